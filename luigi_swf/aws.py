@@ -1,0 +1,87 @@
+"""boto3 clients, and what their errors mean. Importing this module loads boto3."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    HTTPClientError,
+    NoCredentialsError,
+)
+from botocore.exceptions import ConnectionError as BotoConnectionError
+
+from luigi_swf import config
+from luigi_swf.errors import ConfigError, ServiceError
+
+AWS_ERRORS = (BotoCoreError, ClientError)
+DEFAULT_REGION = "us-east-1"
+_PASSING_CODES = {"ThrottlingException", "Throttling", "LimitExceededFault", "RequestTimeout"}
+# SWF holds a poll for 60 s, which is also botocore's default read timeout.
+_CLIENT_CONFIG = Config(
+    connect_timeout=10,
+    read_timeout=70,
+    max_pool_connections=1000,
+    retries={"mode": "standard", "total_max_attempts": 3},
+)
+
+
+def client(
+    service: str, access_key_id: str | None = None, secret_access_key: str | None = None
+) -> Any:
+    """Make a client from the given keys, else the config's, else boto3's usual chain."""
+    if not access_key_id and not secret_access_key:
+        access_key_id = config.text("aws_access_key_id")
+        secret_access_key = config.text("aws_secret_access_key")
+    if bool(access_key_id) != bool(secret_access_key):
+        raise ConfigError("give both aws_access_key_id and aws_secret_access_key, or neither")
+    with explained():
+        session: Any = boto3.Session(access_key_id, secret_access_key)
+        try:
+            return session.client(
+                service, region_name=session.region_name or DEFAULT_REGION, config=_CLIENT_CONFIG
+            )
+        except ValueError as error:
+            raise ConfigError(f"bad AWS settings: {error}") from error
+
+
+def error_code(error: BaseException) -> str:
+    return error.response.get("Error", {}).get("Code", "") if isinstance(error, ClientError) else ""
+
+
+def is_passing(error: BaseException) -> bool:
+    """Tell whether the same call may work later: a network error, throttling or a 5xx."""
+    if isinstance(error, ClientError):
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        return status >= 500 or error_code(error) in _PASSING_CODES
+    return isinstance(error, BotoConnectionError | HTTPClientError)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, NoCredentialsError):
+        return "no AWS credentials found: set AWS_PROFILE or the access keys, or use --local"
+    if isinstance(error, ClientError):
+        message = error.response.get("Error", {}).get("Message", "")
+        return f"{error.operation_name} was refused: {message} ({error_code(error)})"
+    return str(error)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn botocore's errors into a ServiceError of one line."""
+    try:
+        yield
+    except AWS_ERRORS as error:
+        raise ServiceError(explain(error)) from error
+
+
+@contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        if error_code(error) not in codes:
+            raise

@@ -1,0 +1,1 @@
+"""The `luigi-swf` command. Each command module has `add_commands(commands)`."""
