@@ -1,0 +1,55 @@
+"""The names that we give to things in SWF."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+DECISION_TASK_LIST = "luigi"
+DEFAULT_TASK_LIST = "default"
+DEFAULT_VERSION = "unspecified"
+
+# Our own activity types keep planning and mail out of the tasks' CloudWatch metrics.
+PLAN_TYPE = "luigi-swf.plan"
+NOTIFY_TYPE = "luigi-swf.notify"
+
+RETRY_SIGNAL = "retry"
+MARK_DONE_SIGNAL = "mark-done"
+PIECE_SIGNAL = "luigi-swf.piece"
+RELEASE_SIGNAL = "luigi-swf.release"
+
+CHECKPOINT_MARKER = "luigi-swf.checkpoint"
+REPLAN_MARKER = "luigi-swf.replan"
+IGNORED_MARKER = "luigi-swf.ignored-signal"
+UNRUNNABLE_MARKER = "luigi-swf.unrunnable"
+
+_FORBIDDEN = re.compile("[:/|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_NAME_CHARS = 256
+_SUFFIX_CHARS = 16
+
+
+def is_swf_name(text: str, limit: int = _NAME_CHARS) -> bool:
+    return (
+        0 < len(text) <= limit
+        and text != "arn"
+        and text == text.strip()
+        and not _FORBIDDEN.search(text)
+    )
+
+
+def swf_name(text: str, limit: int = _NAME_CHARS) -> str:
+    """Return the text itself where SWF allows it, or else a distinct name that resembles it."""
+    if is_swf_name(text, limit):
+        return text
+    return f"{_FORBIDDEN.sub('_', text)[: limit - 11].strip()}_{digest([text])}"
+
+
+def activity_id(task_id: str, number: int) -> str:
+    """Name a task's activity. The first has number 1."""
+    base = swf_name(task_id, _NAME_CHARS - _SUFFIX_CHARS)
+    return base if number == 1 else f"{base}~{number}"
+
+
+def digest(texts: Iterable[str]) -> str:
+    """Identify a set of strings, such as the task ids of one `yield`."""
+    joined = "\n".join(sorted(texts))
+    return hashlib.sha256(joined.encode(errors="surrogatepass")).hexdigest()[:10]
