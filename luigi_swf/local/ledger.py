@@ -1,0 +1,136 @@
+"""All runs, and the only place where events are written."""
+
+import base64
+import os
+from collections.abc import Callable, Collection
+
+from luigi_swf.local.board import Board
+from luigi_swf.local.faults import invalid, unknown
+from luigi_swf.local.quotas import Quotas
+from luigi_swf.local.registry import Registry
+from luigi_swf.local.run import CLOSE_STATUS_BY_EVENT, Activity, Run
+from luigi_swf.local.storage import ClosedRun, Heartbeat, RunIds, Storage
+from luigi_swf.local.throttle import Throttle
+from luigi_swf.local.wire import Json, member_name, pick
+
+
+def random_run_id() -> str:
+    # Real ids can hold "/", "+" and "=". These always do, so that a misuse shows at once.
+    return "22/+" + base64.b64encode(os.urandom(29)).decode()
+
+
+def task_token(kind: str, run_id: str, scheduled_id: int) -> str:
+    return f"{kind}:{scheduled_id}:{run_id}"
+
+
+class Ledger:
+    def __init__(
+        self, storage: Storage, quotas: Quotas, new_run_id: Callable[[], str], now: float
+    ) -> None:
+        self.storage = storage
+        self.quotas = quotas
+        # The time of the call in progress.
+        self.now = now
+        self.board = Board()
+        self.throttle = Throttle(quotas)
+        self.registry = Registry(storage, quotas, lambda: self.now)
+        self._new_run_id = new_run_id
+        self._last_number = storage.last_run_number()
+        self._next_expiry = now
+        self._open_by_run_id: dict[str, Run] = {}
+        self._open_by_domain: dict[str, dict[str, Run]] = {}
+        for ids, events, heartbeats in storage.open_runs():
+            run = self._open(ids)
+            for event in events:
+                run.apply(event)
+            for scheduled_id, time, details in heartbeats:
+                if scheduled_id in run.activities:
+                    run.hear_from(run.activities[scheduled_id], time, details)
+
+    def open_runs(self, domain: str) -> Collection[Run]:
+        return self._open_by_domain.get(domain, {}).values()
+
+    def open_run(self, domain: str, workflow_id: str) -> Run | None:
+        return self._open_by_domain.get(domain, {}).get(workflow_id)
+
+    def find(self, domain: str, execution: Json) -> Run | ClosedRun:
+        self.registry.domain(domain)
+        workflow_id, run_id = execution["workflowId"], execution["runId"]
+        run = self.open_run(domain, workflow_id)
+        if run and run.run_id == run_id:
+            return run
+        closed = self.storage.closed_run(run_id)
+        if closed and (closed.ids.domain, closed.ids.workflow_id) == (domain, workflow_id):
+            return closed
+        raise unknown(f"execution: WorkflowExecution=[workflowId={workflow_id}, runId={run_id}]")
+
+    def read_task_token(self, kind: str, token: str) -> tuple[Run, int]:
+        """Return the open run that a token belongs to, and the id that scheduled its task."""
+        parts = token.split(":", 2)
+        if len(parts) != 3 or parts[0] != kind or not parts[1].isdecimal():
+            raise invalid("Invalid token")
+        if parts[2] not in self._open_by_run_id:
+            raise unknown(f"execution: the run {parts[2]} is not open")
+        return self._open_by_run_id[parts[2]], int(parts[1])
+
+    def new_run_id(self) -> str:
+        return self._new_run_id()
+
+    def start(self, domain: str, workflow_id: str, run_id: str, settings: Json) -> None:
+        self._last_number += 1
+        ids = RunIds(self._last_number, domain, workflow_id, run_id)
+        self.storage.add_run(ids)
+        attributes = {**settings, "parentInitiatedEventId": 0}
+        self.record_and_wake(self._open(ids), "WorkflowExecutionStarted", attributes)
+
+    def record(self, run: Run, event_type: str, attributes: Json) -> int:
+        """Add an event and return its id, or 0 if the run is closed or has just filled up."""
+        if run.close_status:
+            return 0
+        event_id = len(run.events) + 1
+        if event_id >= self.quotas.history_events and event_type not in CLOSE_STATUS_BY_EVENT:
+            ending = {"cause": "EVENT_LIMIT_EXCEEDED", **pick(run.settings, "childPolicy")}
+            self.record(run, "WorkflowExecutionTerminated", ending)
+            return 0
+        event = {
+            "eventId": event_id,
+            "eventTimestamp": self.now,
+            "eventType": event_type,
+            member_name(event_type, "EventAttributes"): attributes,
+        }
+        run.apply(event)
+        self.storage.add_event(run.number, event)
+        if run.close_status:
+            self._archive(run)
+        return event_id
+
+    def record_and_wake(self, run: Run, event_type: str, attributes: Json) -> None:
+        self.record(run, event_type, attributes)
+        self.wake(run)
+
+    def wake(self, run: Run) -> None:
+        if not run.waiting_decision:
+            self.record(run, "DecisionTaskScheduled", run.next_decision_attributes())
+
+    def record_heartbeat(self, activity: Activity, details: str | None) -> None:
+        activity.run.hear_from(activity, self.now, details)
+        heartbeat = Heartbeat(activity.scheduled_id, self.now, details)
+        self.storage.save_heartbeat(activity.run.number, heartbeat)
+
+    def erase_expired(self) -> None:
+        if self._next_expiry <= self.now:
+            self._next_expiry = self.storage.erase_expired(self.now)
+
+    def _open(self, ids: RunIds) -> Run:
+        run = self._open_by_run_id[ids.run_id] = Run(self.board, *ids)
+        self._open_by_domain.setdefault(ids.domain, {})[ids.workflow_id] = run
+        return run
+
+    def _archive(self, run: Run) -> None:
+        del self._open_by_run_id[run.run_id]
+        del self._open_by_domain[run.domain][run.workflow_id]
+        ids = RunIds(run.number, run.domain, run.workflow_id, run.run_id)
+        expires = self.now + self.registry.domain(run.domain).retention_seconds
+        self.storage.close_run(ClosedRun(ids, len(run.events), run.detail()), run.events, expires)
+        self._next_expiry = min(self._next_expiry, expires)
+        self.erase_expired()
