@@ -19,12 +19,15 @@ def call_all(
     deadline: float,
     report: Callable[[str], None],
 ) -> None:
-    hangs: Counter[str] = Counter()
-    for callback, context in calls:
+    hangs: Counter[int] = Counter()
+    waiting = list(calls)
+    while waiting:
+        callback, context = waiting.pop(0)
         name = _name(callback.function)
+        identity = id(getattr(callback.function, "__func__", callback.function))
         allowed = min(timeout, deadline - time.monotonic())
-        if hangs[name] >= _HANGS_BEFORE_GIVING_UP:
-            report(f"callback {name} was not called: it hung {hangs[name]} times")
+        if hangs[identity] >= _HANGS_BEFORE_GIVING_UP:
+            report(f"callback {name} was not called: it hung {hangs[identity]} times")
         elif allowed <= 0:
             report(f"callback {name} was not called: earlier callbacks used up the time")
         else:
@@ -32,8 +35,10 @@ def call_all(
             call.start()
             call.join(allowed)
             if call.is_alive():
-                hangs[name] += 1
+                hangs[identity] += 1
                 report(f"callback {name} did not return within {allowed:.3g} s")
+                # Its further calls go last, so that they cannot use up the others' time.
+                waiting.sort(key=lambda later: _name(later[0].function) == name)
             elif call.error:
                 report(f"callback {name} raised {call.error}")
 

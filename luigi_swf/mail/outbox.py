@@ -33,10 +33,11 @@ class Outbox:
                 recipients[self._transport.address(recipient)] = recipient
             except ValueError as error:
                 self._report(f"mail not sent: {error}")
-        mail = replace(mail, to=tuple(recipients.values()))
         addresses, step = list(recipients), self._transport.max_recipients
         for start in range(0, len(addresses), step):
-            self._waiting.append(_Envelope(mail, addresses[start : start + step]))
+            batch = addresses[start : start + step]
+            to = tuple(recipients[address] for address in batch)
+            self._waiting.append(_Envelope(replace(mail, to=to), batch))
 
     def send_once(self) -> None:
         for _ in range(len(self._waiting)):

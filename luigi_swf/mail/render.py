@@ -17,6 +17,7 @@ from luigi_swf.terminal import one_line, printable
 
 # These keep a digest of 500 events under the 102 kB at which Gmail clips a mail.
 _DETAILED_GROUPS = 5
+_LISTED_IN_GROUP = 10
 _CUSTOM_BODIES = 20
 _MAX_SUBJECT = 400
 
@@ -75,6 +76,7 @@ class Renderer:
             self._built_in.get_template(name).render(
                 events=contexts,
                 groups=groups[:_DETAILED_GROUPS],
+                listed=_LISTED_IN_GROUP,
                 rest=[context for group in groups[_DETAILED_GROUPS:] for context in group],
                 latest=min(reversed(contexts), key=lambda c: (c.scope != "workflow", -_ended(c))),
             )

@@ -77,8 +77,8 @@ class Smtp(_ToMailboxes):
         except ssl.SSLCertVerificationError as error:
             reason = (
                 f"the certificate of {server} is not trusted ({error.verify_message}): "
-                "name its authority in SSL_CERT_FILE, or set [smtp] no_tls"
-            )
+                "name its authority in SSL_CERT_FILE"
+            ) + ("" if self._settings.ssl else ", or set [smtp] no_tls")
             return dict.fromkeys(addresses, Refusal(reason))
         except OSError as error:
             dropped = isinstance(error, smtplib.SMTPServerDisconnected | ssl.SSLEOFError)
@@ -129,10 +129,10 @@ class Ses(_ToMailboxes):
         self._service = _AwsService("ses")
 
     def send(self, mail: Mail, addresses: Sequence[str]) -> dict[str, Refusal]:
+        # SES takes the recipients from the To header.
         refusal = self._service.call(
             "send_raw_email",
             Source=self.address(mail.sender),
-            Destinations=list(addresses),
             RawMessage={"Data": mail.as_bytes()},
         )
         return dict.fromkeys(addresses, refusal) if refusal else {}
