@@ -1,0 +1,1 @@
+"""The CloudWatch alarms behind luigi_swf.cw."""
