@@ -42,6 +42,7 @@ class Board:
     def __init__(self) -> None:
         self.activities: TaskLists[Activity] = TaskLists()
         self.decisions: TaskLists[DecisionTask] = TaskLists()
-        self.deadlines: Heap[Activity | DecisionTask | Run | Timer, float] = Heap()
+        # By time, then by the event that opened the item: an order that a restart keeps.
+        self.deadlines: Heap[Activity | DecisionTask | Run | Timer, tuple[float, int]] = Heap()
         # Timers are in `deadlines` too.
         self.timers: Heap[Timer, float] = Heap()

@@ -9,7 +9,7 @@ from luigi_swf.local.faults import Fault, too_large
 from luigi_swf.local.wire import Json, to_json
 
 _MOST_HEAD_BYTES = 65_536
-_READ_BYTES = 65_536
+_READ_BYTES = 16_384
 
 
 @dataclass(slots=True)

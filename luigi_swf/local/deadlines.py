@@ -7,7 +7,7 @@ from luigi_swf.local.wire import pick
 
 def fire_due(ledger: Ledger) -> None:
     """Fire in deadline order. Each event takes its subject off the board."""
-    while (head := ledger.board.deadlines.first()) and head[0] <= ledger.now:
+    while (head := ledger.board.deadlines.first()) and head[0][0] <= ledger.now:
         match head[1]:
             case Timer() as timer:
                 attributes = {"timerId": timer.timer_id, "startedEventId": timer.started_id}

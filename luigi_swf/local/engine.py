@@ -73,7 +73,7 @@ class Engine:
     def next_deadline(self) -> float | None:
         """Return when the next timer or timeout is due. The end of retention does not count."""
         head = self._ledger.board.deadlines.first()
-        return head[0] if head else None
+        return head[0][0] if head else None
 
     def next_timer(self) -> float | None:
         """Return when the next timer that a decider started is due."""

@@ -105,7 +105,7 @@ class Run:
     def hear_from(self, activity: Activity, now: float, details: str | None) -> None:
         activity.heard_at = now
         activity.heartbeat_details = details
-        self._set_deadline(activity, activity.next_timeout()[0])
+        self._set_deadline(activity, activity.scheduled_id, activity.next_timeout()[0])
 
     def next_decision_attributes(self) -> Json:
         return {
@@ -152,15 +152,17 @@ class Run:
             **self._latest,
         }
 
-    def _set_deadline(self, item: "Activity | DecisionTask | Run | Timer", when: float) -> None:
+    def _set_deadline(
+        self, item: "Activity | DecisionTask | Run | Timer", opened_id: int, when: float
+    ) -> None:
         if when == inf:
             self._board.deadlines.discard(item)
         else:
-            self._board.deadlines.put(item, when)
+            self._board.deadlines.put(item, (when, opened_id))
 
     def _started(self, event_id: int, now: float, attributes: Json) -> None:
         self.settings = attributes
-        self._set_deadline(self, _after(now, attributes["executionStartToCloseTimeout"]))
+        self._set_deadline(self, event_id, _after(now, attributes["executionStartToCloseTimeout"]))
 
     def _cancel_requested(self, event_id: int, now: float, attributes: Json) -> None:
         self.cancel_requested = True
@@ -186,7 +188,9 @@ class Run:
         if task and not self.started_decision:
             priority = task.attributes.get("taskPriority", "0")
             self._board.decisions.put(task.list_key, task, priority, now)
-            self._set_deadline(task, _after(now, task.attributes["scheduleToStartTimeout"]))
+            self._set_deadline(
+                task, task.scheduled_id, _after(now, task.attributes["scheduleToStartTimeout"])
+            )
 
     def _decision_started(self, event_id: int, now: float, attributes: Json) -> None:
         task = self.waiting_decision
@@ -194,7 +198,9 @@ class Run:
         self._drop_decision(task)
         self.started_decision = task
         task.started_id = event_id
-        self._set_deadline(task, _after(now, task.attributes["startToCloseTimeout"]))
+        self._set_deadline(
+            task, task.scheduled_id, _after(now, task.attributes["startToCloseTimeout"])
+        )
 
     def _decision_completed(self, event_id: int, now: float, attributes: Json) -> None:
         assert self.started_decision
@@ -228,7 +234,7 @@ class Run:
         self.activities[event_id] = self.activities_by_id[attributes["activityId"]] = activity
         self._latest["latestActivityTaskTimestamp"] = now
         self._board.activities.put(list_key, activity, attributes.get("taskPriority", "0"), now)
-        self._set_deadline(activity, activity.next_timeout()[0])
+        self._set_deadline(activity, activity.scheduled_id, activity.next_timeout()[0])
 
     def _activity_started(self, event_id: int, now: float, attributes: Json) -> None:
         activity = self.activities[attributes["scheduledEventId"]]
@@ -252,8 +258,8 @@ class Run:
     def _timer_started(self, event_id: int, now: float, attributes: Json) -> None:
         timer = self.timers[attributes["timerId"]] = Timer(self, attributes["timerId"], event_id)
         when = _after(now, attributes["startToFireTimeout"])
+        self._set_deadline(timer, event_id, when)
         if when != inf:
-            self._board.deadlines.put(timer, when)
             self._board.timers.put(timer, when)
 
     def _timer_closed(self, event_id: int, now: float, attributes: Json) -> None:

@@ -113,12 +113,12 @@ class Store:
     def _unusable(self, error: Exception) -> StoreError:
         return StoreError(f"cannot keep the local SWF server's data in {self.directory}: {error}")
 
-    def _execute(self, statement: str, *values: Any) -> sqlite3.Cursor:
+    def _execute(self, statement: str, *values: Any) -> list[Any]:
         # After a failure the engine is ahead of the disk, so nothing more may be acknowledged.
         if self._failure:
             raise self._failure
         try:
-            return self._database.execute(statement, values)
+            return self._database.execute(statement, values).fetchall()
         except sqlite3.DatabaseError as error:
             self._failure = self._unusable(error)
             raise self._failure from error
@@ -131,7 +131,7 @@ class Store:
         """Return a value that outlasts restarts, saving `first_value` if there is none yet."""
         self._execute("INSERT OR IGNORE INTO settings VALUES (?, ?)", name, first_value)
         self.commit()
-        return str(self._execute("SELECT value FROM settings WHERE name = ?", name).fetchone()[0])
+        return str(self._execute("SELECT value FROM settings WHERE name = ?", name)[0][0])
 
     def registrations(self) -> list[tuple[tuple[str, ...], Json]]:
         rows = self._execute("SELECT key, detail FROM registrations")
@@ -144,7 +144,7 @@ class Store:
             self._execute("REPLACE INTO registrations VALUES (?, ?)", to_json(key), to_json(detail))
 
     def last_run_number(self) -> int:
-        return self._execute("SELECT max(number) FROM runs").fetchone()[0] or 0
+        return self._execute("SELECT max(number) FROM runs")[0][0] or 0
 
     def open_runs(self) -> Iterator[tuple[RunIds, list[Json], list[Heartbeat]]]:
         rows = self._execute(
@@ -191,12 +191,15 @@ class Store:
         self._execute("DELETE FROM heartbeats WHERE key BETWEEN ? AND ?", *_keys_of(run.ids.number))
 
     def closed_run(self, run_id: str) -> ClosedRun | None:
-        row = self._execute(
+        rows = self._execute(
             "SELECT number, domain, workflow_id, run_id, event_count, detail FROM runs"
             " WHERE run_id = ? AND closed IS NOT NULL",
             run_id,
-        ).fetchone()
-        return ClosedRun(RunIds._make(row[:4]), row[4], json.loads(row[5])) if row else None
+        )
+        if not rows:
+            return None
+        *ids, event_count, detail = rows[0]
+        return ClosedRun(RunIds(*ids), event_count, json.loads(detail))
 
     def closed_runs(self, query: RunQuery) -> Iterator[tuple[Position, Json]]:
         column = "started" if query.timestamp == "startTimestamp" else "closed"
@@ -206,12 +209,11 @@ class Store:
         if query.workflow_id is not None:
             source = "runs INDEXED BY runs_by_workflow WHERE domain = ? AND workflow_id = ?"
             values.append(query.workflow_id)
-        rows = self._execute(
+        # The cursor is read lazily, so that a page costs only its own rows.
+        rows = self._database.execute(
             f"SELECT {column}, number, detail FROM {source} AND {column} BETWEEN ? AND ?"
             f" ORDER BY {column} {order}, number {order}",
-            *values,
-            query.first[0],
-            query.last[0],
+            (*values, query.first[0], query.last[0]),
         )
         for time, number, detail in rows:
             if query.first <= (time, number) <= query.last:
@@ -229,10 +231,8 @@ class Store:
         return list(json.loads("[" + ",".join(event for (event,) in rows) + "]"))
 
     def erase_expired(self, now: float) -> float:
-        for (number,) in self._execute(
-            "SELECT number FROM runs WHERE expires <= ?", now
-        ).fetchall():
+        for (number,) in self._execute("SELECT number FROM runs WHERE expires <= ?", now):
             self._execute("DELETE FROM events WHERE key BETWEEN ? AND ?", *_keys_of(number))
             self._execute("DELETE FROM runs WHERE number = ?", number)
-        (expires,) = self._execute("SELECT min(expires) FROM runs").fetchone()
+        expires = self._execute("SELECT min(expires) FROM runs")[0][0]
         return inf if expires is None else float(expires)
