@@ -1,10 +1,11 @@
-"""boto3 clients, and what their errors mean. Importing this module loads boto3."""
+"""boto3 clients, and what their errors mean. Importing this module loads botocore."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import boto3
+import botocore.session
 from botocore.config import Config
 from botocore.exceptions import (
     BotoCoreError,
@@ -27,12 +28,21 @@ _CLIENT_CONFIG = Config(
     max_pool_connections=1000,
     retries={"mode": "standard", "total_max_attempts": 3},
 )
+_LOOPBACK_CONFIG = Config(
+    proxies={},
+    defaults_mode="legacy",  # type: ignore[arg-type]  # "auto" would ask EC2's metadata service
+    use_fips_endpoint=False,
+    use_dualstack_endpoint=False,
+    parameter_validation=False,
+)
 
 
 def client(
     service: str, access_key_id: str | None = None, secret_access_key: str | None = None
 ) -> Any:
     """Make a client from the given keys, else the config's, else boto3's usual chain."""
+    import boto3
+
     if not access_key_id and not secret_access_key:
         access_key_id = config.text("aws_access_key_id")
         secret_access_key = config.text("aws_secret_access_key")
@@ -48,6 +58,21 @@ def client(
             raise ConfigError(f"bad AWS settings: {error}") from error
 
 
+def loopback_client(port: int, access_key_id: str) -> Any:
+    """Make a client of a local server, which no profile, proxy or variable can redirect."""
+    unset = (None, None, None, None)
+    nowhere = (None, None, os.devnull, None)
+    ignored: Any = {"profile": unset, "config_file": nowhere, "credentials_file": nowhere}
+    return botocore.session.Session(ignored).create_client(
+        "swf",
+        region_name=DEFAULT_REGION,
+        endpoint_url=f"http://127.0.0.1:{port}",
+        aws_access_key_id=access_key_id,
+        aws_secret_access_key="local",
+        config=_CLIENT_CONFIG.merge(_LOOPBACK_CONFIG),
+    )
+
+
 def error_code(error: BaseException) -> str:
     return error.response.get("Error", {}).get("Code", "") if isinstance(error, ClientError) else ""
 
@@ -58,6 +83,12 @@ def is_passing(error: BaseException) -> bool:
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         return status >= 500 or error_code(error) in _PASSING_CODES
     return isinstance(error, BotoConnectionError | HTTPClientError)
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Tell whether the service has said no to the request itself. Credentials may be renewed."""
+    is_answer = isinstance(error, ClientError) and not is_passing(error)
+    return is_answer and not error_code(error).startswith("ExpiredToken")
 
 
 def explain(error: BaseException) -> str:

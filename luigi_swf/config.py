@@ -4,12 +4,16 @@ Section and key names ignore case and treat `-` and `_` alike. An empty value is
 """
 
 import configparser
+import logging
 import math
+import os
+from pathlib import Path
 from typing import Any
 
 from luigi_swf.errors import ConfigError
 
 SECTION = "swfscheduler"
+LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 
 def text(key: str, section: str = SECTION) -> str | None:
@@ -61,6 +65,19 @@ def integer(key: str, default: int, minimum: int = 0) -> int:
 def words(key: str) -> list[str]:
     """Return a setting that is a list, separated by commas or spaces."""
     return (text(key) or "").replace(",", " ").split()
+
+
+def log_level() -> int:
+    name = (text("level", "logging") or "INFO").upper()
+    level = int(name) if name.isdecimal() else logging.getLevelName(name)
+    if not isinstance(level, int):
+        raise ConfigError(f"[logging] level must be DEBUG, INFO, WARNING or ERROR, not {name!r}")
+    return level
+
+
+def state_dir() -> Path:
+    """Return the default home of pid files and logs."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "luigi-swf")
 
 
 def domain(given: str | None = None) -> str:

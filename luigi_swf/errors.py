@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user. Commands print them as one line."""
 
+from typing import Any
+
 
 class LuigiSwfError(Exception):
     """The base of every error that names a cause the user can fix."""
@@ -19,3 +21,12 @@ class FormatError(LuigiSwfError):
 
 class ServiceError(LuigiSwfError):
     """AWS, or the local server, refused a request or could not be reached."""
+
+
+class AlreadyRunning(ServiceError):
+    """An execution with the same workflow id is open."""
+
+    def __init__(self, message: str, execution: Any, has_same_input: bool) -> None:
+        super().__init__(message)
+        self.execution = execution
+        self.has_same_input = has_same_input

@@ -6,8 +6,10 @@ import importlib.util
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from luigi_swf import __version__
+from luigi_swf.cli.task_args import shield_task_flags, unshield
 from luigi_swf.errors import LuigiSwfError
 from luigi_swf.terminal import one_line
 
@@ -16,20 +18,8 @@ _COMMAND_MODULES = ("run", "inspect", "steer", "ui", "daemons", "alarms", "serve
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="luigi-swf", description="Run Luigi pipelines on Amazon SWF.", allow_abbrev=False
-    )
-    parser.add_argument("--version", action="version", version=f"luigi-swf {__version__}")
-    parser.set_defaults(takes_task=False)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in _COMMAND_MODULES:
-        if importlib.util.find_spec(f"luigi_swf.cli.{name}"):
-            importlib.import_module(f"luigi_swf.cli.{name}").add_commands(commands)
-    args, task_args = parser.parse_known_args(argv)
-    if task_args and not args.takes_task:
-        parser.exit(2, f"luigi-swf: unrecognized arguments: {one_line(' '.join(task_args))}\n")
-    args.task_args = task_args
     try:
+        args = _parse(list(sys.argv[1:] if argv is None else argv))
         return int(args.handler(args))
     except (LuigiSwfError, configparser.Error) as error:
         print(f"luigi-swf: {one_line(str(error))}", file=sys.stderr)
@@ -39,3 +29,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {one_line(message)} (see {self.prog} --help)\n")
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser: argparse.ArgumentParser = _Parser(
+        prog="luigi-swf", description="Run Luigi pipelines on Amazon SWF.", allow_abbrev=False
+    )
+    parser.add_argument("--version", action="version", version=f"luigi-swf {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _COMMAND_MODULES:
+        if importlib.util.find_spec(f"luigi_swf.cli.{name}"):
+            importlib.import_module(f"luigi_swf.cli.{name}").add_commands(commands)
+    # Noted now, because importing a pipeline may change them.
+    parser.set_defaults(environment=dict(os.environ), cwd=os.getcwd())
+    command = commands.choices.get(argv[0]) if argv else None
+    if command is None or not command.get_default("takes_task"):
+        return parser.parse_args(argv)
+    args, task_args = parser.parse_known_args(shield_task_flags(argv, command))
+    args.task_args = unshield(task_args)
+    return args

@@ -5,7 +5,8 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable
+
+from luigi_swf.cli import options
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -17,7 +18,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     )
     parser.add_argument(
         "--port",
-        type=_number(int, 0, 65535),
+        type=options.number(int, 0, 65535),
         default=0,
         metavar="P",
         help="the port to listen on (default: 0, which picks a free one)",
@@ -28,7 +29,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser.add_argument("--throttle", action="store_true", help="enforce AWS's rate limits")
     parser.add_argument(
         "--poll-seconds",
-        type=_number(float, 0, 60),
+        type=options.number(float, 0, 60),
         default=60,
         metavar="S",
         help="how long an empty poll is held (default: 60)",
@@ -40,25 +41,12 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     )
     parser.add_argument(
         "--history-events",
-        type=_number(int, 3, 1_000_000),
+        type=options.number(int, 3, 1_000_000),
         default=25_000,
         metavar="N",
         help="the number of events at which a run is terminated (default: 25000)",
     )
     parser.set_defaults(handler=_serve)
-
-
-def _number(kind: type[float], least: int, most: int) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            if least <= kind(text) <= most:
-                return kind(text)
-        except ValueError:
-            pass
-        noun = "a whole number" if kind is int else "a number"
-        raise argparse.ArgumentTypeError(f"must be {noun} from {least} to {most}, not {text!r}")
-
-    return parse
 
 
 def _serve(args: argparse.Namespace) -> int:

@@ -20,6 +20,7 @@ RELEASE_SIGNAL = "luigi-swf.release"
 CHECKPOINT_MARKER = "luigi-swf.checkpoint"
 REPLAN_MARKER = "luigi-swf.replan"
 IGNORED_MARKER = "luigi-swf.ignored-signal"
+UNSENT_MARKER = "luigi-swf.unsent-notification"
 UNRUNNABLE_MARKER = "luigi-swf.unrunnable"
 
 _FORBIDDEN = re.compile("[:/|\x00-\x1f\x7f-\x9f\ud800-\udfff]")

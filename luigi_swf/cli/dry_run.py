@@ -1,0 +1,67 @@
+"""`luigi-swf run --dry-run`: plan on this machine, and show the result."""
+
+import luigi
+
+from luigi_swf.errors import PipelineError
+from luigi_swf.pipeline import attributes, construction, failures, launching, options, parameters
+from luigi_swf.pipeline.planner import Planner
+from luigi_swf.pipeline.references import is_external
+from luigi_swf.protocol.limits import Limits
+from luigi_swf.protocol.messages import Finding
+from luigi_swf.terminal import one_line
+
+
+def show_plan(root: luigi.Task) -> int:
+    construction.watch("dry-run")
+    construction.note_private(type(root), root.param_kwargs)
+    planner = Planner(None, Limits.tasks, fire_events=False)
+    try:
+        planner.start_at(parameters.identity(root), root)
+        planner.walk()
+    except construction.TooManyTasks:
+        raise PipelineError(f"the workflow has more than {Limits.tasks:,} tasks") from None
+    by_list: dict[str, list[str]] = {}
+    problems = _root_problems(root)
+    idle = _without_work(planner)
+    for found in planner.found.values():
+        entry = found.entry
+        if found.error:
+            problem = failures.describe(found.error).summary
+            problems.append(problem if entry.id in problem else f"{entry.id}: {problem}")
+        elif entry.id not in idle:
+            remark = " (external data, missing)" if is_external(found.task) else ""
+            by_list.setdefault(entry.options.task_list, []).append(entry.id + remark)
+    for task_list, task_ids in sorted(by_list.items()):
+        print(f"Task list {one_line(task_list)}: {len(task_ids)} to run")
+        for task_id in reversed(task_ids):
+            print(f"  {one_line(task_id)}")
+    count = sum(map(len, by_list.values()))
+    print(f"{count} would run, {len(idle)} already complete. Nothing was started.")
+    for warning in launching.unknown_attributes(root):
+        print(f"Warning: {one_line(warning)}")
+    for problem in problems:
+        print(f"Error: {one_line(problem)}")
+    return 1 if problems else 0
+
+
+def _root_problems(root: luigi.Task) -> list[str]:
+    try:
+        attributes.timeout(root, "swf_wf_start_to_close_timeout")
+        options.workflow_settings(root)
+    except PipelineError as error:
+        return [parameters.secrets.mask(str(error))]
+    return []
+
+
+def _without_work(planner: Planner) -> set[str]:
+    """Find the complete tasks, and the wrappers that have only such below them."""
+    entries = [found.entry for found in planner.found.values()]
+    idle = {entry.id for entry in entries if entry.finding is Finding.COMPLETE}
+    wrappers = [e for e in reversed(entries) if e.options.wrapper and e.finding is Finding.PENDING]
+    while True:
+        before = len(idle)
+        for entry in wrappers:
+            if idle.issuperset(entry.deps):
+                idle.add(entry.id)
+        if len(idle) == before:
+            return idle

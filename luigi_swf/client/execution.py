@@ -1,0 +1,119 @@
+"""A handle on one execution. Every call reaches the latest run of its chain."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from luigi_swf import aws, history, polling
+from luigi_swf.client.follower import Follower, has_ended
+from luigi_swf.client.outcome import Outcome
+from luigi_swf.decider.state import Activity, Workflow
+
+logger = logging.getLogger("luigi_swf")
+# SWF may deny knowing a run just after its start.
+_CONSISTENCY_SECONDS = 20
+
+
+class Execution:
+    def __init__(self, swf: Any, domain: str, workflow_id: str, run_id: str) -> None:
+        self.swf = swf
+        self.domain = domain
+        self.workflowId = workflow_id
+        self.runId = run_id
+        self.poll_seconds = 2.0
+        self.outage_seconds = math.inf  # how long `watch` rides out network errors
+        self._latest_run_id = run_id
+
+    def __repr__(self) -> str:
+        return f"Execution(workflowId={self.workflowId!r}, runId={self.runId!r})"
+
+    def describe(self) -> dict[str, Any]:
+        """Return SWF's DescribeWorkflowExecution reply."""
+        with aws.explained():
+            self._skip_to_latest()
+            execution = {"workflowId": self.workflowId, "runId": self._latest_run_id}
+            described: dict[str, Any] = self.swf.describe_workflow_execution(
+                domain=self.domain, execution=execution
+            )
+            return described
+
+    def history(self) -> list[dict[str, Any]]:
+        """Return the latest run's events."""
+        with aws.explained():
+            self._skip_to_latest()
+            return list(self._read())
+
+    def signal(self, signame: str, input: str | None = None) -> None:
+        self._steer("signal_workflow_execution", signalName=signame, input=input)
+
+    def request_cancel(self) -> None:
+        self._steer("request_cancel_workflow_execution")
+
+    def terminate(self, reason: str | None = None) -> None:
+        self._steer("terminate_workflow_execution", reason=reason)
+
+    def wait(self, timeout: float | None = None) -> Outcome:
+        """Return how the workflow ended. On TimeoutError it goes on running."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        for workflow in self.watch(deadline=deadline):
+            if has_ended(workflow):
+                return Outcome.of(workflow)
+        raise TimeoutError(f"{self.workflowId} is still open after {timeout} seconds")
+
+    def watch(
+        self, journal: list[Activity] | None = None, deadline: float = math.inf
+    ) -> Iterator[Workflow]:
+        """Yield the state again and again, until the workflow ends or the deadline passes."""
+        follower = Follower(self.swf, self.domain, self.workflowId, self.runId, journal)
+        began = last_read = time.monotonic()
+        pauses = polling.pauses()
+        while True:
+            try:
+                workflow = follower.refresh()
+            except aws.AWS_ERRORS as error:
+                is_unknown = aws.error_code(error) == "UnknownResourceFault"
+                patience = _CONSISTENCY_SECONDS if is_unknown else self.outage_seconds
+                is_hopeless = not (is_unknown or aws.is_passing(error))
+                if is_hopeless or time.monotonic() > last_read + patience:
+                    with aws.explained():
+                        raise
+                logger.warning("%s; trying again", aws.explain(error))
+                pause = next(pauses)
+            else:
+                self._latest_run_id = follower.run_id
+                yield workflow
+                if has_ended(workflow):
+                    return
+                del workflow  # A large run's state should go when the follower moves on.
+                last_read, pauses = time.monotonic(), polling.pauses()
+                # Short workflows end promptly, and long ones are read seldom.
+                pause = min(self.poll_seconds, (self.poll_seconds + last_read - began) / 20)
+            if time.monotonic() >= deadline:
+                return
+            time.sleep(max(0, min(pause, deadline - time.monotonic())))
+
+    def _steer(self, operation: str, **fields: str | None) -> None:
+        given = {name: value for name, value in fields.items() if value is not None}
+        request = {"domain": self.domain, "workflowId": self.workflowId, **given}
+        with aws.explained():
+            while True:
+                try:
+                    getattr(self.swf, operation)(**request, runId=self._latest_run_id)
+                    return
+                except aws.AWS_ERRORS as error:
+                    is_closed = aws.error_code(error) == "UnknownResourceFault"
+                    if not (is_closed and self._skip_to_latest()):
+                        raise
+
+    def _skip_to_latest(self) -> bool:
+        """Move along the chain of runs, and tell whether there was a later one."""
+        before = self._latest_run_id
+        key = "workflowExecutionContinuedAsNewEventAttributes"
+        while continued := next(self._read(reverseOrder=True, maximumPageSize=1)).get(key):
+            self._latest_run_id = continued["newExecutionRunId"]
+        return self._latest_run_id != before
+
+    def _read(self, **options: Any) -> Iterator[Any]:
+        return history.read(self.swf, self.domain, self.workflowId, self._latest_run_id, **options)

@@ -1,0 +1,258 @@
+"""Fold history events into a workflow's state. No clock, file or config is read here.
+
+Events that arrive while a decider is at work stand in the history before the events of its
+decisions, which did not know of them. They are held back and applied after those, so that
+every decision meets the very state in which it was made.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable
+
+from luigi_swf.decider import attempts, checkpoint, notices, signals
+from luigi_swf.decider.events import Event
+from luigi_swf.decider.node import GOOD, State
+from luigi_swf.decider.state import Activity, Ending, Workflow
+from luigi_swf.protocol import names, payload
+from luigi_swf.protocol.messages import Failure
+
+_PASSING_CAUSES = ("RATE_EXCEEDED", "LIMIT_EXCEEDED")
+_ENDINGS = {
+    "WorkflowExecutionCompleted": Ending.COMPLETED,
+    "WorkflowExecutionFailed": Ending.FAILED,
+    "WorkflowExecutionCanceled": Ending.CANCELLED,
+    "WorkflowExecutionTimedOut": Ending.TIMED_OUT,
+    "WorkflowExecutionTerminated": Ending.TERMINATED,
+    "WorkflowExecutionContinuedAsNew": Ending.CONTINUED,
+}
+
+
+def replay(run_id: str, events: Iterable[Event], journal: list[Activity] | None = None) -> Workflow:
+    stream = iter(events)
+    workflow = Workflow(run_id, next(stream), journal)
+    fold(workflow, stream)
+    return workflow
+
+
+def fold(workflow: Workflow, events: Iterable[Event]) -> None:
+    """Apply events in order. Those that the state has seen are skipped."""
+    for event in events:
+        if event.id <= workflow.last_event_id or workflow.ending:
+            continue
+        if event.id != workflow.last_event_id + 1:
+            raise ValueError(f"event {event.id} does not follow {workflow.last_event_id}")
+        workflow.last_event_id = event.id
+        workflow.now = max(workflow.now, event.time)
+        if event.type in _ENDINGS:
+            catch_up(workflow)
+            workflow.ending, workflow.end = _ENDINGS[event.type], event
+        elif event.type == "DecisionTaskStarted":
+            catch_up(workflow)
+            _take_stock(workflow)
+            workflow.deciding = True
+        elif event.type in ("DecisionTaskCompleted", "DecisionTaskTimedOut"):
+            workflow.deciding = False
+        elif event.type not in _HANDLERS:
+            continue
+        elif workflow.deciding:
+            workflow.held_back.append(event)
+        else:
+            if not _is_decided(event):
+                catch_up(workflow)
+            _HANDLERS[event.type](workflow, event)
+
+
+def _is_decided(event: Event) -> bool:
+    """Tell whether an event is the direct result of a decision."""
+    if event.type == "ActivityTaskCanceled":
+        return not event.attributes.get("startedEventId")
+    return "decisionTaskCompletedEventId" in event.attributes
+
+
+def catch_up(workflow: Workflow) -> None:
+    """Apply the held-back events. A reader may call this once no decision is under way."""
+    events, workflow.held_back = workflow.held_back, []
+    for event in events:
+        _HANDLERS[event.type](workflow, event)
+
+
+def _take_stock(workflow: Workflow) -> None:
+    """Let time pass, and see whether anything is left to do."""
+    if workflow.restoring:
+        return
+    graph = workflow.graph
+    for key in [key for key, due in workflow.dying.items() if due <= workflow.now]:
+        attempts.bury(workflow, key)
+    while workflow.backoffs:
+        due, index = workflow.backoffs[0]
+        node = graph.nodes[index]
+        if node.due == due and due > workflow.now:
+            break
+        heapq.heappop(workflow.backoffs)
+        if node.due == due:
+            node.due = None
+            graph.review(node)
+    waiting = graph.ready.lanes or graph.unplanned or graph.counts[State.BACKOFF]
+    if workflow.working or (waiting and not workflow.stopping):
+        workflow.verdict = workflow.window_ends = None
+    elif workflow.verdict is None or _was_rescued(workflow):
+        workflow.verdict = _verdict(workflow)
+        if workflow.verdict:
+            notices.of_workflow(workflow, workflow.verdict)
+
+
+def _was_rescued(workflow: Workflow) -> bool:
+    root_is_good = workflow.graph.root.state in GOOD
+    return workflow.verdict is Ending.FAILED and root_is_good and not workflow.fatal
+
+
+def _verdict(workflow: Workflow) -> Ending | None:
+    if workflow.cancel_requested:
+        return Ending.CANCELLED
+    if workflow.fatal:
+        return Ending.FAILED
+    if workflow.graph.root.state in GOOD:
+        return Ending.COMPLETED
+    if workflow.window_ends is None:
+        workflow.window_ends = workflow.now + workflow.settings.retry_window
+    return Ending.FAILED if workflow.now >= workflow.window_ends else None
+
+
+def _signalled(workflow: Workflow, event: Event) -> None:
+    if workflow.restoring:
+        workflow.early_signals.append(event)
+    else:
+        signals.apply(workflow, event)
+
+
+def _cancel_requested(workflow: Workflow, event: Event) -> None:
+    workflow.cancel_requested = True
+
+
+def _marker_recorded(workflow: Workflow, event: Event) -> None:
+    name, details = event.attributes["markerName"], event.attributes.get("details", "")
+    if name == names.IGNORED_MARKER:
+        del workflow.ignored[: payload.decode(details)["count"]]
+    elif name == names.UNRUNNABLE_MARKER:
+        for index, reason in payload.decode(details)["tasks"]:
+            attempts.fail(workflow, workflow.graph.nodes[index], Failure(reason, final=True), None)
+    elif name == names.UNSENT_MARKER:
+        notice = workflow.outbox.channels[details].notices.pop(0)
+        workflow.note(f"Notification: the one for {notice.task} does not fit SWF's input limit")
+    elif name == names.REPLAN_MARKER:
+        workflow.note("The earlier run could not be read, so the rest was planned afresh")
+        _restored(workflow)
+    elif name == names.CHECKPOINT_MARKER:
+        whole = workflow.parcels.whole(workflow.parcels.add(details))
+        if whole is not None:
+            checkpoint.restore(workflow, whole)
+            _restored(workflow)
+
+
+def _restored(workflow: Workflow) -> None:
+    workflow.restoring, workflow.parcels = False, payload.Parcels()
+    for event in workflow.early_signals:
+        signals.apply(workflow, event)
+    workflow.early_signals = []
+
+
+def _note_cancel_request(workflow: Workflow, event: Event) -> None:
+    key = workflow.activity_keys.get(event.attributes["activityId"])
+    if key is not None:
+        workflow.activities[key].cancel_requested = True
+        workflow.drained |= key not in workflow.to_withdraw
+        workflow.to_withdraw.pop(key, None)
+
+
+def _activity_cancel_refused(workflow: Workflow, event: Event) -> None:
+    """The activity has just closed, or we may not cancel. Either way, asking again is useless."""
+    _note_cancel_request(workflow, event)
+    if event.attributes["cause"] != "ACTIVITY_ID_UNKNOWN":
+        workflow.note(_refusal(event, "to cancel an activity"))
+
+
+def _schedule_refused(workflow: Workflow, event: Event) -> None:
+    cause, type_name = event.attributes["cause"], event.attributes["activityType"]["name"]
+    decision_id, pacing = event.attributes["decisionTaskCompletedEventId"], workflow.pacing
+    if cause.endswith(_PASSING_CAUSES):
+        pacing.throttled(decision_id, event.time)
+        return
+    if cause == "ACTIVITY_TYPE_DOES_NOT_EXIST":
+        pacing.missing_types.add(type_name)
+    if not pacing.refused(type_name, decision_id, event.time):
+        return
+    pacing.paused_until = event.time
+    message = _refusal(event, f"to schedule the activity type {type_name}")
+    if type_name != names.NOTIFY_TYPE:
+        workflow.fatal = workflow.fatal or message
+        return
+    workflow.note(message)
+    for channel in workflow.outbox.channels.values():
+        if not channel.busy:
+            channel.notices.clear()
+
+
+def _timer_started(workflow: Workflow, event: Event) -> None:
+    workflow.timer = (event.attributes["timerId"], float(event.attributes["control"]))
+    workflow.pacing.timer_refusals = 0
+
+
+def _timer_ended(workflow: Workflow, event: Event) -> None:
+    if workflow.timer and workflow.timer[0] == event.attributes.get("timerId"):
+        if event.type == "TimerFired":
+            workflow.now = max(workflow.now, workflow.timer[1])
+        workflow.timer = None
+
+
+def _timer_refused(workflow: Workflow, event: Event) -> None:
+    workflow.pacing.timer_refusals += 1
+    if not event.attributes["cause"].endswith(_PASSING_CAUSES):
+        workflow.fatal = workflow.fatal or _refusal(event, "to start a timer")
+        workflow.pacing.timers_forbidden = True
+
+
+def _other_refused(workflow: Workflow, event: Event) -> None:
+    cause, pacing = event.attributes["cause"], workflow.pacing
+    decision_id = event.attributes["decisionTaskCompletedEventId"]
+    message = _refusal(event, event.type.removesuffix("Failed"))
+    if cause == "UNHANDLED_DECISION":
+        return
+    if cause.endswith(_PASSING_CAUSES):
+        pacing.strike(event.type, decision_id, event.time, longest=60)
+    elif pacing.refused(event.type, decision_id, event.time):
+        if workflow.fatal is None:
+            workflow.fatal, pacing.paused_until = message, event.time
+        # With no way to copy the checkpoint, all that is left is to fail.
+        workflow.restoring = False
+        if workflow.verdict:
+            workflow.verdict = Ending.FAILED
+
+
+def _refusal(event: Event, what: str) -> str:
+    cause = event.attributes["cause"]
+    hint = " (check the decider's IAM policy)" if cause == "OPERATION_NOT_PERMITTED" else ""
+    return f"SWF refused {what}: {cause}{hint}"
+
+
+_HANDLERS: dict[str, Callable[[Workflow, Event], None]] = {
+    "ActivityTaskScheduled": attempts.scheduled,
+    "ActivityTaskStarted": attempts.started,
+    "ActivityTaskCompleted": attempts.completed,
+    "ActivityTaskFailed": attempts.failed,
+    "ActivityTaskCanceled": attempts.cancelled,
+    "ActivityTaskTimedOut": attempts.timed_out,
+    "ActivityTaskCancelRequested": _note_cancel_request,
+    "RequestCancelActivityTaskFailed": _activity_cancel_refused,
+    "ScheduleActivityTaskFailed": _schedule_refused,
+    "WorkflowExecutionSignaled": _signalled,
+    "WorkflowExecutionCancelRequested": _cancel_requested,
+    "MarkerRecorded": _marker_recorded,
+    "TimerStarted": _timer_started,
+    "TimerFired": _timer_ended,
+    "TimerCanceled": _timer_ended,
+    "StartTimerFailed": _timer_refused,
+    "RecordMarkerFailed": _other_refused,
+    "CompleteWorkflowExecutionFailed": _other_refused,
+    "FailWorkflowExecutionFailed": _other_refused,
+    "CancelWorkflowExecutionFailed": _other_refused,
+    "ContinueAsNewWorkflowExecutionFailed": _other_refused,
+}

@@ -1,0 +1,182 @@
+"""The task graph. Every change of a task's state goes through here, and costs what it changes."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from luigi_swf.decider.node import BAD, GOOD, SETTLED, Node, State
+from luigi_swf.decider.ready import Lane, ReadyQueue
+from luigi_swf.protocol.messages import Entry, Finding, Options
+
+_FOLLOWS_DEPS = frozenset({State.WAITING, State.BLOCKED, State.READY})
+_NOT_PLANNED = frozenset({State.UNPLANNED, State.PLANNING})
+
+
+class Graph:
+    def __init__(self, only_list: str | None) -> None:
+        self.nodes: list[Node] = []
+        self.by_id: dict[str, Node] = {}
+        self.counts: Counter[State] = Counter()
+        self.ready = ReadyQueue()
+        self.unplanned: dict[str, dict[int, Node]] = {}
+        self.unsettled_by_list: Counter[str] = Counter()
+        self.priorities_differ = False
+        self._only_list = only_list
+        self._shared_options: dict[Options, Options] = {}
+
+    @property
+    def root(self) -> Node:
+        return self.nodes[0]
+
+    def list_of(self, node: Node) -> str:
+        return self._only_list or node.options.task_list
+
+    def in_state(self, *states: State) -> list[Node]:
+        return [node for node in self.nodes if node.state in states]
+
+    def add(self, entry: Entry, state: State = State.UNPLANNED, broken: bool = False) -> Node:
+        options = self._shared_options.setdefault(entry.options, entry.options)
+        details = (entry.ref, entry.anchor, entry.params, entry.priority)
+        node = Node(len(self.nodes), entry.id, options, *details, state, broken=broken)
+        self.nodes.append(node)
+        self.by_id[node.id] = node
+        self.priorities_differ |= node.priority != self.root.priority
+        self._enter(node)
+        return node
+
+    def merge(self, entries: list[Entry], replanned: Node | None = None) -> list[Node]:
+        """Take in a plan, and return the tasks that got edges. The first word on a task stands."""
+        for entry in entries:
+            if entry.id not in self.by_id:
+                self.add(entry)
+        news = [
+            (node, entry)
+            for entry in entries
+            if entry.finding is not Finding.UNPLANNED
+            and ((node := self.by_id[entry.id]).state in _NOT_PLANNED or node is replanned)
+        ]
+        for node, entry in news:
+            self._leave(node)
+            node.state = State.WAITING
+            node.options = self._shared_options.setdefault(entry.options, entry.options)
+            node.priority = max(node.priority, entry.priority)
+            self.priorities_differ |= node.priority != self.root.priority
+            node.broken = entry.finding is Finding.BROKEN
+            self._enter(node)
+            node.required = [self.by_id[task_id] for task_id in entry.deps]
+            self.link(node)
+        planned = [node for node, _ in news]
+        self.lend_priority(planned)
+        for node, entry in news:
+            if entry.finding is Finding.COMPLETE:
+                self.move(node, State.COMPLETE)
+        for node in planned:
+            if node.state is State.WAITING:
+                self.review(node)
+        return planned
+
+    def link(self, node: Node) -> None:
+        """Bring a task's edges and counters in line with its `required` and `yields`."""
+        before = set(node.deps)
+        node.deps = node.required
+        if node.yields:
+            yielded = (dep for group in node.yields.values() for dep in group)
+            node.deps = list(dict.fromkeys([*node.required, *yielded]))
+        for dep in before.difference(node.deps):
+            dep.dependants.remove(node)
+        for dep in node.deps:
+            if dep not in before:
+                dep.dependants.append(node)
+        node.open_deps = sum(dep.state not in SETTLED for dep in node.deps)
+        node.bad_deps = sum(dep.state in BAD for dep in node.deps)
+
+    def lend_priority(self, lenders: Iterable[Node]) -> None:
+        """A task's dependencies are at least as urgent as it is."""
+        stack = sorted((node for node in lenders if node.deps), key=lambda node: node.priority)
+        while stack:
+            node = stack.pop()
+            for dep in node.deps:
+                if dep.priority < node.priority:
+                    self._leave(dep)
+                    dep.priority = node.priority
+                    self._enter(dep)
+                    stack.append(dep)
+
+    def review(self, node: Node) -> None:
+        """Put a task that is free to run into the state that its dependencies call for."""
+        self.move(node, self._due_state(node))
+
+    def move(self, node: Node, state: State) -> None:
+        affected = self._set(node, state)
+        while affected:
+            parent = affected.pop()
+            if parent.state in _FOLLOWS_DEPS:
+                affected += self._set(parent, self._due_state(parent))
+
+    def find_cycle(self, starts: Iterable[Node]) -> list[Node] | None:
+        cleared: set[Node] = set()
+        for start in starts:
+            path = {start: iter(start.deps)} if start not in cleared else {}
+            while path:
+                node = next(reversed(path))
+                dep = next(path[node], None)
+                if dep is None:
+                    cleared.add(path.popitem()[0])
+                elif dep in path:
+                    members = list(path)
+                    return [*members[members.index(dep) :], dep]
+                elif dep.deps and dep not in cleared and dep.state not in GOOD:
+                    path[dep] = iter(dep.deps)
+        return None
+
+    def _due_state(self, node: Node) -> State:
+        if node.bad_deps > node.tolerance:
+            return State.BLOCKED
+        if node.open_deps:
+            return State.WAITING
+        had_no_work = node.options.wrapper and not node.broken and not node.activities
+        if had_no_work and all(dep.state is State.COMPLETE for dep in node.deps):
+            return State.COMPLETE
+        return State.READY
+
+    def _set(self, node: Node, state: State) -> list[Node]:
+        """Change one state, and return the dependants whose counters changed."""
+        old = node.state
+        if state is old:
+            return []
+        self._leave(node)
+        node.state = state
+        self._enter(node)
+        opened = (state not in SETTLED) - (old not in SETTLED)
+        went_bad = (state in BAD) - (old in BAD)
+        if not opened and not went_bad:
+            return []
+        for parent in node.dependants:
+            parent.open_deps += opened
+            parent.bad_deps += went_bad
+        return list(node.dependants)
+
+    def _enter(self, node: Node) -> None:
+        task_list = self.list_of(node)
+        self.counts[node.state] += 1
+        if node.state not in SETTLED:
+            self.unsettled_by_list[task_list] += 1
+        if node.state is State.READY:
+            self.ready.add(node, self._lane(node))
+        elif node.state is State.UNPLANNED:
+            self.unplanned.setdefault(task_list, {})[node.index] = node
+
+    def _leave(self, node: Node) -> None:
+        task_list = self.list_of(node)
+        self.counts[node.state] -= 1
+        if node.state not in SETTLED:
+            self.unsettled_by_list[task_list] -= 1
+        if node.state is State.READY:
+            self.ready.remove(node, self._lane(node))
+        elif node.state is State.UNPLANNED:
+            del self.unplanned[task_list][node.index]
+            if not self.unplanned[task_list]:
+                del self.unplanned[task_list]
+
+    def _lane(self, node: Node) -> Lane:
+        batch = None if node.broken else node.options.batch
+        return Lane(self.list_of(node), node.options.holds, batch)

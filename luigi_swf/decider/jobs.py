@@ -1,0 +1,136 @@
+"""Build the decision that schedules one activity."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from luigi_swf.decider.node import BAD, Node
+from luigi_swf.decider.outbox import QUEUE_SECONDS, Channel
+from luigi_swf.decider.state import Workflow
+from luigi_swf.protocol import names, payload
+from luigi_swf.protocol.limits import PAYLOAD_CHARS
+from luigi_swf.protocol.messages import Job, Kind, to_json
+from luigi_swf.protocol.payload import Json
+
+_TOP_PRIORITY = 2**31 - 1
+_REMEMBERED_YIELDS = 1_500
+_NOTIFY_SECONDS = 600
+_FAILED_IDS_TOLD = 20
+
+
+def largest_that_fits(count: int, build: Callable[[int], Json]) -> tuple[int, Json] | None:
+    """Build an activity for as many items as its input holds, or None if one is too many."""
+    while True:
+        attributes = build(count)
+        excess = len(attributes["input"]) / PAYLOAD_CHARS
+        if excess <= 1:
+            return count, attributes
+        if count == 1:
+            return None
+        count = max(1, min(count - 1, int(0.9 * count / excess)))
+
+
+def plan(workflow: Workflow, nodes: list[Node], serial: int) -> Json:
+    task_list = workflow.graph.list_of(nodes[0])
+    job = _job(workflow, Kind.PLAN, nodes, task_list)
+    control = {"tasks": [node.index for node in nodes]}
+    activity_id = f"{names.PLAN_TYPE}~{workflow.last_event_id}.{serial}"
+    return _activity(workflow, job, names.PLAN_TYPE, activity_id, task_list, control)
+
+
+def run(workflow: Workflow, nodes: list[Node]) -> Json:
+    """Schedule an attempt of one task, or of a batch that its first task leads."""
+    node = nodes[0]
+    options, task_list = node.options, workflow.graph.list_of(node)
+    job = _job(workflow, Kind.RUN, nodes, task_list)
+    job.heartbeat = options.heartbeat or job.heartbeat
+    job.own_heartbeat = options.heartbeat is not None
+    job.start_to_close = options.start_to_close
+    job.attempt = node.attempts + (not node.resuming)
+    job.unplanned = node.broken
+    # Luigi does not ask complete() again before it resumes or retries a task.
+    luigi_repeats = options.retries_are_luigis and node.failures and not node.extra_attempts
+    job.skip_if_complete = not (node.yields or luigi_repeats)
+    job.trust_deps = len(nodes) > 1 or node.bad_deps > 0 or any(dep.waived for dep in node.deps)
+    required = names.digest(dep.id for dep in node.required)
+    job.requires = None if options.fixed_requires or len(nodes) > 1 else required
+    job.yields = list(node.yields or ())[-_REMEMBERED_YIELDS:]
+    if node.bad_deps:
+        groups = {required: node.required, **(node.yields or {})}
+        job.failed = {name: bad for name, group in groups.items() if (bad := _failed_among(group))}
+    control = {"tasks": [each.index for each in nodes]}
+    activity_id = names.activity_id(node.id, node.activities + 1)
+    type_name = names.swf_name(options.family)
+    return {
+        **_activity(workflow, job, type_name, activity_id, task_list, control),
+        "scheduleToStartTimeout": str(options.schedule_to_start or "NONE"),
+        "taskPriority": str(round(max(-_TOP_PRIORITY, min(node.priority, _TOP_PRIORITY - 1)))),
+    }
+
+
+def notify(workflow: Workflow, name: str, channel: Channel, count: int, serial: int) -> Json:
+    graph, notices = workflow.graph, channel.notices[:count]
+    askers = (graph.by_id[notice.task] for notice in notices if notice.for_task)
+    nodes = list(dict.fromkeys([graph.root, *askers]))
+    # The task's own list may have lost its last worker.
+    task_list = workflow.home_list if channel.misses % 2 else channel.task_list
+    job = _job(workflow, Kind.NOTIFY, nodes, task_list)
+    job.start_to_close = _NOTIFY_SECONDS
+    job.notices = [to_json(notice) for notice in notices]
+    job.workflow = {"counts": workflow.counts()}
+    if notices[0].of_workflow:
+        job.workflow["failed"] = workflow.failed_ids()[:_FAILED_IDS_TOLD]
+    control = {"channel": name, "notices": count}
+    activity_id = f"{names.NOTIFY_TYPE}~{workflow.last_event_id}.{serial}"
+    return {
+        **_activity(workflow, job, names.NOTIFY_TYPE, activity_id, task_list, control),
+        "scheduleToStartTimeout": str(QUEUE_SECONDS),
+    }
+
+
+def _failed_among(group: list[Node]) -> list[int]:
+    return [n for n, dep in enumerate(sorted(group, key=lambda dep: dep.id)) if dep.state in BAD]
+
+
+def _job(workflow: Workflow, kind: Kind, nodes: list[Node], task_list: str) -> Job:
+    launch, root = workflow.launch, workflow.graph.root
+    return Job(
+        kind=kind,
+        tasks=[node.id for node in nodes],
+        refs=_refs(workflow, nodes),
+        context=to_json(dataclasses.replace(launch.context, defaults=workflow.defaults)),
+        wf_run_id=workflow.wf_run_id,
+        host=f"{workflow.first_run_id} {workflow.generation}",
+        task_list=None if launch.only_list else task_list,
+        heartbeat=workflow.settings.lost_timeout,
+        task_limit=launch.limits.tasks,
+        root=root.id if root in nodes else None,
+    )
+
+
+def _refs(workflow: Workflow, nodes: Iterable[Node]) -> dict[str, Json]:
+    refs: dict[str, Json] = {}
+    for node in nodes:
+        while node.id not in refs:
+            refs[node.id] = {"ref": node.ref}
+            if node.anchor is not None:
+                refs[node.id]["anchor"] = node.anchor
+                node = workflow.graph.by_id[node.anchor]
+    return refs
+
+
+def _activity(
+    workflow: Workflow, job: Job, type_name: str, activity_id: str, task_list: str, control: Any
+) -> Json:
+    return {
+        "activityType": {"name": type_name, "version": workflow.start["workflowType"]["version"]},
+        "activityId": activity_id,
+        "control": payload.encode({"kind": job.kind, **control}),
+        "input": job.encode(),
+        "taskList": {"name": task_list},
+        "taskPriority": str(_TOP_PRIORITY),
+        "scheduleToStartTimeout": "NONE",
+        "scheduleToCloseTimeout": "NONE",
+        "startToCloseTimeout": str(job.start_to_close or "NONE"),
+        "heartbeatTimeout": str(job.heartbeat),
+    }

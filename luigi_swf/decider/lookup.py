@@ -1,0 +1,66 @@
+"""Find tasks by the names that people give them."""
+
+import re
+from collections.abc import Iterable
+
+from luigi_swf.decider.graph import Graph
+from luigi_swf.decider.node import Node
+from luigi_swf.protocol import names, payload
+from luigi_swf.protocol.limits import SHOWN_VALUE_CHARS
+
+_CALL = re.compile(r"([^\s(]+)\s*(?:\((.*)\))?", re.DOTALL)
+_Index = dict[tuple[str, ...], list[Node]]
+
+
+class Lookup:
+    """Takes a task id, an activity id, or `Family(param=value)` with enough of the parameters."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._by_activity: dict[str, Node] | None = None
+        self._by_family: dict[str, list[Node]] = {}
+        self._indexes: dict[tuple[str, ...], _Index] = {}
+
+    def find(self, text: str) -> list[Node]:
+        text = _unquoted(text.strip().rstrip(","))
+        base = re.sub(r"~\d+$", "", text)
+        if node := self._graph.by_id.get(text) or self._graph.by_id.get(base):
+            return [node]
+        if self._by_activity is None:
+            self._by_activity = {names.activity_id(n.id, 1): n for n in self._graph.nodes}
+            for each in self._graph.nodes:
+                self._by_family.setdefault(each.options.family, []).append(each)
+        if node := self._by_activity.get(base):
+            return [node]
+        call = _CALL.fullmatch(text)
+        if not call or call[1] not in self._by_family:
+            return []
+        given = _arguments(call[2] or "", self._by_family[call[1]][0].params)
+        if given is None:
+            return []
+        index = self._index(call[1], tuple(given))
+        for values in (given.values(), map(_unquoted, given.values())):
+            if found := index.get(tuple(payload.cut(v, SHOWN_VALUE_CHARS) for v in values)):
+                return found
+        return []
+
+    def _index(self, family: str, keys: tuple[str, ...]) -> _Index:
+        if (family, *keys) not in self._indexes:
+            index = self._indexes[(family, *keys)] = {}
+            for node in self._by_family[family]:
+                values = tuple(node.params.get(key, "").strip() for key in keys)
+                index.setdefault(values, []).append(node)
+        return self._indexes[(family, *keys)]
+
+
+def _arguments(text: str, known: Iterable[str]) -> dict[str, str] | None:
+    """Split at the task's own parameter names, because values may hold commas and `=`."""
+    choices = "|".join(map(re.escape, known)) or "(?!)"
+    before, *parts = re.split(rf"(?:^|,)\s*({choices})\s*=", text.strip())
+    if before:
+        return None
+    return {name: value.strip() for name, value in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text

@@ -1,0 +1,53 @@
+"""Notifications that wait to be sent.
+
+The first of a kind goes at once. Later ones gather for a while, so that a thousand failures
+make a few digests.
+"""
+
+from dataclasses import dataclass, field
+
+from luigi_swf.protocol import payload
+from luigi_swf.protocol.messages import Notice
+
+QUEUE_SECONDS = 120
+_FIRST_PAUSE = 30
+_LONGEST_PAUSE = 600
+_FULL_TRACEBACKS = 10
+_SHORT_TRACEBACK_CHARS = 1_500
+
+
+@dataclass
+class Channel:
+    """The notices of one event on one task list. One activity at a time carries them."""
+
+    task_list: str
+    notices: list[Notice] = field(default_factory=list)
+    busy: bool = False
+    quiet_until: float = 0
+    pause: float = 0
+    misses: int = 0  # offers in a row that no worker took
+    strikes: int = 0  # tries in a row that count against giving up
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.channels: dict[str, Channel] = {}
+
+    def __bool__(self) -> bool:
+        return any(channel.notices for channel in self.channels.values())
+
+    def add(self, task_list: str, notice: Notice) -> None:
+        name = f"{notice.event} {notice.of_workflow:d} {task_list}"
+        channel = self.channels.setdefault(name, Channel(task_list))
+        if len(channel.notices) >= _FULL_TRACEBACKS:
+            notice.traceback = payload.cut_middle(notice.traceback, _SHORT_TRACEBACK_CHARS)
+        channel.notices.append(notice)
+
+    def finish(self, name: str, count: int, now: float) -> None:
+        """Take off the notices that were sent, or given up."""
+        channel = self.channels[name]
+        del channel.notices[:count]
+        keeps_coming = now < channel.quiet_until + _LONGEST_PAUSE and channel.pause
+        channel.pause = min(2 * channel.pause, _LONGEST_PAUSE) if keeps_coming else _FIRST_PAUSE
+        channel.quiet_until = now + channel.pause
+        channel.misses = channel.strikes = 0

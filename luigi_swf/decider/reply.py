@@ -1,0 +1,95 @@
+"""The decisions of one reply, and what SWF's limits leave room for in it."""
+
+import json
+import math
+from collections import Counter
+
+from luigi_swf.decider.state import Workflow
+from luigi_swf.protocol.limits import PAYLOAD_CHARS, YEAR_SECONDS
+from luigi_swf.protocol.payload import Json
+
+# The most events that one open activity can still cause: its own four, a decision task, a timer.
+EVENTS_PER_ACTIVITY = 10
+_ACTIVITIES_PER_REPLY = 200
+
+
+class Reply:
+    def __init__(self, workflow: Workflow) -> None:
+        self.decisions: list[Json] = []
+        self.history_is_full = False
+        self.scheduled: Counter[str] = Counter()
+        self._workflow = workflow
+        self._bytes_left = workflow.launch.limits.request_bytes
+        self._wake_at = math.inf
+        self._open = len(workflow.activities)
+        self._allowance = workflow.pacing.allowance(workflow.now)
+        self._list_count = max(1, sum(map(bool, workflow.graph.unsettled_by_list.values())))
+
+    def add(self, kind: str, **attributes: object) -> None:
+        key = f"{kind[0].lower()}{kind[1:]}DecisionAttributes"
+        self.decisions.append({"decisionType": kind, key: attributes})
+        self._bytes_left -= len(json.dumps(self.decisions[-1])) + 2
+
+    def schedule(self, attributes: Json) -> None:
+        self.add("ScheduleActivityTask", **attributes)
+        self.scheduled[attributes["taskList"]["name"]] += 1
+        self._open += 1
+
+    def wake_at(self, time: float) -> None:
+        self._wake_at = min(self._wake_at, time)
+
+    def forget_waits(self) -> None:
+        self._wake_at = math.inf
+
+    def has_bytes(self) -> bool:
+        """Tell whether one more decision fits. If not, another decision task follows at once."""
+        if self._bytes_left > 2 * PAYLOAD_CHARS or not self.decisions:
+            return True
+        self.wake_at(self._workflow.now)
+        return False
+
+    def has_events(self) -> bool:
+        """Tell whether the history can take one more activity and still see all of them close."""
+        workflow = self._workflow
+        limit = workflow.launch.limits.history_events
+        # The margin is for signals, which we cannot refuse.
+        usable = limit - max(limit // 12, 40)
+        self.history_is_full |= (
+            workflow.last_event_id + (self._open + 1) * EVENTS_PER_ACTIVITY > usable
+        )
+        return not self.history_is_full
+
+    def can_schedule(self) -> bool:
+        workflow, count = self._workflow, self.scheduled.total()
+        if self._open >= workflow.launch.limits.open_activities or not self.has_events():
+            return False
+        if self._allowance is not None and count >= self._allowance:
+            self.wake_at(workflow.now + 1)
+            return False
+        if count >= _ACTIVITIES_PER_REPLY:
+            self.wake_at(workflow.now)
+            return False
+        return self.has_bytes()
+
+    def list_has_room(self, task_list: str) -> bool:
+        """Share the open activities, so that a list which nobody serves cannot take them all."""
+        limit = self._workflow.launch.limits.open_activities
+        used = self._workflow.open_by_list[task_list] + self.scheduled[task_list]
+        # The second bound keeps some free for lists that planning has yet to find.
+        share = min(0.9 * limit / self._list_count, 10 * (limit - self._open - 1))
+        return used == 0 or used + 1 <= share
+
+    def finish(self) -> list[Json]:
+        """Add the timer. One is open at a time, for whichever wait ends first."""
+        workflow, timer = self._workflow, self._workflow.timer
+        due = min(self._wake_at, workflow.now + YEAR_SECONDS)
+        needed = self._wake_at < math.inf and (timer is None or timer[1] > max(due, workflow.now))
+        if needed and not workflow.pacing.timers_forbidden:
+            if timer:
+                self.add("CancelTimer", timerId=timer[0])
+            seconds = max(0, math.ceil(due - workflow.now - 1e-6))
+            timer_id = f"wake~{workflow.last_event_id}"
+            self.add(
+                "StartTimer", timerId=timer_id, startToFireTimeout=str(seconds), control=repr(due)
+            )
+        return self.decisions

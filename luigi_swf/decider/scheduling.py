@@ -1,0 +1,126 @@
+"""Choose what to schedule next."""
+
+import heapq
+from collections import Counter
+from functools import partial
+from itertools import islice
+
+from luigi_swf.decider import jobs
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.outbox import Channel
+from luigi_swf.decider.ready import Lane
+from luigi_swf.decider.reply import Reply
+from luigi_swf.decider.state import Workflow
+from luigi_swf.protocol import names, payload
+from luigi_swf.protocol.messages import RESOURCE
+from luigi_swf.protocol.payload import Json
+
+_TASKS_PER_ACTIVITY = 1_000
+_UNRUNNABLE_PER_REPLY = 100
+_TOO_LARGE = "The task's parameters and context do not fit SWF's input limit, even compressed"
+
+
+def schedule_notifications(workflow: Workflow, reply: Reply) -> None:
+    for name, channel in workflow.outbox.channels.items():
+        if channel.busy or not channel.notices:
+            continue
+        is_idle = workflow.verdict or workflow.window_ends
+        if not is_idle and not channel.misses and channel.quiet_until > workflow.now:
+            reply.wake_at(channel.quiet_until)
+        elif reply.can_schedule():
+            build = partial(_notification, workflow, name, channel, len(reply.decisions))
+            fitting = jobs.largest_that_fits(min(len(channel.notices), _TASKS_PER_ACTIVITY), build)
+            if fitting:
+                reply.schedule(fitting[1])
+            else:
+                reply.add("RecordMarker", markerName=names.UNSENT_MARKER, details=name)
+                reply.wake_at(workflow.now)
+
+
+def _notification(workflow: Workflow, name: str, channel: Channel, serial: int, count: int) -> Json:
+    return jobs.notify(workflow, name, channel, count, serial)
+
+
+def schedule_tasks(workflow: Workflow, reply: Reply) -> None:
+    unrunnable: list[tuple[int, str]] = []
+    _schedule_plans(workflow, reply, unrunnable)
+    _schedule_attempts(workflow, reply, unrunnable)
+    if unrunnable:
+        details = payload.encode({"tasks": unrunnable[:_UNRUNNABLE_PER_REPLY]})
+        reply.add("RecordMarker", markerName=names.UNRUNNABLE_MARKER, details=details)
+        reply.wake_at(workflow.now)
+
+
+def _schedule_plans(workflow: Workflow, reply: Reply, unrunnable: list[tuple[int, str]]) -> None:
+    for task_list, unplanned in workflow.graph.unplanned.items():
+        rest = iter(unplanned.values())
+        nodes: list[Node] = []
+        while reply.list_has_room(task_list):
+            nodes += islice(rest, _TASKS_PER_ACTIVITY - len(nodes))
+            if not nodes or not reply.can_schedule():
+                break
+            build = partial(_plan, workflow, nodes, len(reply.decisions))
+            if fitting := jobs.largest_that_fits(len(nodes), build):
+                reply.schedule(fitting[1])
+                del nodes[: fitting[0]]
+            else:
+                unrunnable.append((nodes.pop(0).index, _TOO_LARGE))
+
+
+def _plan(workflow: Workflow, nodes: list[Node], serial: int, count: int) -> Json:
+    return jobs.plan(workflow, nodes[:count], serial)
+
+
+def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[int, str]]) -> None:
+    """Take ready tasks by priority across the lanes, dropping each lane once it must wait."""
+    graph, slots = workflow.graph, workflow.launch.slots
+    taken: Counter[str] = Counter()
+    streams = {}
+    heads = []
+    for lane in graph.ready.lanes:
+        if reply.list_has_room(lane.task_list) and _is_free(workflow, lane, taken):
+            streams[lane] = graph.ready.in_order(lane)
+            first = next(streams[lane])
+            heads.append((-first.priority, first.index, lane, [first]))
+    heapq.heapify(heads)
+    while heads and len(unrunnable) < _UNRUNNABLE_PER_REPLY:
+        _, _, lane, nodes = heapq.heappop(heads)
+        if not reply.list_has_room(lane.task_list) or not _is_free(workflow, lane, taken):
+            continue
+        # What is queued cannot be overtaken by a task that becomes ready later.
+        in_flight = workflow.working + reply.scheduled.total()
+        if (slots and graph.priorities_differ and in_flight >= slots) or not reply.can_schedule():
+            return
+        if lane.batch:
+            size = min(nodes[0].options.batch_size or _TASKS_PER_ACTIVITY, _TASKS_PER_ACTIVITY)
+            nodes += islice(streams[lane], max(0, size - len(nodes)))
+        excess = _beyond_capacity(workflow, lane)
+        build = partial(_attempt, workflow, nodes)
+        if not excess and (fitting := jobs.largest_that_fits(len(nodes), build)):
+            reply.schedule(fitting[1])
+            taken.update(dict(lane.holds))
+            del nodes[: fitting[0]]
+        else:
+            unrunnable.append((nodes.pop(0).index, excess or _TOO_LARGE))
+        if nodes := nodes or list(islice(streams[lane], 1)):
+            heapq.heappush(heads, (-nodes[0].priority, nodes[0].index, lane, nodes))
+
+
+def _attempt(workflow: Workflow, nodes: list[Node], count: int) -> Json:
+    return jobs.run(workflow, nodes[:count])
+
+
+def _is_free(workflow: Workflow, lane: Lane, taken: Counter[str]) -> bool:
+    for name, amount in lane.holds:
+        used = workflow.held.get(name, 0) + taken[name]
+        if used and used + amount > workflow.capacity(name) + 1e-9:
+            return False
+    return True
+
+
+def _beyond_capacity(workflow: Workflow, lane: Lane) -> str | None:
+    for name, amount in lane.holds:
+        if amount > (capacity := workflow.capacity(name)):
+            resource = name.removeprefix(RESOURCE)[:100]
+            return f"It needs {amount:g} of {resource!r}, but [resources] allows {capacity:g}"
+    return None

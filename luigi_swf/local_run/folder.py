@@ -1,0 +1,111 @@
+"""A `.luigi-swf` folder: its server, and which of its runs are alive.
+
+Commands in one folder share one server. Each run has task lists of its own, so that no run's
+workers take another's tasks.
+"""
+
+import json
+import secrets
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from luigi_swf.errors import LuigiSwfError
+from luigi_swf.local_run import locks
+
+NAME = ".luigi-swf"
+DOMAIN = "local"
+_BOOTSTRAP = (
+    "import sys, runpy; sys.path[:] = sys.argv[2:];"
+    "runpy.run_module('luigi_swf.local_run.keeper', run_name='__main__')"
+)
+
+
+class Folder:
+    def __init__(self, create: bool, parent: str = ".") -> None:
+        self.path = Path(parent, NAME).absolute()
+        self.logs = self.path / "logs"
+        self._keeper: subprocess.Popen[str] | None = None
+        if not create and not self.path.is_dir():
+            raise LuigiSwfError(f"there is no {NAME} here: go to where `run --local` was started")
+
+    def __enter__(self) -> "Folder":
+        try:
+            self.path.mkdir(mode=0o700, exist_ok=True)
+            (self.path / "runs").mkdir(exist_ok=True)
+            (self.path / ".gitignore").write_text("*\n")
+            with locks.acquire(self.path / "start.lock"):
+                self._use = locks.acquire(self.path / "users.lock", shared=True)
+                if not locks.is_held(self.path / "keeper.lock"):
+                    self._start_keeper()
+        except OSError as error:
+            raise LuigiSwfError(f"cannot use {self.path}: {error.strerror}") from error
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """If we are the last to leave, see the server out."""
+        if not self.path.is_dir():
+            self._use.close()
+            return
+        with locks.acquire(self.path / "start.lock"):
+            self._use.close()
+            if not locks.is_held(self.path / "users.lock"):
+                locks.acquire(self.path / "keeper.lock").close()
+            locks.acquire(self.path / "users.lock", shared=True).close()
+            if self._keeper and not locks.is_held(self.path / "keeper.lock"):
+                self._keeper.wait()
+
+    @cached_property
+    def swf(self) -> Any:
+        from luigi_swf import aws, registration
+
+        endpoint = json.loads((self.path / "endpoint.json").read_text())
+        swf = aws.loopback_client(endpoint["port"], endpoint["key"])
+        with aws.explained():
+            registration.register_domain(swf, DOMAIN)
+            self._end_abandoned(swf)
+        return swf
+
+    @contextmanager
+    def task_list(self) -> Iterator[str]:
+        """Name a new run's task list, and show for the length of the block that it is served."""
+        name = f"local-{secrets.token_hex(4)}"
+        with locks.acquire(self.path / "runs" / name):
+            try:
+                yield name
+            finally:
+                (self.path / "runs" / name).unlink(missing_ok=True)
+
+    def _start_keeper(self) -> None:
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-c", _BOOTSTRAP, self.path, *sys.path],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        assert self._keeper.stderr
+        with self._keeper.stderr as stream:
+            complaint = stream.read()
+        if not locks.is_held(self.path / "keeper.lock"):
+            self._keeper.wait()
+            raise LuigiSwfError(f"the local server did not start: {complaint}")
+
+    def _end_abandoned(self, swf: Any) -> None:
+        """Close the executions whose command was killed. Their tasks died with it."""
+        from luigi_swf import aws
+
+        listed = swf.list_open_workflow_executions(domain=DOMAIN, startTimeFilter={"oldestDate": 0})
+        for execution in (info["execution"] for info in listed["executionInfos"]):
+            described = swf.describe_workflow_execution(domain=DOMAIN, execution=execution)
+            lock = self.path / "runs" / described["executionConfiguration"]["taskList"]["name"]
+            if not locks.is_held(lock):
+                lock.unlink(missing_ok=True)
+                with aws.ignoring("UnknownResourceFault"):
+                    reason = "the command that ran it was killed"
+                    swf.terminate_workflow_execution(domain=DOMAIN, reason=reason, **execution)

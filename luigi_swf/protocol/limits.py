@@ -1,0 +1,26 @@
+"""SWF's limits and ours."""
+
+from dataclasses import dataclass
+
+PAYLOAD_CHARS = 32_768
+HEARTBEAT_CHARS = 2_048
+REASON_CHARS = 256
+YEAR_SECONDS = 365 * 24 * 3600
+DECISION_SECONDS = 15
+RETENTION_DAYS = 30
+
+MESSAGE_BYTES = 256 * 1024 * 1024
+SHOWN_VALUE_CHARS = 200
+FREE_LOSSES = 3
+REPLANS = 10
+
+
+@dataclass(frozen=True)
+class Limits:
+    """They travel in a workflow's input, so that tests can shrink them."""
+
+    history_events: int = 25_000
+    open_activities: int = 1_000
+    # Below SWF's 1 MB, to leave room for headers.
+    request_bytes: int = 900_000
+    tasks: int = 250_000

@@ -1,0 +1,76 @@
+"""Our right to work on an activity, kept alive by heartbeats.
+
+The deadline counts from when the last acknowledged heartbeat was sent, which is before SWF
+starts its own count. So an attempt is dead by the time that SWF gives it up, even if this
+worker cannot reach SWF at all.
+"""
+
+import logging
+import math
+import threading
+import time
+from typing import Any
+
+from luigi_swf import aws
+from luigi_swf.protocol import payload
+from luigi_swf.protocol.limits import HEARTBEAT_CHARS
+from luigi_swf.protocol.messages import Job
+from luigi_swf.protocol.payload import Json
+
+logger = logging.getLogger("luigi_swf")
+_BEATS_PER_TIMEOUT = 4
+
+
+class Lease:
+    def __init__(self, swf: Any, domain: str, task: Json, job: Job, interval: float) -> None:
+        self.is_revoked = False
+        self.cancel_requested = False
+        self.details: Json = {}
+        self.interval = min(interval, job.heartbeat / _BEATS_PER_TIMEOUT)
+        self._swf = swf
+        self._token = task["taskToken"]
+        self._execution = {"domain": domain, "execution": task["workflowExecution"]}
+        self._timeout = job.heartbeat
+        self._last_tried = self._last_acknowledged = now = time.monotonic()
+        self.time_limit = now + (job.start_to_close or math.inf)
+        self.last_sign_of_life = math.inf  # finite while only the task's own heartbeats count
+
+    @property
+    def silence_limit(self) -> float:
+        return self._last_acknowledged + self._timeout
+
+    @property
+    def next_beat(self) -> float:
+        has_news = self.last_sign_of_life > self._last_acknowledged
+        return self._last_tried + self.interval if has_news else math.inf
+
+    def beat_if_due(self) -> None:
+        """Never blocks, so that a hanging call cannot delay a deadline."""
+        now = time.monotonic()
+        if now >= self.next_beat and not self.is_revoked:
+            self._last_tried = now
+            threading.Thread(target=self._beat, args=(now,), daemon=True).start()
+
+    def _beat(self, sent_at: float) -> None:
+        details = dict(self.details)
+        while len(text := payload.encode(details)) > HEARTBEAT_CHARS:
+            details.popitem()
+        try:
+            reply = self._swf.record_activity_task_heartbeat(taskToken=self._token, details=text)
+        except aws.AWS_ERRORS as error:
+            if aws.error_code(error) == "UnknownResourceFault":
+                self.is_revoked = True
+            else:
+                logger.warning("A heartbeat failed: %s", aws.explain(error))
+            return
+        self._last_acknowledged = max(self._last_acknowledged, sent_at)
+        if reply.get("cancelRequested") and not self.cancel_requested:
+            self.cancel_requested = self._is_workflow_cancelled()
+
+    def _is_workflow_cancelled(self) -> bool:
+        """The decider also withdraws queued activities. One that started first should go on."""
+        try:
+            described = self._swf.describe_workflow_execution(**self._execution)
+        except aws.AWS_ERRORS as error:
+            return not aws.is_passing(error)
+        return bool(described["executionInfo"].get("cancelRequested"))

@@ -1,0 +1,91 @@
+"""Poll for activities, one poll for each free slot."""
+
+import threading
+from typing import Any
+
+from luigi_swf import aws, config, polling
+from luigi_swf.errors import ConfigError, FormatError, ServiceError
+from luigi_swf.protocol import names
+from luigi_swf.protocol.messages import Failure, Job
+from luigi_swf.task_logs import LogStore
+from luigi_swf.worker.hosts import Hosts
+from luigi_swf.worker.supervisor import Supervisor, Workplace
+
+_CHORE_SECONDS = 10
+_CHORES_PER_PRUNE = 360
+
+
+class LuigiSwfWorker:
+    """Runs the tasks of one task list."""
+
+    def __init__(
+        self,
+        domain: str | None = None,
+        task_list: str | None = None,
+        version: str | None = None,
+        aws_access_key_id: str | None = None,
+        aws_secret_access_key: str | None = None,
+        *,
+        client: Any = None,
+    ) -> None:
+        self.domain = config.domain(domain)
+        self.task_list = task_list or config.text("worker-task-list") or names.DEFAULT_TASK_LIST
+        if not names.is_swf_name(self.task_list):
+            raise ConfigError(f"SWF does not allow the task list name {self.task_list!r}")
+        self.version = version  # A task list serves every version.
+        self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
+        grace = config.number("cancel-grace-sec", 30)
+        self.workplace = Workplace(self.swf, self.domain, Hosts(), LogStore(), grace)
+
+    def run(self, identity: str | None = None) -> None:
+        """Poll once, and see the activity through if one comes."""
+        self._poll(identity)
+        self.workplace.hosts.drop_idle()
+
+    def serve(self, stop: threading.Event, identity: str | None = None, slots: int = 1) -> None:
+        """Run up to `slots` tasks at a time until `stop` is set and all of them have finished."""
+        identity = polling.identity(identity)
+        identities = [f"{identity}-{n}" for n in range(slots)] if slots > 1 else [identity]
+        errors: list[ServiceError] = []
+
+        def serve_slot(name: str) -> None:
+            try:
+                polling.poll_until(stop, lambda: self._poll(name))
+            except ServiceError as error:
+                errors.append(error)
+                stop.set()
+
+        threads = [threading.Thread(target=serve_slot, args=(n,), daemon=True) for n in identities]
+        for thread in threads:
+            thread.start()
+        threading.Thread(target=self._do_chores, args=(stop,), daemon=True).start()
+        for thread in threads:
+            thread.join()
+        self.workplace.hosts.close()
+        if errors:
+            raise errors[0]
+
+    def _do_chores(self, stop: threading.Event) -> None:
+        rounds = 0
+        while not stop.is_set():
+            if rounds % _CHORES_PER_PRUNE == 0:
+                self.workplace.logs.prune()
+            rounds += 1
+            stop.wait(_CHORE_SECONDS)
+            self.workplace.hosts.drop_idle()
+
+    def _poll(self, identity: str | None) -> None:
+        task = self.swf.poll_for_activity_task(
+            domain=self.domain,
+            taskList={"name": self.task_list},
+            identity=polling.identity(identity),
+        )
+        if not task.get("taskToken") or self.workplace.abort.is_set():
+            return
+        try:
+            job = Job.decode(task.get("input"))
+        except FormatError as error:
+            failure = Failure(f"The activity's input was {error}")
+            self.swf.respond_activity_task_failed(taskToken=task["taskToken"], **failure.encode())
+            return
+        Supervisor(self.workplace, task, job).run()

@@ -1,0 +1,127 @@
+"""The worker's end of one forked process."""
+
+import json
+import os
+import select
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+
+from luigi_swf.protocol.messages import Envelope, to_json
+from luigi_swf.protocol.payload import Json
+from luigi_swf.worker.hosts import Host
+from luigi_swf.worker.output import Output
+
+_CHUNK_BYTES = 1 << 16
+_DRAIN_CHUNKS = 64
+
+
+class Process:
+    def __init__(self, host: Host, envelope: Envelope, output: Output) -> None:
+        self.pid: int | None = None
+        self._host = host
+        self._output = output
+        self._received = bytearray()
+        self._channel, theirs = socket.socketpair()
+        # The whole job must fit, as a busy host may not read it for a while.
+        self._channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * _CHUNK_BYTES)
+        (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
+        life, self._lifeline = os.pipe()
+        self._streams = {stdout: "stdout", stderr: "stderr"}
+        self._poller = select.poll()
+        for descriptor in (self._channel.fileno(), stdout, stderr):
+            self._poller.register(descriptor, select.POLLIN)
+        given = [theirs.detach(), stdout_end, stderr_end, life]
+        # If the host has died, the channel closes and says so.
+        with suppress(OSError):
+            self._channel.sendall(json.dumps(to_json(envelope)).encode() + b"\n")
+            host.submit(given)
+        for descriptor in given:
+            os.close(descriptor)
+
+    def messages(self, timeout: float) -> Iterator[Json]:
+        """Wait for news. The last message has `outcome` or `exit`."""
+        ready = [descriptor for descriptor, _ in self._poller.poll(max(0, timeout) * 1000)]
+        chunks = self._read_output(ready)
+        # A private value is announced before it can be printed, so read the channel second.
+        messages = self._read_channel()
+        for stream, data in chunks:
+            self._output.take(stream, data)
+        yield from messages
+
+    def request_cancel(self, interrupt: bool) -> None:
+        with suppress(OSError):
+            self._channel.send(b"cancel\n")
+            if interrupt and self.pid:
+                os.kill(self.pid, signal.SIGTERM)
+
+    def kill_with_descendants(self) -> None:
+        """Reach also the children that have left the attempt's process group."""
+        import psutil
+
+        if self.pid is None:
+            # The host is stuck in the pipeline's code.
+            self._host.is_retired = True
+            return
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            for each in [process, *process.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    each.kill()
+
+    def close(self) -> None:
+        """End whatever is left of the attempt's process group, and collect its last output."""
+        if self.pid:
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+        os.close(self._lifeline)
+        self._read_channel()
+        self._poller.unregister(self._channel)
+        self._channel.close()
+        for _ in range(_DRAIN_CHUNKS):
+            chunks = self._read_output([descriptor for descriptor, _ in self._poller.poll(0)])
+            if not chunks:
+                break
+            for stream, data in chunks:
+                self._output.take(stream, data)
+        self._output.flush()
+        for descriptor in self._streams:
+            os.close(descriptor)
+
+    def _read_output(self, ready: list[int]) -> list[tuple[str, bytes]]:
+        chunks = []
+        for descriptor in self._streams.keys() & ready:
+            if data := os.read(descriptor, _CHUNK_BYTES):
+                chunks.append((self._streams[descriptor], data))
+            else:
+                self._poller.unregister(descriptor)
+        return chunks
+
+    def _read_channel(self) -> list[Json]:
+        messages: list[Json] = []
+        for _ in range(_DRAIN_CHUNKS):
+            try:
+                data = self._channel.recv(_CHUNK_BYTES, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                break
+            except ConnectionError:
+                data = b""
+            if not data:
+                return [*messages, {"exit": None}]
+            self._received += data
+            if b"\n" in data:
+                *lines, self._received = self._received.split(b"\n")
+                messages += filter(None, map(self._parse, filter(None, lines)))
+            if len(data) < _CHUNK_BYTES:
+                break
+        return messages
+
+    def _parse(self, line: bytearray) -> Json | None:
+        try:
+            message: Json = json.loads(line)
+        except ValueError:
+            return None  # It was killed in the middle of a line.
+        self.pid = message.get("pid", self.pid)
+        self._output.secrets.texts.update(message.get("secrets", ()))
+        return message
