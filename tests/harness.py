@@ -1,0 +1,204 @@
+"""Real processes for tests: a project folder, the local server, daemons and commands."""
+
+import os
+import shlex
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import boto3
+import psutil
+
+from luigi_swf.client.execution import Execution
+
+BIN = Path(sys.executable).parent
+DOMAIN = "test"
+
+# Every pipeline that a test writes starts with this.
+PRELUDE = """\
+import datetime, math, os, pathlib, signal, subprocess, sys, time
+import luigi
+from luigi_swf import SwfHeartbeatCancel
+
+def note(name, text="ran"):
+    with open(f"{name}.log", "a") as log:
+        print(text, file=log)
+
+def count(name):
+    return len(open(f"{name}.log").readlines()) if os.path.exists(f"{name}.log") else 0
+
+def wait_for(name):
+    while not os.path.exists(name):
+        time.sleep(0.02)
+
+class Step(luigi.Task):
+    '''Logs each run in NAME.log, calls work(), and writes NAME.out.'''
+
+    @property
+    def name(self):
+        shown = self.to_str_params(only_significant=True, only_public=True)
+        return "-".join([self.task_family, *shown.values()])
+
+    def output(self):
+        return luigi.LocalTarget(f"{self.name}.out")
+
+    def work(self):
+        pass
+
+    def save(self, text="done"):
+        with self.output().open("w") as out:
+            out.write(str(text))
+
+    def run(self):
+        note(self.name)
+        self.save(self.work())
+
+"""
+
+
+def eventually(condition, seconds=60):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Project:
+    """A folder with a pipeline in it, and the processes that a test starts there."""
+
+    def __init__(self, path):
+        self.path = path
+        self.env = {
+            **os.environ,
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "XDG_STATE_HOME": str(path / "state"),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            # A test that forgets its server fails here, without leaving loopback.
+            "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+            "LUIGI_SWF_TEST": str(path),
+        }
+        self.processes = []
+        self.port = 0
+
+    def write(self, name, text):
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_text(textwrap.dedent(text))
+
+    def pipeline(self, source, module="flow"):
+        self.write(f"{module}.py", PRELUDE + textwrap.dedent(source))
+
+    def read(self, name):
+        return (self.path / name).read_text() if self.has(name) else ""
+
+    def has(self, name):
+        return (self.path / name).exists()
+
+    def lines(self, name):
+        return self.read(f"{name}.log").splitlines()
+
+    def call(self, *argv, **env):
+        """Run a program to its end. Its `stdout` holds its stderr too."""
+        return subprocess.run(
+            argv,
+            cwd=self.path,
+            env=self.env | env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=200,
+        )
+
+    def cli(self, *args, **env):
+        return self.call("luigi-swf", *args, **env)
+
+    def run_local(self, *args, module="flow"):
+        return self.cli("run", "--local", "--module", module, *args)
+
+    def spawn(self, *args, cwd=None, **env):
+        """Start `luigi-swf ARGS`. `process.output()` returns what it has printed so far."""
+        log = self.path / f"process-{len(self.processes)}.txt"
+        with log.open("w") as stream:
+            process = subprocess.Popen(
+                ["luigi-swf", *args],
+                cwd=cwd or self.path,
+                env=self.env | env,
+                stdin=subprocess.DEVNULL,
+                stdout=stream,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        process.output = log.read_text
+        self.processes.append(process)
+        return process
+
+    def server(self, *flags):
+        """Start the local server, on the same port and data as before if this is a restart."""
+        where = ("--port", str(self.port), "--data", "swf-data")
+        process = self.spawn("server", *where, "--poll-seconds", "1", *flags)
+        eventually(lambda: "AWS_ACCESS_KEY_ID" in process.output())
+        words = shlex.split(process.output())
+        self.env.update(word.split("=", 1) for word in words if word.startswith("AWS_"))
+        self.connect(self.env["AWS_ENDPOINT_URL_SWF"])
+        return process
+
+    def connect(self, url):
+        self.env["AWS_ENDPOINT_URL_SWF"] = url
+        self.port = int(url.rpartition(":")[2])
+        self.swf = boto3.Session().client("swf", endpoint_url=url)
+
+    def decider(self, **env):
+        return self.spawn("decider", "run", "--domain", DOMAIN, **env)
+
+    def worker(self, task_list="default", slots=1, **env):
+        flags = ("--domain", DOMAIN, "--task-list", task_list, "--workers", str(slots))
+        return self.spawn("worker", "run", *flags, **env)
+
+    def cluster(self, *task_lists, slots=2):
+        self.server()
+        self.decider()
+        return [self.worker(name, slots) for name in task_lists or ["default"]]
+
+    def launch(self, *args, module="flow"):
+        done = self.cli("run", "--domain", DOMAIN, "--detach", "--module", module, *args)
+        assert done.returncode == 0, done.stdout
+        ids = dict(line.split(": ", 1) for line in done.stdout.splitlines() if " id: " in line)
+        execution = Execution(self.swf, DOMAIN, ids["Workflow id"], ids["Run id"])
+        execution.poll_seconds = 0.2
+        return execution
+
+    def survivors(self):
+        """Return the live processes that descend from this project's commands."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("LUIGI_SWF_TEST") == str(self.path):
+                    found.append(process)
+        return [process for process in found if not is_gone(process.pid)]
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+            print(f"--- {shlex.join(process.args)}\n{process.output()[-4000:]}")
+        for process in self.survivors():
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def events(execution, kind):
+    """Return the attributes of the latest run's events of one type."""
+    key = f"{kind[0].lower()}{kind[1:]}EventAttributes"
+    return [event[key] for event in execution.history() if event["eventType"] == kind]
