@@ -19,8 +19,9 @@ _DAY_SECONDS = 24 * 3600
 
 
 class LogStore:
-    def __init__(self, default: Path | None = None) -> None:
-        root = config.text("task-log-dir") or str(default or config.state_dir() / "task-logs")
+    def __init__(self, default: Path | None = None, ignore_config: bool = False) -> None:
+        configured = None if ignore_config else config.text("task-log-dir")
+        root = configured or str(default or config.state_dir() / "task-logs")
         self.is_remote = root.lower().startswith(_S3)
         self.root = root.rstrip("/") if self.is_remote else str(Path(root).expanduser().absolute())
         self.retention_days = config.number("task-log-retention-days", 14)

@@ -37,6 +37,7 @@ def running(
     logs: Path,
     hosts: Hosts,
     interactive: bool = False,
+    is_test: bool = False,
 ) -> Iterator[Execution]:
     """Start a workflow and serve it. Leaving the block kills whatever still runs."""
     decider = LuigiSwfDecider(domain, task_list, client=swf)
@@ -44,7 +45,7 @@ def running(
     worker.workplace = workplace = dataclasses.replace(
         worker.workplace,
         hosts=hosts,
-        logs=LogStore(logs),
+        logs=LogStore(logs, ignore_config=is_test),
         cancel_grace=cancel_grace(),
         heartbeat_interval=2 * _POLL_SECONDS,
         interactive=interactive,

@@ -75,7 +75,7 @@ def prepare(root: luigi.Task) -> Prepared:
             )
     settings = options.machine_settings() | _or_later(lambda: options.workflow_settings(root), {})
     timeout = attributes.timeout(root, "swf_wf_start_to_close_timeout")
-    launch = Launch(entry, context, Settings(**settings), timeout)
+    launch = Launch(entry, context, Settings(**settings), timeout, withheld=list(private_flags))
     if len(launch.encode()) > PAYLOAD_CHARS - _SPARE_CHARS:
         raise PipelineError(
             f"{root.task_id}: its parameters do not fit SWF's limit of {PAYLOAD_CHARS:,} "

@@ -153,6 +153,7 @@ class Launch:
     timeout: int | None = None  # the root's swf_wf_start_to_close_timeout
     only_list: str | None = None  # a local run maps every task list to this one
     slots: int | None = None
+    withheld: list[str] = field(default_factory=list)  # private flags that only that run knows
     wf_run_id: str | None = None  # set when a failed workflow is started again
     limits: Limits = field(default_factory=Limits)
     continued: Continued | None = None
