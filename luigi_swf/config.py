@@ -1,12 +1,15 @@
 """Our settings, read from Luigi's own config files.
 
-Section and key names ignore case and treat `-` and `_` alike. An empty value is an unset one.
+Section and key names ignore case and treat `-` and `_` alike. An empty value is an unset one,
+and quotes around a value are dropped.
 """
 
 import configparser
+import difflib
 import logging
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +17,39 @@ from luigi_swf.errors import ConfigError
 
 SECTION = "swfscheduler"
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+KEYS = (
+    "alarm-walk-limit",
+    "allowed-modules",
+    "aws_access_key_id",
+    "aws_secret_access_key",
+    "callback-timeout-sec",
+    "cancel-grace-sec",
+    "cw_api_sleep",
+    "domain",
+    "mail-html-template",
+    "mail-retry-sec",
+    "mail-subject-template",
+    "num-workers",
+    "task-log-dir",
+    "task-log-retention-days",
+    "ui-url",
+    "worker-lost-timeout",
+    "worker-task-list",
+    *(
+        f"{role}-{key}"
+        for role in ("decider", "worker")
+        for key in ("log", "log-err", "log-out", "pid-file-dir", "pid-file-wait-sec")
+    ),
+)
 
 
 def text(key: str, section: str = SECTION) -> str | None:
     """Return a setting without surrounding spaces, or None if it is unset."""
-    from luigi.configuration import get_config
-
-    parser = get_config()
-    tables: Any = getattr(parser, "data", None) or {
-        name: parser.options(name) for name in parser.sections()
-    }
+    parser = _parser()
     try:
         values = {
-            _stored(parser, name, option)
-            for name, options in tables.items()
-            if _folded(name) == _folded(section)
-            for option in options
+            _unquoted(_stored(parser, name, option), f"[{section}] {key}")
+            for name, option in _options(parser, section)
             if _folded(option) == _folded(key)
         } - {""}
     except configparser.Error as error:
@@ -67,6 +87,23 @@ def words(key: str) -> list[str]:
     return (text(key) or "").replace(",", " ").split()
 
 
+def path(key: str, default: str) -> Path:
+    """Return a setting that is a path, made absolute. The default lies in `state_dir`."""
+    return Path(os.path.abspath(os.path.expanduser(text(key) or state_dir() / default)))
+
+
+def unknown_keys() -> list[str]:
+    """Return a warning for each key of our section that nothing reads."""
+    parser, known = _parser(), {_folded(key): key for key in KEYS}
+    warnings = []
+    for _, option in _options(parser, SECTION):
+        if _folded(option) not in known and option not in parser.defaults():
+            near = difflib.get_close_matches(_folded(option), known, n=1)
+            hint = f"; did you mean {known[near[0]]}?" if near else ""
+            warnings.append(f"[{SECTION}] has the unknown key {option!r}{hint}")
+    return warnings
+
+
 def log_level() -> int:
     name = (text("level", "logging") or "INFO").upper()
     level = int(name) if name.isdecimal() else logging.getLevelName(name)
@@ -85,6 +122,39 @@ def domain(given: str | None = None) -> str:
     if not name:
         raise ConfigError(f"no SWF domain: pass --domain or set [{SECTION}] domain in luigi.cfg")
     return name
+
+
+def _parser() -> Any:
+    try:
+        from luigi.configuration import get_config
+
+        return get_config()
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"Luigi cannot read its config: save it as UTF-8 ({error})") from error
+    except configparser.MissingSectionHeaderError as error:
+        if not error.line.startswith("\ufeff"):
+            raise
+        raise ConfigError(
+            f"Luigi cannot read {error.source}: save it as UTF-8 without a byte order mark"
+        ) from error
+
+
+def _options(parser: Any, section: str) -> list[tuple[str, str]]:
+    """Return a section's keys, each with the section's name as the file spells it."""
+    tables: Any = getattr(parser, "data", None) or {
+        name: parser.options(name) for name in parser.sections()
+    }
+    matching = (name for name in tables if _folded(name) == _folded(section))
+    return [(name, option) for name in matching for option in tables[name]]
+
+
+def _unquoted(value: str, setting: str) -> str:
+    if quoted := re.fullmatch(r"""(["'])((?:(?!\1).)*)\1""", value):
+        return quoted[2].strip()
+    # Luigi keeps such a comment in the value, where it would become part of a name or a path.
+    if re.search(r"(^|\s)[#;]", value):
+        raise ConfigError(f"{setting} ends in a comment: move that to a line of its own")
+    return value
 
 
 def _stored(parser: Any, section: str, option: str) -> str:

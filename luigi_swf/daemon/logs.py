@@ -1,0 +1,44 @@
+"""A daemon's own log and its two output streams, all of which may be rotated under it."""
+
+import io
+import logging
+import os
+from logging.handlers import WatchedFileHandler
+from pathlib import Path
+from typing import IO, Any
+
+Destination = str | os.PathLike[str] | IO[Any]
+
+
+def configure(handler: logging.Handler, level: int | str, line_format: str) -> None:
+    logging.basicConfig(level=level, format=line_format, handlers=[handler], force=True)
+    # At DEBUG they would write session tokens and whole payloads.
+    for library in ("boto3", "botocore", "s3transfer", "urllib3"):
+        logging.getLogger(library).setLevel(max(logging.root.level, logging.WARNING))
+
+
+class LogFile(WatchedFileHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            super().emit(record)
+        except OSError:
+            # A log that cannot be reopened must not cost a task.
+            self.handleError(record)
+
+    def _open(self) -> io.TextIOWrapper:
+        return _append_to(self.baseFilename)
+
+
+def redirect(descriptor: int, destination: Destination) -> None:
+    """Point a standard stream at a file. Repeating this follows a rotation."""
+    if isinstance(destination, str | os.PathLike):
+        with _append_to(destination) as file:
+            os.dup2(file.fileno(), descriptor)
+    else:
+        os.dup2(destination.fileno(), descriptor)
+
+
+def _append_to(path: str | os.PathLike[str]) -> io.TextIOWrapper:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o640)
+    return open(descriptor, "a", encoding="utf-8", errors="backslashreplace")
