@@ -84,7 +84,8 @@ def completed(workflow: Workflow, event: Event) -> None:
         activity.result = "skipped" if report.skipped else "succeeded"
         for node in activity.nodes:
             node.failure, node.mark_pending = None, False
-            node.waived = node.bad_deps > 0 or (
+            # A dependency is open again if it was retried after its failure had been tolerated.
+            node.waived = node.bad_deps + node.open_deps > 0 or (
                 node.options.wrapper and any(dep.waived for dep in node.deps)
             )
             workflow.graph.move(node, State.DONE)
@@ -157,6 +158,7 @@ def bury(workflow: Workflow, key: int) -> None:
 
 def fail(workflow: Workflow, node: Node, failure: Failure, activity: Activity | None) -> None:
     node.failures += 1
+    node.replans = 0
     short = payload.cut_middle(failure.traceback, _KEPT_TRACEBACK_CHARS)
     node.failure = dataclasses.replace(failure, traceback=short)
     has_budget = node.retries is None or node.failures <= node.retries
@@ -217,6 +219,7 @@ def _report(workflow: Workflow, activity: Activity, text: str | None) -> Report 
     if report.parcel is None:
         return report
     whole = workflow.parcels.whole(report.parcel)
+    workflow.parcels.discard(report.parcel)
     return None if whole is None else Report.decode(whole)
 
 
@@ -295,16 +298,17 @@ def _suspend(workflow: Workflow, activity: Activity, report: Report) -> None:
         if leader.replans > REPLANS:
             reason = f"requires() gave a new answer {REPLANS} times in a row"
             fail(workflow, leader, Failure(reason, final=True), activity)
-            leader.replans = 0
-            return
-        _take_plan(workflow, report, replanned=leader)
+        else:
+            _take_plan(workflow, report, replanned=leader)
     else:
+        leader.replans = 0
         _take_plan(workflow, report)
         _add_yield(workflow, activity, [graph.by_id[task_id] for task_id in report.yielded])
     for node in activity.nodes:
         if node.state in (State.RUNNING, State.WAITING, State.READY, State.BLOCKED):
             node.resuming = True
             _resume(workflow, node)
+        node.mark_pending = False
 
 
 def _add_yield(workflow: Workflow, activity: Activity, group: list[Node]) -> None:

@@ -56,7 +56,7 @@ def save(workflow: Workflow) -> payload.Parcel:
         "verdict": workflow.verdict,
         "settings": to_json(workflow.settings),
         "channels": channels,
-        "paused_until": _when_attempts_are_gone(workflow),
+        "paused_until": max(workflow.pacing.paused_until, _when_attempts_are_gone(workflow)),
         "pace": workflow.pacing.pace,
         "graph": pack_entries([_entry(node) for node in nodes]),
         "progress": [_progress(node) for node in nodes],
@@ -74,7 +74,7 @@ def restore(workflow: Workflow, text: str) -> None:
     workflow.pacing.slow_to(message["pace"], workflow.now)
     for name, channel in message["channels"].items():
         waiting = [Notice(**notice) for notice in channel["notices"]]
-        workflow.outbox.channels[name] = Channel(**{**channel, "notices": waiting})
+        workflow.outbox.restore(name, Channel(**{**channel, "notices": waiting}))
 
     workflow.graph = graph = Graph(workflow.launch.only_list)
     entries = unpack_entries(message.pop("graph"))

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
-from luigi_swf.decider import notices, scheduling
+from luigi_swf.decider import notices, refusals, scheduling
 from luigi_swf.decider.node import State
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Ending, Workflow
@@ -16,50 +16,60 @@ from luigi_swf.protocol.payload import Json
 # How long a full history waits for queued activities to start before it withdraws them.
 _PATIENCE_SECONDS = 10
 _LISTED = 50
-_CONTINUE_REFUSED = "ContinueAsNewWorkflowExecutionFailed"
 
 
 def decide(workflow: Workflow, checkpoint: payload.Parcel | None = None) -> list[Json]:
     """Decide. A run that is `restoring` needs the earlier run's checkpoint, unless that is gone."""
-    reply = Reply(workflow)
-    limit = workflow.launch.limits.history_events
-    overflowing = workflow.last_event_id > limit - max(limit // 100, 20)
-    pacing = workflow.pacing
-    if pacing.paused_until > workflow.now and not (pacing.timers_forbidden and workflow.verdict):
-        reply.wake_at(pacing.paused_until)
-        return reply.finish()
-    if workflow.restoring:
+    reply, pacing = Reply(workflow), workflow.pacing
+    is_paused = pacing.paused_until > workflow.now
+    if workflow.restoring and not is_paused:
         _copy_checkpoint(workflow, reply, checkpoint)
-        return reply.finish()
-    if workflow.ignored and not pacing.strikes["RecordMarkerFailed"]:
-        ignored = {"count": len(workflow.ignored), "notes": workflow.ignored[:5]}
-        reply.add("RecordMarker", markerName=names.IGNORED_MARKER, details=payload.encode(ignored))
-    if workflow.verdict and not workflow.outbox:
-        if pacing.timers_forbidden and pacing.strikes["FailWorkflowExecutionFailed"]:
-            return []  # We may neither close nor wait, and trying again would loop.
-        _close(workflow, reply)
-        return reply.decisions
-    may_continue = workflow.fatal is None or not pacing.strikes[_CONTINUE_REFUSED]
-    is_spent = not workflow.activities and (workflow.drained or not Reply(workflow).has_events())
-    if may_continue and (is_spent or overflowing):
+    elif _must_continue(workflow, reply, is_paused):
         _continue_as_new(workflow, reply)
-        return reply.decisions
-    if not may_continue and workflow.verdict and not workflow.activities:
-        _close(workflow, reply)
-        return reply.decisions
+    elif is_paused:
+        reply.wake_at(pacing.paused_until)
+    else:
+        if workflow.ignored:
+            details = payload.encode(
+                {"count": len(workflow.ignored), "notes": workflow.ignored[:5]}
+            )
+            reply.add("RecordMarker", markerName=names.IGNORED_MARKER, details=details)
+        if workflow.verdict and (not workflow.outbox or _is_spent(workflow, reply)):
+            _close(workflow, reply)
+        else:
+            _carry_on(workflow, reply)
+    return reply.finish()
 
+
+def _is_spent(workflow: Workflow, reply: Reply) -> bool:
+    drained = workflow.drained and not workflow.pacing.rollover_forbidden
+    return not workflow.activities and (drained or not reply.has_events())
+
+
+def _must_continue(workflow: Workflow, reply: Reply, is_paused: bool) -> bool:
+    pacing = workflow.pacing
+    if workflow.restoring or pacing.rollover_forbidden:
+        return False
+    if workflow.verdict and not workflow.outbox and not pacing.strikes[refusals.CLOSE]:
+        return False
+    if is_paused:
+        return reply.is_overflowing() and not pacing.strikes[refusals.ROLLOVER]
+    return reply.is_overflowing() or _is_spent(workflow, reply)
+
+
+def _carry_on(workflow: Workflow, reply: Reply) -> None:
     scheduling.schedule_notifications(workflow, reply)
     if not workflow.stopping:
         scheduling.schedule_tasks(workflow, reply)
     for activity in _to_withdraw(workflow, reply):
         if not activity.cancel_requested and activity.ended_at is None and reply.has_bytes():
             reply.add("RequestCancelActivityTask", activityId=activity.id)
-    if workflow.backoffs and not workflow.stopping:
+    # In a full history no retry can start, and each needless timer would eat into the margin.
+    if workflow.backoffs and not workflow.stopping and reply.has_events():
         reply.wake_at(workflow.backoffs[0][0])
     if workflow.window_ends is not None and not workflow.verdict:
         reply.wake_at(workflow.window_ends)
     reply.wake_at(min(workflow.dying.values(), default=math.inf))
-    return reply.finish()
 
 
 def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
@@ -69,26 +79,28 @@ def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
         work = (each for each in activities.values() if each.kind is not Kind.NOTIFY)
         return (each for each in work if workflow.cancel_requested or each.started_at is None)
     none_started = workflow.queued_by_list.total() == len(activities)
-    if reply.history_is_full and none_started and not reply.scheduled:
-        if workflow.now >= workflow.progress_at + _PATIENCE_SECONDS:
+    if none_started and not reply.has_events():
+        patience_ends = (
+            workflow.now if reply.scheduled else workflow.progress_at
+        ) + _PATIENCE_SECONDS
+        if workflow.now >= patience_ends:
             return activities.values()
-        reply.wake_at(workflow.progress_at + _PATIENCE_SECONDS)
+        reply.wake_at(patience_ends)
     return (activities[key] for key in workflow.to_withdraw)
 
 
 def _copy_checkpoint(workflow: Workflow, reply: Reply, checkpoint: payload.Parcel | None) -> None:
-    # Markers do not wake the decider.
-    reply.wake_at(workflow.now)
     if checkpoint is None:
         reply.add("RecordMarker", markerName=names.REPLAN_MARKER)
     elif len(checkpoint.pieces) > workflow.launch.limits.history_events // 2:
         reason = "The workflow's tasks and parameters are too large to carry into a new run"
         reply.add("FailWorkflowExecution", reason=reason)
-        reply.forget_waits()
+        return
     else:
         for number, piece in enumerate(checkpoint.pieces):
             if not workflow.parcels.has(checkpoint.name, number) and reply.has_bytes():
                 reply.add("RecordMarker", markerName=names.CHECKPOINT_MARKER, details=piece)
+    reply.wake_at(workflow.now)  # Markers do not wake the decider.
 
 
 def _continue_as_new(workflow: Workflow, reply: Reply) -> None:

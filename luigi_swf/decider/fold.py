@@ -8,14 +8,13 @@ every decision meets the very state in which it was made.
 import heapq
 from collections.abc import Callable, Iterable
 
-from luigi_swf.decider import attempts, checkpoint, notices, signals
+from luigi_swf.decider import attempts, checkpoint, notices, refusals, signals
 from luigi_swf.decider.events import Event
 from luigi_swf.decider.node import GOOD, State
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.protocol import names, payload
 from luigi_swf.protocol.messages import Failure
 
-_PASSING_CAUSES = ("RATE_EXCEEDED", "LIMIT_EXCEEDED")
 _ENDINGS = {
     "WorkflowExecutionCompleted": Ending.COMPLETED,
     "WorkflowExecutionFailed": Ending.FAILED,
@@ -80,8 +79,10 @@ def _take_stock(workflow: Workflow) -> None:
     if workflow.restoring:
         return
     graph = workflow.graph
-    for key in [key for key, due in workflow.dying.items() if due <= workflow.now]:
-        attempts.bury(workflow, key)
+    for key, due in list(workflow.dying.items()):
+        # Without timers the workflow is failing, so nothing will start beside the attempt.
+        if due <= workflow.now or workflow.pacing.timers_forbidden:
+            attempts.bury(workflow, key)
     while workflow.backoffs:
         due, index = workflow.backoffs[0]
         node = graph.nodes[index]
@@ -130,13 +131,16 @@ def _cancel_requested(workflow: Workflow, event: Event) -> None:
 
 def _marker_recorded(workflow: Workflow, event: Event) -> None:
     name, details = event.attributes["markerName"], event.attributes.get("details", "")
+    workflow.pacing.strikes.pop(refusals.MARKER, None)
     if name == names.IGNORED_MARKER:
         del workflow.ignored[: payload.decode(details)["count"]]
     elif name == names.UNRUNNABLE_MARKER:
         for index, reason in payload.decode(details)["tasks"]:
-            attempts.fail(workflow, workflow.graph.nodes[index], Failure(reason, final=True), None)
+            node = workflow.graph.nodes[index]
+            node.broken |= node.state is State.UNPLANNED
+            attempts.fail(workflow, node, Failure(reason, final=True), None)
     elif name == names.UNSENT_MARKER:
-        notice = workflow.outbox.channels[details].notices.pop(0)
+        (notice,) = workflow.outbox.take(details, 1)
         workflow.note(f"Notification: the one for {notice.task} does not fit SWF's input limit")
     elif name == names.REPLAN_MARKER:
         workflow.note("The earlier run could not be read, so the rest was planned afresh")
@@ -159,7 +163,7 @@ def _note_cancel_request(workflow: Workflow, event: Event) -> None:
     key = workflow.activity_keys.get(event.attributes["activityId"])
     if key is not None:
         workflow.activities[key].cancel_requested = True
-        workflow.drained |= key not in workflow.to_withdraw
+        workflow.drained |= key not in workflow.to_withdraw and not workflow.stopping
         workflow.to_withdraw.pop(key, None)
 
 
@@ -167,28 +171,7 @@ def _activity_cancel_refused(workflow: Workflow, event: Event) -> None:
     """The activity has just closed, or we may not cancel. Either way, asking again is useless."""
     _note_cancel_request(workflow, event)
     if event.attributes["cause"] != "ACTIVITY_ID_UNKNOWN":
-        workflow.note(_refusal(event, "to cancel an activity"))
-
-
-def _schedule_refused(workflow: Workflow, event: Event) -> None:
-    cause, type_name = event.attributes["cause"], event.attributes["activityType"]["name"]
-    decision_id, pacing = event.attributes["decisionTaskCompletedEventId"], workflow.pacing
-    if cause.endswith(_PASSING_CAUSES):
-        pacing.throttled(decision_id, event.time)
-        return
-    if cause == "ACTIVITY_TYPE_DOES_NOT_EXIST":
-        pacing.missing_types.add(type_name)
-    if not pacing.refused(type_name, decision_id, event.time):
-        return
-    pacing.paused_until = event.time
-    message = _refusal(event, f"to schedule the activity type {type_name}")
-    if type_name != names.NOTIFY_TYPE:
-        workflow.fatal = workflow.fatal or message
-        return
-    workflow.note(message)
-    for channel in workflow.outbox.channels.values():
-        if not channel.busy:
-            channel.notices.clear()
+        workflow.note(refusals.explain(event, "to cancel an activity"))
 
 
 def _timer_started(workflow: Workflow, event: Event) -> None:
@@ -203,36 +186,6 @@ def _timer_ended(workflow: Workflow, event: Event) -> None:
         workflow.timer = None
 
 
-def _timer_refused(workflow: Workflow, event: Event) -> None:
-    workflow.pacing.timer_refusals += 1
-    if not event.attributes["cause"].endswith(_PASSING_CAUSES):
-        workflow.fatal = workflow.fatal or _refusal(event, "to start a timer")
-        workflow.pacing.timers_forbidden = True
-
-
-def _other_refused(workflow: Workflow, event: Event) -> None:
-    cause, pacing = event.attributes["cause"], workflow.pacing
-    decision_id = event.attributes["decisionTaskCompletedEventId"]
-    message = _refusal(event, event.type.removesuffix("Failed"))
-    if cause == "UNHANDLED_DECISION":
-        return
-    if cause.endswith(_PASSING_CAUSES):
-        pacing.strike(event.type, decision_id, event.time, longest=60)
-    elif pacing.refused(event.type, decision_id, event.time):
-        if workflow.fatal is None:
-            workflow.fatal, pacing.paused_until = message, event.time
-        # With no way to copy the checkpoint, all that is left is to fail.
-        workflow.restoring = False
-        if workflow.verdict:
-            workflow.verdict = Ending.FAILED
-
-
-def _refusal(event: Event, what: str) -> str:
-    cause = event.attributes["cause"]
-    hint = " (check the decider's IAM policy)" if cause == "OPERATION_NOT_PERMITTED" else ""
-    return f"SWF refused {what}: {cause}{hint}"
-
-
 _HANDLERS: dict[str, Callable[[Workflow, Event], None]] = {
     "ActivityTaskScheduled": attempts.scheduled,
     "ActivityTaskStarted": attempts.started,
@@ -242,17 +195,17 @@ _HANDLERS: dict[str, Callable[[Workflow, Event], None]] = {
     "ActivityTaskTimedOut": attempts.timed_out,
     "ActivityTaskCancelRequested": _note_cancel_request,
     "RequestCancelActivityTaskFailed": _activity_cancel_refused,
-    "ScheduleActivityTaskFailed": _schedule_refused,
+    "ScheduleActivityTaskFailed": refusals.of_schedule,
     "WorkflowExecutionSignaled": _signalled,
     "WorkflowExecutionCancelRequested": _cancel_requested,
     "MarkerRecorded": _marker_recorded,
     "TimerStarted": _timer_started,
     "TimerFired": _timer_ended,
     "TimerCanceled": _timer_ended,
-    "StartTimerFailed": _timer_refused,
-    "RecordMarkerFailed": _other_refused,
-    "CompleteWorkflowExecutionFailed": _other_refused,
-    "FailWorkflowExecutionFailed": _other_refused,
-    "CancelWorkflowExecutionFailed": _other_refused,
-    "ContinueAsNewWorkflowExecutionFailed": _other_refused,
+    "StartTimerFailed": refusals.of_timer,
+    "RecordMarkerFailed": refusals.of_marker,
+    "CompleteWorkflowExecutionFailed": refusals.of_close,
+    "FailWorkflowExecutionFailed": refusals.of_close,
+    "CancelWorkflowExecutionFailed": refusals.of_close,
+    "ContinueAsNewWorkflowExecutionFailed": refusals.of_rollover,
 }

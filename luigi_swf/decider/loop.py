@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from luigi_swf import aws, config, polling, registration
+from luigi_swf.decider import refusals
 from luigi_swf.decider.decisions import decide
 from luigi_swf.decider.events import Event
 from luigi_swf.decider.replayer import Replayer
@@ -76,11 +77,13 @@ class LuigiSwfDecider:
         self._log(workflow_id, workflow, decisions)
         if decisions and decisions[-1]["decisionType"] in _CLOSING:
             self._replayer.forget(workflow_id, run_id)
-        delay = _delay(workflow, decisions)
-        if delay and may_linger:
+        pause = _pause_for_timer(workflow, decisions)
+        if may_linger and (delay := pause or _linger(workflow, decisions)):
             threading.Timer(delay, self._respond, (task["taskToken"], decisions)).start()
-        else:
-            self._respond(task["taskToken"], decisions)
+            return
+        if pause:
+            time.sleep(pause)
+        self._respond(task["taskToken"], decisions)
 
     def _respond(self, token: str, decisions: list[Json]) -> None:
         deadline = time.monotonic() + DECISION_SECONDS
@@ -112,17 +115,23 @@ class LuigiSwfDecider:
     def _log(self, workflow_id: str, workflow: Workflow, decisions: list[Json]) -> None:
         for note in workflow.ignored[:20]:
             logger.warning("%s: %s", workflow_id, note)
+        if workflow.pacing.strikes[refusals.CLOSE]:
+            logger.error("%s: SWF refuses to close it; check the decider's IAM policy", workflow_id)
         if decisions and (last := decisions[-1]["decisionType"]).endswith("WorkflowExecution"):
             logger.info("%s: %s %s", workflow_id, last, workflow.fatal or workflow.counts())
         else:
             logger.debug("%s: %d decisions", workflow_id, len(decisions))
 
 
-def _delay(workflow: Workflow, decisions: list[Json]) -> float:
-    """Say how long to sit on an answer. Events that arrive meanwhile share one decision task."""
-    if workflow.pacing.timer_refusals:
-        # Without a timer, only a slow answer keeps the refusals from looping.
+def _pause_for_timer(workflow: Workflow, decisions: list[Json]) -> float:
+    """When SWF refuses timers, only a slow answer keeps the refusals from looping."""
+    if decisions and decisions[-1]["decisionType"] == "StartTimer":
         return min(workflow.pacing.timer_refusals, DECISION_SECONDS / 2)
+    return 0
+
+
+def _linger(workflow: Workflow, decisions: list[Json]) -> float:
+    """Say how long to sit on an answer. Events that arrive meanwhile share one decision task."""
     queued = workflow.queued_by_list
     scheduled = (each.get("scheduleActivityTaskDecisionAttributes") for each in decisions)
     adds_to_backlog = all(

@@ -45,7 +45,7 @@ def of_workflow(workflow: Workflow, verdict: Ending) -> None:
         notice.exception = payload.cut(failure_reason(workflow), 1_000)
         first = next((n.failure for n in workflow.graph.in_state(State.FAILED) if n.failure), None)
         notice.traceback = (first.traceback or first.reason) if first else ""
-    workflow.outbox.add(workflow.home_list, notice)
+    workflow.outbox.add(workflow.graph.list_of(root), notice)
 
 
 def _about(node: Node, event: str) -> Notice:

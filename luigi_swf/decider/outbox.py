@@ -4,6 +4,7 @@ The first of a kind goes at once. Later ones gather for a while, so that a thous
 make a few digests.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from luigi_swf.protocol import payload
@@ -13,6 +14,7 @@ QUEUE_SECONDS = 120
 _FIRST_PAUSE = 30
 _LONGEST_PAUSE = 600
 _FULL_TRACEBACKS = 10
+_BACKLOG = 1_000
 _SHORT_TRACEBACK_CHARS = 1_500
 
 
@@ -32,6 +34,7 @@ class Channel:
 class Outbox:
     def __init__(self) -> None:
         self.channels: dict[str, Channel] = {}
+        self._waiting: Counter[tuple[str, str]] = Counter()  # by channel and task
 
     def __bool__(self) -> bool:
         return any(channel.notices for channel in self.channels.values())
@@ -39,14 +42,28 @@ class Outbox:
     def add(self, task_list: str, notice: Notice) -> None:
         name = f"{notice.event} {notice.of_workflow:d} {task_list}"
         channel = self.channels.setdefault(name, Channel(task_list))
+        # Endless retries can outrun the mail. Past a backlog, one notice stands for a task's rest.
+        if len(channel.notices) >= _BACKLOG and self._waiting[name, notice.task]:
+            return
         if len(channel.notices) >= _FULL_TRACEBACKS:
             notice.traceback = payload.cut_middle(notice.traceback, _SHORT_TRACEBACK_CHARS)
         channel.notices.append(notice)
+        self._waiting[name, notice.task] += 1
+
+    def restore(self, name: str, channel: Channel) -> None:
+        self.channels[name] = channel
+        self._waiting.update((name, notice.task) for notice in channel.notices)
+
+    def take(self, name: str, count: int) -> list[Notice]:
+        notices = self.channels[name].notices
+        taken, notices[:count] = notices[:count], []
+        self._waiting.subtract((name, notice.task) for notice in taken)
+        return taken
 
     def finish(self, name: str, count: int, now: float) -> None:
         """Take off the notices that were sent, or given up."""
         channel = self.channels[name]
-        del channel.notices[:count]
+        self.take(name, count)
         keeps_coming = now < channel.quiet_until + _LONGEST_PAUSE and channel.pause
         channel.pause = min(2 * channel.pause, _LONGEST_PAUSE) if keeps_coming else _FIRST_PAUSE
         channel.quiet_until = now + channel.pause

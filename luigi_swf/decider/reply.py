@@ -16,12 +16,21 @@ _ACTIVITIES_PER_REPLY = 200
 class Reply:
     def __init__(self, workflow: Workflow) -> None:
         self.decisions: list[Json] = []
-        self.history_is_full = False
         self.scheduled: Counter[str] = Counter()
         self._workflow = workflow
         self._bytes_left = workflow.launch.limits.request_bytes
         self._wake_at = math.inf
         self._open = len(workflow.activities)
+        events = workflow.launch.limits.history_events
+        # The margin is for what we cannot refuse: signals, and decision tasks that time out.
+        margin = max(events // 12, min(events // 3, 200))
+        self._last_resort = events - margin // 4
+        self._usable = self._last_resort if workflow.pacing.rollover_forbidden else events - margin
+        # Queued activities alone must not fill a fresh run, or it would roll over without end.
+        self._most_open = min(
+            workflow.launch.limits.open_activities,
+            max(1, self._usable // (2 * EVENTS_PER_ACTIVITY)),
+        )
         self._allowance = workflow.pacing.allowance(workflow.now)
         self._list_count = max(1, sum(map(bool, workflow.graph.unsettled_by_list.values())))
 
@@ -38,9 +47,6 @@ class Reply:
     def wake_at(self, time: float) -> None:
         self._wake_at = min(self._wake_at, time)
 
-    def forget_waits(self) -> None:
-        self._wake_at = math.inf
-
     def has_bytes(self) -> bool:
         """Tell whether one more decision fits. If not, another decision task follows at once."""
         if self._bytes_left > 2 * PAYLOAD_CHARS or not self.decisions:
@@ -50,18 +56,16 @@ class Reply:
 
     def has_events(self) -> bool:
         """Tell whether the history can take one more activity and still see all of them close."""
-        workflow = self._workflow
-        limit = workflow.launch.limits.history_events
-        # The margin is for signals, which we cannot refuse.
-        usable = limit - max(limit // 12, 40)
-        self.history_is_full |= (
-            workflow.last_event_id + (self._open + 1) * EVENTS_PER_ACTIVITY > usable
-        )
-        return not self.history_is_full
+        needed = (self._open + 1) * EVENTS_PER_ACTIVITY
+        return self._workflow.last_event_id + needed <= self._usable
+
+    def is_overflowing(self) -> bool:
+        """Tell whether SWF is about to terminate the run for its length."""
+        return self._workflow.last_event_id > self._last_resort
 
     def can_schedule(self) -> bool:
         workflow, count = self._workflow, self.scheduled.total()
-        if self._open >= workflow.launch.limits.open_activities or not self.has_events():
+        if self._open >= self._most_open or not self.has_events():
             return False
         if self._allowance is not None and count >= self._allowance:
             self.wake_at(workflow.now + 1)
@@ -73,7 +77,7 @@ class Reply:
 
     def list_has_room(self, task_list: str) -> bool:
         """Share the open activities, so that a list which nobody serves cannot take them all."""
-        limit = self._workflow.launch.limits.open_activities
+        limit = self._most_open
         used = self._workflow.open_by_list[task_list] + self.scheduled[task_list]
         # The second bound keeps some free for lists that planning has yet to find.
         share = min(0.9 * limit / self._list_count, 10 * (limit - self._open - 1))

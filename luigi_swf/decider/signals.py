@@ -6,7 +6,7 @@ from luigi_swf.decider import attempts
 from luigi_swf.decider.events import Event
 from luigi_swf.decider.lookup import Lookup
 from luigi_swf.decider.node import GOOD, Node, State
-from luigi_swf.decider.state import Workflow
+from luigi_swf.decider.state import Ending, Workflow
 from luigi_swf.errors import FormatError
 from luigi_swf.protocol import names, payload
 from luigi_swf.protocol.messages import RESOURCE
@@ -25,7 +25,7 @@ def apply(workflow: Workflow, event: Event) -> None:
             _release(workflow, payload.decode(text))
         else:
             _ignore(workflow, given, "the signals are retry and mark-done")
-    except (FormatError, ValueError, KeyError, TypeError, AttributeError):
+    except (FormatError, ValueError, KeyError, TypeError, AttributeError, OverflowError):
         _ignore(workflow, given, "its input is malformed")
 
 
@@ -47,7 +47,7 @@ def _apply_lines(workflow: Workflow, signal: str, text: str) -> None:
         found = lookup.find(line)
         if len(found) != 1:
             _ignore(workflow, signal, f"{line!r} matches {len(found) or 'no'} tasks")
-        elif workflow.stopping:
+        elif workflow.stopping or workflow.verdict is Ending.COMPLETED:
             _ignore(workflow, signal, "the workflow is closing")
         elif reason := objection(signal, found[0]):
             _ignore(workflow, signal, reason)

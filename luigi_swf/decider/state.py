@@ -113,7 +113,8 @@ class Workflow:
 
     @property
     def home_list(self) -> str:
-        return self.graph.list_of(self.graph.root)
+        """The list on which planning began, and so the one most likely to have a worker."""
+        return self.launch.only_list or self.launch.root.options.task_list
 
     @property
     def stopping(self) -> bool:

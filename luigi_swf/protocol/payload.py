@@ -77,6 +77,10 @@ class Parcels:
         self._parts.setdefault(name, {})[int(number)] = part
         return name
 
+    def discard(self, name: str) -> None:
+        self._parts.pop(name, None)
+        self._sizes.pop(name, None)
+
     def has(self, name: str, number: int) -> bool:
         return number in self._parts.get(name, ())
 

@@ -1,0 +1,98 @@
+"""What a refused decision means.
+
+Each is tried again after a pause. If the cause needs a fix, the sixth refusal fails the workflow,
+unless the workflow can do without that decision or was only trying to close.
+"""
+
+from luigi_swf.decider.events import Event
+from luigi_swf.decider.state import Workflow
+from luigi_swf.protocol import names
+
+CLOSE = ":close"
+ROLLOVER = ":rollover"
+MARKER = ":marker"
+_PASSING_CAUSES = ("RATE_EXCEEDED", "LIMIT_EXCEEDED")
+
+
+def of_schedule(workflow: Workflow, event: Event) -> None:
+    attributes, pacing = event.attributes, workflow.pacing
+    if _may_pass(workflow, event):
+        pacing.throttled(attributes["decisionTaskCompletedEventId"], event.time)
+        return
+    type_name = attributes["activityType"]["name"]
+    if attributes["cause"] == "ACTIVITY_TYPE_DOES_NOT_EXIST":
+        pacing.missing_types.add(type_name)
+    if _gives_up(workflow, event, type_name):
+        message = explain(event, f"to schedule the activity type {type_name}")
+        if type_name == names.NOTIFY_TYPE:
+            _drop_notices(workflow, message)
+        else:
+            _fail(workflow, message)
+
+
+def of_timer(workflow: Workflow, event: Event) -> None:
+    pacing = workflow.pacing
+    pacing.timer_refusals += 1
+    if not _may_pass(workflow, event):
+        pacing.timers_forbidden, pacing.paused_until = True, 0
+        _fail(workflow, explain(event, "to start a timer"))
+
+
+def of_marker(workflow: Workflow, event: Event) -> None:
+    name, message = event.attributes.get("markerName"), explain(event, "to record a marker")
+    if name == names.IGNORED_MARKER:
+        workflow.ignored.clear()
+    elif name == names.UNSENT_MARKER:
+        if _gives_up(workflow, event, MARKER):
+            _drop_notices(workflow, message)
+    elif _gives_up(workflow, event, MARKER):
+        _fail(workflow, message)
+
+
+def of_rollover(workflow: Workflow, event: Event) -> None:
+    if event.attributes["cause"] != "UNHANDLED_DECISION" and _gives_up(workflow, event, ROLLOVER):
+        workflow.pacing.rollover_forbidden = True
+        _fail(workflow, explain(event, "to continue the workflow as a new run"))
+
+
+def of_close(workflow: Workflow, event: Event) -> None:
+    """The outcome is settled and may have been mailed, so it waits for the fix."""
+    if event.attributes["cause"] == "UNHANDLED_DECISION":
+        return
+    decision_id = event.attributes["decisionTaskCompletedEventId"]
+    workflow.pacing.strike(CLOSE, decision_id, event.time, may_pass=False)
+    if workflow.pacing.strikes[CLOSE] == 1:
+        workflow.note(explain(event, event.type.removesuffix("Failed")))
+
+
+def explain(event: Event, what: str) -> str:
+    cause = event.attributes["cause"]
+    hint = " (check the decider's IAM policy)" if cause == "OPERATION_NOT_PERMITTED" else ""
+    return f"SWF refused {what}: {cause}{hint}"
+
+
+def _may_pass(workflow: Workflow, event: Event) -> bool:
+    """Waiting for a cause to pass takes a timer."""
+    cause: str = event.attributes["cause"]
+    return cause.endswith(_PASSING_CAUSES) and not workflow.pacing.timers_forbidden
+
+
+def _gives_up(workflow: Workflow, event: Event, subject: str) -> bool:
+    pacing, may_pass = workflow.pacing, _may_pass(workflow, event)
+    pacing.strike(subject, event.attributes["decisionTaskCompletedEventId"], event.time, may_pass)
+    if may_pass or not pacing.is_out(subject):
+        return False
+    pacing.paused_until = 0
+    return True
+
+
+def _fail(workflow: Workflow, message: str) -> None:
+    workflow.fatal = workflow.fatal or message
+    workflow.restoring = False  # Copying the checkpoint takes both markers and timers.
+
+
+def _drop_notices(workflow: Workflow, message: str) -> None:
+    for name, channel in workflow.outbox.channels.items():
+        if channel.notices and not channel.busy:
+            workflow.note(f"Notification: {len(channel.notices)} given up: {message}")
+            workflow.outbox.finish(name, len(channel.notices), workflow.now)
