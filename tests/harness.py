@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import socket
 import subprocess
 import sys
 import textwrap
@@ -128,11 +129,14 @@ class Project:
         return self.cli("run", "--local", "--module", module, *args)
 
     def spawn(self, *args, cwd=None, **env):
-        """Start `luigi-swf ARGS`. `process.output()` returns what it has printed so far."""
+        return self.start("luigi-swf", *args, cwd=cwd, **env)
+
+    def start(self, *argv, cwd=None, **env):
+        """Start a program. `process.output()` returns what it has printed so far."""
         log = self.path / f"process-{len(self.processes)}.txt"
         with log.open("w") as stream:
             process = subprocess.Popen(
-                ["luigi-swf", *args],
+                argv,
                 cwd=cwd or self.path,
                 env=self.env | env,
                 stdin=subprocess.DEVNULL,
@@ -158,6 +162,14 @@ class Project:
         self.env["AWS_ENDPOINT_URL_SWF"] = url
         self.port = int(url.rpartition(":")[2])
         self.swf = boto3.Session().client("swf", endpoint_url=url)
+
+    def moto(self):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        process = self.start("moto_server", "-H", "127.0.0.1", "-p", str(port))
+        eventually(lambda: "Running on" in process.output())
+        self.connect(f"http://127.0.0.1:{port}")
 
     def decider(self, **env):
         return self.spawn("decider", "run", "--domain", DOMAIN, **env)

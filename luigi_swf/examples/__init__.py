@@ -1,0 +1,1 @@
+"""Pipelines to try, and files for running the daemons."""
