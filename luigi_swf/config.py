@@ -130,7 +130,9 @@ def _parser() -> Any:
 
         return get_config()
     except UnicodeDecodeError as error:
-        raise ConfigError(f"Luigi cannot read its config: save it as UTF-8 ({error})") from error
+        raise ConfigError(
+            f"Luigi cannot read its config: save it as UTF-8, and use a UTF-8 locale ({error})"
+        ) from error
     except configparser.MissingSectionHeaderError as error:
         if not error.line.startswith("\ufeff"):
             raise

@@ -1,0 +1,6 @@
+#!/bin/sh
+# Gives the decider the same folder and environment, whether monit or a person starts it.
+set -ae
+. /srv/pipelines/environment
+cd /srv/pipelines/current
+exec /srv/pipelines/venv/bin/swf_decider_server.py "$@"
