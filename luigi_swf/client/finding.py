@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -14,6 +14,7 @@ from luigi_swf.protocol import names
 RUNNING = "running"
 # SWF cannot search by prefix, and it rations listings.
 _SEARCHED_RUNS = 10_000
+_PAGE = 1_000
 _NAMED = 5
 _ENDINGS = {
     "COMPLETED": Ending.COMPLETED,
@@ -51,12 +52,21 @@ class Listed:
 
 def executions(place: Place, closed_limit: int) -> list[Listed]:
     """Return the open executions and then the latest closed ones. A chain counts once."""
-    still_open = list(_open(place))
-    ended = (run for run in _closed(place) if run.status != Ending.CONTINUED)
-    closed = list(islice(ended, closed_limit))
-    # One may have closed between the two calls.
-    closed_ids = {run.run_id for run in closed}
-    return [run for run in still_open if run.run_id not in closed_ids] + closed
+    found = {run.run_id: run for run in _open(place)}
+    oldest_seen = {run.workflow_id: run.run_id for run in found.values()}
+    closed = 0
+    for number, run in enumerate(_closed(place), 1):
+        if run.status != Ending.CONTINUED:
+            oldest_seen.pop(run.workflow_id, None)
+            if closed < closed_limit:
+                closed += 1
+                found[run.run_id], oldest_seen[run.workflow_id] = run, run.run_id
+        elif last := oldest_seen.get(run.workflow_id):
+            found[last] = replace(found[last], started_at=run.started_at)
+        # The rest of a page is free, and may tell when a chain began.
+        if closed == closed_limit and number % _PAGE == 0:
+            break
+    return list(found.values())
 
 
 def find(place: Place, name: str, run_id: str | None = None) -> Listed:

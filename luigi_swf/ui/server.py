@@ -1,0 +1,57 @@
+"""Serve the dashboard on loopback until a signal stops it."""
+
+import asyncio
+import signal
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_sockets
+
+from luigi_swf.client.place import Place
+from luigi_swf.errors import LuigiSwfError
+from luigi_swf.terminal import one_line
+from luigi_swf.ui.access import Access, default_port, public_url
+from luigi_swf.ui.api import Api
+from luigi_swf.ui.local_restarts import LocalRestarts
+from luigi_swf.ui.ration import ration_reads
+from luigi_swf.ui.reading import Reader
+from luigi_swf.ui.web import application
+
+_THREADS = 16
+_BODY_BYTES = 64 * 1024
+
+
+def serve(place: Place, port: int | None, environment: Mapping[str, str], cwd: str) -> None:
+    with ExitStack() as stack:
+        if place.folder:
+            restarts = LocalRestarts(place.folder, environment, cwd)
+            stack.callback(restarts.close)
+            api = Api(Reader(place), restarts.start)
+        else:
+            ration_reads(place.swf)
+            api = Api(Reader(place), lambda restart: restart.start(place))
+        threads = ThreadPoolExecutor(_THREADS)
+        stack.callback(threads.shutdown, cancel_futures=True)
+        asyncio.run(_listen(api, threads, port))
+
+
+async def _listen(api: Api, threads: ThreadPoolExecutor, port: int | None) -> None:
+    public = public_url()
+    port = default_port(public) if port is None else port
+    try:
+        sockets = bind_sockets(port, "127.0.0.1")
+    except OSError as error:
+        raise LuigiSwfError(f"cannot listen on port {port}: {error.strerror}") from error
+    access = Access(sockets[0].getsockname()[1], public)
+    server = HTTPServer(application(access, api, threads), max_body_size=_BODY_BYTES)
+    server.add_sockets(sockets)
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    for address in access.addresses():
+        print(f"Dashboard: {one_line(address)}", flush=True)
+    await stopping.wait()
+    server.stop()
+    await server.close_all_connections()

@@ -1,0 +1,71 @@
+// The dependency graph. Work flows from left to right.
+
+import { html, printable, svg } from "./dom.js";
+import { cut, number, parameters, plural } from "./format.js";
+import { BOX, placed } from "./layout.js";
+import { scaleFor } from "./panning.js";
+import { changed, route, tableLink, taskLink } from "./route.js";
+import { countBar, inOrder, sign, tone, word } from "./states.js";
+import { choices } from "./widgets.js";
+
+const PAGE_PADDING = 52;
+const URGENT = ["failed", "backoff", "running", "interrupted", "blocked", "queued", "ready", "waiting", "done"];
+
+export function graphTools({ grouped, can_ungroup }) {
+  return html("div", { class: "buttons" },
+    can_ungroup
+      ? choices("segments", [["Each task", changed({ group: "tasks" }), !grouped], ["By family", changed({ group: "families" }), grouped]])
+      : html("span", { class: "detail" }, "Grouped by family"),
+    html("div", { class: "segments" },
+      html("button", { "data-zoom": "out", "aria-label": "Zoom out" }, "−"),
+      html("button", { "data-zoom": "fit" }, "Fit"),
+      html("button", { "data-zoom": "in", "aria-label": "Zoom in" }, "+")));
+}
+
+export function graphView(graph, _, room) {
+  const { width, height, corners, paths } = placed(graph);
+  const scale = scaleFor(width, room - PAGE_PADDING);
+  const { task } = route();
+  const selected = graph.boxes.findIndex((box) => task && box.id === task);
+  const labels = captions(graph.boxes);
+  return [
+    html("div", { id: "graph" },
+      svg("svg", { viewBox: `0 0 ${width} ${height}`, width: width * scale, height: height * scale },
+        svg("defs", {}, svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 5, markerHeight: 5, orient: "auto" },
+          svg("path", { d: "M0,0L8,4L0,8z" }))),
+        graph.edges.map((ends, index) =>
+          svg("path", { class: ends.includes(selected) ? "edge near" : "edge", d: paths[index], "marker-end": "url(#arrow)" })),
+        graph.boxes.map((box, index) => drawBox(box, labels[index], corners[index], index === selected)))),
+    graph.is_partial && html("p", { class: "footnote" }, "The graph is too large to show whole. Tasks lists every task."),
+  ];
+}
+
+function drawBox(box, caption, [x, y], isSelected) {
+  const state = URGENT.find((each) => box.counts[each]) ?? Object.keys(box.counts)[0];
+  const counts = inOrder(box.counts).map(([each, count]) => `${number(count)} ${word(each)}`).join(", ");
+  const title = box.id ? `${box.family}(${parameters(box.params)}): ${word(state)}` : `${box.family}: ${counts}`;
+  const lift = box.id ? 0 : 3;
+  return svg("a", {
+    class: `box ${tone(state)}${isSelected ? " selected" : ""}`,
+    href: box.id ? taskLink(box.id) : tableLink({ family: box.family }),
+    transform: `translate(${x},${y})`,
+  },
+    svg("title", {}, title),
+    !box.id && svg("rect", { class: "frame behind", ...BOX, x: 4, y: -4, rx: 9 }),
+    svg("rect", { class: "frame", ...BOX, rx: 9 }),
+    svg("circle", { class: "solid", cx: 20, cy: 26 - lift, r: 9 }),
+    svg("text", { class: "sign", x: 20, y: 29.5 - lift }, sign(state)),
+    svg("text", { class: "name", x: 37, y: 23 - lift }, cut(printable(box.family), 18)),
+    svg("text", { class: "caption", x: 37, y: 39 - lift }, cut(printable(caption || word(state)), 24)),
+    !box.id && countBar(box.counts, { x: 10, y: 43, width: BOX.width - 20, height: 4 }));
+}
+
+/** A box has little room, so it leads with the values that tell it from its siblings. */
+function captions(boxes) {
+  return boxes.map((box) => {
+    if (!box.id) return plural(box.total, "task") + (box.counts.failed ? `, ${number(box.counts.failed)} failed` : "");
+    const siblings = boxes.filter((other) => other.family === box.family);
+    const differing = Object.entries(box.params).filter(([name, value]) => siblings.some((other) => other.params[name] !== value));
+    return differing.length ? parameters(Object.fromEntries(differing)) : Object.values(box.params).join(", ");
+  });
+}
