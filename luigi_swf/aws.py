@@ -1,8 +1,10 @@
 """boto3 clients, and what their errors mean. Importing this module loads botocore."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime, timezone
 from typing import Any
 
 import botocore.session
@@ -51,9 +53,8 @@ def client(
     with explained():
         session: Any = boto3.Session(access_key_id, secret_access_key)
         try:
-            return session.client(
-                service, region_name=session.region_name or DEFAULT_REGION, config=_CLIENT_CONFIG
-            )
+            region = session.region_name or DEFAULT_REGION
+            return _tuned(session.client(service, region_name=region, config=_CLIENT_CONFIG))
         except ValueError as error:
             raise ConfigError(f"bad AWS settings: {error}") from error
 
@@ -63,7 +64,7 @@ def loopback_client(port: int, access_key_id: str) -> Any:
     unset = (None, None, None, None)
     nowhere = (None, None, os.devnull, None)
     ignored: Any = {"profile": unset, "config_file": nowhere, "credentials_file": nowhere}
-    return botocore.session.Session(ignored).create_client(
+    made = botocore.session.Session(ignored).create_client(
         "swf",
         region_name=DEFAULT_REGION,
         endpoint_url=f"http://127.0.0.1:{port}",
@@ -71,6 +72,26 @@ def loopback_client(port: int, access_key_id: str) -> Any:
         aws_secret_access_key="local",
         config=_CLIENT_CONFIG.merge(_LOOPBACK_CONFIG),
     )
+    return _tuned(made)
+
+
+def _tuned(made: Any) -> Any:
+    for operation in ("PollForDecisionTask", "GetWorkflowExecutionHistory"):
+        made.meta.events.register(f"before-parse.swf.{operation}", _take_events)
+    return made
+
+
+def _take_events(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
+) -> None:
+    """Spare botocore its walk over every field of every event: only the time needs converting."""
+    if response_dict["status_code"] != 200:
+        return
+    body = json.loads(response_dict["body"])
+    events = customized_response_dict["events"] = body.pop("events", [])
+    for event in events:
+        event["eventTimestamp"] = datetime.fromtimestamp(event["eventTimestamp"], timezone.utc)
+    response_dict["body"] = json.dumps(body).encode()
 
 
 def error_code(error: BaseException) -> str:

@@ -150,7 +150,7 @@ class TestWorkflow:
 @contextmanager
 def start(root: luigi.Task, workers: int = 2, send_mail: bool = False) -> Iterator[TestWorkflow]:
     """Start a workflow in the current directory. Leaving the block stops whatever still runs."""
-    prepared = launching.prepare(root)
+    prepared = launching.prepare(root, is_local=True)
     if not send_mail:
         context = prepared.launch.context
         flags = {**context.flags, "email_format": "none"}

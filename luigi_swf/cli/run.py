@@ -65,7 +65,7 @@ def _prepare(args: argparse.Namespace) -> tuple["Prepared", int]:
     from luigi_swf.pipeline import launching
 
     with parsed_task(args.task_args) as task:
-        prepared = launching.prepare(task)
+        prepared = launching.prepare(task, args.local)
         slots = args.workers or max(1, core().workers)
     for warning in prepared.warnings:
         print(f"Warning: {one_line(warning)}", file=sys.stderr)

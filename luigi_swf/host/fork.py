@@ -1,5 +1,6 @@
 """The life of one forked process."""
 
+import json
 import multiprocessing
 import os
 import signal
@@ -7,7 +8,7 @@ import socket
 import sys
 import threading
 from contextlib import suppress
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from luigi_swf.host import lifeline
 from luigi_swf.pipeline import construction, failures, launching, link, parameters
@@ -16,14 +17,32 @@ from luigi_swf.protocol.messages import Envelope, Failure, Job, Report, to_json
 from luigi_swf.protocol.payload import Json
 
 
-def run(
-    session: Session,
-    job: Job,
-    envelope: Envelope,
-    channel: socket.socket,
-    pipes: list[int],
-    host_failure: Failure | None,
-) -> NoReturn:
+class Assignment(NamedTuple):
+    job: Job
+    envelope: Envelope
+    failure: Failure | None = None
+    is_light: bool = False
+
+
+def read_job(channel: int) -> tuple[Job, Envelope]:
+    """Read one line. The worker writes nothing more until the fork has answered."""
+    line = b""
+    while not line.endswith(b"\n"):
+        if not (data := os.read(channel, 1 << 16)):
+            os._exit(0)  # The worker has gone, or no longer needs this spare.
+        line += data
+    envelope = Envelope(**json.loads(line))
+    return Job.decode(envelope.job), envelope
+
+
+def assign(session: Session, job: Job, envelope: Envelope) -> Assignment:
+    try:
+        return Assignment(job, envelope, is_light=session.prepare(job, envelope))
+    except BaseException as error:
+        return Assignment(job, envelope, failures.describe(error))
+
+
+def run(session: Session, channel: int, pipes: list[int], given: Assignment | None) -> NoReturn:
     try:
         pid = os.getpid()
         os.setsid()
@@ -33,12 +52,12 @@ def run(
             os.dup2(source, target)
             os.close(source)
         launching.inside_host = False
-        line = link.connect(channel)
-        line.send(pid=pid, secrets=list(parameters.secrets.texts))
-        construction.on_secrets = lambda texts: line.send(secrets=list(texts))
+        line = link.connect(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, channel))
         signal.signal(signal.SIGTERM, line.on_sigterm)
-        outcome = {"failure": to_json(host_failure)} if host_failure else None
-        outcome = outcome or _outcome(session, job, envelope)
+        job, envelope, failure, is_light = given or Assignment(*read_job(channel))
+        line.send(pid=pid, secrets=list(parameters.secrets.texts), light=is_light)
+        construction.on_secrets = lambda texts: line.send(secrets=list(texts))
+        outcome = {"failure": to_json(failure)} if failure else _outcome(session, job, envelope)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):

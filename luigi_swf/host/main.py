@@ -1,8 +1,4 @@
-"""Take jobs from the worker and fork for each. The host has one thread, so that forking is safe.
-
-For each job the worker passes four descriptors: a channel, on which the job comes as one line,
-pipes for stdout and stderr, and a lifeline.
-"""
+"""Take jobs from the worker and fork for each. The host has one thread, so that forking is safe."""
 
 import gc
 import json
@@ -15,16 +11,16 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from luigi_swf.host import fork, lifeline
-from luigi_swf.pipeline import failures, launching
+from luigi_swf.pipeline import launching
 from luigi_swf.pipeline.session import Session
-from luigi_swf.protocol.messages import Envelope, Job
+from luigi_swf.protocol.orders import DESCRIPTORS, JOB, MOST_SPARES
 
 
 class Host:
     def __init__(self, control: socket.socket) -> None:
         self._control = control
         self._session: Session | None = None
-        self._children: dict[int, socket.socket] = {}
+        self._children: dict[int, int] = {}
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
 
@@ -39,62 +35,52 @@ class Host:
                     self._woken.recv(4096)
                     self._reap()
                 if self._control.fileno() in ready:
-                    message, descriptors, _, _ = socket.recv_fds(self._control, 1, 4)
-                    if not message:
+                    most = DESCRIPTORS * MOST_SPARES
+                    order, descriptors, _, _ = socket.recv_fds(self._control, 1, most)
+                    if not order:
                         return
-                    self._start(descriptors)
+                    self._obey(order, descriptors)
         finally:
             for pid in self._children:
                 with suppress(OSError):
                     os.killpg(pid, signal.SIGKILL)
 
-    def _start(self, descriptors: list[int]) -> None:
+    def _obey(self, order: bytes, descriptors: list[int]) -> None:
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        channel, pipes = socket.socket(fileno=descriptors[0]), descriptors[1:]
-        envelope = Envelope(**json.loads(_read_line(channel)))
-        job, failure = Job.decode(envelope.job), None
-        self._session = self._session or Session(job, envelope)
-        try:
-            self._session.prepare(job, envelope)
-        except BaseException as error:
-            failure = failures.describe(error)
-        # Set after the pipeline's code has run, as that may have set its own.
-        signal.signal(signal.SIGCHLD, _ignore)
-        signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
+        assignment = None
+        if order == JOB:
+            job, envelope = fork.read_job(descriptors[0])
+            self._session = self._session or Session(job, envelope)
+            assignment = fork.assign(self._session, job, envelope)
+            # Set after the pipeline's code has run, as that may have set its own.
+            signal.signal(signal.SIGCHLD, _ignore)
+            signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
+        assert self._session
         sys.stdout.flush()
         sys.stderr.flush()
         # Keeps the collector in a fork from touching, and so copying, the host's pages.
         gc.freeze()
-        pid = os.fork()
-        if not pid:
-            signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for other in (self._control, self._woken, self._waker, *self._children.values()):
-                other.close()
-            fork.run(self._session, job, envelope, channel, pipes, failure)
-        self._children[pid] = channel
-        for descriptor in pipes:
-            os.close(descriptor)
+        while descriptors:
+            (channel, *pipes), descriptors = descriptors[:DESCRIPTORS], descriptors[DESCRIPTORS:]
+            if not (pid := os.fork()):
+                signal.set_wakeup_fd(-1)
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                ours = (self._control.detach(), self._woken.detach(), self._waker.detach())
+                for other in (*ours, *self._children.values(), *descriptors):
+                    os.close(other)
+                fork.run(self._session, channel, pipes, assignment)
+            self._children[pid] = channel
+            for descriptor in pipes:
+                os.close(descriptor)
 
     def _reap(self) -> None:
         for pid in list(self._children):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 message = json.dumps({"exit": os.waitstatus_to_exitcode(status)})
-                with self._children.pop(pid) as channel, suppress(OSError):
+                with socket.socket(fileno=self._children.pop(pid)) as channel, suppress(OSError):
                     channel.send(f"\n{message}\n".encode(), socket.MSG_DONTWAIT)
-
-
-def _read_line(channel: socket.socket) -> bytes:
-    """Read the job, and leave whatever follows it for the fork."""
-    line = b""
-    while not line.endswith(b"\n"):
-        waiting = channel.recv(1 << 16, socket.MSG_PEEK)
-        if not waiting:
-            raise SystemExit("the worker went away")
-        line += channel.recv(waiting.find(b"\n") + 1 or len(waiting))
-    return line
 
 
 def _ignore(*_: object) -> None:

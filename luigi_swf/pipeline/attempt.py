@@ -57,7 +57,7 @@ class Attempt:
 
     def _run(self) -> Report | Failure:
         job, task = self._job, self._task
-        may_skip = job.skip_if_complete and not isinstance(task, luigi.WrapperTask)
+        may_skip = job.skip_if_complete and luigi.WrapperTask not in type(task).__mro__
         if may_skip and all(_is_quietly_complete(member) for member in self._members):
             return Report(skipped=True)
         task.swf_failed_deps = []
@@ -65,7 +65,11 @@ class Attempt:
             return self._plan_again(is_incomplete=True)
         started = self._start()
         result = task.run()
-        if isinstance(result, Generator) and (waiting := self._drive(result)):
+        if (
+            result is not None
+            and isinstance(result, Generator)
+            and (waiting := self._drive(result))
+        ):
             return waiting
         if getattr(task, "cancel_acked", False) and link.current.cancel_requested():
             raise link.Cancelled

@@ -57,6 +57,7 @@ def install(context: RunContext, private_flags: Json, wf_run_id: str) -> None:
     for text in private_flags.values():
         _keep_secret(masking.spellings(text))
     watch(wf_run_id)
+    parameters.remember_lists()
 
 
 def watch(wf_run_id: str) -> None:

@@ -51,7 +51,7 @@ class Prepared:
             )
 
 
-def prepare(root: luigi.Task) -> Prepared:
+def prepare(root: luigi.Task, is_local: bool = False) -> Prepared:
     if not isinstance(root, luigi.Task):
         raise PipelineError(f"the root must be a Luigi task instance, not {root!r}")
     refuse_inside_host()
@@ -59,7 +59,8 @@ def prepare(root: luigi.Task) -> Prepared:
     construction.note_private(cls, root.param_kwargs)
     wired = [name for name in construction.added_attributes(root) if name != "run"]
     ref = references.standalone(root, wired)
-    entry = Entry(parameters.identity(root), _options(root), ref=ref, params=shown_params(root))
+    chosen = _options(root, is_local)
+    entry = Entry(parameters.identity(root), chosen, ref=ref, params=shown_params(root))
     entry.priority = _or_later(lambda: options.priority(root), 0)
 
     flags, private_flags, module = _flags()
@@ -112,9 +113,11 @@ def unknown_attributes(root: luigi.Task) -> list[str]:
     return sorted({*found, *attributes.unknown_names(type(root).__name__, vars(root))})
 
 
-def _options(root: luigi.Task) -> Options:
+def _options(root: luigi.Task, is_local: bool) -> Options:
     """Choose the list to plan on. The rest matters only if planning cannot build the root."""
-    find = options.first_real_list if options.is_wrapper(root) else options.own_list
+    find = (
+        options.first_real_list if options.is_wrapper(root) and not is_local else options.own_list
+    )
     task_list = _or_later(lambda: find(root), None) or options.own_list(root)
     fallback = Options(root.get_task_family(), task_list)
     chosen: Options = _or_later(lambda: options.of_task(root, task_list, False), fallback)

@@ -23,6 +23,30 @@ def of_class(cls: type[luigi.Task]) -> dict[str, Any]:
     return dict(cls.get_params())
 
 
+def remember_lists() -> None:
+    """Cache `Task.get_params()`, which scans the whole class three times for each new task."""
+    task: Any = luigi.Task
+    register = type(task)
+    scan = cache(task.get_params.__func__)
+
+    def remembered(cls: Any) -> list[Any]:
+        return list(scan(cls))
+
+    def forgetting(change: Any) -> Any:
+        def changed(cls: type, name: str, *value: object) -> None:
+            # Such as by @inherits.
+            if any(isinstance(each, luigi.Parameter) for each in (getattr(cls, name, 0), *value)):
+                for cached in (scan, of_class, private_names):
+                    cached.cache_clear()
+            change(cls, name, *value)
+
+        return changed
+
+    task.get_params = classmethod(remembered)
+    register.__setattr__ = forgetting(type.__setattr__)
+    register.__delattr__ = forgetting(type.__delattr__)
+
+
 @cache
 def private_names(cls: type[luigi.Task]) -> tuple[str, ...]:
     params = of_class(cls).items()

@@ -15,7 +15,17 @@ from luigi_swf.pipeline import construction, defaults, failures, imports, notifi
 from luigi_swf.pipeline.attempt import Attempt
 from luigi_swf.pipeline.planner import Planner
 from luigi_swf.pipeline.rebuilding import Rebuilder
-from luigi_swf.protocol.messages import Envelope, Failure, Finding, Job, Kind, Report, RunContext
+from luigi_swf.protocol.messages import (
+    Envelope,
+    Failure,
+    Finding,
+    Job,
+    Kind,
+    Report,
+    RunContext,
+    to_json,
+)
+from luigi_swf.protocol.names import digest
 
 
 class Session:
@@ -23,11 +33,12 @@ class Session:
         self._context = RunContext(**job.context)
         self._rebuilder = Rebuilder(envelope.private_values)
         self._is_loaded = False
+        self._warmed: set[str] = set()
         self._reported: tuple[str, IO[bytes]] | None = None
         construction.install(self._context, envelope.private_flags, job.wf_run_id)
 
-    def prepare(self, job: Job, envelope: Envelope) -> None:
-        """Do in the host what all its forks should share."""
+    def prepare(self, job: Job, envelope: Envelope) -> bool:
+        """Do in the host what its forks should share. Tell whether such jobs can do without it."""
         construction.carry_defaults(job.context.get("defaults", {}))
         if self._reported is None or self._reported[0] != envelope.run_id:
             if self._reported:
@@ -38,17 +49,27 @@ class Session:
                 imports.load_module(name)
             _set_up_logging()
             options.worker_config()
+            _fill_caches()
             self._is_loaded = True
+        is_light = job.kind is Kind.RUN and all("depth" not in r["ref"] for r in job.refs.values())
         for task_id in job.tasks[:1] if job.kind is Kind.NOTIFY else job.tasks:
             try:
-                if self._rebuilder.needs_host(job.refs[task_id]["ref"]):
+                ref = job.refs[task_id]["ref"]
+                if self._rebuilder.needs_host(ref):
+                    is_light = False
+                    self._rebuilder.task(task_id, job.refs)
+                elif is_light and ref["class"] not in self._warmed:
+                    # Building one task of a class fills caches that each fork would fill again.
+                    self._warmed.add(ref["class"])
                     self._rebuilder.task(task_id, job.refs)
             except Exception:
                 if job.kind is not Kind.PLAN:
                     raise
+        return is_light
 
     def work(self, job: Job, envelope: Envelope) -> Report | Failure:
         """Do a job. This runs in a fork, and may leave anything behind."""
+        construction.carry_defaults(job.context.get("defaults", {}))
         build = partial(self._rebuilder.task, refs=job.refs)
         if job.kind is Kind.NOTIFY:
             return notifier.send(job, envelope, build)
@@ -110,6 +131,12 @@ class Session:
             return set()
         descriptor = self._reported[1].fileno()
         return set(os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode().splitlines())
+
+
+def _fill_caches() -> None:
+    """Make once the first calls that would otherwise cost every fork its own pages."""
+    to_json(Report())
+    digest([])
 
 
 def _set_up_logging() -> None:

@@ -9,8 +9,12 @@ import sys
 import threading
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+
+from luigi_swf.protocol.orders import JOB, MOST_SPARES, SPARES
+from luigi_swf.worker.forks import Fork
 
 _IDLE_SECONDS = 60
 _IDLE_HOSTS = 4
@@ -35,6 +39,10 @@ class Host:
         self.users = 0
         self.idle_since = time.monotonic()
         self.is_retired = False
+        self.light_sorts: set[Hashable] = set()
+        self._streak = 0
+        self._spares: deque[Fork] = deque()
+        self._lock = threading.Lock()
         self._control, theirs = socket.socketpair()
         life, self._lifeline = os.pipe()
         seeded = "" if "PYTHONHASHSEED" in environment else "yes"
@@ -55,10 +63,41 @@ class Host:
     def is_usable(self) -> bool:
         return not self.is_retired and self._process.poll() is None
 
-    def submit(self, descriptors: list[int]) -> None:
-        socket.send_fds(self._control, [b"j"], descriptors)
+    def submit(self, line: bytes, sort: Hashable) -> Fork:
+        """Hand a job to a fork.
+
+        Jobs of a sort that needs nothing done in the host go to spares. Forking those ahead and
+        several at a time takes the fork off the job's path, and has the host's pages copied once
+        for all of them.
+        """
+        with self._lock:
+            self._streak = self._streak + 1 if sort in self.light_sorts else 0
+            # Any other job may change the host, and spares forked before it would miss that.
+            while self._spares and not (self._streak and self._spares[0].is_waiting()):
+                self._spares.popleft().close()
+            is_spare = bool(self._spares)
+            fork = self._spares.popleft() if is_spare else Fork()
+            # If the host has died, the channel closes and says so.
+            with suppress(OSError):
+                fork.channel.sendall(line)
+            if not is_spare:
+                self._send(JOB, [fork])
+            if len(self._spares) <= 1 and (count := min(self._streak // 2, MOST_SPARES)):
+                spares = [Fork() for _ in range(count)]
+                self._send(SPARES, spares)
+                self._spares += spares
+            return fork
+
+    def _send(self, order: bytes, forks: list[Fork]) -> None:
+        descriptors = [each for fork in forks for each in fork.their_ends]
+        with suppress(OSError):
+            socket.send_fds(self._control, [order], descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
 
     def close(self) -> None:
+        for spare in self._spares:
+            spare.close()
         self._control.close()
         os.close(self._lifeline)
         if self._process.poll() is None:
@@ -132,7 +171,9 @@ class Hosts:
     def _start(self, key: str) -> Host:
         # One seed for the whole workflow keeps the order of sets the same on every worker.
         seed = self._seed or str(zlib.crc32(key.partition(" ")[0].encode()))
-        return Host(seed, self._environment, self._path, self._cwd)
+        # A deploy may turn a symlink, and a late import must still find this host's release.
+        path = [os.path.realpath(os.path.join(self._cwd, entry)) for entry in self._path]
+        return Host(seed, self._environment, path, self._cwd)
 
     def _drop(self, key: str) -> None:
         """Forget a host. If it is in use, its last user closes it."""

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import suppress
 
-from luigi_swf.protocol.messages import Envelope, to_json
+from luigi_swf.protocol.messages import Envelope, Job, to_json
 from luigi_swf.protocol.payload import Json
 from luigi_swf.worker.hosts import Host
 from luigi_swf.worker.output import Output
@@ -18,27 +18,18 @@ _DRAIN_CHUNKS = 64
 
 
 class Process:
-    def __init__(self, host: Host, envelope: Envelope, output: Output) -> None:
+    def __init__(self, host: Host, job: Job, envelope: Envelope, output: Output) -> None:
         self.pid: int | None = None
         self._host = host
         self._output = output
         self._received = bytearray()
-        self._channel, theirs = socket.socketpair()
-        # The whole job must fit, as a busy host may not read it for a while.
-        self._channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * _CHUNK_BYTES)
-        (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
-        life, self._lifeline = os.pipe()
-        self._streams = {stdout: "stdout", stderr: "stderr"}
+        classes = frozenset((each["ref"] or {}).get("class") for each in job.refs.values())
+        self._sort = (job.kind, envelope.run_id, classes)
+        self._fork = host.submit(json.dumps(to_json(envelope)).encode() + b"\n", self._sort)
+        self._channel, self._streams = self._fork.channel, self._fork.streams
         self._poller = select.poll()
-        for descriptor in (self._channel.fileno(), stdout, stderr):
+        for descriptor in (self._channel.fileno(), *self._streams):
             self._poller.register(descriptor, select.POLLIN)
-        given = [theirs.detach(), stdout_end, stderr_end, life]
-        # If the host has died, the channel closes and says so.
-        with suppress(OSError):
-            self._channel.sendall(json.dumps(to_json(envelope)).encode() + b"\n")
-            host.submit(given)
-        for descriptor in given:
-            os.close(descriptor)
 
     def messages(self, timeout: float) -> Iterator[Json]:
         """Wait for news. The last message has `outcome` or `exit`."""
@@ -75,10 +66,8 @@ class Process:
         if self.pid:
             with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
-        os.close(self._lifeline)
         self._read_channel()
         self._poller.unregister(self._channel)
-        self._channel.close()
         for _ in range(_DRAIN_CHUNKS):
             chunks = self._read_output([descriptor for descriptor, _ in self._poller.poll(0)])
             if not chunks:
@@ -86,8 +75,7 @@ class Process:
             for stream, data in chunks:
                 self._output.take(stream, data)
         self._output.flush()
-        for descriptor in self._streams:
-            os.close(descriptor)
+        self._fork.close()
 
     def _read_output(self, ready: list[int]) -> list[tuple[str, bytes]]:
         chunks = []
@@ -123,5 +111,7 @@ class Process:
         except ValueError:
             return None  # It was killed in the middle of a line.
         self.pid = message.get("pid", self.pid)
+        if message.get("light"):
+            self._host.light_sorts.add(self._sort)
         self._output.secrets.texts.update(message.get("secrets", ()))
         return message

@@ -76,7 +76,7 @@ class Supervisor:
     def run(self) -> None:
         logger.info("Starting %s", self._name)
         with self._place.hosts.use(self._job.host) as host:
-            process = Process(host, self._envelope, self._output)
+            process = Process(host, self._job, self._envelope, self._output)
             try:
                 outcome = self._watch(process)
             finally:
@@ -109,12 +109,14 @@ class Supervisor:
             if forced := self._reason_to_kill():
                 process.kill_with_descendants()
                 return forced
+            if lease.cancel_requested and process.pid is None:
+                process.kill_with_descendants()
+                return {"cancelled": True}
             if lease.cancel_requested and not is_told:
                 is_told = True
                 process.request_cancel(interrupt=not self._stops_itself)
                 if not self._stops_itself:
-                    grace = self._place.cancel_grace if process.pid else 0
-                    self._kill_at = time.monotonic() + grace
+                    self._kill_at = time.monotonic() + self._place.cancel_grace
             if location := self._output.location:
                 lease.details.setdefault("log", location)
             lease.beat_if_due()
@@ -171,7 +173,7 @@ class Supervisor:
         envelope = dataclasses.replace(self._envelope, event=[event, message])
         deadline = time.monotonic() + _HANDLER_SECONDS
         with self._place.hosts.use(self._job.host) as host:
-            process = Process(host, envelope, self._output)
+            process = Process(host, self._job, envelope, self._output)
             try:
                 while time.monotonic() < deadline and not self._place.abort.is_set():
                     if any(m.keys() & ("outcome", "exit") for m in process.messages(_TICK_SECONDS)):

@@ -1,0 +1,103 @@
+"""Measure the decider and a worker against a local server."""
+
+import os
+import shlex
+import statistics
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+
+import pipelines
+import psutil
+from whole_runs import BIN, HERE
+
+from luigi_swf import aws
+from luigi_swf.client.starting import start
+from luigi_swf.decider import LuigiSwfDecider
+from luigi_swf.pipeline import launching
+from luigi_swf.protocol import names, payload
+from luigi_swf.protocol.messages import Entry, Finding, Launch, Options, Report
+
+DOMAIN = KEY = "bench"
+SAMPLES = 50
+
+
+@contextmanager
+def local_server():
+    """Yield a client, and a function that starts commands which end with the block."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    env |= {"AWS_ACCESS_KEY_ID": KEY, "AWS_EC2_METADATA_DISABLED": "true", "PYTHONPATH": str(HERE)}
+    with ExitStack() as stack:
+        folder = env["XDG_STATE_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
+
+        def spawn(*args, output=subprocess.DEVNULL):
+            argv = [BIN / "luigi-swf", *args]
+            process = subprocess.Popen(argv, cwd=folder, env=env, stdout=output, stderr=output)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        exports = spawn("server", "--data", "data", output=subprocess.PIPE).stdout.read1().decode()
+        env.update(word.split("=", 1) for word in shlex.split(exports) if "=" in word)
+        swf = aws.loopback_client(int(env["AWS_ENDPOINT_URL_SWF"].rpartition(":")[2]), KEY)
+        swf.register_domain(name=DOMAIN, workflowExecutionRetentionPeriodInDays="1")
+        yield swf, spawn
+
+
+def warm_decision():
+    with local_server() as (swf, _):
+        rounds = [[_decision_ms(swf, size, n) for size in (100, 3000)] for n in range(3)]
+    small, large = map(statistics.median, zip(*rounds, strict=True))
+    detail = f"{large:.2f} ms against {small:.2f} ms"
+    yield "CPU for a warm decision at 3,000 tasks against 100", large / small, (0, 1.5), detail
+
+
+def _decision_ms(swf, size, number):
+    """Play a chain's worker, and time the decider's last polls and replies."""
+    name = f"chain-{size}-{number}"
+    options = Options("Link", name)
+    ids = [f"{name}-{n}" for n in range(size)]
+    entries = [
+        Entry(task_id, options, Finding.PENDING, {"class": "x:Link"}, deps=ids[n + 1 : n + 2])
+        for n, task_id in enumerate(ids)
+    ]
+    execution = start(swf, DOMAIN, "1", Launch(Entry(ids[0], options, ref={})), name)
+    decider = LuigiSwfDecider(DOMAIN, name, client=swf)
+    result = Report(entries).encode()
+    if not payload.fits(result):
+        parcel = payload.Parcel(result)
+        for piece in parcel.pieces:
+            execution.signal(names.PIECE_SIGNAL, piece)
+        result = Report(parcel=parcel.name).encode()
+    spent = []
+    for _ in range(size):
+        before = time.process_time()
+        decider.run()
+        spent.append(time.process_time() - before)
+        task = swf.poll_for_activity_task(domain=DOMAIN, taskList={"name": name})
+        swf.respond_activity_task_completed(taskToken=task["taskToken"], result=result)
+        result = Report().encode()
+    return 1000 * statistics.median(spent[-SAMPLES:])
+
+
+def flat_memory():
+    with local_server() as (swf, spawn):
+        daemons = {role: spawn(role, "run", "--domain", DOMAIN) for role in ("decider", "worker")}
+        sizes = {role: [] for role in daemons}
+        for number in range(500):
+            launch = launching.prepare(pipelines.Small(number)).launch
+            execution = start(swf, DOMAIN, "1", launch)
+            execution.poll_seconds = 0.5
+            if not execution.wait(60):
+                raise SystemExit(f"{execution} did not complete")
+            for role, process in daemons.items():
+                sizes[role].append(psutil.Process(process.pid).memory_info().rss / 1e6)
+    for role, seen in sizes.items():
+        detail = f"{seen[-1]:.1f} MB against {seen[49]:.1f} MB"
+        yield (
+            f"A {role}'s memory after 500 workflows against 50",
+            seen[-1] / seen[49],
+            (0, 1.05),
+            detail,
+        )

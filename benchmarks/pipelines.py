@@ -1,0 +1,33 @@
+"""Tasks that each write one small file. Writing one twice is an error."""
+
+import luigi
+
+
+class Small(luigi.Task):
+    n = luigi.IntParameter()
+
+    def output(self):
+        return luigi.LocalTarget(f"{self.task_family}-{self.n}.out")
+
+    def run(self):
+        with open(self.output().path, "x") as out:
+            out.write("done\n")
+
+
+class FanOut(luigi.WrapperTask):
+    n = luigi.IntParameter()
+
+    def requires(self):
+        return [Small(n) for n in range(self.n)]
+
+
+class Chain(Small):
+    def requires(self):
+        return [Chain(self.n - 1)] if self.n > 1 else []
+
+
+class Yield(luigi.Task):
+    n = luigi.IntParameter()
+
+    def run(self):
+        yield [Small(n) for n in range(self.n)]

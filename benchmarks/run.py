@@ -1,0 +1,36 @@
+"""Measure luigi-swf against its targets: `python benchmarks/run.py [NAME...]`."""
+
+import os
+import sys
+
+import daemons
+import whole_runs
+
+MEASURES = {
+    "fan-out": whole_runs.fan_out,
+    "chain": whole_runs.chain,
+    "two-tasks": whole_runs.two_tasks,
+    "scaling": whole_runs.scaling,
+    "decision": daemons.warm_decision,
+    "flat-memory": daemons.flat_memory,
+    "sizes": whole_runs.sizes,
+}
+
+
+def main(names):
+    if unknown := set(names) - MEASURES.keys():
+        sys.exit(f"no such measure: {', '.join(unknown)}; choose from {', '.join(MEASURES)}")
+    print(f"{os.cpu_count()} cores, {os.uname().machine}, Python {sys.version.split()[0]}")
+    missed = 0
+    for name in names or MEASURES:
+        for what, value, (lowest, highest), detail in MEASURES[name]():
+            is_met = lowest <= value <= highest
+            missed += not is_met
+            target = f">= {lowest:g}" if lowest else f"<= {highest:g}"
+            verdict = "met" if is_met else "MISSED"
+            print(f"{what:<52}{value:>8.2f}  {target:<8}{verdict:<7} {detail}", flush=True)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
