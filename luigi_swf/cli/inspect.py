@@ -44,9 +44,8 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 def _list(args: argparse.Namespace) -> int:
     from luigi_swf.cli.status_text import listing
     from luigi_swf.client.finding import executions
-    from luigi_swf.client.place import visit
 
-    with visit(args.local, args.domain) as place:
+    with selecting.visit(args) as place:
         found = executions(place, args.limit)
     if args.json:
         print(json.dumps([dataclasses.asdict(each) for each in found], indent=2))

@@ -1,13 +1,16 @@
-"""The arguments that pick one execution."""
+"""The arguments that pick a place, and one execution in it."""
 
 import argparse
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from luigi_swf import config
 from luigi_swf.cli import options
+from luigi_swf.local_run.folder import DOMAIN, Folder
 
 if TYPE_CHECKING:
+    from luigi_swf.client.place import Place
     from luigi_swf.client.record import Record
 
 LOCAL_HELP = "use ./.luigi-swf, where `run --local` keeps its workflows"
@@ -32,11 +35,26 @@ def add_command(
 
 
 @contextmanager
+def visit(args: argparse.Namespace) -> Iterator["Place"]:
+    """Inside the block, botocore's errors become errors of one line."""
+    from luigi_swf import aws
+    from luigi_swf.client.place import Place
+    from luigi_swf.task_logs import LogStore
+
+    with aws.explained():
+        if args.local:
+            with Folder(create=False) as folder:
+                yield Place(folder.swf, DOMAIN, LogStore(folder.logs), folder)
+        else:
+            domain = config.domain(args.domain)
+            yield Place(aws.client("swf"), domain, LogStore())
+
+
+@contextmanager
 def selected(args: argparse.Namespace) -> Iterator["Record"]:
     from luigi_swf.client.finding import find
-    from luigi_swf.client.place import visit
     from luigi_swf.client.record import Record
 
-    with visit(args.local, args.domain) as place:
+    with visit(args) as place:
         found = find(place, args.workflow, args.run_id)
         yield Record.read(place, found.workflow_id, found.run_id)

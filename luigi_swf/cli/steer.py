@@ -23,7 +23,10 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     summary = "retry failed tasks, or start a closed workflow again"
     parser = selecting.add_command(commands, "retry", summary, _retry)
     tasks_help = f"{selecting.TASK_HELP} (default: every failed task)"
-    parser.add_argument("tasks", metavar="TASK", nargs="*", default=[], help=tasks_help)
+    # With "*", older Pythons refuse a flag between WORKFLOW and TASK.
+    tasks = parser.add_argument("tasks", metavar="TASK", nargs="+", default=[], help=tasks_help)
+    tasks.required = False
+    parser.usage = "%(prog)s [-h] [--local | --domain DOMAIN] [--run-id RUN_ID] WORKFLOW [TASK ...]"
 
     summary = "count tasks as done without running them"
     parser = selecting.add_command(commands, "mark-done", summary, _mark_done)
@@ -97,10 +100,9 @@ def _open_execution(args: argparse.Namespace) -> Iterator["Execution"]:
     """No history is folded, so this also reaches executions that we cannot read."""
     from luigi_swf.client.execution import Execution
     from luigi_swf.client.finding import find
-    from luigi_swf.client.place import visit
     from luigi_swf.decider.state import Ending
 
-    with visit(args.local, args.domain) as place:
+    with selecting.visit(args) as place:
         found = find(place, args.workflow, args.run_id)
         if found.ended_at is not None and found.status != Ending.CONTINUED:
             raise LuigiSwfError(f"{found.workflow_id} has already closed ({found.status})")

@@ -3,8 +3,7 @@
 import argparse
 import logging
 
-from luigi_swf.cli import options
-from luigi_swf.cli.selecting import LOCAL_HELP
+from luigi_swf.cli import options, selecting
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -14,7 +13,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         description="Serve the dashboard on 127.0.0.1, and print its address.",
         allow_abbrev=False,
     )
-    options.add_place(parser, LOCAL_HELP)
+    options.add_place(parser, selecting.LOCAL_HELP)
     parser.add_argument(
         "--port",
         type=options.number(int, 0, 65535),
@@ -25,12 +24,11 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def _serve(args: argparse.Namespace) -> int:
-    from luigi_swf.client.place import visit
     from luigi_swf.ui.server import serve
 
     # The page shows what the worker of a restarted local workflow would log.
     logging.getLogger("luigi_swf").setLevel(logging.WARNING)
     logging.getLogger("luigi_swf.attempts").setLevel(logging.ERROR)
-    with visit(args.local, args.domain) as place:
+    with selecting.visit(args) as place:
         serve(place, args.port, args.environment, args.cwd)
     return 0

@@ -7,6 +7,7 @@ from luigi_swf.protocol.payload import Json
 _MOST_WORKERS = 100
 _ROWS_PER_WORKER = 8
 _BARS = 2_000
+_NEVER_MERGED = 500
 _FINEST_STEPS = 400
 
 
@@ -17,7 +18,8 @@ def timeline(status: Status) -> Json:
     workers = sorted({each.worker for each in journal}, key=lambda name: (len(name), name))
     lanes = {name: _Lane() for name in workers[:_MOST_WORKERS]}
     step = (end - begin) / min(_FINEST_STEPS, _BARS / max(1, len(lanes)))
-    step *= len(journal) > _BARS / 4
+    if len(journal) <= _NEVER_MERGED:
+        step = 0
     for activity, task_id in zip(journal, journal.leaders, strict=True):
         if lane := lanes.get(activity.worker):
             result, start = status.result(activity), activity.started_at or begin
@@ -46,7 +48,7 @@ class _Lane:
         row = self._free_row(bar["start"])
         self.row_ends[row] = max(self.row_ends[row], bar["end"])
         last = self._latest.get((row, bar["result"]))
-        if last and step and bar["end"] - last["start"] < step:
+        if last and max(bar["start"] - last["start"], bar["end"] - bar["start"]) < step:
             last.update(end=max(last["end"], bar["end"]), count=last["count"] + 1)
         else:
             self.bars.append(bar | {"row": row, "count": 1})

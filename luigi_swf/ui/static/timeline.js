@@ -22,11 +22,12 @@ export function timelineView({ start, end, lanes, hidden_workers }) {
   function drawBar(bar) {
     const what = bar.count > 1 ? `${bar.task} and ${plural(bar.count - 1, "more attempt")}` : bar.task;
     const width = Math.max(percent(bar.end - bar.start), LEAST_PERCENT);
+    const place = { x: `${percent(bar.start - start)}%`, y: bar.row * ROW + 4, width: `${width}%`, height: ROW - 2 };
+    const shape = (size) => svg("rect", { class: "solid", rx: width > 1.5 ? 4 : 0, ...size });
     return svg("a", { href: taskLink(bar.task), class: `bar ${tone(bar.result)}${bar.task === task ? " selected" : ""}`, tabindex: -1 },
       svg("title", {}, `${what}: ${word(bar.result)}, ${duration(bar.end - bar.start)}`),
-      svg("svg", { x: `${percent(bar.start - start)}%`, y: bar.row * ROW + 4, width: `${width}%`, height: ROW - 2 },
-        svg("rect", { class: "solid", width: "100%", height: "100%", rx: width > 1.5 ? 4 : 0 }),
-        width > 4 && svg("text", { x: 6, y: 15 }, bar.task)));
+      // An inner svg clips the label, but thousands of them are slow.
+      width > 4 ? svg("svg", place, shape({ width: "100%", height: "100%" }), svg("text", { x: 6, y: 15 }, bar.task)) : shape(place));
   }
 
   // A lone failure must not vanish under its neighbours.
