@@ -6,7 +6,7 @@ to read further back than one run.
 
 import heapq
 
-from luigi_swf.decider.attempts import GRACE_SECONDS
+from luigi_swf.decider.attempts import GRACE_SECONDS, bury
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.node import GOOD, Node, State
 from luigi_swf.decider.outbox import Channel
@@ -46,6 +46,10 @@ _LEFT_BEHIND = {
 
 
 def save(workflow: Workflow) -> payload.Parcel:
+    """Pack the state of a run that has closed. This uses the state up."""
+    paused_until = max(workflow.pacing.paused_until, _when_attempts_are_gone(workflow))
+    for key in list(workflow.dying):
+        bury(workflow, key)  # The pause covers the rest of the grace.
     nodes = workflow.graph.nodes
     channels = {
         name: {**to_json(channel), "busy": False, "notices": [*map(to_json, channel.notices)]}
@@ -56,7 +60,7 @@ def save(workflow: Workflow) -> payload.Parcel:
         "verdict": workflow.verdict,
         "settings": to_json(workflow.settings),
         "channels": channels,
-        "paused_until": max(workflow.pacing.paused_until, _when_attempts_are_gone(workflow)),
+        "paused_until": paused_until,
         "pace": workflow.pacing.pace,
         "graph": pack_entries([_entry(node) for node in nodes]),
         "progress": [_progress(node) for node in nodes],

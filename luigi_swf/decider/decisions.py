@@ -30,9 +30,8 @@ def decide(workflow: Workflow, checkpoint: payload.Parcel | None = None) -> list
         reply.wake_at(pacing.paused_until)
     else:
         if workflow.ignored:
-            details = payload.encode(
-                {"count": len(workflow.ignored), "notes": workflow.ignored[:5]}
-            )
+            ignored = {"count": len(workflow.ignored), "notes": workflow.ignored[:5]}
+            details = payload.encode(ignored)
             reply.add("RecordMarker", markerName=names.IGNORED_MARKER, details=details)
         if workflow.verdict and (not workflow.outbox or _is_spent(workflow, reply)):
             _close(workflow, reply)
@@ -50,10 +49,10 @@ def _must_continue(workflow: Workflow, reply: Reply, is_paused: bool) -> bool:
     pacing = workflow.pacing
     if workflow.restoring or pacing.rollover_forbidden:
         return False
-    if workflow.verdict and not workflow.outbox and not pacing.strikes[refusals.CLOSE]:
-        return False
     if is_paused:
         return reply.is_overflowing() and not pacing.strikes[refusals.ROLLOVER]
+    if workflow.verdict and not workflow.outbox and not pacing.strikes[refusals.CLOSE]:
+        return False  # Closing takes no more room than continuing.
     return reply.is_overflowing() or _is_spent(workflow, reply)
 
 
@@ -80,9 +79,8 @@ def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
         return (each for each in work if workflow.cancel_requested or each.started_at is None)
     none_started = workflow.queued_by_list.total() == len(activities)
     if none_started and not reply.has_events():
-        patience_ends = (
-            workflow.now if reply.scheduled else workflow.progress_at
-        ) + _PATIENCE_SECONDS
+        progress_at = workflow.now if reply.scheduled else workflow.progress_at
+        patience_ends = progress_at + _PATIENCE_SECONDS
         if workflow.now >= patience_ends:
             return activities.values()
         reply.wake_at(patience_ends)

@@ -1,5 +1,6 @@
 """The tasks that could run now, kept so that a decision need not look at the rest."""
 
+import bisect
 import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,18 +21,36 @@ class Lane(NamedTuple):
 class ReadyQueue:
     def __init__(self) -> None:
         self.lanes: dict[Lane, list[_Place]] = {}
+        # For each task list, its lanes in the order of their first tasks.
+        self.heads: dict[str, list[tuple[float, int, Lane]]] = {}
 
     def add(self, node: Node, lane: Lane) -> None:
-        place = (-node.priority, node.index, node.ticket, node)
-        heapq.heappush(self.lanes.setdefault(lane, []), place)
+        heap = self.lanes.setdefault(lane, [])
+        head = heap[0] if heap else None
+        heapq.heappush(heap, (-node.priority, node.index, node.ticket, node))
+        self._rank(lane, head)
 
     def remove(self, node: Node, lane: Lane) -> None:
         node.ticket += 1
         heap = self.lanes[lane]
+        head = heap[0]
         while heap and heap[0][2] != heap[0][3].ticket:
             heapq.heappop(heap)
-        if not heap:
+        self._rank(lane, head)
+
+    def _rank(self, lane: Lane, old_head: _Place | None) -> None:
+        heap = self.lanes[lane]
+        if heap and heap[0] is old_head:
+            return
+        heads = self.heads.setdefault(lane.task_list, [])
+        if old_head:
+            del heads[bisect.bisect_left(heads, old_head[:2])]
+        if heap:
+            bisect.insort(heads, (heap[0][0], heap[0][1], lane))
+        else:
             del self.lanes[lane]
+        if not heads:
+            del self.heads[lane.task_list]
 
     def in_order(self, lane: Lane) -> Iterator[Node]:
         """Yield a lane's tasks by priority, lazily and without changing the queue."""

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
@@ -75,18 +76,24 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
     """Take ready tasks by priority across the lanes, dropping each lane once it must wait."""
     graph, slots = workflow.graph, workflow.launch.slots
     taken: Counter[str] = Counter()
-    streams = {}
-    heads = []
-    for lane in graph.ready.lanes:
-        if reply.list_has_room(lane.task_list) and _is_free(workflow, lane, taken):
-            streams[lane] = graph.ready.in_order(lane)
-            first = next(streams[lane])
-            heads.append((-first.priority, first.index, lane, [first]))
+    streams: dict[Lane, Iterator[Node]] = {}
+    unopened = {name: iter(lanes) for name, lanes in graph.ready.heads.items()}
+    # A lane enters without tasks, and brings in its list's next lane when its turn comes.
+    heads: list[tuple[float, int, Lane, list[Node]]] = [
+        (*next(lanes), []) for lanes in unopened.values()
+    ]
     heapq.heapify(heads)
     while heads and len(unrunnable) < _UNRUNNABLE_PER_REPLY:
         _, _, lane, nodes = heapq.heappop(heads)
-        if not reply.list_has_room(lane.task_list) or not _is_free(workflow, lane, taken):
+        if not reply.list_has_room(lane.task_list):
             continue
+        if not nodes and (following := next(unopened[lane.task_list], None)):
+            heapq.heappush(heads, (*following, []))
+        if not _is_free(workflow, lane, taken):
+            continue
+        if not nodes:
+            streams[lane] = graph.ready.in_order(lane)
+            nodes.append(next(streams[lane]))
         # What is queued cannot be overtaken by a task that becomes ready later.
         in_flight = workflow.working + reply.scheduled.total()
         if (slots and graph.priorities_differ and in_flight >= slots) or not reply.can_schedule():

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
 from enum import Enum
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 from luigi_swf.errors import FormatError
@@ -213,12 +214,21 @@ class Job:
     workflow: Json = field(default_factory=dict)  # facts for the notices
 
     def encode(self) -> str:
-        return payload.encode(to_json(self))
+        data = to_json(self)
+        if self.failed:
+            # The gaps between positions compress so well that tens of thousands fit.
+            data["failed"] = {
+                name: [after - before for before, after in pairwise([0, *positions])]
+                for name, positions in self.failed.items()
+            }
+        return payload.encode(data)
 
     @classmethod
     def decode(cls, text: str | None) -> "Job":
         data = payload.decode(text)
         try:
+            gaps = dict(data.get("failed", {}))
+            data["failed"] = {name: list(accumulate(steps)) for name, steps in gaps.items()}
             return cls(**{**data, "kind": Kind(data["kind"])})
         except (KeyError, TypeError, ValueError) as error:
             raise FormatError(f"not the input of a luigi-swf activity: {error}") from error
