@@ -1,0 +1,120 @@
+import math
+
+import pytest
+from swfsim.pipeline import task
+from swfsim.reading import jobs, order, reason, scheduled_at, waits
+from swfsim.world import World
+
+from luigi_swf.decider.node import Node
+from luigi_swf.protocol.messages import MUTEX, Kind, Options, Settings
+
+DAY = 86_400
+LOCK = ((MUTEX + "lock", 1),)
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        ({}, [0, 0, 0, 0, 0]),
+        ({"retry_delay": 7}, [7, 7, 7, 7, 7]),
+        ({"retry_delay": 10, "retry_backoff": 3, "retry_max_delay": 200}, [10, 30, 90, 200, 200]),
+        ({"retry_delay": 1000, "retry_backoff": 2}, [1000, 2000, 3600, 3600, 3600]),
+        ({"retry_delay": 0.4, "retry_backoff": 2}, [1, 1, 2, 4, 7]),  # timers take whole seconds
+    ],
+)
+def test_waits_between_attempts(policy, expected):
+    world = World([task("a", retries=5, script=["fail"] * 5, **policy)]).run()
+    assert world.status == "Completed"
+    assert waits(world, "a") == expected
+    assert [job.attempt for _, job in jobs(world)] == [1, 2, 3, 4, 5, 6]
+
+
+def test_endless_retries_back_off_to_the_cap():
+    flaky = task("a", retries=None, retry_delay=1, retry_backoff=2, script=["fail"] * 15)
+    world = World([flaky]).run()
+    assert waits(world, "a") == [2**n for n in range(12)] + [3600] * 3
+
+
+def test_a_delay_beyond_any_float_is_the_cap():
+    options = Options("Job", retries=None, retry_delay=1, retry_backoff=2)
+    assert Node(0, "a", options, None, None, {}, 0, failures=5000).retry_delay == 3600
+
+
+def test_a_wait_of_weeks_survives_restarts_and_holds_no_mutex():
+    policy = {"retries": 1, "retry_delay": 21 * DAY, "retry_max_delay": 21 * DAY}
+    flaky = task("a", script=["fail"], holds=LOCK, priority=1, **policy)
+    world = World([task("root", "a", "b"), flaky, task("b", holds=LOCK)])
+    for _ in range(3):
+        world.run(6 * DAY).deciders.restart()
+        world.signal("hello")
+    assert order(world) == ["a", "b"]
+    assert world.run().status == "Completed"
+    assert waits(world, "a") == [21 * DAY]
+
+
+def test_a_spent_budget_fails_the_workflow_after_the_other_branches():
+    tasks = [task("root", "a", "b"), task("a", retries=2, script=["fail"] * 9)]
+    world = World([*tasks, task("b", "c"), task("c", seconds=500)]).run()
+    assert order(world) == ["a", "c", "a", "a", "b"]
+    assert reason(world) == "Task(s) failed: a"
+    assert world.end.attributes["details"] == "a: ValueError: boom"
+
+
+def test_a_final_failure_ignores_the_budget():
+    world = World([task("a", retries=None, script=["final"])]).run()
+    assert (order(world), world.status) == (["a"], "Failed")
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"start_to_close": 30, "script": ["hang"] * 9}, "swf_start_to_close_timeout (30 s)"),
+        ({"heartbeat": 30, "script": ["lose"] * 9}, "swf_heartbeat_timeout (30 s)"),
+    ],
+)
+def test_a_timeout_spends_a_retry_after_a_grace(settings, named):
+    world = World([task("a", retries=1, **settings)]).run()
+    first, second = scheduled_at(world, "a")
+    assert second - first == pytest.approx(33)
+    assert named in world.end.attributes["details"]
+
+
+@pytest.mark.parametrize(
+    ("losses", "retries", "status"), [(3, 0, "Completed"), (4, 0, "Failed"), (4, 1, "Completed")]
+)
+def test_three_lost_workers_are_free(losses, retries, status):
+    lost = task("a", retries=retries, script=["lose"] * losses)
+    world = World([lost], settings=Settings(lost_timeout=40)).run()
+    times = scheduled_at(world, "a")
+    assert (world.status, len(times)) == (status, 4 + retries)
+    assert times[1] - times[0] == pytest.approx(43)
+
+
+def test_a_plan_that_keeps_getting_lost_is_left_to_the_task():
+    world = World([task("a")], fault_rates={"lost-worker": 1}).run()
+    assert len(jobs(world, Kind.PLAN)) == 4
+    assert [job.unplanned for _, job in jobs(world)] == [True] * 4
+    assert "was lost" in world.end.attributes["details"]
+
+
+def unserved_after_planning(**settings):
+    world = World([task("a", **settings)]).run(0.05)
+    world.workers.absent_until["default"] = math.inf
+    return world
+
+
+def test_a_queued_task_waits_without_growing_the_history():
+    world = unserved_after_planning().run(10)
+    events = world.event_counts.total()
+    assert world.run(300 * DAY).event_counts.total() == events
+    world.workers.absent_until.clear()
+    assert (world.run().status, order(world)) == ("Completed", ["a"])
+
+
+def test_a_schedule_to_start_timeout_queues_it_again_for_free():
+    world = unserved_after_planning(schedule_to_start=60).run(400)
+    world.workers.absent_until.clear()
+    assert world.run().status == "Completed"
+    assert [job.attempt for _, job in jobs(world)] == [1] * 7
+    ids = [event.attributes["activityId"] for event in world.events("ActivityTaskScheduled")]
+    assert ids[1:4] == ["a", "a~2", "a~3"]

@@ -1,0 +1,165 @@
+import math
+
+import pytest
+from swfsim.pipeline import task
+from swfsim.reading import jobs, order, scheduled_at, waits
+from swfsim.service import DOMAIN
+from swfsim.shapes import chain, fan_out
+from swfsim.world import EPOCH, World
+
+from luigi_swf.protocol import names
+from luigi_swf.protocol.limits import Limits
+from luigi_swf.protocol.messages import Job, Kind, Settings
+
+SHORT = Limits(history_events=300)
+COLD = {"decider-restart": 1}
+
+
+def beside_a_chain(*others, length=80, **settings):
+    root = task("root", "link0", *(each.id for each in others))
+    return World([root, *others, *chain(length)], limits=SHORT, **settings)
+
+
+def test_the_run_id_and_the_plan_carry_over_even_for_cold_deciders():
+    world = World(chain(80), limits=SHORT, fault_rates=COLD).run()
+    assert (world.status, len(order(world)), len(world.runs)) == ("Completed", 80, 3)
+    assert {job.wf_run_id for _, job in jobs(world)} == {world.execution.runId}
+    assert len(jobs(world, Kind.PLAN)) == 1
+    with_markers = [any(event.type == "MarkerRecorded" for event in run) for run in world.runs]
+    assert with_markers == [False, True, True]
+
+
+def test_the_deadline_carries_over():
+    world = World(chain(200), limits=SHORT, launch={"timeout": 150}).run()
+    assert (world.status, len(world.runs) > 3) == ("TimedOut", True)
+    assert 149 <= world.elapsed <= 150
+
+
+def test_a_backoff_and_its_budget_carry_over():
+    flaky = task("a", retries=2, retry_delay=20, retry_backoff=2, script=["fail"] * 9)
+    world = beside_a_chain(flaky).run()
+    assert (world.status, len(world.runs) > 2) == ("Failed", True)
+    assert waits(world, "a") == pytest.approx([20, 40], abs=1.1)
+
+
+def test_marks_and_tolerated_failures_carry_over():
+    root = task("root", "link0", "marked", "tolerated", tolerated_count=1)
+    failing = [task(name, script=["fail"]) for name in ("marked", "tolerated")]
+    world = World([root, *failing, *chain(80)], limits=SHORT).run(5)
+    world.signal("mark-done", "marked")
+    assert (world.run().status, len(world.runs) > 2) == ("Completed", True)
+    assert list(jobs(world)[-1][1].failed.values()) == [[2]]
+
+
+@pytest.mark.parametrize("is_before", [True, False], ids=["old run", "new run"])
+def test_a_signal_that_races_the_rollover_is_applied(is_before):
+    world = beside_a_chain(task("a", script=["fail"]))
+
+    def send():
+        world.signal("retry", "a")
+
+    def send_next():
+        world.deciders.before_answer = send
+
+    world.deciders.before_closing = send if is_before else send_next
+    assert (world.run().status, order(world).count("a")) == ("Completed", 2)
+    assert world.event_counts["ContinueAsNewWorkflowExecutionFailed"] == is_before
+
+
+def test_a_cancel_carries_over():
+    world = World(chain(80), limits=SHORT, settings=Settings(notify=["cancel"]))
+    world.deciders.before_closing = world.cancel
+    assert (world.run().status, len(world.runs)) == ("Canceled", 2)
+    assert len(world.referee.mail) == 1
+
+
+def test_an_expired_earlier_run_is_planned_afresh():
+    world = World(chain(50), limits=SHORT, fault_rates={"expired-run": 1, **COLD}).run()
+    assert (world.status, len(order(world)), len(jobs(world, Kind.PLAN))) == ("Completed", 50, 2)
+    assert "planned afresh" in world.state().notes[0]
+
+
+def test_the_input_of_a_continued_run_plans_afresh_when_it_is_reused():
+    world = World(chain(80), limits=SHORT)
+    world.deciders.before_closing = lambda: world.after(0, world.cancel)
+    given = dict(world.run().runs[1][0].attributes)
+    del given["continuedExecutionRunId"], given["parentInitiatedEventId"]
+    run_id = world.swf.start_workflow_execution(domain=DOMAIN, workflowId="again", **given)["runId"]
+    world.deciders.decide()
+    job = Job.decode(world.runs[-1][-1].attributes["input"])
+    assert (job.kind, job.tasks, job.wf_run_id) == (Kind.PLAN, ["link0"], run_id)
+
+
+def test_a_long_task_holds_the_others_back_only_when_the_history_is_full():
+    tasks = [task("root", "long", "link0"), task("long", seconds=5_000), *chain(500)]
+    world = World(tasks, limits=Limits(history_events=3_000)).run(4_000)
+    assert (len(world.runs), len(world.runs[0]) > 2_700) == (1, True)
+    assert (world.run().status, order(world).count("long")) == ("Completed", 1)
+
+
+def test_backoffs_do_not_overflow_a_full_history_under_a_long_task():
+    delays = range(1_000, 1_400, 4)
+    flaky = [task(f"f{n}", retries=1, retry_delay=n, script=["fail"]) for n in delays]
+    root = task("root", "long", "link0", *(each.id for each in flaky))
+    tasks = [root, task("long", seconds=5_000), *flaky, *chain(150)]
+    world = World(tasks, limits=Limits(history_events=1_200)).run()
+    assert (world.status, order(world).count("long")) == ("Completed", 1)
+
+
+def test_a_task_on_an_unserved_list_is_withdrawn_for_the_rollover():
+    world = beside_a_chain(task("stuck", task_list="gpu"), absent_until={"gpu": math.inf})
+    assert "link0" in world.run(1_000).pipeline.outputs
+    runs = len(world.runs)
+    assert len(world.run(100_000).runs) == runs
+
+
+@pytest.mark.parametrize("length", range(24, 34))
+def test_no_stall_when_the_last_room_in_a_history_goes_to_an_unserved_list(length):
+    stuck = [task(f"s{n}", "link0", task_list="gpu", priority=1) for n in range(5)]
+    tasks = [task("root", "free", *(each.id for each in stuck)), task("free", "link0"), *stuck]
+    world = World([*tasks, *chain(length)], limits=SHORT).run(1)
+    world.workers.absent_until["gpu"] = math.inf
+    assert "free" in world.run(1_000).pipeline.outputs
+
+
+def test_queued_activities_alone_never_cause_a_rollover():
+    world = World(fan_out(100), limits=SHORT).run(0.05)
+    world.workers.absent_until["default"] = math.inf
+    assert len(world.run(100_000).runs) == 1
+
+
+def flood(world, count):
+    for _ in range(count):
+        world.signal("nonsense")
+        world.run(0.01)
+
+
+def test_a_flood_of_signals_forces_a_rollover_and_the_attempt_is_not_doubled():
+    world = World([task("long", seconds=900)], limits=SHORT, may_overflow=True).run(5)
+    flood(world, 200)
+    rolled_at = world.runs[1][0].time - EPOCH
+    assert (world.run().status, len(world.runs) > 2) == ("Completed", True)
+    assert scheduled_at(world, "long")[1] >= rolled_at + Settings.lost_timeout
+
+
+def test_a_timeout_just_before_a_forced_rollover_still_spends_a_retry():
+    hanging = task("a", start_to_close=10, script=["hang"])
+    world = World([hanging], limits=SHORT, may_overflow=True).run(10.2)
+    flood(world, 70)
+    assert (len(world.runs), world.run().status, order(world)) == (2, "Failed", ["a"])
+
+
+def test_a_cancelled_workflow_that_waits_out_an_abandoned_attempt_still_rolls_over():
+    world = World([task("long", seconds=900)], limits=SHORT, may_overflow=True).run(5)
+    world.cancel()
+    flood(world, 200)
+    assert (world.run().status, len(world.runs) > 2) == ("Canceled", True)
+
+
+def test_a_checkpoint_that_takes_several_replies_is_copied_once():
+    limits = Limits(history_events=600, request_bytes=70_000)
+    world = World(chain(90, bulk=1_500), limits=limits, fault_rates=COLD).run()
+    recorded = [event.attributes for event in world.events("MarkerRecorded")]
+    assert {each["markerName"] for each in recorded} == {names.CHECKPOINT_MARKER}
+    assert len({each["details"] for each in recorded}) == len(recorded) > 4
+    assert world.status == "Completed"

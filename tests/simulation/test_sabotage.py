@@ -1,0 +1,151 @@
+"""Break the decider on purpose, and see the simulation name the rule that it then breaks."""
+
+import pytest
+from swfsim.referee import Violation
+from swfsim.scenarios import build
+
+from luigi_swf.decider import attempts, checkpoint, decisions, fold, loop, notices, scheduling
+from luigi_swf.decider.graph import Graph
+from luigi_swf.decider.node import Node, State
+from luigi_swf.decider.outbox import Outbox
+from luigi_swf.decider.reply import Reply
+from luigi_swf.decider.state import Workflow
+
+SABOTAGE = []
+
+
+def breaks(rule):
+    def register(sabotage):
+        SABOTAGE.append(pytest.param(sabotage, rule, id=sabotage.__name__))
+
+    return register
+
+
+@breaks("dependency order")
+def overlook_the_last_dependency(patch):
+    real = Graph._due_state
+
+    def due_state(graph, node):
+        state = real(graph, node)
+        return State.READY if state is State.WAITING and node.open_deps == 1 else state
+
+    patch(Graph, "_due_state", due_state)
+
+
+@breaks("attempt after success")
+def forget_successes_at_a_rollover(patch):
+    patch(checkpoint, "_LEFT_BEHIND", {**checkpoint._LEFT_BEHIND, State.DONE: State.WAITING})
+
+
+@breaks("two attempts at once")
+def retry_a_timeout_without_grace(patch):
+    patch(attempts, "GRACE_SECONDS", 0)
+
+
+@breaks("two holders of a mutex")
+def ignore_mutexes(patch):
+    real = Workflow.capacity
+    patch(Workflow, "capacity", lambda self, name: 9 if "mutex" in name else real(self, name))
+
+
+@breaks("resource limit")
+def hand_out_too_much_of_a_resource(patch):
+    patch(Workflow, "capacity", lambda self, name: 1 if "mutex" in name else 4)
+
+
+@breaks("retry budget")
+def forget_failures_at_a_rollover(patch):
+    patch(checkpoint, "_NODE_FIELDS", tuple(set(checkpoint._NODE_FIELDS) - {"failures"}))
+
+
+@breaks("backoff")
+def cut_waits_short_at_a_rollover(patch):
+    real = checkpoint._progress
+    patch(checkpoint, "_progress", lambda node: real(node) | ({"due": 1} if node.due else {}))
+
+
+@breaks("abandoned attempt")
+def roll_over_without_draining(patch):
+    patch(decisions, "_is_spent", lambda workflow, reply: not reply.has_events())
+
+
+@breaks("history limit")
+def never_roll_over(patch):
+    patch(Reply, "has_events", lambda reply: True)
+    patch(Reply, "is_overflowing", lambda reply: False)
+
+
+@breaks("open-activity limit")
+def ignore_the_limit_on_open_activities(patch):
+    patch(Reply, "list_has_room", lambda reply, task_list: True)
+    patch(Reply, "can_schedule", lambda reply: reply.has_events() and reply.has_bytes())
+
+
+@breaks("final state")
+def give_up_a_retry_early(patch):
+    patch(Node, "retries", property(lambda node: 0))
+
+
+@breaks("tolerance")
+def tolerate_any_failure(patch):
+    patch(Node, "tolerance", property(lambda node: 99))
+
+
+@breaks("retry window")
+def close_inside_the_retry_window(patch):
+    real = fold._verdict
+
+    def verdict(workflow):
+        workflow.window_ends = 1
+        return real(workflow)
+
+    patch(fold, "_verdict", verdict)
+
+
+@breaks("missing notification")
+def drop_the_outbox_at_a_rollover(patch):
+    patch(Outbox, "restore", lambda outbox, name, channel: None)
+
+
+@breaks("repeated notification")
+def notify_twice(patch):
+    real = notices.of_task
+    patch(notices, "of_task", lambda *arguments: [real(*arguments), real(*arguments)])
+
+
+@breaks("stall")
+def set_no_timer(patch):
+    patch(Reply, "wake_at", lambda reply, time: None)
+
+
+@breaks("impure decision")
+def change_the_state_while_deciding(patch):
+    real = scheduling.schedule_tasks
+
+    def schedule_tasks(workflow, reply):
+        workflow.progress_at += 1
+        real(workflow, reply)
+
+    patch(scheduling, "schedule_tasks", schedule_tasks)
+
+
+@breaks("cold decider differs")
+def remember_something_that_is_not_in_the_history(patch):
+    def log(decider, workflow_id, workflow, decisions):
+        workflow.generation += 1
+
+    patch(loop.LuigiSwfDecider, "_log", log)
+
+
+@pytest.mark.parametrize(("sabotage", "rule"), SABOTAGE)
+def test_the_simulation_catches(sabotage, rule, monkeypatch):
+    sabotage(monkeypatch.setattr)
+    broken = set()
+    for seed in range(400):
+        try:
+            build(seed).run()
+        except Violation as violation:
+            broken.add(violation.rule)
+        if rule in broken:
+            break
+    assert rule in broken

@@ -1,0 +1,46 @@
+"""The faults that a simulation may inject."""
+
+from collections import Counter
+
+KINDS = (
+    "decider-restart",
+    "decider-dies",  # between its poll and its answer
+    "slow-decision",  # events land meanwhile
+    "late-decision",  # so slow that it times out
+    "throttled-call",
+    "lost-reply",  # SWF acts, and the caller sees an error
+    "short-pages",
+    "lagging-history",
+    "expired-run",
+    "vanished-poll",
+    "lost-worker",
+    "unreported-result",
+    "failed-plan",
+    "failed-mail",
+    "repeated-signal",
+    "lost-piece",
+)
+# These add events that no decider can prevent, so a shrunken history has room for only a few.
+_COSTLY = {"decider-dies", "late-decision", "lagging-history", "throttled-call", "lost-reply"}
+_COSTLY_PER_RUN = 6
+
+
+class Faults:
+    def __init__(self, rng, rates):
+        self.injected = Counter()
+        self._rng, self._rates = rng, rates
+        self._costly = 0
+
+    def strikes(self, kind):
+        rate = self._rates.get(kind)
+        if not rate or self._rng.random() >= rate:
+            return False
+        if kind in _COSTLY:
+            if self._costly >= _COSTLY_PER_RUN:
+                return False
+            self._costly += 1
+        self.injected[kind] += 1
+        return True
+
+    def begin_run(self):
+        self._costly = 0

@@ -1,0 +1,345 @@
+"""Judge a workflow from what SWF recorded and what the workers did, not from the decider's state.
+
+The rules are written out again here on purpose: nothing is imported from the decider.
+"""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from luigi_swf.protocol import names
+from luigi_swf.protocol.messages import MUTEX, RESOURCE, Finding, Job, Kind
+
+_FREE_LOSSES = 3
+_GRACE_SECONDS = 3
+_ENDINGS = {"Completed": "success", "Failed": "failure", "Canceled": "cancel"}
+
+
+class Violation(AssertionError):
+    def __init__(self, rule, detail):
+        super().__init__(f"{rule}: {detail}")
+        self.rule = rule
+
+
+@dataclass
+class Record:
+    """What is known of one task."""
+
+    found_complete: bool = False
+    required: list[str] | None = None
+    yielded: list[str] = field(default_factory=list)
+    starts: int = 0
+    succeeded: bool = False
+    marked: bool = False
+    failures: int = 0
+    losses: int = 0
+    granted: int = 0
+    is_final: bool = False
+    ever_out: bool = False
+    not_before: float = 0
+    timed_out_at: float | None = None  # until a decider must have taken the timeout in
+
+    @property
+    def deps(self):
+        return {*(self.required or ()), *self.yielded}
+
+
+class Referee:
+    def __init__(self, pipeline, launch, may_overflow=False, may_be_fatal=False):
+        self.pipeline, self.launch = pipeline, launch
+        self.records = defaultdict(Record, {pipeline.root.id: Record()})
+        self.totals = Counter()
+        self.mail = []
+        self.sending = None  # the outcome that a worker is reporting
+        self.cancelled = False
+        self._may_overflow, self._may_be_fatal = may_overflow, may_be_fatal
+        self._open, self._started, self._processes = {}, set(), []
+        self._dying = set()
+        self._now = self._worked_until = 0
+        self._cancel_met_work = False
+        self._signals = 0
+        self._notices_due, self._notices_allowed = Counter(), Counter()
+        self._notices_due_unless_cancelled = Counter()
+        self._notices_recorded, self._mail_troubles = Counter(), Counter()
+
+    # What workers do
+
+    def process_started(self, attempt):
+        self._processes.append(attempt)
+        running, used = Counter(), Counter()
+        for each in self._processes:
+            running.update(each.job.tasks)
+            for name, amount in self._options(each.job.tasks[0]).holds:
+                used[name] += min(amount, each.kept.get(name.removeprefix(RESOURCE), amount))
+        if twice := [task for task, count in running.items() if count > 1]:
+            raise Violation("two attempts at once", twice)
+        for name, amount in used.items():
+            if name.startswith(MUTEX) and amount > 1:
+                raise Violation("two holders of a mutex", name)
+            if amount > self.launch.settings.resources.get(name.removeprefix(RESOURCE), 1):
+                raise Violation("resource limit", name)
+
+    def process_ended(self, attempt):
+        self._processes.remove(attempt)
+
+    def relies_on(self, job, task, group):
+        """An attempt goes ahead because the decider vouches for these dependencies."""
+        ordered = sorted(group)
+        excused = {ordered[place] for place in job.failed.get(names.digest(group), ())}
+        for dep in group:
+            if not (self._has_been_bad(dep) if dep in excused else self._is_good(dep)):
+                raise Violation("dependency order", f"{task} ran before {dep}")
+        if len(excused) > self._tolerance(task):
+            raise Violation("tolerance", f"{task} ran without {excused}")
+        self.totals["tolerated failures"] += len(excused)
+
+    def delivered(self, notices):
+        self.mail += notices
+
+    # What SWF records
+
+    def see(self, kind, time, facts):
+        self._now = time
+        if handler := getattr(self, f"_on_{kind}", None):
+            handler(facts)
+        elif kind.startswith("WorkflowExecution") and kind[17:] in _ENDINGS:
+            self._judge_ending(_ENDINGS[kind[17:]])
+        elif facts.get("cause") == "OPEN_ACTIVITIES_LIMIT_EXCEEDED" and not self._may_be_fatal:
+            raise Violation("open-activity limit", facts)
+
+    def _on_WorkflowExecutionTerminated(self, facts):
+        raise Violation("history limit", facts["cause"])
+
+    def _on_WorkflowExecutionTimedOut(self, facts):
+        if not self.launch.timeout:
+            raise Violation("stall", "nothing happened until the workflow timed out")
+
+    def _on_WorkflowExecutionCancelRequested(self, facts):
+        if not self.cancelled:
+            self._cancel_met_work = any(job.kind is not Kind.NOTIFY for job in self._open.values())
+        self.cancelled = True
+
+    def _on_WorkflowExecutionContinuedAsNew(self, facts):
+        if self._open and not self._may_overflow:
+            raise Violation("abandoned attempt", [job.tasks for job in self._open.values()])
+        self.totals["emergency rollovers"] += bool(self._open)
+        if self._dying and not self._may_overflow:
+            raise Violation("abandoned attempt", f"the timeout of {self._dying} was dropped")
+        self._open, self._started = {}, set()
+
+    def _on_MarkerRecorded(self, facts):
+        if facts["markerName"] == names.REPLAN_MARKER:
+            self.records = defaultdict(Record, {self.pipeline.root.id: Record()})
+            self._notices_due.clear()
+            self._notices_due_unless_cancelled.clear()
+            self._notices_allowed.update((event, None) for event in _ENDINGS.values())
+        elif facts["markerName"] == names.UNRUNNABLE_MARKER and not self._may_be_fatal:
+            raise Violation("final state", "a task was declared unrunnable")
+
+    def _on_DecisionTaskStarted(self, facts):
+        for task in list(self._dying):
+            if self._now >= self.records[task].timed_out_at + _GRACE_SECONDS:
+                self.records[task].timed_out_at = None
+                self._dying.remove(task)
+
+    def _on_WorkflowExecutionSignaled(self, facts):
+        name = facts["signalName"]
+        if name not in (names.RETRY_SIGNAL, names.MARK_DONE_SIGNAL) or self.cancelled:
+            return
+        running = {task for key in self._started for task in self._run_tasks(self._open[key])}
+        for task in facts.get("input", "").split():
+            if task not in self.records or self.records[task].succeeded:
+                continue
+            record = self.records[task]
+            self._signals += 1
+            if name == names.RETRY_SIGNAL:
+                record.granted, record.is_final, record.not_before = record.granted + 1, False, 0
+            elif task not in running:
+                record.marked = True
+
+    def scheduled(self, key, facts):
+        self._open[key] = job = Job.decode(facts["input"])
+        self.totals[f"{job.kind.value} activities"] += 1
+        self.totals["batches"] += len(self._run_tasks(job)) > 1
+        for task in self._run_tasks(job):
+            record = self.records[task]
+            if record.succeeded:
+                raise Violation("attempt after success", task)
+            if self._is_out(task):
+                raise Violation("retry budget", task)
+            if self._now < record.not_before - 1e-6:
+                raise Violation("backoff", f"{task} is {record.not_before - self._now} s early")
+
+    def _on_ActivityTaskStarted(self, facts):
+        self._started.add(facts["scheduledEventId"])
+        for task in self._run_tasks(self._open[facts["scheduledEventId"]]):
+            self.records[task].starts += 1
+
+    def _on_ActivityTaskCompleted(self, facts):
+        job = self._close(facts)
+        self._take_plan(job, self.sending)
+        if job.kind is Kind.NOTIFY:
+            self._notices_recorded.update(map(_key, job.notices))
+        for task in self._run_tasks(job):
+            self.records[task].succeeded = True
+            if not self.sending.skipped:
+                self._expect("success", task, self._notices_due)
+
+    def _on_ActivityTaskCanceled(self, facts):
+        job = self._close(facts)
+        if facts["startedEventId"] and "details" in facts and facts["details"] != '{"v":1}':
+            self._take_plan(job, self.sending)
+            self.totals["yields" if self.sending.yielded else "replans"] += 1
+        self.totals["withdrawals"] += not facts["startedEventId"]
+
+    def _on_ActivityTaskFailed(self, facts):
+        job = self._close(facts)
+        self._note_mail_trouble(job, 1)
+        for task in self._run_tasks(job):
+            self._fail(task, self.sending.final, None if self.cancelled else self._notices_due)
+
+    def _on_ActivityTaskTimedOut(self, facts):
+        job = self._close(facts)
+        self._note_mail_trouble(job, 1 if facts["startedEventId"] else 2)
+        for task in self._run_tasks(job) if facts["startedEventId"] else ():
+            record, due = self.records[task], self._notices_due_unless_cancelled
+            record.timed_out_at = self._now
+            self._dying.add(task)
+            is_loss = facts["timeoutType"] == "HEARTBEAT" and not job.own_heartbeat
+            if is_loss and record.losses < _FREE_LOSSES:
+                record.losses += 1
+                self.totals["lost attempts"] += 1
+                # A signal may have sent it back to wait for a dependency, which is no retry yet.
+                self._expect("retry", task, None if self._signals else due)
+            else:
+                self._fail(task, False, due)
+
+    def _close(self, facts):
+        self._started.discard(facts["scheduledEventId"])
+        job = self._open.pop(facts["scheduledEventId"])
+        if job.kind is not Kind.NOTIFY:
+            self._worked_until = self._now
+        return job
+
+    def _take_plan(self, job, report):
+        for entry in report.entries:
+            record = self.records[entry.id]
+            record.found_complete |= entry.finding is Finding.COMPLETE
+            is_news = record.required is None or [entry.id] == self._run_tasks(job)
+            if entry.finding is Finding.PENDING and is_news:
+                record.required = entry.deps
+        for task in job.tasks if report.yielded else ():
+            self.records[task].yielded += report.yielded
+
+    def _fail(self, task, is_final, due):
+        record, options = self.records[task], self._options(task)
+        record.failures += 1
+        record.is_final = is_final
+        if self._is_out(task):
+            record.ever_out = True
+            self.totals["final failures"] += 1
+            self._expect("failure", task, due)
+            return
+        growth = options.retry_backoff ** min(record.failures - 1, 100)
+        record.not_before = self._now + min(options.retry_delay * growth, options.retry_max_delay)
+        self.totals["backoffs" if options.retry_delay else "immediate retries"] += 1
+        self._expect("retry", task, due)
+
+    def _expect(self, event, task, due):
+        if event in self._options(task).notify or f"task-{event}" in self.launch.settings.notify:
+            self._notices_allowed[event, task] += 1
+            if due is not None and (event == "success" or not self.records[task].marked):
+                due[event, task] += 1
+
+    def _note_mail_trouble(self, job, weight):
+        if job.notices:
+            self._mail_troubles[job.notices[0]["event"]] += weight
+
+    # What follows from the record
+
+    def is_in_doubt(self, task):
+        """Just after a timeout, a signal may find the task either running or failed."""
+        return self.records[task].timed_out_at is not None
+
+    def _options(self, task):
+        return self.pipeline.tasks[task].options
+
+    def _run_tasks(self, job):
+        return job.tasks if job.kind is Kind.RUN else []
+
+    def _tolerance(self, task):
+        options = self._options(task)
+        share = math.floor(options.tolerated_fraction * len(self.records[task].deps) + 1e-9)
+        return max(options.tolerated_count, share)
+
+    def _is_out(self, task):
+        record, retries = self.records[task], self._options(task).retries
+        return record.is_final or (
+            retries is not None and record.failures > retries + record.granted
+        )
+
+    def _was_complete(self, task):
+        record = self.records[task]
+        if record.starts or not self._options(task).wrapper:
+            return record.found_complete and not record.starts
+        return record.required is not None and all(map(self._was_complete, record.required))
+
+    def _is_good(self, task):
+        record = self.records[task]
+        return record.succeeded or record.marked or self._was_complete(task)
+
+    def _is_bad(self, task):
+        if self._is_good(task):
+            return False
+        deps = self.records[task].deps
+        return self._is_out(task) or sum(map(self._is_bad, deps)) > self._tolerance(task)
+
+    def _has_been_bad(self, task):
+        record = self.records[task]
+        return record.ever_out or any(map(self._has_been_bad, record.deps))
+
+    def _judge_ending(self, ending):
+        if self._open and not self._may_be_fatal:
+            raise Violation("abandoned attempt", "the workflow closed over open activities")
+        if self._may_be_fatal:
+            return
+        if ending == "cancel":
+            if not self.cancelled:
+                raise Violation("final state", "cancelled unasked")
+        elif self._cancel_met_work:
+            raise Violation("final state", f"{ending} in spite of a cancel request")
+        else:
+            self._judge_graph(ending)
+        self._judge_mail(ending)
+
+    def _judge_graph(self, ending):
+        root = self.pipeline.root.id
+        if self._is_good(root) != (ending == "success"):
+            raise Violation("final state", f"{ending}, but the root is {self.records[root]}")
+        if ending == "success" and self._signals:
+            return  # What is left below a mark, or retried too late, need not run.
+        for task in list(self.records):
+            if not self._is_good(task) and not self._is_bad(task):
+                raise Violation("final state", f"{task} could still run: {self.records[task]}")
+        window_ends = self._worked_until + self.launch.settings.retry_window
+        if ending == "failure" and self._now < window_ends - 1e-6:
+            raise Violation("retry window", f"closed {window_ends - self._now} s early")
+
+    def _judge_mail(self, ending):
+        due, allowed = self._notices_due, self._notices_allowed
+        if not self.cancelled:
+            due += self._notices_due_unless_cancelled
+        if ending in self.launch.settings.notify:
+            due[ending, None] = 1
+        allowed[ending, None] += 1
+        allowed["failure", None] += self._signals
+        for (event, task), count in (due - Counter(map(_key, self.mail))).items():
+            if self._mail_troubles[event] < 4:
+                raise Violation("missing notification", f"{count} of {event} for {task}")
+        if extra := self._notices_recorded - allowed:
+            raise Violation("repeated notification", extra)
+        self.totals["notices"] += len(self.mail)
+
+
+def _key(notice):
+    return notice["event"], None if notice.get("of_workflow") else notice["task"]

@@ -1,0 +1,165 @@
+"""One workflow, with everything around it, on a clock that skips from one event to the next."""
+
+import heapq
+import itertools
+import math
+import random
+from collections import Counter
+
+from botocore.exceptions import ClientError
+
+from luigi_swf.client import starting
+from luigi_swf.client.follower import Follower
+from luigi_swf.decider.events import Event
+from luigi_swf.local.quotas import Quotas
+from luigi_swf.protocol import names
+from luigi_swf.protocol.limits import Limits
+from luigi_swf.protocol.messages import Launch, Settings
+from swfsim.deciders import Deciders
+from swfsim.faults import Faults
+from swfsim.pipeline import Pipeline
+from swfsim.referee import Referee, Violation
+from swfsim.service import DOMAIN, Client, new_engine
+from swfsim.workers import Workers
+
+EPOCH = 1_700_000_000
+_AWS_LIMITS = Limits()
+_CLOSES = {"Completed", "Failed", "Canceled", "TimedOut", "Terminated"}
+
+
+class World:
+    """Starts the workflow at once. `run` lets it go on, and raises a Violation of any rule.
+
+    `may_be_fatal` is for workflows that end on an error of their own, such as a cycle, which the
+    referee does not predict. `may_overflow` is for floods of signals.
+    """
+
+    def __init__(
+        self,
+        tasks,
+        *,
+        settings=None,
+        limits=_AWS_LIMITS,
+        launch=None,
+        quotas=None,
+        workers=4,
+        absent_until=None,
+        deciders=1,
+        fault_rates=None,
+        seed=0,
+        audit_rate=0,
+        may_overflow=False,
+        may_be_fatal=False,
+        most_events=1_000_000,
+    ):
+        self.now = EPOCH
+        self.rng = random.Random(seed)
+        self.faults = Faults(self.rng, fault_rates or {})
+        self.pipeline = Pipeline(tasks)
+        root = self.pipeline.entry(tasks[0].id)
+        self.launch = Launch(root, settings=settings or Settings(), limits=limits, **(launch or {}))
+        self.referee = Referee(self.pipeline, self.launch, may_overflow, may_be_fatal)
+        self.runs, self.end = [], None
+        self.event_counts = Counter()
+        self._events_left = most_events
+        self._agenda, self._order = [], itertools.count()
+        shrunken = {
+            "history_events": limits.history_events,
+            "open_activities": limits.open_activities,
+            "request_bytes": limits.request_bytes + 2_000,
+        }
+        self.engine = new_engine(lambda: self.now, Quotas(**shrunken | (quotas or {})), self._see)
+        self.swf = Client(self.engine.call)
+        self.workers = Workers(self, workers, absent_until or {})
+        self.deciders = Deciders(self, deciders, audit_rate)
+        for time in self.workers.absent_until.values():
+            if time < math.inf:
+                self.after(time + 0.001, lambda: None)
+        self.execution = starting.start(self.swf, DOMAIN, "1", self.launch)
+        self.workflow_id = self.execution.workflowId
+
+    @property
+    def elapsed(self):
+        return self.now - EPOCH
+
+    @property
+    def status(self):
+        return self.end.type.removeprefix("WorkflowExecution") if self.end else "Open"
+
+    def after(self, seconds, action):
+        heapq.heappush(self._agenda, (self.now + seconds, next(self._order), action))
+
+    def run(self, seconds=math.inf):
+        """Go on for so long, or until the workflow ends."""
+        until = self.now + seconds
+        while not self.end:
+            if self.is_decision_due():
+                self.deciders.decide()
+            elif not self._step(until):
+                break
+        return self
+
+    def pass_time(self, seconds):
+        """Let everything but the deciders go on."""
+        until = self.now + seconds
+        while not self.end and self._step(until):
+            pass
+
+    def is_decision_due(self):
+        return self.engine.has_task("PollForDecisionTask", DOMAIN, names.DECISION_TASK_LIST)
+
+    def signal(self, name, text=None, run_id=None):
+        request = {"domain": DOMAIN, "workflowId": self.workflow_id, "signalName": name}
+        request |= {k: v for k, v in (("input", text), ("runId", run_id)) if v is not None}
+        for _ in range(1 + self.faults.strikes("repeated-signal")):
+            try:
+                self.swf.signal_workflow_execution(**request)
+            except ClientError as error:
+                assert error.response["Error"]["Code"] == "UnknownResourceFault", error
+
+    def cancel(self):
+        self.swf.request_cancel_workflow_execution(domain=DOMAIN, workflowId=self.workflow_id)
+
+    def events(self, kind):
+        return [event for run in self.runs for event in run if event.type == kind]
+
+    def state(self):
+        """Return the workflow as a client sees it."""
+        return Follower(self.swf, DOMAIN, self.workflow_id, self.execution.runId).refresh()
+
+    def _step(self, until):
+        self.workers.poll()
+        planned = self._agenda[0][0] if self._agenda else math.inf
+        due = min(planned, self.engine.next_deadline() or math.inf)
+        self.now = max(self.now, min(due, until))
+        if due > until:
+            return False
+        self.engine.fire_due()
+        while self._agenda and self._agenda[0][0] <= self.now and not self.end:
+            heapq.heappop(self._agenda)[2]()
+        return True
+
+    def _see(self, wire):
+        event = Event.from_swf(wire)
+        if event.id == 1:
+            self._begin_run(event)
+        self.runs[-1].append(event)
+        self.event_counts[event.type] += 1
+        self._events_left -= 1
+        if self._events_left < 0:
+            raise Violation("stall", "the workflow goes round in circles")
+        self.referee.see(event.type, event.time, event.attributes)
+        if event.type == "ActivityTaskScheduled":
+            self.referee.scheduled(event.id, event.attributes)
+        elif event.type.removeprefix("WorkflowExecution") in _CLOSES:
+            self.end = event
+
+    def _begin_run(self, event):
+        self.runs.append([])
+        self.end = None
+        self.faults.begin_run()
+        self.workers.reported.clear()
+        earlier = event.attributes.get("continuedExecutionRunId")
+        # Planning afresh forgets the retry budgets, so a workflow must not meet it every time.
+        if earlier and len(self.deciders.expired) < 2 and self.faults.strikes("expired-run"):
+            self.deciders.expired.add(earlier)
