@@ -8,8 +8,9 @@ import json
 import secrets
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from luigi_swf.local_run import locks
 
 NAME = ".luigi-swf"
 DOMAIN = "local"
+_CHECK_SECONDS = 2
 _BOOTSTRAP = (
     "import sys, runpy; sys.path[:] = sys.argv[2:];"
     "runpy.run_module('luigi_swf.local_run.keeper', run_name='__main__')"
@@ -30,6 +32,7 @@ class Folder:
         self.path = Path(parent, NAME).absolute()
         self.logs = self.path / "logs"
         self._keeper: subprocess.Popen[str] | None = None
+        self._left = threading.Event()
         if not create and not self.path.is_dir():
             raise LuigiSwfError(f"there is no {NAME} here: go to where `run --local` was started")
 
@@ -48,6 +51,7 @@ class Folder:
 
     def __exit__(self, *_: object) -> None:
         """If we are the last to leave, see the server out."""
+        self._left.set()
         if not self.path.is_dir():
             self._use.close()
             return
@@ -68,6 +72,7 @@ class Folder:
         with aws.explained():
             registration.register_domain(swf, DOMAIN)
             self._end_abandoned(swf)
+        threading.Thread(target=self._keep_ending_abandoned, args=(swf,), daemon=True).start()
         return swf
 
     @contextmanager
@@ -95,6 +100,14 @@ class Folder:
         if not locks.is_held(self.path / "keeper.lock"):
             self._keeper.wait()
             raise LuigiSwfError(f"the local server did not start: {complaint}")
+
+    def _keep_ending_abandoned(self, swf: Any) -> None:
+        """Otherwise whoever follows a killed command's run would wait for ever."""
+        from luigi_swf import aws
+
+        while not self._left.wait(_CHECK_SECONDS):
+            with suppress(OSError, *aws.AWS_ERRORS):
+                self._end_abandoned(swf)
 
     def _end_abandoned(self, swf: Any) -> None:
         """Close the executions whose command was killed. Their tasks died with it."""

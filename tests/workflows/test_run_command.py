@@ -143,7 +143,10 @@ def test_the_same_command_works_after_kill_9(project):
     project.pipeline(GATED)
     run = project.spawn("run", "--local", "--module", "flow", "Root")
     eventually(lambda: project.lines("Root-0"))
+    twin = project.spawn("run", "--local", "--module", "flow", "Root")
+    eventually(lambda: "Run id" in twin.output())
     run.kill()
+    assert twin.wait(60) == 1 and "the command that ran it was killed" in twin.output()
     eventually(lambda: not project.survivors())
     project.write("go0", "")
     assert project.run_local("Root").returncode == 0
