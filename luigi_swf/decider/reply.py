@@ -24,7 +24,8 @@ class Reply:
         events = workflow.launch.limits.history_events
         # The margin is for what we cannot refuse: signals, and decision tasks that time out.
         margin = max(events // 12, min(events // 3, 200))
-        self._last_resort = events - margin // 4
+        # Each signal that races a rollover has it refused, so leave room for several tries.
+        self._last_resort = events - max(margin // 4, min(margin // 2, 100))
         self._usable = self._last_resort if workflow.pacing.rollover_forbidden else events - margin
         # Queued activities alone must not fill a fresh run, or it would roll over without end.
         self._most_open = min(
