@@ -20,7 +20,6 @@ from luigi_swf.protocol import names, payload
 from luigi_swf.protocol.messages import Entry, Finding, Launch, Options, Report
 
 DOMAIN = KEY = "bench"
-SAMPLES = 50
 
 
 @contextmanager
@@ -46,22 +45,25 @@ def local_server():
 
 
 def warm_decision():
-    with local_server() as (swf, _):
-        rounds = [[_decision_ms(swf, size, n) for size in (100, 3000)] for n in range(3)]
-    small, large = map(statistics.median, zip(*rounds, strict=True))
-    detail = f"{large:.2f} ms against {small:.2f} ms"
-    yield "CPU for a warm decision at 3,000 tasks against 100", large / small, (0, 1.5), detail
+    for shape in ("chain", "fan-out"):
+        with local_server() as (swf, _):
+            rounds = [[_decision_ms(swf, shape, size, n) for size in (100, 3000)] for n in range(3)]
+        small, large = map(statistics.median, zip(*rounds, strict=True))
+        detail = f"{large:.2f} ms against {small:.2f} ms"
+        yield f"Warm decision, {shape}: CPU at 3,000 against 100", large / small, (0, 1.5), detail
 
 
-def _decision_ms(swf, size, number):
-    """Play a chain's worker, and time the decider's last polls and replies."""
-    name = f"chain-{size}-{number}"
+def _decision_ms(swf, shape, size, number):
+    """Play the worker, and time the decider's poll and reply after each task."""
+    name = f"{shape}-{size}-{number}"
     options = Options("Link", name)
     ids = [f"{name}-{n}" for n in range(size)]
-    entries = [
-        Entry(task_id, options, Finding.PENDING, {"class": "x:Link"}, deps=ids[n + 1 : n + 2])
-        for n, task_id in enumerate(ids)
-    ]
+    entries = [Entry(task_id, options, Finding.PENDING, {"class": "x:Link"}) for task_id in ids]
+    if shape == "chain":
+        for entry, below in zip(entries, ids[1:], strict=False):
+            entry.deps = [below]
+    else:
+        entries[0].deps = ids[1:]
     execution = start(swf, DOMAIN, "1", Launch(Entry(ids[0], options, ref={})), name)
     decider = LuigiSwfDecider(DOMAIN, name, client=swf)
     result = Report(entries).encode()
@@ -78,7 +80,7 @@ def _decision_ms(swf, size, number):
         task = swf.poll_for_activity_task(domain=DOMAIN, taskList={"name": name})
         swf.respond_activity_task_completed(taskToken=task["taskToken"], result=result)
         result = Report().encode()
-    return 1000 * statistics.median(spent[-SAMPLES:])
+    return 1000 * statistics.median(spent)
 
 
 def flat_memory():

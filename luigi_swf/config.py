@@ -10,8 +10,10 @@ import logging
 import math
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import SplitResult, urlsplit
 
 from luigi_swf.errors import ConfigError
 
@@ -110,6 +112,18 @@ def log_level() -> int:
     if not isinstance(level, int):
         raise ConfigError(f"[logging] level must be DEBUG, INFO, WARNING or ERROR, not {name!r}")
     return level
+
+
+def ui_url() -> SplitResult | None:
+    """Return the dashboard's address, which mail links to."""
+    value = text("ui-url")
+    if value is None:
+        return None
+    with suppress(ValueError):
+        url = urlsplit(value)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url
+    raise ConfigError(f"[{SECTION}] ui-url must be an http(s) address, not {value!r}")
 
 
 def state_dir() -> Path:

@@ -26,15 +26,17 @@ def spellings(value: object) -> set[str]:
     """Return the forms in which a value, or a telling part of it, shows up in messages."""
     if value is None or isinstance(value, bool) or value in ("", (), [], {}):
         return set()
-    texts = {str(value), *(part for part in _parts(value) if len(part) >= _DISTINCTIVE)}
+    texts = {str(value), *_parts(value)}
     escaped = {escape(text)[1:-1] for text in texts for escape in (repr, ascii, json.dumps)}
     return {text for text in texts | escaped if text.strip()}
 
 
 def _parts(value: object) -> Iterator[str]:
     if isinstance(value, str):
+        if len(value) >= _SHORT:
+            yield value
         # Logs are masked line by line.
-        yield from map(str.strip, value.splitlines())
+        yield from (line for raw in value.splitlines() if len(line := raw.strip()) >= _DISTINCTIVE)
     elif isinstance(value, Mapping | list | tuple | set | frozenset):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _parts(item)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -26,7 +27,10 @@ class LuigiSWFAlarm:
     _kind: ClassVar[Kind]
 
     def __init__(
-        self, sns_topic_arns: str | Sequence[str], period: float, evaluation_periods: int = 1
+        self,
+        sns_topic_arns: str | Sequence[str],
+        period: float | timedelta,
+        evaluation_periods: int = 1,
     ) -> None:
         self.sns_topic_arns = sns_topic_arns
         self.period = rules.whole_period(period)
@@ -87,7 +91,7 @@ class _FailedAlarm(LuigiSWFAlarm):
         self,
         sns_topic_arns: str | Sequence[str],
         min_failures: int = 1,
-        period: float = 60,
+        period: float | timedelta = 60,
         evaluation_periods: int = 1,
     ) -> None:
         super().__init__(sns_topic_arns, period, evaluation_periods)
@@ -102,7 +106,7 @@ class _TimedOutAlarm(LuigiSWFAlarm):
         self,
         sns_topic_arns: str | Sequence[str],
         min_timeouts: int = 1,
-        period: float = 60,
+        period: float | timedelta = 60,
         evaluation_periods: int = 1,
     ) -> None:
         super().__init__(sns_topic_arns, period, evaluation_periods)

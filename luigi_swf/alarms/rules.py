@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from luigi_swf import config
@@ -143,6 +144,8 @@ class Rule:
 
 
 def whole_period(period: Any) -> int:
+    if isinstance(period, timedelta):
+        period = period.total_seconds()
     # 1.1 * 3600 is not quite 3960.
     if not _is_number(period) or period < 59 or round(period, 6) % 60:
         raise AlarmError(f"period must be a positive multiple of 60 seconds, not {period!r}")

@@ -29,15 +29,16 @@ def ids(execution: Execution) -> str:
     return f"Workflow id: {one_line(execution.workflowId)}\nRun id: {execution.runId}"
 
 
-def follow(execution: Execution, cancel_grace: float | None = None) -> int:
+def follow(execution: Execution, is_local: bool = False, cancel_grace: float | None = None) -> int:
     """Return the exit status. With a `cancel_grace`, Ctrl-C cancels the workflow."""
     print(ids(execution), flush=True)
-    report = _Report(execution, is_local=cancel_grace is not None)
+    report = _Report(execution, is_local)
     try:
         return 0 if report.until() else 1
     except KeyboardInterrupt:
         if cancel_grace is None:
-            print("\nStopped following. The workflow goes on; `luigi-swf cancel` would stop it.")
+            command = report.command("cancel")
+            print(f"\nStopped following. The workflow goes on. To stop it: {command}")
             return _INTERRUPTED
     try:
         print("\nCancelling. Press Ctrl-C again to stop at once.", flush=True)
@@ -126,11 +127,11 @@ class _Report:
             yield from _listing("Skipped:", [graph.by_id[each] for each in outcome.skipped_tasks])
         elif outcome.failed_tasks:
             yield from _listing("Failed:", graph.in_state(State.FAILED))
-            place = (
-                ["--local"] if workflow.launch.only_list else ["--domain", self._execution.domain]
-            )
-            command = shlex.join(["luigi-swf", "retry", *place, self._execution.workflowId])
-            yield f"To try again: {one_line(command)}"
+            yield f"To try again: {self.command('retry')}"
+
+    def command(self, verb: str) -> str:
+        place = ["--local"] if self._is_local else ["--domain", self._execution.domain]
+        return one_line(shlex.join(["luigi-swf", verb, *place, self._execution.workflowId]))
 
 
 def _listing(title: str, nodes: list[Node]) -> Iterator[str]:

@@ -115,10 +115,10 @@ def run_locally(
                 interactive=sys.stdout.isatty(),
             ) as execution,
         ):
-            return following.follow(execution, cancel_grace=crew.cancel_grace())
+            return following.follow(execution, is_local=True, cancel_grace=crew.cancel_grace())
     except AlreadyRunning as clash:
         crew.watch_closely(clash.execution)
-        return following.follow(_join(clash))
+        return following.follow(_join(clash), is_local=True)
 
 
 def _join(clash: AlreadyRunning) -> "Execution":

@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from luigi_swf.errors import LuigiSwfError, PipelineError
 
@@ -71,6 +71,7 @@ def parsed_task(task_args: Sequence[str]) -> Iterator["luigi.Task"]:
         try:
             with _loading(), redirect_stderr(usage):
                 parser = stack.enter_context(CmdlineParser.global_instance(list(task_args)))
+                _check_values(parser)
                 task = parser.get_task_obj()
         except SystemExit as stop:
             if not stop.code:
@@ -81,6 +82,16 @@ def parsed_task(task_args: Sequence[str]) -> Iterator["luigi.Task"]:
         finally:
             usage.release()
         yield task
+
+
+def _check_values(parser: Any) -> None:
+    """Luigi's own error for a value that does not parse leaves out the flag."""
+    for name, param in parser._get_task_cls().get_params():
+        try:
+            if given := getattr(parser.known_args, name):
+                param.parse(given)
+        except Exception as error:
+            raise PipelineError(f"--{name.replace('_', '-')}: {_cause(error)}") from error
 
 
 class _Capture(io.TextIOBase):
@@ -106,10 +117,15 @@ class _Capture(io.TextIOBase):
 
 
 def _cause(error: BaseException) -> str:
+    from luigi.task_register import Register
+
+    from luigi_swf.pipeline.parameters import private_texts, secrets
+
+    secrets.texts.update(*map(private_texts, Register._reg))
     # Luigi repeats the constructor's arguments, private ones too.
     message = re.sub(r"\[args=.*\]:", ":", str(error), flags=re.DOTALL)
     place = traceback.extract_tb(error.__traceback__)[-1]
     in_pipeline = place.name == "<module>"
     where = f" ({place.filename}, line {place.lineno})" if in_pipeline else ""
     because = f": {error.__cause__}" if error.__cause__ else ""
-    return f"{type(error).__name__}: {message}{because}{where}"
+    return secrets.mask(f"{type(error).__name__}: {message}{because}{where}")

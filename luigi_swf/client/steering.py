@@ -57,7 +57,8 @@ def mark_done(record: Record, tasks: Sequence[str]) -> list[Node]:
     if record.has_ended:
         raise LuigiSwfError(
             f"{record.workflow_id} has already closed ({_ending(record)}), and only an open "
-            "workflow's tasks can be marked done: `retry` starts it again"
+            "workflow's tasks can be marked done: `retry` starts it again, and "
+            "swf_wf_retry_window on the root keeps a failed workflow open"
         )
     nodes = _checked(record, names.MARK_DONE_SIGNAL, tasks)
     _refuse_if_closing(record)

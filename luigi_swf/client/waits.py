@@ -25,7 +25,7 @@ class Waits:
         self._untaken: set[Node] = set()
         queued_since: dict[str, float] = {}
         for activity in workflow.activities.values():
-            self._holders.update(dict.fromkeys(activity.holds, activity.nodes[0].id))
+            self._holders.update((name, activity.nodes[0].id) for name in activity.holds)
             if activity.started_at is None:
                 self._untaken.update(activity.nodes)
                 queued_since.setdefault(activity.task_list, activity.scheduled_at)

@@ -117,6 +117,7 @@ class Server(ABC):
             logger.warning("%s", warning)
         # Only a host reads it, and there a bad value would fail every workflow.
         config.number("worker-lost-timeout", 0, minimum=1)
+        config.ui_url()
         poller, serve = self._build()
         where = f"task list {poller.task_list!r} of domain {poller.domain!r}"
         logger.info("luigi-swf %s: %s (pid %d) for %s", __version__, self.name, os.getpid(), where)

@@ -77,7 +77,7 @@ def notify(workflow: Workflow, name: str, channel: Channel, count: int, serial: 
     job = _job(workflow, Kind.NOTIFY, nodes, task_list)
     job.start_to_close = _NOTIFY_SECONDS
     job.notices = [to_json(notice) for notice in notices]
-    job.workflow = {"counts": workflow.counts()}
+    job.workflow = {"counts": workflow.counts(), "closing": workflow.verdict is not None}
     if notices[0].of_workflow:
         job.workflow["failed"] = workflow.failed_ids()[:_FAILED_IDS_TOLD]
     control = {"channel": name, "notices": count}

@@ -1,19 +1,19 @@
 """The life of one forked process."""
 
+import atexit
 import json
-import multiprocessing
 import os
 import signal
 import socket
 import sys
-import threading
-from contextlib import suppress
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from luigi_swf.host import lifeline
+from luigi_swf import strays
+from luigi_swf.host import leftovers, lifeline
+from luigi_swf.host.afresh import Beginning
 from luigi_swf.pipeline import construction, failures, launching, link, parameters
 from luigi_swf.pipeline.session import Session
-from luigi_swf.protocol.messages import Envelope, Failure, Job, Report, to_json
+from luigi_swf.protocol.messages import Envelope, Failure, Job, Kind, Report, to_json
 from luigi_swf.protocol.payload import Json
 
 
@@ -22,6 +22,12 @@ class Assignment(NamedTuple):
     envelope: Envelope
     failure: Failure | None = None
     is_light: bool = False
+
+
+def set_up_interpreter() -> None:
+    launching.inside_host = True
+    stdout: Any = sys.stdout
+    stdout.reconfigure(line_buffering=True, errors="backslashreplace")
 
 
 def read_job(channel: int) -> tuple[Job, Envelope]:
@@ -42,40 +48,79 @@ def assign(session: Session, job: Job, envelope: Envelope) -> Assignment:
         return Assignment(job, envelope, failures.describe(error))
 
 
-def run(session: Session, channel: int, pipes: list[int], given: Assignment | None) -> NoReturn:
+def run(
+    session: Session,
+    channel: int,
+    pipes: list[int],
+    given: Assignment | None,
+    afresh: Beginning | None,
+) -> NoReturn:
+    """Do a job, which a spare has yet to be given."""
     try:
-        pid = os.getpid()
         os.setsid()
         stdout, stderr, life = pipes
         lifeline.hold(life)
         for source, target in ((stdout, 1), (stderr, 2)):
             os.dup2(source, target)
             os.close(source)
-        launching.inside_host = False
-        line = link.connect(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, channel))
-        signal.signal(signal.SIGTERM, line.on_sigterm)
-        job, envelope, failure, is_light = given or Assignment(*read_job(channel))
-        line.send(pid=pid, secrets=list(parameters.secrets.texts), light=is_light)
-        construction.on_secrets = lambda texts: line.send(secrets=list(texts))
-        outcome = {"failure": to_json(failure)} if failure else _outcome(session, job, envelope)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
-        # A child that the task forked and let run on must not answer in its place.
-        if os.getpid() == pid:
-            line.flush()
-            line.send(outcome=outcome)
-        os._exit(0)
+        leftovers.disown_processes()
+        line = _connect(channel)
+        given = given or Assignment(*read_job(channel))
+        if afresh and not given.failure:
+            afresh.become_interpreter(given.envelope, channel, life)
+        _greet(line, given.is_light)
+        _work(session, line, given)
     finally:
         os._exit(1)
 
 
-def _outcome(session: Session, job: Job, envelope: Envelope) -> Json:
+def run_afresh(stored: int, channel: int) -> NoReturn:
     try:
-        result = session.work(job, envelope)
-        if isinstance(result, Report):
-            _wait_for_helpers()
+        set_up_interpreter()
+        os.set_inheritable(channel, False)
+        job, envelope = read_job(stored)
+        os.close(stored)
+        line, session = _connect(channel), Session(job, envelope)
+        _greet(line, is_light=False)
+        _work(session, line, assign(session, job, envelope), owns_exit_handlers=True)
+    finally:
+        os._exit(1)
+
+
+def _connect(channel: int) -> link.Link:
+    line = link.connect(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, channel))
+    signal.signal(signal.SIGTERM, line.on_sigterm)
+    return line
+
+
+def _greet(line: link.Link, is_light: bool) -> None:
+    line.send(pid=os.getpid(), secrets=list(parameters.secrets.texts), light=is_light)
+    construction.on_secrets = lambda texts: line.send(secrets=list(texts))
+
+
+def _work(
+    session: Session, line: link.Link, given: Assignment, owns_exit_handlers: bool = False
+) -> NoReturn:
+    pid, launching.inside_host = os.getpid(), False
+    strays.mark()
+    outcome = _outcome(session, given)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if owns_exit_handlers:
+        atexit._run_exitfuncs()
+    leftovers.flush_files()
+    # A child that the task forked and let run on must not answer in its place.
+    if os.getpid() == pid:
+        line.flush()
+        line.send(outcome=outcome)
+    os._exit(0)
+
+
+def _outcome(session: Session, given: Assignment) -> Json:
+    try:
+        result = given.failure or session.work(given.job, given.envelope)
+        # After planning, a thread is a client's idle helper rather than unfinished work.
+        if isinstance(result, Report) and not result.entries and given.job.kind is Kind.RUN:
+            leftovers.wait_for_helpers()
     except link.Cancelled:
         return {"cancelled": True}
     except BaseException as error:
@@ -86,12 +131,3 @@ def _outcome(session: Session, job: Job, envelope: Envelope) -> Json:
     if result.entries or result.fatal:
         return {"plan": result.encode()}
     return {"report": to_json(result)}
-
-
-def _wait_for_helpers() -> None:
-    """Let threads and processes that the task left running finish, as Python does at exit."""
-    if threading.active_count() > 1:
-        threading._shutdown()  # type: ignore[attr-defined]
-    for child in multiprocessing.active_children():
-        if not child.daemon:
-            child.join()

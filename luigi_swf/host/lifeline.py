@@ -1,4 +1,4 @@
-"""Tie a process group's life to a pipe that only the worker writes to."""
+"""Tie a process's life to a pipe that only the worker writes to."""
 
 import fcntl
 import os
@@ -13,10 +13,21 @@ def hold(descriptor: int) -> None:
     Only Linux can. Elsewhere the host kills its attempts when it sees the worker go.
     """
     if sys.platform == "linux":
-        fcntl.fcntl(descriptor, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
+        watch(descriptor, -os.getpid())
+    elif _is_closed(descriptor):
+        os._exit(1)
+
+
+def watch(descriptor: int, owner: int) -> None:
+    """Have a signal, by default SIGIO, sent to a process or a group when the pipe closes."""
+    fcntl.fcntl(descriptor, fcntl.F_SETOWN, owner)
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
+    if _is_closed(descriptor):
+        os._exit(1)
+
+
+def _is_closed(descriptor: int) -> bool:
     poller = select.poll()
     poller.register(descriptor, select.POLLIN)
-    if poller.poll(0):
-        os._exit(1)
+    return bool(poller.poll(0))

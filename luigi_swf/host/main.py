@@ -7,20 +7,27 @@ import select
 import signal
 import socket
 import sys
+import threading
+import time
+import traceback
+from collections import deque
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from luigi_swf.host import fork, lifeline
-from luigi_swf.pipeline import launching
+from luigi_swf import strays
+from luigi_swf.host import fork, leftovers, lifeline
+from luigi_swf.host.afresh import Beginning
 from luigi_swf.pipeline.session import Session
 from luigi_swf.protocol.orders import DESCRIPTORS, JOB, MOST_SPARES
 
 
 class Host:
-    def __init__(self, control: socket.socket) -> None:
+    def __init__(self, control: socket.socket, seed: str) -> None:
+        self._beginning = Beginning(seed)
         self._control = control
         self._session: Session | None = None
         self._children: dict[int, int] = {}
+        self._killed: deque[tuple[int, float]] = deque(maxlen=1000)
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
 
@@ -40,10 +47,24 @@ class Host:
                     if not order:
                         return
                     self._obey(order, descriptors)
+        except Exception:
+            traceback.print_exc()
         finally:
+            self.end()
+
+    def end(self, *_: object) -> NoReturn:
+        """The worker has gone. Leave nothing that could run beside the retries of its attempts."""
+        try:
+            signal.signal(signal.SIGIO, signal.SIG_IGN)
+            # Their own lifelines may have ended them a moment before ours ended us.
+            just_killed = [pid for pid, when in self._killed if when > time.monotonic() - 1]
+            strays.kill(os.getpid(), {*self._children, *just_killed})
             for pid in self._children:
                 with suppress(OSError):
                     os.killpg(pid, signal.SIGKILL)
+        finally:
+            os.killpg(os.getpid(), signal.SIGKILL)
+            os._exit(1)
 
     def _obey(self, order: bytes, descriptors: list[int]) -> None:
         for descriptor in descriptors:
@@ -57,8 +78,8 @@ class Host:
             signal.signal(signal.SIGCHLD, _ignore)
             signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         assert self._session
-        sys.stdout.flush()
-        sys.stderr.flush()
+        afresh = self._beginning if threading.active_count() > 1 else None
+        leftovers.flush_files()
         # Keeps the collector in a fork from touching, and so copying, the host's pages.
         gc.freeze()
         while descriptors:
@@ -69,7 +90,7 @@ class Host:
                 ours = (self._control.detach(), self._woken.detach(), self._waker.detach())
                 for other in (*ours, *self._children.values(), *descriptors):
                     os.close(other)
-                fork.run(self._session, channel, pipes, assignment)
+                fork.run(self._session, channel, pipes, assignment, afresh)
             self._children[pid] = channel
             for descriptor in pipes:
                 os.close(descriptor)
@@ -78,6 +99,8 @@ class Host:
         for pid in list(self._children):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
+                if status:
+                    self._killed.append((pid, time.monotonic()))
                 message = json.dumps({"exit": os.waitstatus_to_exitcode(status)})
                 with socket.socket(fileno=self._children.pop(pid)) as channel, suppress(OSError):
                     channel.send(f"\n{message}\n".encode(), socket.MSG_DONTWAIT)
@@ -87,13 +110,13 @@ def _ignore(*_: object) -> None:
     """Python writes to the wake-up descriptor only for a signal that has a handler."""
 
 
-def main(control: int, life: int) -> NoReturn:
+def main(control: int, life: int, seed: str) -> None:
     for descriptor in (control, life):
         os.set_inheritable(descriptor, False)
-    lifeline.hold(life)
-    launching.inside_host = True
-    stdout: Any = sys.stdout
-    stdout.reconfigure(line_buffering=True, errors="backslashreplace")
-    Host(socket.socket(fileno=control)).serve()
-    # Threads that the pipeline started at import must not keep us.
-    os._exit(0)
+    host = Host(socket.socket(fileno=control), seed)
+    # A signal reaches us even in the middle of the pipeline's import.
+    signal.signal(signal.SIGIO, host.end)
+    if sys.platform == "linux":
+        lifeline.watch(life, os.getpid())
+    fork.set_up_interpreter()
+    host.serve()

@@ -1,6 +1,7 @@
 """One attempt of a task, with Luigi's checks, events and hooks."""
 
 import importlib
+import os
 import queue
 import time
 from collections.abc import Callable, Generator
@@ -9,11 +10,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import luigi
-from luigi.task import flatten
 
 from luigi_swf import tasks
 from luigi_swf.errors import PipelineError
 from luigi_swf.pipeline import attributes, construction, failures, link, options, parameters
+from luigi_swf.pipeline.completeness import is_quietly_complete, missing, was_done_by_another
 from luigi_swf.pipeline.planner import Planner, by_identity, dependencies, is_complete
 from luigi_swf.pipeline.references import is_external
 from luigi_swf.protocol.messages import Failure, Finding, Job, Report
@@ -25,7 +26,6 @@ _REPORTERS = (
     link.set_progress_percentage,
     link.decrease_running_resources,
 )
-_NAMED = 5
 
 
 class Attempt:
@@ -57,13 +57,12 @@ class Attempt:
 
     def _run(self) -> Report | Failure:
         job, task = self._job, self._task
-        may_skip = job.skip_if_complete and luigi.WrapperTask not in type(task).__mro__
-        if may_skip and all(_is_quietly_complete(member) for member in self._members):
+        if job.skip_if_complete and all(map(was_done_by_another, self._members)):
             return Report(skipped=True)
         task.swf_failed_deps = []
         if not self._deps_are_as_planned():
             return self._plan_again(is_incomplete=True)
-        started = self._start()
+        started, cwd = self._start(), os.getcwd()
         result = task.run()
         if (
             result is not None
@@ -78,6 +77,7 @@ class Attempt:
         self._succeed(started)
         # Luigi checks only when the dependant starts, so on_success() may still write the output.
         if self._config.check_unfulfilled_deps and job.root not in job.tasks:
+            os.chdir(cwd)
             self._demand_complete()
         return Report()
 
@@ -85,7 +85,7 @@ class Attempt:
         task, fires_events = self._task, self._config.retry_external_tasks
         started = self._start() if fires_events else 0
         if not is_complete(task):
-            return Failure(f"Missing external data: {_missing(task)}", missing_data=True)
+            return Failure(f"Missing external data: {missing(task)}", missing_data=True)
         if fires_events:
             self._succeed(started)
         return Report()
@@ -124,7 +124,7 @@ class Attempt:
         for member in self._members:
             if not options.is_wrapper(member) and not member.complete():
                 raise PipelineError(
-                    f"run() finished, but the task is not complete: {_missing(member)}"
+                    f"run() finished, but the task is not complete: {missing(member)}"
                 )
 
     def _deps_are_as_planned(self) -> bool:
@@ -142,8 +142,9 @@ class Attempt:
         if gone := [dep for dep in ours if not dep.complete()]:
             builds = any(construction.has_own_init(type(dep)) for dep in gone)
             raise PipelineError(
-                f"Unfulfilled dependency at run time: {gone[0].task_id} ({_missing(gone[0])}) "
-                "succeeded earlier. Do all workers of this task list share its storage?"
+                f"Unfulfilled dependency at run time: {gone[0].task_id} ({missing(gone[0])}) "
+                "succeeded earlier. Is its result in storage that all workers of this list share? "
+                "Attempts share no memory."
                 + (" Its __init__ runs again on every worker: does it delete?" if builds else "")
             )
         return True
@@ -210,7 +211,7 @@ class Attempt:
             seen.add(each.task_id)
             if options.is_wrapper(each):
                 stack += each.deps()
-            elif not self._is_ours(each) or not _is_quietly_complete(each):
+            elif not self._is_ours(each) or not is_quietly_complete(each):
                 return False
         if self._config.cache_task_completion:
             self._known_complete |= seen
@@ -226,12 +227,6 @@ class Attempt:
         return context
 
 
-def _is_quietly_complete(task: luigi.Task) -> bool:
-    """Luigi's own complete() warns about a task without outputs each time that it is asked."""
-    is_luigis = getattr(task.complete, "__func__", None) is luigi.Task.complete
-    return not (is_luigis and not flatten(task.output())) and bool(task.complete())
-
-
 def _combined(members: list[luigi.Task]) -> luigi.Task:
     cls, given = type(members[0]), construction.arguments(members[0])
     for name in options.batched_names(cls):
@@ -239,12 +234,3 @@ def _combined(members: list[luigi.Task]) -> luigi.Task:
         given[name] = param._parse_list([param.serialize(getattr(each, name)) for each in members])
     combined: luigi.Task = cls(**given)
     return combined
-
-
-def _missing(task: luigi.Task) -> str:
-    targets = flatten(task.output())
-    absent = [str(getattr(each, "path", each)) for each in targets if not each.exists()]
-    if not absent:
-        return "complete() is false" if targets else "it has no output, and complete() is false"
-    more = f" and {len(absent) - _NAMED} more" if len(absent) > _NAMED else ""
-    return f"{', '.join(absent[:_NAMED])}{more} not found"

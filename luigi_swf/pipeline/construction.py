@@ -1,6 +1,7 @@
 """Watch every task being constructed in a host, and give it the run's context."""
 
 import inspect
+import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
@@ -47,17 +48,24 @@ on_secrets: Callable[[set[str]], None] | None = None
 instance_limit: int | None = None
 
 
-def install(context: RunContext, private_flags: Json, wf_run_id: str) -> None:
+def install(context: RunContext, private_texts: list[str], wf_run_id: str) -> None:
     """Call once, before the pipeline is imported."""
     imports.script_names[:] = context.script
-    # Luigi looks flags up here by name, so they also reach classes that are imported later.
-    parser: Any = CmdlineParser.__new__(CmdlineParser)
-    parser.known_args = Namespace(**context.flags, **private_flags)
-    CmdlineParser._instance = parser
-    for text in private_flags.values():
+    for text in private_texts:
         _keep_secret(masking.spellings(text))
     watch(wf_run_id)
     parameters.remember_lists()
+    # Luigi's warnings quote parameters, and a host's own output is not masked on its way.
+    module: Any = warnings
+    plain = warnings.formatwarning
+    module.formatwarning = lambda *args, **kwargs: parameters.secrets.mask(plain(*args, **kwargs))
+
+
+def apply_flags(flags: Json) -> None:
+    """Call after the pipeline is imported, as Luigi does. Flags are looked up by name."""
+    parser: Any = CmdlineParser.__new__(CmdlineParser)
+    parser.known_args = Namespace(**flags)
+    CmdlineParser._instance = parser
 
 
 def watch(wf_run_id: str) -> None:
@@ -70,6 +78,7 @@ def watch(wf_run_id: str) -> None:
         if cls not in _pinned:
             _pinned.add(cls)
             defaults.pin(cls, _carried)
+            _keep_secret(parameters.private_texts(cls))
         if instance_limit and len(register._Register__instance_cache or ()) > instance_limit:
             raise TooManyTasks
         # Luigi's errors about arguments quote them all.

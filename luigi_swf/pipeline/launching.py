@@ -7,6 +7,7 @@ from typing import Any
 import luigi
 from luigi.cmdline_parser import CmdlineParser
 from luigi.task_register import Register
+from luigi.tools.range import RangeBase
 
 from luigi_swf.errors import PipelineError
 from luigi_swf.pipeline import (
@@ -41,13 +42,12 @@ class Prepared:
 
     def refuse_private(self) -> None:
         """Call unless the private values can be handed to the workers directly."""
-        family = self.launch.root.options.family
         flags = [f"--{name.replace('_', '-')}" for name in self.private_flags]
         if given := [*self.private_values, *flags]:
             raise PipelineError(
                 f"the private parameter {given[0]} was given at launch, and private values never "
-                "pass through SWF: set it in the config of the launcher and the workers instead "
-                f"(for a parameter of the root, under [{family}])"
+                "pass through SWF: set it in the config of the launcher and the workers instead, "
+                "in the section that is named after its task"
             )
 
 
@@ -59,6 +59,7 @@ def prepare(root: luigi.Task, is_local: bool = False) -> Prepared:
     construction.note_private(cls, root.param_kwargs)
     wired = [name for name in construction.added_attributes(root) if name != "run"]
     ref = references.standalone(root, wired)
+    _withhold_range_params(root, ref)
     chosen = _options(root, is_local)
     entry = Entry(parameters.identity(root), chosen, ref=ref, params=shown_params(root))
     entry.priority = _or_later(lambda: options.priority(root), 0)
@@ -99,6 +100,15 @@ def families() -> list[str]:
     """Name the task families that the pipeline has defined."""
     runnable = (cls for cls in _pipeline_classes() if not issubclass(cls, luigi.Config))
     return sorted({cls.get_task_family() for cls in runnable})
+
+
+def _withhold_range_params(root: Any, ref: Json) -> None:
+    """A Range task takes its task's parameters, private ones too, in a public one of its own."""
+    of: Any = root.of if isinstance(root, RangeBase) else None
+    if of and root.of_params.keys() & parameters.private_names(of):
+        construction.note_private(of, dict(root.of_params))
+        del ref["values"]["of_params"]
+        ref.setdefault("private", []).append("of_params")
 
 
 def _pipeline_classes() -> list[Any]:

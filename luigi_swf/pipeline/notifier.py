@@ -66,7 +66,7 @@ def _context(event: str, notice: Notice, job: Job, envelope: Envelope) -> Contex
         query |= {"task": notice.task} if of_task else {}
         return base and f"{base.rstrip('/')}/#{urlencode({**query, 'action': action})}"
 
-    can_mark = went_wrong and of_task
+    can_mark = went_wrong and of_task and not job.workflow["closing"]
     return Context(
         event=event,
         scope="task" if of_task else "workflow",

@@ -117,11 +117,12 @@ def _holds(task: luigi.Task) -> tuple[tuple[str, float], ...]:
     resources = task.process_resources() or {}
     if not all(0 <= attributes.number(amount) < math.inf for amount in resources.values()):
         attributes.refuse(task, "resources", resources, "a dict of amounts")
-    holds = [(f"{RESOURCE}{name}", float(amount)) for name, amount in resources.items()]
+    # A name may be built from a private parameter.
+    mask = parameters.secrets.mask
+    holds = {RESOURCE + mask(str(name)): float(amount) for name, amount in resources.items()}
     if (mutex := attributes.mutex(task)) is not None:
-        # The value may be built from a private parameter.
-        holds.append((MUTEX + parameters.secrets.mask(mutex), 1))
-    return tuple(sorted(holds))
+        holds[MUTEX + mask(mutex)] = 1
+    return tuple(sorted(holds.items()))
 
 
 def _retry_policy(task: luigi.Task) -> Json:

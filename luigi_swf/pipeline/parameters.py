@@ -1,13 +1,18 @@
 """Facts about a task's parameters."""
 
+import configparser
 import json
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import luigi
+from luigi.cmdline_parser import CmdlineParser
 from luigi.parameter import ParameterVisibility
 from luigi.task import flatten, task_id_str
+from luigi.task_register import Register
 
 from luigi_swf import masking
 from luigi_swf.pipeline.values import PLAIN
@@ -61,6 +66,18 @@ def private_spellings(param: Any, value: object) -> set[str]:
         return texts
 
 
+def private_texts(cls: type[luigi.Task]) -> set[str]:
+    """Return the private values as the config and flags give them, which may not even parse."""
+    family, flags = cls.get_task_family(), getattr(CmdlineParser.get_instance(), "known_args", None)
+    texts: set[str] = set()
+    for name in private_names(cls):
+        given = [getattr(flags, dest, None) for dest in (name, f"{family}_{name}")]
+        with suppress(configparser.Error):
+            given.append(luigi.configuration.get_config().get(family, name, None))
+        texts.update(*map(masking.spellings, given))
+    return texts
+
+
 def public(task: luigi.Task) -> dict[str, str]:
     params = of_class(type(task))
     return {
@@ -88,30 +105,46 @@ def is_same(one: object, other: object) -> bool:
 
 
 def identity(task: luigi.Task) -> str:
-    """Return the task's id, or a stand-in where the id holds a memory address.
+    """Return the task's id, or a stand-in where the id would hold an address or a private value.
 
-    Luigi builds the id from `str(value)`, which for a plain object differs in every process.
+    Luigi builds the id from `str(value)`. For a plain object that differs in every process, and
+    for a task it shows the private parameters.
     """
     task_id: str = task.task_id
     objects = [value for value in task.param_kwargs.values() if type(value) not in PLAIN]
-    if not any(_ADDRESS.search(str(value)) for value in objects):
+    shown = [str(value) for value in objects]
+    telling = [each for each in _tasks_among(objects) if private_names(type(each))]
+    if not telling and not any(map(_ADDRESS.search, shown)):
         return task_id
-    texts = task.to_str_params(only_significant=True, only_public=True)
-    if not any(_ADDRESS.search(str(text)) for text in texts.values()):
-        return task_id
+    given = task.to_str_params(only_significant=True, only_public=True)
+    texts = {name: str(text) for name, text in given.items()}
+    for each in telling:
+        texts = {name: text.replace(repr(each), each.task_id) for name, text in texts.items()}
+    if not any(map(_ADDRESS.search, texts.values())):
+        return str(task_id_str(task.get_task_family(), texts)) if telling else task_id
     try:
         outputs = [getattr(target, "path", None) for target in flatten(task.output())]
     except Exception:
         outputs = []
     states = [_state_of(value) for value in flatten(objects)]
-    stable = {name: _ADDRESS.sub("", str(text)) for name, text in texts.items()}
+    stable = {name: _ADDRESS.sub("", text) for name, text in texts.items()}
     # The last three keys sort after every name, so that the id shows only their hash.
     padding = {"~1": "", "~2": "", "~3": ""}
     stable |= {**padding, "~4": _ADDRESS.sub("", json.dumps([states, outputs], default=str))}
     return str(task_id_str(task.get_task_family(), stable))
 
 
+def _tasks_among(objects: Iterable[Any]) -> Iterator[luigi.Task]:
+    for value in objects:
+        if type(value) in (tuple, list):
+            yield from _tasks_among(value)
+        elif isinstance(type(value), Register):
+            yield value
+
+
 def _state_of(value: Any) -> str:
+    if isinstance(value, luigi.Task):
+        return identity(value)
     cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
     line = getattr(getattr(value, "__code__", None), "co_firstlineno", None)
     return repr((getattr(value, "__dict__", None), cells, line))

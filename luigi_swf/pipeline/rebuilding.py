@@ -7,7 +7,7 @@ from luigi.task import externalize
 
 from luigi_swf.errors import PipelineError
 from luigi_swf.pipeline import construction, imports, parameters, values
-from luigi_swf.pipeline.references import step
+from luigi_swf.pipeline.references import may_be_set, step
 from luigi_swf.protocol.payload import Json
 
 
@@ -58,7 +58,7 @@ class Rebuilder:
             given[name] = params[name].parse(self._handed[name])
         task: luigi.Task = cls(**given)
         for name, data in ref.get("options", {}).items():
-            if not name.startswith("swf_"):
+            if not may_be_set(name):
                 raise PipelineError(f"a payload may not set the attribute {name!r}")
             setattr(task, name, values.decode(data))
         return externalize(task) if ref.get("external") else task

@@ -43,6 +43,11 @@ def step(task_id: str) -> str:
     return task_id[-_STEP_CHARS:]
 
 
+def may_be_set(attribute: str) -> bool:
+    """Any other attribute might steer the task's code, which whoever launches must not."""
+    return attribute.startswith("swf_") or attribute in ("priority", "resources", "worker_timeout")
+
+
 def is_external(task: luigi.Task) -> bool:
     run: object = task.run
     return run is None or run is NotImplemented
@@ -84,7 +89,7 @@ def standalone(task: luigi.Task, wired: list[str], lender: luigi.Task | None = N
     ref = _by_value(task, must=True) or {}
     for name in _plainly_wired(wired):
         try:
-            if not name.startswith("swf_"):
+            if not may_be_set(name):
                 raise values.Unencodable
             ref.setdefault("options", {})[name] = values.encode(getattr(task, name))
         except values.Unencodable:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import tempfile
 from functools import partial
 from typing import IO
@@ -35,7 +36,8 @@ class Session:
         self._is_loaded = False
         self._warmed: set[str] = set()
         self._reported: tuple[str, IO[bytes]] | None = None
-        construction.install(self._context, envelope.private_flags, job.wf_run_id)
+        handed = [*envelope.private_flags.values(), *envelope.private_values.values()]
+        construction.install(self._context, handed, job.wf_run_id)
 
     def prepare(self, job: Job, envelope: Envelope) -> bool:
         """Do in the host what its forks should share. Tell whether such jobs can do without it."""
@@ -47,6 +49,9 @@ class Session:
         if not self._is_loaded:
             for name in self._context.modules:
                 imports.load_module(name)
+            construction.apply_flags(self._context.flags | envelope.private_flags)
+            if mock := sys.modules.get("luigi.mock"):
+                mock.MockFileSystem().get_all_data()  # Starts the manager that its users share.
             _set_up_logging()
             options.worker_config()
             _fill_caches()

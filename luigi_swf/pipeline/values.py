@@ -1,7 +1,7 @@
 """Write parameter values as JSON that keeps their types.
 
 None, booleans, integers, finite floats and strings stand for themselves. Any other value is a
-list of a tag and its parts. Decoding builds only the types named here, enums and task classes.
+list of a tag and its parts. Decoding calls no constructor but those named here.
 """
 
 import base64
@@ -72,6 +72,8 @@ def encode(value: Any) -> Any:
         return [tag, value.days, value.seconds, value.microseconds]
     if kind is bytes:
         return [tag, base64.b64encode(value).decode()]
+    if issubclass(kind, tuple) and hasattr(kind, "_fields") and imports.is_reachable(kind):
+        return ["namedtuple", kind.__module__, kind.__qualname__, *map(encode, value)]
     is_member = isinstance(value, enum.Enum) and value.name in kind.__members__
     if is_member and imports.is_reachable(kind):
         return ["enum", kind.__module__, kind.__qualname__, value.name]
@@ -106,6 +108,11 @@ def decode(data: Any) -> Any:
         if not isinstance(kind, enum.EnumMeta):
             raise PipelineError(f"{parts[0]}.{parts[1]} is not an enum")
         return kind[parts[2]]
+    if tag == "namedtuple":
+        kind = imports.locate(parts[0], parts[1])
+        if not (isinstance(kind, type) and issubclass(kind, tuple)):
+            raise PipelineError(f"{parts[0]}.{parts[1]} is not a named tuple")
+        return tuple.__new__(kind, map(decode, parts[2:]))
     if tag == "task-class":
         return imports.task_class(parts[0])
     raise PipelineError(f"a parameter has the unknown type {tag!r}")

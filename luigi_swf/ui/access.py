@@ -4,21 +4,7 @@ import hmac
 import secrets
 from urllib.parse import SplitResult, urlsplit
 
-from luigi_swf import config
-from luigi_swf.errors import ConfigError
-
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-
-
-def public_url() -> SplitResult | None:
-    """Return `ui-url`, the address that mail links to."""
-    text = config.text("ui-url")
-    if text is None:
-        return None
-    url = _split(text)
-    if url is None or url.scheme not in ("http", "https") or not url.hostname:
-        raise ConfigError(f"[{config.SECTION}] ui-url must be an http(s) address, not {text!r}")
-    return url
 
 
 def default_port(public: SplitResult | None) -> int:

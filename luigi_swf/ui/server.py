@@ -9,10 +9,11 @@ from contextlib import ExitStack
 from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 
+from luigi_swf import config
 from luigi_swf.client.place import Place
 from luigi_swf.errors import LuigiSwfError
 from luigi_swf.terminal import one_line
-from luigi_swf.ui.access import Access, default_port, public_url
+from luigi_swf.ui.access import Access, default_port
 from luigi_swf.ui.api import Api
 from luigi_swf.ui.local_restarts import LocalRestarts
 from luigi_swf.ui.ration import ration_reads
@@ -38,7 +39,7 @@ def serve(place: Place, port: int | None, environment: Mapping[str, str], cwd: s
 
 
 async def _listen(api: Api, threads: ThreadPoolExecutor, port: int | None) -> None:
-    public = public_url()
+    public = config.ui_url()
     port = default_port(public) if port is None else port
     try:
         sockets = bind_sockets(port, "127.0.0.1")

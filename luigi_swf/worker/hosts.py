@@ -23,12 +23,11 @@ _CLOSING_SECONDS = 3
 _BOOTSTRAP = """\
 import sys
 control, life, seeded, *sys.path[:] = sys.argv[1:]
-del sys.argv[1:]
-sys.argv[0] = "luigi-swf"
+sys.argv[:] = ["luigi-swf"]
 import os
 if seeded: del os.environ["PYTHONHASHSEED"]
 from luigi_swf.host.main import main
-main(int(control), int(life))
+main(int(control), int(life), seeded)
 """
 
 
@@ -45,7 +44,7 @@ class Host:
         self._lock = threading.Lock()
         self._control, theirs = socket.socketpair()
         life, self._lifeline = os.pipe()
-        seeded = "" if "PYTHONHASHSEED" in environment else "yes"
+        seeded = "" if "PYTHONHASHSEED" in environment else seed
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOTSTRAP, str(theirs.fileno()), str(life), seeded, *path],
@@ -58,6 +57,10 @@ class Host:
         finally:
             theirs.close()
             os.close(life)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     @property
     def is_usable(self) -> bool:
@@ -98,12 +101,12 @@ class Host:
     def close(self) -> None:
         for spare in self._spares:
             spare.close()
-        self._control.close()
-        os.close(self._lifeline)
         if self._process.poll() is None:
             with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+                os.killpg(self.pid, signal.SIGKILL)
         self._process.wait()
+        self._control.close()
+        os.close(self._lifeline)
 
 
 class Hosts:

@@ -19,6 +19,7 @@ from luigi_swf.protocol.payload import Json
 
 logger = logging.getLogger("luigi_swf")
 _BEATS_PER_TIMEOUT = 4
+_FIRST_BEAT_SECONDS = 1
 
 
 class Lease:
@@ -31,7 +32,11 @@ class Lease:
         self._token = task["taskToken"]
         self._execution = {"domain": domain, "execution": task["workflowExecution"]}
         self._timeout = job.heartbeat
-        self._last_tried = self._last_acknowledged = now = time.monotonic()
+        self._last_acknowledged = now = time.monotonic()
+        # An early first heartbeat tells the host and the log, in case nothing else gets through.
+        first = min(self.interval, _FIRST_BEAT_SECONDS, (job.start_to_close or math.inf) / 2)
+        self._first_beat = now + first
+        self._last_tried: float | None = None
         self.time_limit = now + (job.start_to_close or math.inf)
         self.last_sign_of_life = math.inf  # finite while only the task's own heartbeats count
 
@@ -41,8 +46,9 @@ class Lease:
 
     @property
     def next_beat(self) -> float:
-        has_news = self.last_sign_of_life > self._last_acknowledged
-        return self._last_tried + self.interval if has_news else math.inf
+        if self.last_sign_of_life <= self._last_acknowledged:
+            return math.inf
+        return self._first_beat if self._last_tried is None else self._last_tried + self.interval
 
     def beat_if_due(self) -> None:
         """Never blocks, so that a hanging call cannot delay a deadline."""

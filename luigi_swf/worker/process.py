@@ -8,6 +8,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import suppress
 
+from luigi_swf import strays
 from luigi_swf.protocol.messages import Envelope, Job, to_json
 from luigi_swf.protocol.payload import Json
 from luigi_swf.worker.hosts import Host
@@ -49,17 +50,10 @@ class Process:
 
     def kill_with_descendants(self) -> None:
         """Reach also the children that have left the attempt's process group."""
-        import psutil
-
         if self.pid is None:
-            # The host is stuck in the pipeline's code.
-            self._host.is_retired = True
-            return
-        with suppress(psutil.Error):
-            process = psutil.Process(self.pid)
-            for each in [process, *process.children(recursive=True)]:
-                with suppress(psutil.Error):
-                    each.kill()
+            self._host.is_retired = True  # It is stuck in the pipeline's code.
+        else:
+            strays.kill(self._host.pid, [self.pid])
 
     def close(self) -> None:
         """End whatever is left of the attempt's process group, and collect its last output."""

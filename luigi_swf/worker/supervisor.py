@@ -68,7 +68,7 @@ class Supervisor:
         self._lease = Lease(
             workplace.swf, workplace.domain, task, job, workplace.heartbeat_interval
         )
-        self._lease.details["host"] = workplace.host_name
+        self._lease.details = {"host": workplace.host_name, "log": location}
         self._stops_itself = False
         self._worker_timeout: float = 0
         self._worker_deadline = self._kill_at = math.inf
@@ -79,6 +79,9 @@ class Supervisor:
             process = Process(host, self._job, self._envelope, self._output)
             try:
                 outcome = self._watch(process)
+                # Only an attempt that came to its own end may leave detached processes behind.
+                if outcome.keys() & ("cancelled", "event", "silent"):
+                    process.kill_with_descendants()
             finally:
                 process.close()
         if not outcome.get("silent"):
@@ -107,18 +110,14 @@ class Supervisor:
                     return {"cancelled": True} if is_told else self._crash(message["exit"])
                 self._take(message)
             if forced := self._reason_to_kill():
-                process.kill_with_descendants()
                 return forced
             if lease.cancel_requested and process.pid is None:
-                process.kill_with_descendants()
                 return {"cancelled": True}
             if lease.cancel_requested and not is_told:
                 is_told = True
                 process.request_cancel(interrupt=not self._stops_itself)
                 if not self._stops_itself:
                     self._kill_at = time.monotonic() + self._place.cancel_grace
-            if location := self._output.location:
-                lease.details.setdefault("log", location)
             lease.beat_if_due()
             self._output.upload_if_due()
 

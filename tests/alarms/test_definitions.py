@@ -1,3 +1,5 @@
+import datetime
+
 import boto3
 import pytest
 
@@ -132,3 +134,7 @@ def test_long_names_are_cut_yet_distinct_and_still_ours(cloudwatch, task):
     assert len(cloudwatch.alarms()) == 4
     cw.cw_update_workflows([], domain="d" * 250 + "a")
     assert len(cloudwatch.alarms()) == 2
+
+
+def test_a_period_may_be_a_timedelta():
+    assert cw.WFHasNotCompletedAlarm([], datetime.timedelta(hours=2.5)).period == 9000

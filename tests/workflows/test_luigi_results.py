@@ -284,6 +284,85 @@ CASES = {
                     return pool.map(square, range(4))
         """,
     ),
+    "tasks that their dependencies make complete": (
+        """
+        class Part(Step):
+            def output(self): return luigi.LocalTarget("out/part")
+        class Folder(Step):
+            def requires(self): return Part()
+            def output(self): return luigi.LocalTarget("out")
+            def run(self): note("folder")
+        class Create(Step): pass
+        class Check(Step):
+            def requires(self): return Create()
+            def output(self): return self.input()
+            def run(self): note("check")
+        class Announce(Step):
+            def requires(self): return Create()
+            def complete(self): return self.requires().complete()
+        class Root(Step):
+            def requires(self): return [Folder(), Check(), Announce()]
+        """,
+    ),
+    "threads started at import": (
+        """
+        import atexit, concurrent.futures
+        POOL = concurrent.futures.ThreadPoolExecutor(1)
+        POOL.submit(int).result()
+        class Dep(Step):
+            def complete(self): return POOL.submit(super().complete).result()
+            def work(self): return POOL.submit(sum, [1, 2]).result()
+        class Root(Step):
+            def requires(self): return Dep()
+        """,
+    ),
+    "managers and mock targets": (
+        """
+        import luigi.mock, multiprocessing
+        class Dep(Step):
+            def output(self): return luigi.mock.MockTarget("memory")
+            def work(self):
+                self.manager = multiprocessing.Manager()
+                return "remembered"
+        class Root(Step):
+            def requires(self): return Dep()
+            def work(self): return self.input().open().read()
+        """,
+    ),
+    "files left open": (
+        """
+        JOURNAL = open("journal.txt", "a")
+        class Dep(Step):
+            def run(self):
+                JOURNAL.write("dep\\n")
+                self.extra = open("extra.txt", "w")
+                self.extra.write("never closed")
+                self.save()
+        class Root(Step):
+            def requires(self): return Dep()
+        """,
+    ),
+    "a yield with a priority and a named tuple": (
+        """
+        import collections
+        Point = collections.namedtuple("Point", "x y")
+        class site(luigi.Config):
+            owner = luigi.Parameter(default="at-import")
+        OWNER = site().owner
+        class Dep(Step):
+            point = luigi.Parameter()
+            name = "dep"
+            def complete(self): return os.path.exists("dep.out")
+            def work(self): return str(self.point), OWNER, site().owner
+        class Root(Step):
+            def run(self):
+                dep = Dep(Point(1, 2))
+                dep.priority = 10
+                yield dep
+                self.save()
+        """,
+        "--site-owner=flag",
+    ),
     "a context around each run": (
         """
         class Around:

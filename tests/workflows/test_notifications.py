@@ -87,6 +87,7 @@ def test_failure_with_luigis_own_mail_and_no_private_value(project, inbox):
     assert by_first["ops@example.com"].subject.startswith("Luigi: Root() FAILED. Host: ")
     text = by_first["owner@example.com"].text
     assert "luigi-swf retry --local Root__99914b932b Root__99914b932b" in text
+    assert "mark-done" not in text, "the workflow closes with this mail"
     assert "OSError: bad ***" in text and "http://ui.test/#workflow=Root__99914b932b" in text
 
 
@@ -136,3 +137,19 @@ def test_broken_notifications_are_reported_and_change_nothing(project):
     done = project.run_local("Root")
     assert done.returncode == 0
     assert "ZeroDivisionError" in done.stdout and "refused" in done.stdout
+
+
+def test_status_and_logs_work_while_a_notification_is_sent(project):
+    project.pipeline(
+        """
+        from luigi_swf.notify import Callback
+        class Root(Step):
+            swf_notifications = [Callback(lambda _: (note("called"), wait_for("go")))]
+            def work(self): raise OSError("no disk")
+        """
+    )
+    project.spawn("run", "--local", "--module", "flow", "Root")
+    eventually(lambda: project.lines("called"))
+    for command in (["status"], ["logs", "Root"]):
+        done = project.cli(command[0], "--local", "Root", *command[1:])
+        assert done.returncode == 0 and "OSError: no disk" in done.stdout

@@ -82,6 +82,52 @@ def test_a_remote_launch_refuses_a_private_argument(project):
     assert "private parameter token was given" in project.call("python", "-c", launch).stdout
 
 
+INDIRECT = (
+    PIPELINE
+    + """
+    hidden = dict(visibility=luigi.parameter.ParameterVisibility.PRIVATE)
+    class Login(luigi.Config):
+        pw = private()
+        more = luigi.DictParameter(**hidden)
+    class Uses(Step):
+        login = luigi.Parameter()
+        name = "uses"
+        resources = property(lambda self: {self.login.pw: 1})
+        def work(self): raise OSError(self.login.more["key"])
+    class Pin(Step):
+        pin = luigi.IntParameter(**hidden)
+    class Pinned(Step):
+        def requires(self): return Pin()
+    class Top(luigi.WrapperTask):
+        def requires(self): return [Uses(Login()), Pinned()]
+    class Day(Step):
+        day = luigi.DateParameter()
+        token = private()
+        def work(self): return self.token
+"""
+)
+
+
+def test_values_that_show_up_indirectly(project):
+    project.pipeline(INDIRECT)
+    project.write("luigi.cfg", '[Login]\npw=hush1\nmore={"key": "hush2"}\n[Pin]\npin=hush3\n')
+    done = project.run_local("Top")
+    assert "OSError: ***" in done.stdout and "with base 10: '***'" in done.stdout
+    assert "hush" not in done.stdout + project.run_local("Pin", "--pin", "hush4").stdout
+    assert b"hush" not in everything_stored(project.path / ".luigi-swf")
+
+
+def test_values_given_through_a_range(project):
+    project.pipeline(INDIRECT)
+    args = ["RangeDaily", "--of=Day", '--of-params={"token": "hush"}', "--now=1578000000"]
+    args += ["--start=2020-01-01", "--stop=2020-01-02"]
+    refused = project.cli("run", "--domain", DOMAIN, "--module", "flow", *args)
+    assert "private parameter of_params was given" in refused.stdout
+    assert project.run_local(*args).returncode == 0
+    assert project.read("Day-2020-01-01.out") == "hush"
+    assert b"hush" not in everything_stored(project.path / ".luigi-swf")
+
+
 def test_a_yield_never_runs_with_another_private_value(project):
     project.pipeline(PIPELINE.replace('"yielded", self.token', '"yielded", "made-up"'))
     done = project.run_local("Root", "--token", "hush")

@@ -17,7 +17,7 @@ EXAMPLES = "luigi_swf.examples"
         ("--local --module flwo Root", "No module named 'flwo'"),
         ("--local --module flow", "No task specified"),
         ("--local --module flow Root", "requires the 'n' parameter"),
-        ("--local --module flow Root --n x", "invalid literal"),
+        ("--local --module flow Root --n x", "--n: ValueError: invalid literal"),
         ("--local --module flow Root --n 1 --colour red", "unrecognized arguments: --colour"),
         ("--local --workers 0 --module flow Root --n 1", "--workers: must be a whole number"),
         ("--local --detach --module flow Root --n 1", "--detach needs daemons"),
@@ -215,3 +215,20 @@ def test_importing_us_loads_no_boto3(project):
     imports = "from luigi_swf import LuigiSwfExecutor, cw, notify; import sys"
     loaded = "print([name for name in ('botocore', 'jinja2') if name in sys.modules])"
     assert project.call("python", "-c", f"{imports}; {loaded}").stdout == "[]\n"
+
+
+def test_a_task_that_someone_else_completes_is_skipped(project):
+    project.pipeline(
+        """
+        class Dep(Step):
+            def run(self):
+                self.save()
+                pathlib.Path("Root.out").touch()
+                os.chdir("/")
+        class Root(Step):
+            def requires(self): return Dep()
+        """
+    )
+    done = project.run_local("Root")
+    assert done.returncode == 0 and "skipped   Root()" in done.stdout
+    assert not project.has("Root.log")

@@ -15,7 +15,7 @@ FIRST_ATTEMPT_HANGS = """
         {options}
         def work(self):
             if count("Root") == 1:
-                stray = subprocess.Popen(["sleep", "600"], start_new_session={detached})
+                stray = subprocess.Popen(["sleep", "600"], start_new_session=True)
                 note("pids", f"{{os.getpid()}} {{stray.pid}}")
                 while True:
                     {waiting}
@@ -28,8 +28,8 @@ FIRST_ATTEMPT_HANGS = """
 """
 
 
-def hanging(options="pass", waiting="time.sleep(1)", detached=True):
-    return FIRST_ATTEMPT_HANGS.format(options=options, waiting=waiting, detached=detached)
+def hanging(options="pass", waiting="time.sleep(1)"):
+    return FIRST_ATTEMPT_HANGS.format(options=options, waiting=waiting)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +50,7 @@ def test_a_timed_out_attempt_dies_with_its_children_before_its_retry(
     assert [each["timeoutType"] for each in events(execution, "ActivityTaskTimedOut")] == [kind]
     assert project.read("Root.out") == "[]"
     assert project.lines("timeout") == ["ran"]
+    assert socket.gethostname() in events(execution, "ActivityTaskTimedOut")[0]["details"]
 
 
 def test_a_timeout_spends_a_retry(project):
@@ -108,7 +109,7 @@ def test_own_heartbeats_keep_a_task_alive_without_flooding(project):
 
 
 def test_a_killed_worker_takes_its_attempt_along_and_costs_no_retry(project):
-    project.pipeline(hanging(detached=False))
+    project.pipeline(hanging())
     project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 3\n")
     (worker,) = project.cluster()
     execution = project.launch("Root")
@@ -175,6 +176,7 @@ CANCELLABLE = """
         swf_retries = 3
         def work(self):
             try:
+                note("stray", subprocess.Popen(["sleep", "600"], start_new_session=True).pid)
                 note("started")
                 time.sleep(600)
             except Exception:
@@ -202,6 +204,7 @@ def test_cancel_tells_interrupts_and_kills(project):
     assert execution.wait(60).status == "cancelled"
     assert sorted(project.lines("ended")) == ["finally", "told"]
     assert len(events(execution, "ActivityTaskCanceled")) == 3
+    eventually(lambda: is_gone(project.read("stray.log")))
 
 
 def test_ctrl_c_cancels_a_local_run(project):
