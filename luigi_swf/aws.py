@@ -17,7 +17,7 @@ from botocore.exceptions import (
 )
 from botocore.exceptions import ConnectionError as BotoConnectionError
 
-from luigi_swf import config
+from luigi_swf import config, loopback
 from luigi_swf.errors import ConfigError, ServiceError
 
 AWS_ERRORS = (BotoCoreError, ClientError)
@@ -72,6 +72,9 @@ def loopback_client(port: int, access_key_id: str) -> Any:
         aws_secret_access_key="local",
         config=_CLIENT_CONFIG.merge(_LOOPBACK_CONFIG),
     )
+    short_cut = loopback.ShortCut(port, access_key_id)
+    for operation in loopback.OPERATIONS:
+        made.meta.events.register(f"before-call.swf.{operation}", short_cut.call)
     return _tuned(made)
 
 

@@ -57,7 +57,7 @@ def run(
 ) -> NoReturn:
     """Do a job, which a spare has yet to be given."""
     try:
-        os.setsid()
+        os.setpgid(0, 0)
         stdout, stderr, life = pipes
         lifeline.hold(life)
         for source, target in ((stdout, 1), (stderr, 2)):
