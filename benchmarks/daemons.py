@@ -12,7 +12,7 @@ import pipelines
 import psutil
 from whole_runs import BIN, HERE
 
-from luigi_swf import aws
+from luigi_swf import aws, history
 from luigi_swf.client.starting import start
 from luigi_swf.decider import LuigiSwfDecider
 from luigi_swf.pipeline import launching
@@ -23,7 +23,7 @@ DOMAIN = KEY = "bench"
 
 
 @contextmanager
-def local_server():
+def local_server(*flags):
     """Yield a client, and a function that starts commands which end with the block."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     env |= {"AWS_ACCESS_KEY_ID": KEY, "AWS_EC2_METADATA_DISABLED": "true", "PYTHONPATH": str(HERE)}
@@ -37,7 +37,11 @@ def local_server():
             stack.callback(process.kill)
             return process
 
-        exports = spawn("server", "--data", "data", output=subprocess.PIPE).stdout.read1().decode()
+        exports = (
+            spawn("server", "--data", "data", *flags, output=subprocess.PIPE)
+            .stdout.read1()
+            .decode()
+        )
         env.update(word.split("=", 1) for word in shlex.split(exports) if "=" in word)
         swf = aws.loopback_client(int(env["AWS_ENDPOINT_URL_SWF"].rpartition(":")[2]), KEY)
         swf.register_domain(name=DOMAIN, workflowExecutionRetentionPeriodInDays="1")
@@ -81,6 +85,24 @@ def _decision_ms(swf, shape, size, number):
         swf.respond_activity_task_completed(taskToken=task["taskToken"], result=result)
         result = Report().encode()
     return 1000 * statistics.median(spent)
+
+
+def throttled():
+    with local_server("--throttle") as (swf, spawn):
+        spawn("decider", "run", "--domain", DOMAIN)
+        spawn("worker", "run", "--domain", DOMAIN, "--workers", "4")
+        began = time.perf_counter()
+        execution = start(swf, DOMAIN, "1", launching.prepare(pipelines.FanOut(5000)).launch)
+        if execution.wait(600).counts != {"done": 5001}:
+            raise SystemExit(f"{execution} did not complete")
+        seconds, runs = time.perf_counter() - began, [execution.runId]
+        refused = 0
+        for run_id in runs:
+            for event in history.events_after(swf, DOMAIN, execution.workflowId, run_id, 0):
+                refused += event.type == "ScheduleActivityTaskFailed"
+                runs += filter(None, [event.attributes.get("newExecutionRunId")])
+    detail = f"{refused} refusals, {seconds:.0f} s"
+    yield "Throttled fan-out of 5,000: refusals per task", refused / 5000, (0, 0.05), detail
 
 
 def flat_memory():

@@ -26,6 +26,21 @@ class Chain(Small):
         return [Chain(self.n - 1)] if self.n > 1 else []
 
 
+class Retried(Small):
+    """Fails n times first."""
+
+    @property
+    def swf_retries(self):
+        return self.n
+
+    def run(self):
+        with open("attempts", "a") as attempts:
+            if attempts.tell() < self.n:
+                attempts.write("x")
+                raise OSError("not yet")
+        super().run()
+
+
 class Yield(luigi.Task):
     n = luigi.IntParameter()
 

@@ -37,7 +37,8 @@ def run(command, task, size):
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode or len(list(Path(folder).glob("*.out"))) != size:
+        files = 1 if task == "Retried" else size
+        if process.returncode or len(list(Path(folder).glob("*.out"))) != files:
             sys.exit(f"{task} of {size} went wrong:\n{Path(output.name).read_text()[-2000:]}")
         peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
         return Run(seconds, peak_mb, *(_billed(folder) if command is OURS else (0, 0)))
@@ -82,7 +83,12 @@ def scaling():
 
 
 def sizes():
-    for task, size in (("Chain", 10_000), ("Yield", 10_000), ("FanOut", 100_000)):
+    for task, size in (
+        ("Chain", 10_000),
+        ("Yield", 10_000),
+        ("Retried", 10_000),
+        ("FanOut", 100_000),
+    ):
         done = run(OURS, task, size)
         detail = f"{done.seconds:.0f} s, {done.runs} runs, {done.billed} units"
         yield f"{task} of {size:,}: MB in the largest process", done.peak_mb, (0, 500), detail

@@ -64,7 +64,7 @@ def loopback_client(port: int, access_key_id: str) -> Any:
     unset = (None, None, None, None)
     nowhere = (None, None, os.devnull, None)
     ignored: Any = {"profile": unset, "config_file": nowhere, "credentials_file": nowhere}
-    made = botocore.session.Session(ignored).create_client(
+    made: Any = botocore.session.Session(ignored).create_client(
         "swf",
         region_name=DEFAULT_REGION,
         endpoint_url=f"http://127.0.0.1:{port}",

@@ -2,7 +2,7 @@
 
 import argparse
 import configparser
-import importlib.util
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -43,8 +43,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"luigi-swf {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in _COMMAND_MODULES:
-        if importlib.util.find_spec(f"luigi_swf.cli.{name}"):
-            importlib.import_module(f"luigi_swf.cli.{name}").add_commands(commands)
+        importlib.import_module(f"luigi_swf.cli.{name}").add_commands(commands)
     # Noted now, because importing a pipeline may change them.
     parser.set_defaults(environment=dict(os.environ), cwd=os.getcwd())
     command = commands.choices.get(argv[0]) if argv else None

@@ -4,6 +4,7 @@ from typing import Any
 
 from luigi_swf import history
 from luigi_swf.decider.fold import catch_up, fold, replay
+from luigi_swf.decider.graph import free_old_graphs
 from luigi_swf.decider.state import Activity, Ending, Workflow
 
 
@@ -36,6 +37,7 @@ class Follower:
             if workflow.ending is not Ending.CONTINUED or workflow.end is None:
                 break
             self._earlier, self._current = workflow, None
+            free_old_graphs(len(workflow.graph.nodes))
             self.run_id = workflow.end.attributes["newExecutionRunId"]
         if workflow.restoring and self._earlier:
             if workflow.ending:

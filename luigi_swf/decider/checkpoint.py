@@ -5,6 +5,8 @@ to read further back than one run.
 """
 
 import heapq
+import json
+import sys
 
 from luigi_swf.decider.attempts import GRACE_SECONDS, bury
 from luigi_swf.decider.graph import Graph
@@ -17,15 +19,16 @@ from luigi_swf.protocol.messages import (
     Failure,
     Kind,
     Notice,
+    Options,
     Settings,
-    pack_entries,
     to_json,
-    unpack_entries,
 )
 from luigi_swf.protocol.payload import Json
 
 _WORKFLOW_FIELDS = ("defaults", "generation", "notes", "ignored", "fatal", "window_ends")
 _NODE_FIELDS = (
+    "anchor",
+    "priority",
     "broken",
     "waived",
     "resuming",
@@ -50,7 +53,9 @@ def save(workflow: Workflow) -> payload.Parcel:
     paused_until = max(workflow.pacing.paused_until, _when_attempts_are_gone(workflow))
     for key in list(workflow.dying):
         bury(workflow, key)  # The pause covers the rest of the grace.
-    nodes = workflow.graph.nodes
+    kinds: dict[Options, int] = {}
+    # A row is text of its own, so that only one is ever unpacked at a time.
+    rows = [payload.compact(_row(node, kinds)) for node in workflow.graph.nodes]
     channels = {
         name: {**to_json(channel), "busy": False, "notices": [*map(to_json, channel.notices)]}
         for name, channel in workflow.outbox.channels.items()
@@ -62,8 +67,8 @@ def save(workflow: Workflow) -> payload.Parcel:
         "channels": channels,
         "paused_until": paused_until,
         "pace": workflow.pacing.pace,
-        "graph": pack_entries([_entry(node) for node in nodes]),
-        "progress": [_progress(node) for node in nodes],
+        "options": [to_json(options) for options in kinds],
+        "tasks": rows,
     }
     return payload.Parcel(payload.encode(message))
 
@@ -81,45 +86,45 @@ def restore(workflow: Workflow, text: str) -> None:
         workflow.outbox.restore(name, Channel(**{**channel, "notices": waiting}))
 
     workflow.graph = graph = Graph(workflow.launch.only_list)
-    entries = unpack_entries(message.pop("graph"))
-    for entry, progress in zip(entries, message["progress"], strict=True):
-        broken = progress.get("broken", False)
-        node = graph.add(entry, State(progress["state"]), broken)
-        for name in progress.keys() & _NODE_FIELDS:
-            setattr(node, name, progress[name])
-        if "failure" in progress:
-            node.failure = Failure(**progress["failure"])
+    kinds = [Options.from_json(options) for options in message["options"]]
+    edges = []
+    for row in map(json.loads, message["tasks"]):
+        params = {sys.intern(name): value for name, value in row["params"].items()}
+        entry = Entry(row["id"], kinds[row["options"]], ref=row["ref"], params=params)
+        entry.priority = row.get("priority", 0)
+        node = graph.add(entry, State(row["state"]), row.get("broken", False))
+        for name in row.keys() & _NODE_FIELDS:
+            setattr(node, name, row[name])
+        if "failure" in row:
+            node.failure = Failure(**row["failure"])
         if node.due is not None:
             heapq.heappush(workflow.backoffs, (node.due, node.index))
-    for node, entry, progress in zip(graph.nodes, entries, message["progress"], strict=True):
-        if entry.deps:
-            node.required = [graph.by_id[task_id] for task_id in entry.deps]
-        if "yields" in progress:
-            groups = progress["yields"].items()
-            node.yields = {name: [graph.nodes[n] for n in group] for name, group in groups}
-        if node.required or node.yields:
-            graph.link(node)
+        if "required" in row or "yields" in row:
+            edges.append((node, row.get("required", ()), row.get("yields")))
+    for node, required, yields in edges:
+        node.required = [graph.nodes[index] for index in required]
+        if yields:
+            node.yields = {name: [graph.nodes[n] for n in group] for name, group in yields.items()}
+        graph.link(node)
     for node in graph.in_state(State.WAITING):
         if node.state is State.WAITING:
             graph.review(node)
 
 
-def _entry(node: Node) -> Entry:
-    entry = Entry(node.id, node.options, ref=node.ref, anchor=node.anchor, params=node.params)
-    entry.priority, entry.deps = node.priority, [dep.id for dep in node.required]
-    return entry
-
-
-def _progress(node: Node) -> Json:
-    progress = {name: value for name in _NODE_FIELDS if (value := getattr(node, name))}
-    progress["state"] = _LEFT_BEHIND.get(node.state, node.state)
+def _row(node: Node, kinds: dict[Options, int]) -> Json:
+    kind = kinds.setdefault(node.options, len(kinds))
+    row: Json = {"id": node.id, "options": kind, "ref": json.loads(node.ref), "params": node.params}
+    row |= {name: value for name in _NODE_FIELDS if (value := getattr(node, name))}
+    if node.required:
+        row["required"] = [dep.index for dep in node.required]
+    row["state"] = _LEFT_BEHIND.get(node.state, node.state)
     if node.mark_pending:
-        progress.update(state=State.MARKED, waived=True)
+        row.update(state=State.MARKED, waived=True)
     if node.failure and node.state not in GOOD:
-        progress["failure"] = to_json(node.failure)
+        row["failure"] = to_json(node.failure)
     if node.yields:
-        progress["yields"] = {k: [dep.index for dep in group] for k, group in node.yields.items()}
-    return progress
+        row["yields"] = {k: [dep.index for dep in group] for k, group in node.yields.items()}
+    return row
 
 
 def _when_attempts_are_gone(workflow: Workflow) -> float:

@@ -1,14 +1,23 @@
 """The task graph. Every change of a task's state goes through here, and costs what it changes."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterable
 
 from luigi_swf.decider.node import BAD, GOOD, SETTLED, Node, State
 from luigi_swf.decider.ready import Lane, ReadyQueue
+from luigi_swf.protocol import payload
 from luigi_swf.protocol.messages import Entry, Finding, Options
 
+_LARGE = 10_000
 _FOLLOWS_DEPS = frozenset({State.WAITING, State.BLOCKED, State.READY})
 _NOT_PLANNED = frozenset({State.UNPLANNED, State.PLANNING})
+
+
+def free_old_graphs(size: int) -> None:
+    """A graph is full of cycles, and the collector would let several large ones pile up."""
+    if size > _LARGE:
+        gc.collect()
 
 
 class Graph:
@@ -35,7 +44,7 @@ class Graph:
 
     def add(self, entry: Entry, state: State = State.UNPLANNED, broken: bool = False) -> Node:
         options = self._shared_options.setdefault(entry.options, entry.options)
-        details = (entry.ref, entry.anchor, entry.params, entry.priority)
+        details = (payload.compact(entry.ref), entry.anchor, entry.params, entry.priority)
         node = Node(len(self.nodes), entry.id, options, *details, state, broken=broken)
         self.nodes.append(node)
         self.by_id[node.id] = node

@@ -1,6 +1,6 @@
 """Build the decision that schedules one activity."""
 
-import dataclasses
+import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -98,7 +98,7 @@ def _job(workflow: Workflow, kind: Kind, nodes: list[Node], task_list: str) -> J
         kind=kind,
         tasks=[node.id for node in nodes],
         refs=_refs(workflow, nodes),
-        context=to_json(dataclasses.replace(launch.context, defaults=workflow.defaults)),
+        context={**to_json(launch.context), "defaults": workflow.defaults},
         wf_run_id=workflow.wf_run_id,
         host=f"{workflow.first_run_id} {workflow.generation}",
         task_list=None if launch.only_list else task_list,
@@ -112,7 +112,7 @@ def _refs(workflow: Workflow, nodes: Iterable[Node]) -> dict[str, Json]:
     refs: dict[str, Json] = {}
     for node in nodes:
         while node.id not in refs:
-            refs[node.id] = {"ref": node.ref}
+            refs[node.id] = {"ref": json.loads(node.ref)}
             if node.anchor is not None:
                 refs[node.id]["anchor"] = node.anchor
                 node = workflow.graph.by_id[node.anchor]

@@ -10,6 +10,7 @@ from luigi_swf import aws, history
 from luigi_swf.decider import checkpoint
 from luigi_swf.decider.events import Event
 from luigi_swf.decider.fold import fold, replay
+from luigi_swf.decider.graph import free_old_graphs
 from luigi_swf.decider.state import Workflow
 from luigi_swf.errors import ServiceError
 from luigi_swf.protocol.payload import Parcel
@@ -55,6 +56,9 @@ class Replayer:
                 last_id = workflow.continued.last_event_id
                 earlier = self._advance(self._cache.pop(key, None), *key, last_id, [])
                 self._checkpoint = key, None if earlier.restoring else checkpoint.save(earlier)
+                size = len(earlier.graph.nodes)
+                del earlier
+                free_old_graphs(size)
             except aws.AWS_ERRORS as error:
                 if aws.error_code(error) != "UnknownResourceFault":
                     raise

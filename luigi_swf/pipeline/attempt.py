@@ -159,7 +159,8 @@ class Attempt:
                 return None
             if not isinstance(asked, luigi.DynamicRequirements):
                 asked = luigi.DynamicRequirements(asked)
-            deps = by_identity(asked.flat_requirements, f"{self._id}: run() must yield")
+            with construction.limited(self._job.task_limit):
+                deps = by_identity(asked.flat_requirements, f"{self._id}: run() must yield")
             name = digest(deps)
             self._note_failed(name, deps)
             if deps and name not in settled and name not in self._job.failed:

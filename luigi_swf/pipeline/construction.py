@@ -3,8 +3,8 @@
 import inspect
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from luigi_swf.pipeline import defaults, imports, parameters
 from luigi_swf.protocol.messages import RunContext
 from luigi_swf.protocol.payload import Json
 
+_INSTANCES_PER_TASK = 1.5
 _LUIGIS_OWN = frozenset(
     {
         "param_kwargs",
@@ -45,7 +46,7 @@ _births: dict[int, _Birth] = {}  # of tasks whose class has its own __init__
 _pinned: set[type] = set()
 _carried: Json = {}
 on_secrets: Callable[[set[str]], None] | None = None
-instance_limit: int | None = None
+_instance_limit: int | None = None
 
 
 def install(context: RunContext, private_texts: list[str], wf_run_id: str) -> None:
@@ -79,7 +80,7 @@ def watch(wf_run_id: str) -> None:
             _pinned.add(cls)
             defaults.pin(cls, _carried)
             _keep_secret(parameters.private_texts(cls))
-        if instance_limit and len(register._Register__instance_cache or ()) > instance_limit:
+        if _instance_limit and len(register._Register__instance_cache or ()) > _instance_limit:
             raise TooManyTasks
         # Luigi's errors about arguments quote them all.
         if parameters.private_names(cls):
@@ -101,6 +102,17 @@ def carry_defaults(carried: Json) -> None:
     if carried.keys() - _carried.keys():
         _carried.update(carried)
         _pinned.clear()
+
+
+@contextmanager
+def limited(tasks: int) -> Iterator[None]:
+    """Raise TooManyTasks in the block once far more than this many have been constructed."""
+    global _instance_limit
+    _instance_limit = int(_INSTANCES_PER_TASK * tasks) + 1000
+    try:
+        yield
+    finally:
+        _instance_limit = None
 
 
 def has_own_init(cls: type[luigi.Task]) -> bool:

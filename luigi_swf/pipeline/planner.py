@@ -15,8 +15,6 @@ from luigi_swf.protocol.limits import SHOWN_VALUE_CHARS
 from luigi_swf.protocol.messages import Entry, Finding, Options
 from luigi_swf.protocol.payload import Json
 
-_INSTANCES_PER_TASK = 1.5
-
 
 @dataclass(slots=True)
 class Found:
@@ -106,13 +104,11 @@ class Planner:
         return False
 
     def _visit(self, found: Found, is_incomplete: bool = False) -> None:
-        construction.instance_limit = int(_INSTANCES_PER_TASK * self.task_limit) + 1000
         try:
-            self._examine(found, is_incomplete)
+            with construction.limited(self.task_limit):
+                self._examine(found, is_incomplete)
         except (Exception, SystemExit) as error:
             found.entry.finding, found.entry.deps, found.error = Finding.BROKEN, [], error
-        finally:
-            construction.instance_limit = None
 
     def _examine(self, found: Found, is_incomplete: bool) -> None:
         task, entry = found.task, found.entry

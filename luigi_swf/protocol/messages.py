@@ -105,11 +105,13 @@ def pack_entries(entries: list[Entry]) -> Json:
 
 def unpack_entries(data: Json) -> list[Entry]:
     kinds = [Options.from_json(options) for options in data["options"]]
-    rows = data["tasks"]
-    entries = [Entry(**{**row, "options": kinds[row["options"]]}) for row in rows]
-    for entry, row in zip(entries, rows, strict=True):
+    entries: list[Any] = data["tasks"]
+    # In place, so that a large plan is not held twice.
+    for position, row in enumerate(entries):
+        entries[position] = Entry(**{**row, "options": kinds[row["options"]]})
+    for entry in entries:
         entry.finding = Finding(entry.finding)
-        entry.deps = [rows[number]["id"] for number in row.get("deps", ())]
+        entry.deps[:] = [entries[position].id for position in entry.deps]
     return entries
 
 

@@ -19,11 +19,11 @@ VERSION = 1
 _COMPRESSED = "z:"
 _READABLE_CHARS = 4_000
 _PIECE_CHARS = PAYLOAD_CHARS - 200
-_dumps = json.JSONEncoder(separators=(",", ":")).encode
+compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def encode(message: Json) -> str:
-    text = _dumps({"v": VERSION, **message})
+    text = compact({"v": VERSION, **message})
     if len(text) <= _READABLE_CHARS:
         return text
     return _COMPRESSED + base64.b64encode(zlib.compress(text.encode(), 4)).decode()

@@ -60,8 +60,8 @@ def forget_failures_at_a_rollover(patch):
 
 @breaks("backoff")
 def cut_waits_short_at_a_rollover(patch):
-    real = checkpoint._progress
-    patch(checkpoint, "_progress", lambda node: real(node) | ({"due": 1} if node.due else {}))
+    real = checkpoint._row
+    patch(checkpoint, "_row", lambda node, kinds: real(node, kinds) | {"due": node.due and 1})
 
 
 @breaks("abandoned attempt")
