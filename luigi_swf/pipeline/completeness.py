@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 import luigi
 from luigi.task import flatten
@@ -20,11 +21,11 @@ def was_done_by_another(task: luigi.Task) -> bool:
     """Tell whether a task may be skipped. Luigi runs one that only its dependencies completed."""
     if luigi.WrapperTask in type(task).__mro__ or not is_quietly_complete(task):
         return False
-    if not task.deps():
+    if not (deps := _real_deps(task)):
         return True
-    if not _uses_outputs(task) and _asks_its_dependencies(task):
+    if not _uses_outputs(task) and _asks_its_dependencies(task, deps):
         return False
-    theirs = [_place(target) for dep in _real_deps(task) for target in flatten(dep.output())]
+    theirs = [_place(target) for dep in deps for target in flatten(dep.output())]
     outputs = [_place(target) for target in flatten(task.output())]
     return not outputs or not all(_may_be_theirs(place, theirs) for place in outputs)
 
@@ -42,23 +43,23 @@ def _uses_outputs(task: luigi.Task) -> bool:
     return getattr(task.complete, "__func__", None) is luigi.Task.complete
 
 
-def _asks_its_dependencies(task: luigi.Task) -> bool:
-    requires: Callable[[], object] = task.requires
-    before = vars(task).get("requires")
-    calls = []
+def _asks_its_dependencies(task: luigi.Task, deps: list[luigi.Task]) -> bool:
+    asked = []
 
-    def noted() -> object:
-        calls.append(True)
-        return requires()
+    def spy(name: str, method: Callable[[], object]) -> object:
+        asked.append(name)
+        return method()
 
-    vars(task)["requires"] = noted
+    methods = [(task, "requires"), *((dep, n) for dep in deps for n in ("complete", "output"))]
+    watched = [(owner, name) for owner, name in methods if name not in vars(owner)]
+    for owner, name in watched:
+        vars(owner)[name] = partial(spy, name, getattr(owner, name))
     try:
         task.complete()
     finally:
-        del vars(task)["requires"]
-        if before:
-            vars(task)["requires"] = before
-    return bool(calls)
+        for owner, name in watched:
+            del vars(owner)[name]
+    return bool(asked)
 
 
 def _real_deps(task: luigi.Task) -> list[luigi.Task]:

@@ -300,8 +300,10 @@ CASES = {
         class Announce(Step):
             def requires(self): return Create()
             def complete(self): return self.requires().complete()
+        class Proclaim(Announce):
+            def complete(self): return Create().output().exists()
         class Root(Step):
-            def requires(self): return [Folder(), Check(), Announce()]
+            def requires(self): return [Folder(), Check(), Announce(), Proclaim()]
         """,
     ),
     "threads started at import": (
