@@ -6,7 +6,6 @@ to read further back than one run.
 
 import heapq
 import json
-import sys
 
 from luigi_swf.decider.attempts import GRACE_SECONDS, bury
 from luigi_swf.decider.graph import Graph
@@ -89,8 +88,7 @@ def restore(workflow: Workflow, text: str) -> None:
     kinds = [Options.from_json(options) for options in message["options"]]
     edges = []
     for row in map(json.loads, message["tasks"]):
-        params = {sys.intern(name): value for name, value in row["params"].items()}
-        entry = Entry(row["id"], kinds[row["options"]], ref=row["ref"], params=params)
+        entry = Entry(row["id"], kinds[row["options"]], ref=row["ref"], params=row["params"])
         entry.priority = row.get("priority", 0)
         node = graph.add(entry, State(row["state"]), row.get("broken", False))
         for name in row.keys() & _NODE_FIELDS:
@@ -102,7 +100,7 @@ def restore(workflow: Workflow, text: str) -> None:
         if "required" in row or "yields" in row:
             edges.append((node, row.get("required", ()), row.get("yields")))
     for node, required, yields in edges:
-        node.required = [graph.nodes[index] for index in required]
+        node.required = tuple(graph.nodes[index] for index in required)
         if yields:
             node.yields = {name: [graph.nodes[n] for n in group] for name, group in yields.items()}
         graph.link(node)
@@ -113,7 +111,7 @@ def restore(workflow: Workflow, text: str) -> None:
 
 def _row(node: Node, kinds: dict[Options, int]) -> Json:
     kind = kinds.setdefault(node.options, len(kinds))
-    row: Json = {"id": node.id, "options": kind, "ref": json.loads(node.ref), "params": node.params}
+    row: Json = {"id": node.id, "options": kind, "ref": node.ref_text, "params": node.params_text}
     row |= {name: value for name in _NODE_FIELDS if (value := getattr(node, name))}
     if node.required:
         row["required"] = [dep.index for dep in node.required]

@@ -44,7 +44,8 @@ class Graph:
 
     def add(self, entry: Entry, state: State = State.UNPLANNED, broken: bool = False) -> Node:
         options = self._shared_options.setdefault(entry.options, entry.options)
-        details = (payload.compact(entry.ref), entry.anchor, entry.params, entry.priority)
+        ref, params = payload.as_text(entry.ref), payload.as_text(entry.params)
+        details = (ref, params, entry.anchor, entry.priority)
         node = Node(len(self.nodes), entry.id, options, *details, state, broken=broken)
         self.nodes.append(node)
         self.by_id[node.id] = node
@@ -71,7 +72,7 @@ class Graph:
             self.priorities_differ |= node.priority != self.root.priority
             node.broken = entry.finding is Finding.BROKEN
             self._enter(node)
-            node.required = [self.by_id[task_id] for task_id in entry.deps]
+            node.required = tuple(self.by_id[task_id] for task_id in entry.deps)
             self.link(node)
         planned = [node for node, _ in news]
         self.lend_priority(planned)

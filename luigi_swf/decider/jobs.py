@@ -1,7 +1,6 @@
 """Build the decision that schedules one activity."""
 
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from luigi_swf.decider.node import BAD, Node
@@ -88,7 +87,7 @@ def notify(workflow: Workflow, name: str, channel: Channel, count: int, serial: 
     }
 
 
-def _failed_among(group: list[Node]) -> list[int]:
+def _failed_among(group: Sequence[Node]) -> list[int]:
     return [n for n, dep in enumerate(sorted(group, key=lambda dep: dep.id)) if dep.state in BAD]
 
 
@@ -112,7 +111,7 @@ def _refs(workflow: Workflow, nodes: Iterable[Node]) -> dict[str, Json]:
     refs: dict[str, Json] = {}
     for node in nodes:
         while node.id not in refs:
-            refs[node.id] = {"ref": json.loads(node.ref)}
+            refs[node.id] = {"ref": node.ref}
             if node.anchor is not None:
                 refs[node.id]["anchor"] = node.anchor
                 node = workflow.graph.by_id[node.anchor]

@@ -48,7 +48,8 @@ class Lookup:
         if (family, *keys) not in self._indexes:
             index = self._indexes[(family, *keys)] = {}
             for node in self._by_family[family]:
-                values = tuple(node.params.get(key, "").strip() for key in keys)
+                params = node.params
+                values = tuple(params.get(key, "").strip() for key in keys)
                 index.setdefault(values, []).append(node)
         return self._indexes[(family, *keys)]
 

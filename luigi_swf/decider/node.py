@@ -10,8 +10,11 @@
 `mark-done` takes a task that is neither running nor finished to `marked`.
 """
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Any
 
 from luigi_swf.protocol.messages import Failure, Options
 
@@ -42,15 +45,16 @@ class Node:
     index: int
     id: str
     options: Options
-    ref: str  # as JSON text, which takes a fifth of the memory
+    # These two are kept as JSON text, which takes a fifth of the memory.
+    ref_text: str
+    params_text: str
     anchor: str | None
-    params: dict[str, str]
     priority: float
     state: State = State.UNPLANNED
 
-    required: list["Node"] = field(default_factory=list)
+    required: Sequence["Node"] = ()
     yields: dict[str, list["Node"]] | None = None
-    deps: list["Node"] = field(default_factory=list)  # required and yielded, each once
+    deps: Sequence["Node"] = ()  # required and yielded, each once
     dependants: list["Node"] = field(default_factory=list)
     open_deps: int = 0
     bad_deps: int = 0
@@ -68,6 +72,15 @@ class Node:
     extra_attempts: int = 0
     due: float | None = None
     failure: Failure | None = None
+
+    @property
+    def ref(self) -> Any:
+        return json.loads(self.ref_text)
+
+    @property
+    def params(self) -> dict[str, str]:
+        params: dict[str, str] = json.loads(self.params_text)
+        return params
 
     @property
     def tolerance(self) -> int:

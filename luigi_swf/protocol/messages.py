@@ -19,6 +19,7 @@ from luigi_swf.protocol.payload import Json
 
 MUTEX = "mutex:"
 RESOURCE = "resource:"
+_READABLE_ENTRIES = 100
 
 
 def to_json(message: Any) -> Json:
@@ -77,14 +78,14 @@ class Finding(str, Enum):
 
 @dataclass(slots=True)
 class Entry:
-    """One task of a plan."""
+    """One task of a plan. In a large plan `ref` and `params` come as JSON text, to save memory."""
 
     id: str
     options: Options
     finding: Finding = Finding.UNPLANNED
-    ref: Json | None = None  # how a worker rebuilds it; the decider never looks inside
+    ref: Any = None  # how a worker rebuilds it; the decider never looks inside
     anchor: str | None = None  # the task that a worker must rebuild first
-    params: dict[str, str] = field(default_factory=dict)  # public ones, for people
+    params: dict[str, str] | str = field(default_factory=dict)  # public ones, for people
     priority: float = 0
     deps: list[str] = field(default_factory=list)
 
@@ -99,6 +100,8 @@ def pack_entries(entries: list[Entry]) -> Json:
         row["options"] = kinds.setdefault(entry.options, len(kinds))
         if entry.deps:
             row["deps"] = [position[task_id] for task_id in entry.deps]
+        if len(entries) > _READABLE_ENTRIES:
+            row |= {name: payload.as_text(row[name]) for name in ("ref", "params") if name in row}
         rows.append(row)
     return {"options": [to_json(options) for options in kinds], "tasks": rows}
 

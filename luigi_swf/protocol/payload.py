@@ -50,6 +50,11 @@ def _inflated(text: str) -> str | bytes:
     return zlib.decompressobj().decompress(base64.b64decode(text[2:]), MESSAGE_BYTES)
 
 
+def as_text(part: object) -> str:
+    """Return a part of a message as JSON text, unless it is that already."""
+    return part if isinstance(part, str) else compact(part)
+
+
 def fits(text: str) -> bool:
     return len(text) <= PAYLOAD_CHARS
 

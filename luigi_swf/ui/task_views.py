@@ -1,6 +1,7 @@
 """One page of the task table, and one task in full."""
 
 import heapq
+from collections.abc import Sequence
 
 from luigi_swf.client import steering
 from luigi_swf.client.status import INTERRUPTED, Status
@@ -60,7 +61,7 @@ def task(status: Status, node: Node) -> Json:
     }
 
 
-def _neighbours(status: Status, nodes: list[Node]) -> Json:
+def _neighbours(status: Status, nodes: Sequence[Node]) -> Json:
     shown = [
         {"id": n.id, "family": n.options.family, "params": n.params, "state": status.state(n)}
         for n in _most_urgent(status, nodes, _NEIGHBOURS)
@@ -68,5 +69,5 @@ def _neighbours(status: Status, nodes: list[Node]) -> Json:
     return {"total": len(nodes), "tasks": shown}
 
 
-def _most_urgent(status: Status, nodes: list[Node], count: int) -> list[Node]:
+def _most_urgent(status: Status, nodes: Sequence[Node], count: int) -> list[Node]:
     return heapq.nsmallest(count, nodes, key=lambda node: _URGENCY[status.state(node)])
