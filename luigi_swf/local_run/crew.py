@@ -16,7 +16,8 @@ from luigi_swf.task_logs import LogStore
 from luigi_swf.worker.hosts import Hosts
 from luigi_swf.worker.loop import LuigiSwfWorker
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.15
+_HEARTBEAT_SECONDS = 0.5
 _OUTAGE_SECONDS = 5
 
 
@@ -47,7 +48,7 @@ def running(
         hosts=hosts,
         logs=LogStore(logs, ignore_config=is_test),
         cancel_grace=cancel_grace(),
-        heartbeat_interval=2 * _POLL_SECONDS,
+        heartbeat_interval=_HEARTBEAT_SECONDS,
         interactive=interactive,
         private_flags=prepared.private_flags,
         private_values=prepared.private_values,

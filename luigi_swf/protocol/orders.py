@@ -6,4 +6,4 @@ They are a channel, on which the job comes as one line, pipes for stdout and std
 JOB = b"j"  # read the job, prepare for it, then fork
 SPARES = b"s"  # fork now; each fork reads its own job
 DESCRIPTORS = 4
-MOST_SPARES = 10
+MOST_SPARES = 16
