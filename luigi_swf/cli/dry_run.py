@@ -2,12 +2,13 @@
 
 import luigi
 
+from luigi_swf.decider.graph import Graph, describe_cycle
+from luigi_swf.decider.node import State
 from luigi_swf.errors import PipelineError
 from luigi_swf.pipeline import attributes, construction, failures, launching, options, parameters
 from luigi_swf.pipeline.planner import Planner
 from luigi_swf.pipeline.references import is_external
 from luigi_swf.protocol.limits import Limits
-from luigi_swf.protocol.messages import Finding
 from luigi_swf.terminal import one_line
 
 
@@ -17,12 +18,15 @@ def show_plan(root: luigi.Task) -> int:
     planner = Planner(None, Limits.tasks, fire_events=False)
     try:
         planner.start_at(parameters.identity(root), root)
-        planner.walk()
+        entries = planner.walk()
     except construction.TooManyTasks:
         raise PipelineError(f"the workflow has more than {Limits.tasks:,} tasks") from None
     by_list: dict[str, list[str]] = {}
     problems = _root_problems(root)
-    idle = _without_work(planner)
+    graph = Graph(only_list=None)
+    if cycle := graph.find_cycle(graph.merge(entries)):
+        problems.append(describe_cycle(cycle))
+    idle = {node.id for node in graph.in_state(State.COMPLETE)}
     for found in planner.found.values():
         entry = found.entry
         if found.error:
@@ -51,17 +55,3 @@ def _root_problems(root: luigi.Task) -> list[str]:
     except PipelineError as error:
         return [parameters.secrets.mask(str(error))]
     return []
-
-
-def _without_work(planner: Planner) -> set[str]:
-    """Find the complete tasks, and the wrappers that have only such below them."""
-    entries = [found.entry for found in planner.found.values()]
-    idle = {entry.id for entry in entries if entry.finding is Finding.COMPLETE}
-    wrappers = [e for e in reversed(entries) if e.options.wrapper and e.finding is Finding.PENDING]
-    while True:
-        before = len(idle)
-        for entry in wrappers:
-            if idle.issuperset(entry.deps):
-                idle.add(entry.id)
-        if len(idle) == before:
-            return idle

@@ -104,10 +104,11 @@ def _failures(status: Status) -> Iterator[str]:
     told: set[str] = set()
 
     def describe(node: Node) -> Iterator[str]:
-        row, failure = status.row(node), status.failure(node)
+        failure = status.failure(node)
         yield _short(node.label)
-        if row["worker"]:
-            yield _short(f"attempt {node.attempts} on {row['worker']}")
+        attempts = reversed(status.record.attempts_of(node.id))
+        if last := next((each for each in attempts if each.failure), None):
+            yield _short(f"attempt {last.attempt} on {last.worker}")
         if failure is None:
             return
         if failure.traceback and failure.traceback not in told and len(told) < _TRACEBACKS:

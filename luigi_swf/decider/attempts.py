@@ -5,6 +5,7 @@ import heapq
 
 from luigi_swf.decider import notices
 from luigi_swf.decider.events import Event
+from luigi_swf.decider.graph import describe_cycle
 from luigi_swf.decider.node import Node, State
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.protocol import payload
@@ -16,7 +17,6 @@ from luigi_swf.protocol.names import digest
 GRACE_SECONDS = 3
 _KEPT_TRACEBACK_CHARS = 1_500
 _DEFAULTS_CHARS = 8_000
-_CYCLE_NAMES = 20
 
 
 def scheduled(workflow: Workflow, event: Event) -> None:
@@ -326,7 +326,4 @@ def _add_yield(workflow: Workflow, activity: Activity, group: list[Node]) -> Non
 
 def _refuse_cycle(workflow: Workflow, starts: list[Node]) -> None:
     if workflow.fatal is None and (cycle := workflow.graph.find_cycle(starts)):
-        names = [node.label for node in cycle]
-        if len(names) > _CYCLE_NAMES:
-            names[_CYCLE_NAMES - 2 : -2] = [f"({len(names) - _CYCLE_NAMES} more)"]
-        workflow.fatal = f"Dependency cycle: {' -> '.join(names)}"
+        workflow.fatal = describe_cycle(cycle)

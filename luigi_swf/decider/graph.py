@@ -9,6 +9,7 @@ from luigi_swf.decider.ready import Lane, ReadyQueue
 from luigi_swf.protocol import payload
 from luigi_swf.protocol.messages import Entry, Finding, Options
 
+_CYCLE_NAMES = 20
 _LARGE = 10_000
 _FOLLOWS_DEPS = frozenset({State.WAITING, State.BLOCKED, State.READY})
 _NOT_PLANNED = frozenset({State.UNPLANNED, State.PLANNING})
@@ -18,6 +19,13 @@ def free_old_graphs(size: int) -> None:
     """A graph is full of cycles, and the collector would let several large ones pile up."""
     if size > _LARGE:
         gc.collect()
+
+
+def describe_cycle(cycle: list[Node]) -> str:
+    names = [node.label for node in cycle]
+    if len(names) > _CYCLE_NAMES:
+        names[_CYCLE_NAMES - 2 : -2] = [f"({len(names) - _CYCLE_NAMES} more)"]
+    return f"Dependency cycle: {' -> '.join(names)}"
 
 
 class Graph:

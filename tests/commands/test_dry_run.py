@@ -40,3 +40,9 @@ def test_it_reports_bad_values_and_misspelt_names(project):
     assert done.returncode == 1
     assert any(line.startswith("Error: ") and "swf_retries" in line for line in lines)
     assert any(line.startswith("Warning: ") and "swf_retrys" in line for line in lines)
+
+
+def test_it_names_a_cycle(project):
+    project.pipeline("class Root(Step):\n    def requires(self): return Root()")
+    done = dry_run(project, "Root")
+    assert done.returncode == 1 and "Dependency cycle: Root() -> Root()" in done.stdout

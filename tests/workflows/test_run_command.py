@@ -232,3 +232,19 @@ def test_a_task_that_someone_else_completes_is_skipped(project):
     done = project.run_local("Root")
     assert done.returncode == 0 and "skipped   Root()" in done.stdout
     assert not project.has("Root.log")
+
+
+def test_status_puts_an_earlier_failure_under_its_own_attempt(project):
+    project.pipeline(
+        """
+        class Root(Step):
+            swf_retries = 1
+            def work(self):
+                assert count("Root") > 1
+                wait_for("go")
+        """
+    )
+    project.spawn("run", "--local", "--module", "flow", "Root")
+    eventually(lambda: len(project.lines("Root")) == 2)
+    shown = project.cli("status", "--local", "Root").stdout
+    assert "attempt 1 on worker" in shown.partition("Failed earlier")[2]
