@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from luigi_swf import task_attribute
 from luigi_swf.errors import PipelineError
 
 if TYPE_CHECKING:
@@ -96,15 +97,7 @@ def declared(task: "luigi.Task", attribute: str) -> list[Email | Callback]:
 
     The constructors check nothing, so that a mistake cannot stop a run under plain Luigi.
     """
-    try:
-        value = getattr(task, attribute)
-    except Exception as error:
-        # A property that raises AttributeError must not pass for an absent attribute.
-        if isinstance(error, AttributeError) and not hasattr(type(task), attribute):
-            return []
-        raise PipelineError(
-            f"{task.task_id}: {attribute} raised {type(error).__name__}: {error}"
-        ) from error
+    value = task_attribute.read(task, attribute)
     if value is None:
         return []
     notifications = list(value) if isinstance(value, list | tuple) else [value]

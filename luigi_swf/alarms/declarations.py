@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from luigi_swf import task_attribute
 from luigi_swf.alarms import rules
 from luigi_swf.alarms.names import Slot
 from luigi_swf.alarms.rules import AlarmError, Kind, Rule, Scope
@@ -153,15 +154,7 @@ class WFHasNotCompletedAlarm(LuigiSWFAlarm):
 
 
 def rules_of(task: "luigi.Task") -> list[Rule]:
-    try:
-        value = task.swf_cw_alarms  # type: ignore[attr-defined]
-    except Exception as error:
-        # A property that raises AttributeError must not get the task's alarms deleted.
-        if isinstance(error, AttributeError) and not hasattr(type(task), "swf_cw_alarms"):
-            return []
-        raise AlarmError(
-            f"{task.task_id}: swf_cw_alarms raised {type(error).__name__}: {error}"
-        ) from error
+    value = task_attribute.read(task, "swf_cw_alarms", raising=AlarmError)
     alarms = value if isinstance(value, list | tuple | set) else [] if value is None else [value]
     for alarm in alarms:
         if not isinstance(alarm, LuigiSWFAlarm):

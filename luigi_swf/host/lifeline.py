@@ -2,9 +2,10 @@
 
 import fcntl
 import os
-import select
 import signal
 import sys
+
+from luigi_swf.descriptors import has_news
 
 
 def hold(descriptor: int) -> None:
@@ -15,7 +16,7 @@ def hold(descriptor: int) -> None:
     if sys.platform == "linux":
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGKILL)
         watch(descriptor, -os.getpid())
-    elif _is_closed(descriptor):
+    elif has_news(descriptor):
         os._exit(1)
 
 
@@ -23,11 +24,5 @@ def watch(descriptor: int, owner: int) -> None:
     """Have a signal, by default SIGIO, sent to a process or a group when the pipe closes."""
     fcntl.fcntl(descriptor, fcntl.F_SETOWN, owner)
     fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
-    if _is_closed(descriptor):
+    if has_news(descriptor):
         os._exit(1)
-
-
-def _is_closed(descriptor: int) -> bool:
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    return bool(poller.poll(0))

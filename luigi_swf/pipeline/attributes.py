@@ -5,13 +5,14 @@ import math
 from collections.abc import Iterable
 from datetime import timedelta
 from numbers import Real
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import luigi
 
 from luigi_swf.errors import PipelineError
 from luigi_swf.protocol import names
 from luigi_swf.protocol.limits import YEAR_SECONDS
+from luigi_swf.task_attribute import read
 
 KNOWN = frozenset(
     {
@@ -49,16 +50,6 @@ def unknown_names(owner: str, attributes: Iterable[str]) -> list[str]:
             hint = f"; did you mean {near[0]}?" if near else ""
             warnings.append(f"{owner}.{name} is not an attribute that luigi-swf knows{hint}")
     return warnings
-
-
-def read(task: luigi.Task, name: str) -> Any:
-    try:
-        return getattr(task, name)
-    except Exception as error:
-        # A property that raises AttributeError must not pass for an absent attribute.
-        if isinstance(error, AttributeError) and not hasattr(type(task), name):
-            return None
-        raise PipelineError(f"{task.task_id}: {name} raised {error!r}") from error
 
 
 def refuse(task: luigi.Task, name: str, value: object, expected: str) -> NoReturn:

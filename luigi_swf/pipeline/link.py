@@ -5,7 +5,6 @@ The calls are module-level functions so that a task which holds them can still b
 
 import json
 import os
-import select
 import signal
 import socket
 import threading
@@ -13,6 +12,7 @@ import time
 from types import FrameType
 from typing import Any
 
+from luigi_swf.descriptors import has_news
 from luigi_swf.pipeline.parameters import secrets
 from luigi_swf.protocol import payload
 
@@ -58,9 +58,7 @@ class Link:
 
     def cancel_requested(self) -> bool:
         """The only thing that the worker ever writes after the job is a cancel request."""
-        poller = select.poll()
-        poller.register(self._channel, select.POLLIN)
-        self._cancel_seen = self._cancel_seen or bool(poller.poll(0))
+        self._cancel_seen = self._cancel_seen or has_news(self._channel)
         return self._cancel_seen
 
     def on_sigterm(self, number: int, frame: FrameType | None) -> None:

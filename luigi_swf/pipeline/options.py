@@ -8,7 +8,7 @@ import luigi
 import luigi.scheduler
 import luigi.worker
 
-from luigi_swf import config, notify
+from luigi_swf import config, notify, task_attribute
 from luigi_swf.mail.luigi_errors import error_mail
 from luigi_swf.pipeline import attributes, parameters
 from luigi_swf.pipeline.references import is_external
@@ -84,7 +84,7 @@ def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
 
 
 def priority(task: luigi.Task) -> float:
-    value = attributes.read(task, "priority") or 0
+    value = task_attribute.read(task, "priority") or 0
     if math.isnan(attributes.number(int(value) if isinstance(value, bool) else value)):
         attributes.refuse(task, "priority", value, "a number")
     return value if type(value) is int else max(-1e300, min(float(value), 1e300))

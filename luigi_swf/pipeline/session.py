@@ -114,7 +114,7 @@ class Session:
             planner.start_at(task_id, task)
         return Report(planner.walk())
 
-    def _finish_plan(self, job: Job, planner: Planner, report: Report) -> Report | Failure:
+    def _finish_plan(self, job: Job, planner: Planner, report: Report) -> Report:
         report.settings = options.machine_settings()
         root = planner.found.get(job.root or "")
         if root and report.yielded is None:

@@ -1,8 +1,9 @@
 """The descriptors that connect the worker with one fork of a host."""
 
 import os
-import select
 import socket
+
+from luigi_swf.descriptors import has_news
 
 _JOB_BYTES = 1 << 17
 
@@ -19,9 +20,7 @@ class Fork:
 
     def is_waiting(self) -> bool:
         """A spare says nothing until it has a job, so any news is of its death."""
-        poller = select.poll()
-        poller.register(self.channel, select.POLLIN)
-        return not poller.poll(0)
+        return not has_news(self.channel)
 
     def close(self) -> None:
         os.close(self.lifeline)
