@@ -12,12 +12,16 @@ import pipelines
 import psutil
 from whole_runs import BIN, HERE
 
-from luigi_swf import aws, history
-from luigi_swf.client.starting import start
+from luigi_swf._client.starting import start
+from luigi_swf._pipeline import launching
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.formats import NEWEST_FORMAT
+from luigi_swf._protocol.launch import Launch
+from luigi_swf._protocol.pieces import Parcel
+from luigi_swf._protocol.plan import Entry, Finding, Options
+from luigi_swf._protocol.results import Report
+from luigi_swf._swf import aws, history
 from luigi_swf.decider import LuigiSwfDecider
-from luigi_swf.pipeline import launching
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.messages import Entry, Finding, Launch, Options, Report
 
 DOMAIN = KEY = "bench"
 
@@ -43,7 +47,7 @@ def local_server(*flags):
             .decode()
         )
         env.update(word.split("=", 1) for word in shlex.split(exports) if "=" in word)
-        swf = aws.loopback_client(int(env["AWS_ENDPOINT_URL_SWF"].rpartition(":")[2]), KEY)
+        swf = aws.local_client(int(env["AWS_ENDPOINT_URL_SWF"].rpartition(":")[2]), KEY)
         swf.register_domain(name=DOMAIN, workflowExecutionRetentionPeriodInDays="1")
         yield swf, spawn
 
@@ -70,12 +74,12 @@ def _decision_ms(swf, shape, size, number):
         entries[0].deps = ids[1:]
     execution = start(swf, DOMAIN, "1", Launch(Entry(ids[0], options, ref={})), name)
     decider = LuigiSwfDecider(DOMAIN, name, client=swf)
-    result = Report(entries).encode()
+    result = Report(entries).encode(NEWEST_FORMAT)
     if not payload.fits(result):
-        parcel = payload.Parcel(result)
+        parcel = Parcel(result)
         for piece in parcel.pieces:
             execution.signal(names.PIECE_SIGNAL, piece)
-        result = Report(parcel=parcel.name).encode()
+        result = Report(parcel=parcel.name).encode(NEWEST_FORMAT)
     spent = []
     for _ in range(size):
         before = time.process_time()
@@ -83,7 +87,7 @@ def _decision_ms(swf, shape, size, number):
         spent.append(time.process_time() - before)
         task = swf.poll_for_activity_task(domain=DOMAIN, taskList={"name": name})
         swf.respond_activity_task_completed(taskToken=task["taskToken"], result=result)
-        result = Report().encode()
+        result = Report().encode(NEWEST_FORMAT)
     return 1000 * statistics.median(spent)
 
 

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from luigi_swf import history
-from luigi_swf.local_run.folder import DOMAIN, Folder
+from luigi_swf._standalone.folder import DOMAIN, Folder
+from luigi_swf._swf import history
 
 BIN = Path(sys.executable).parent
 HERE = Path(__file__).absolute().parent

@@ -1,13 +1,20 @@
 """Run Luigi pipelines on Amazon SWF."""
 
-from typing import TYPE_CHECKING
+import importlib
+from typing import TYPE_CHECKING, Any
 
-from luigi_swf import lazy
+from luigi_swf._version import __version__
 from luigi_swf.tasks import SwfHeartbeatCancel
 
 if TYPE_CHECKING:
     from luigi_swf.executor import LuigiSwfExecutor
 
-__version__ = "1.0.0"
-__all__ = ["LuigiSwfExecutor", "SwfHeartbeatCancel"]
-__getattr__ = lazy.exports(__name__, {"LuigiSwfExecutor": "luigi_swf.executor"})
+__all__ = ["LuigiSwfExecutor", "SwfHeartbeatCancel", "__version__"]
+_MODULES = {"LuigiSwfExecutor": "luigi_swf.executor"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the daemons and commands start without Luigi."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from luigi_swf.alarms.declarations import (
+from luigi_swf._alarms.declarations import (
     LuigiSWFAlarm,
     TaskFailedAlarm,
     TaskHasNotCompletedAlarm,
@@ -13,14 +13,14 @@ from luigi_swf.alarms.declarations import (
     WFHasNotCompletedAlarm,
     WFTimedOutAlarm,
 )
-from luigi_swf.alarms.rules import Scope
-from luigi_swf.protocol.names import DEFAULT_VERSION
-from luigi_swf.terminal import one_line
+from luigi_swf._alarms.rules import Scope
+from luigi_swf._protocol.names import DEFAULT_VERSION
+from luigi_swf._text import one_line
 
 if TYPE_CHECKING:
     import luigi
 
-    from luigi_swf.alarms.changes import Change
+    from luigi_swf._alarms.changes import Change
 
 __all__ = [
     "LuigiSWFAlarm",
@@ -47,8 +47,8 @@ def cw_update_workflows(
     With `delete_obsolete`, pass every workflow of the domain and version: our other alarms there
     are deleted.
     """
-    from luigi_swf.alarms.changes import Prune
-    from luigi_swf.alarms.sync import Sync
+    from luigi_swf._alarms.changes import Prune
+    from luigi_swf._alarms.sync import Sync
 
     prune = Prune.WHOLE_SCOPE if delete_obsolete else Prune.NOTHING
     sync = Sync(wf_tasks, Scope.checked(domain, version), prune)

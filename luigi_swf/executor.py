@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import luigi
 
-from luigi_swf.pipeline import launching
-from luigi_swf.protocol import names
+from luigi_swf._pipeline import launching
+from luigi_swf._protocol import names
 
 if TYPE_CHECKING:
-    from luigi_swf.client.execution import Execution
+    from luigi_swf._client.execution import Execution
 
 
 class LuigiSwfExecutor:
@@ -31,8 +31,8 @@ class LuigiSwfExecutor:
 
     def register(self) -> None:
         """Register the domain, the workflow type and the activity types. It may be repeated."""
-        from luigi_swf import aws, registration
-        from luigi_swf.client.starting import check_names
+        from luigi_swf._client.starting import check_names
+        from luigi_swf._swf import aws, registration
 
         launching.refuse_inside_host()
         check_names(self.domain, self.version)
@@ -48,7 +48,7 @@ class LuigiSwfExecutor:
 
     def execute(self) -> "Execution":
         """Start the workflow and return at once."""
-        from luigi_swf.client.starting import start
+        from luigi_swf._client.starting import start
 
         prepared = launching.prepare(self.workflow_task)
         prepared.refuse_private()
@@ -58,6 +58,6 @@ class LuigiSwfExecutor:
 
     @cached_property
     def _swf(self) -> Any:
-        from luigi_swf import aws
+        from luigi_swf._swf import aws
 
         return aws.client("swf", *self._keys)

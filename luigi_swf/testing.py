@@ -15,19 +15,20 @@ from pathlib import Path
 
 import luigi
 
-from luigi_swf import aws, registration
-from luigi_swf.client.execution import Execution
-from luigi_swf.client.follower import Follower, has_ended
-from luigi_swf.client.outcome import Outcome
+from luigi_swf._client.execution import Execution
+from luigi_swf._client.follower import Follower, has_ended
+from luigi_swf._client.outcome import Outcome
+from luigi_swf._pipeline import launching, parameters
+from luigi_swf._protocol import names
+from luigi_swf._standalone import embedded
+from luigi_swf._swf import aws, registration
 from luigi_swf.decider.lookup import Lookup
-from luigi_swf.decider.node import Node, State
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.decider.task_states import State
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.server import Server
-from luigi_swf.local_run import crew
-from luigi_swf.pipeline import launching, parameters
-from luigi_swf.protocol import names
-from luigi_swf.worker.hosts import Hosts
+from luigi_swf.worker.host_pool import HostPool
 
 __all__ = ["TestWorkflow", "run", "start"]
 
@@ -156,17 +157,17 @@ def start(root: luigi.Task, workers: int = 2, send_mail: bool = False) -> Iterat
         flags = {**context.flags, "email_format": "none"}
         prepared.launch.context = dataclasses.replace(context, flags=flags)
     with ExitStack() as stack:
-        hosts = stack.enter_context(Hosts(warm=True))
+        hosts = stack.enter_context(HostPool(warm=True))
         skipping = _SkippingServer()
         serving = threading.Thread(target=skipping.server.serve, daemon=True)
         serving.start()
         stack.callback(serving.join)
         stack.callback(skipping.server.stop)
-        swf = aws.loopback_client(skipping.server.port, _KEY)
+        swf = aws.local_client(skipping.server.port, _KEY)
         registration.register_domain(swf, _DOMAIN)
         logs = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="luigi-swf-")))
         execution = stack.enter_context(
-            crew.running(
+            embedded.running(
                 swf,
                 _DOMAIN,
                 "local",

@@ -13,7 +13,7 @@ from pathlib import Path
 import boto3
 import psutil
 
-from luigi_swf.client.execution import Execution
+from luigi_swf._client.execution import Execution
 
 BIN = Path(sys.executable).parent
 DOMAIN = "test"
@@ -200,11 +200,12 @@ class Project:
                     found.append(process)
         return [process for process in found if not is_gone(process.pid)]
 
-    def close(self):
+    def close(self, quietly=False):
         for process in self.processes:
             process.kill()
             process.wait()
-            print(f"--- {shlex.join(process.args)}\n{process.output()[-4000:]}")
+            if not quietly:
+                print(f"--- {shlex.join(process.args)}\n{process.output()[-4000:]}")
         for process in self.survivors():
             with suppress(psutil.Error):
                 process.kill()

@@ -7,22 +7,20 @@ to read further back than one run.
 import heapq
 import json
 
-from luigi_swf.decider.attempts import GRACE_SECONDS, bury
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.formats import to_json
+from luigi_swf._protocol.job import JobKind, Notice
+from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.pieces import Parcel
+from luigi_swf._protocol.plan import Entry, Options
+from luigi_swf._protocol.results import Failure
+from luigi_swf.decider.activities import GRACE_SECONDS, apply_timeout
 from luigi_swf.decider.graph import Graph
-from luigi_swf.decider.node import GOOD, Node, State
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Channel
 from luigi_swf.decider.state import Ending, Workflow
-from luigi_swf.protocol import payload
-from luigi_swf.protocol.messages import (
-    Entry,
-    Failure,
-    Kind,
-    Notice,
-    Options,
-    Settings,
-    to_json,
-)
-from luigi_swf.protocol.payload import Json
+from luigi_swf.decider.task_states import GOOD, State
 
 _WORKFLOW_FIELDS = ("defaults", "generation", "notes", "ignored", "fatal", "window_ends")
 _NODE_FIELDS = (
@@ -47,29 +45,34 @@ _LEFT_BEHIND = {
 }
 
 
-def save(workflow: Workflow) -> payload.Parcel:
-    """Pack the state of a run that has closed. This uses the state up."""
+def save(workflow: Workflow) -> Parcel:
+    """Pack the state of a run that has closed. This changes the state, so do not use it again."""
     paused_until = max(workflow.pacing.paused_until, _when_attempts_are_gone(workflow))
     for key in list(workflow.dying):
-        bury(workflow, key)  # The pause covers the rest of the grace.
+        apply_timeout(workflow, key)  # The pause covers the rest of the grace.
+    format = workflow.format
     kinds: dict[Options, int] = {}
-    # A row is text of its own, so that only one is ever unpacked at a time.
-    rows = [payload.compact(_row(node, kinds)) for node in workflow.graph.nodes]
+    # Each task is a JSON string of its own, so that a large graph is never parsed all at once.
+    rows = [payload.compact(_row(node, kinds, format)) for node in workflow.graph.nodes]
     channels = {
-        name: {**to_json(channel), "busy": False, "notices": [*map(to_json, channel.notices)]}
+        name: {
+            **to_json(channel, format),
+            "busy": False,
+            "notices": [to_json(n, format) for n in channel.notices],
+        }
         for name, channel in workflow.outbox.channels.items()
     }
     message = {
         **{name: getattr(workflow, name) for name in _WORKFLOW_FIELDS},
         "verdict": workflow.verdict,
-        "settings": to_json(workflow.settings),
+        "settings": to_json(workflow.settings, format),
         "channels": channels,
         "paused_until": paused_until,
         "pace": workflow.pacing.pace,
-        "options": [to_json(options) for options in kinds],
+        "options": [to_json(options, format) for options in kinds],
         "tasks": rows,
     }
-    return payload.Parcel(payload.encode(message))
+    return Parcel(payload.encode(message, format))
 
 
 def restore(workflow: Workflow, text: str) -> None:
@@ -109,7 +112,7 @@ def restore(workflow: Workflow, text: str) -> None:
             graph.review(node)
 
 
-def _row(node: Node, kinds: dict[Options, int]) -> Json:
+def _row(node: Node, kinds: dict[Options, int], format: int) -> Json:
     kind = kinds.setdefault(node.options, len(kinds))
     row: Json = {"id": node.id, "options": kind, "ref": node.ref_text, "params": node.params_text}
     row |= {name: value for name in _NODE_FIELDS if (value := getattr(node, name))}
@@ -119,7 +122,7 @@ def _row(node: Node, kinds: dict[Options, int]) -> Json:
     if node.mark_pending:
         row.update(state=State.MARKED, waived=True)
     if node.failure and node.state not in GOOD:
-        row["failure"] = to_json(node.failure)
+        row["failure"] = to_json(node.failure, format)
     if node.yields:
         row["yields"] = {k: [dep.index for dep in group] for k, group in node.yields.items()}
     return row
@@ -130,6 +133,6 @@ def _when_attempts_are_gone(workflow: Workflow) -> float:
     timeouts = [
         activity.nodes[0].options.heartbeat or workflow.settings.lost_timeout
         for activity in workflow.activities.values()
-        if activity.kind is Kind.RUN
+        if activity.kind is JobKind.RUN
     ]
     return workflow.now + max(timeouts) + 20 * GRACE_SECONDS if timeouts else 0

@@ -4,22 +4,25 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.job import JobKind
+from luigi_swf._protocol.launch import Continued
+from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.pieces import Parcel
+from luigi_swf._text import cut
 from luigi_swf.decider import notices, refusals, scheduling
-from luigi_swf.decider.node import State
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Ending, Workflow
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.limits import PAYLOAD_CHARS, REASON_CHARS
-from luigi_swf.protocol.messages import Continued, Kind
-from luigi_swf.protocol.payload import Json
+from luigi_swf.decider.task_states import State
 
 # How long a full history waits for queued activities to start before it withdraws them.
 _PATIENCE_SECONDS = 10
 _LISTED = 50
 
 
-def decide(workflow: Workflow, checkpoint: payload.Parcel | None = None) -> list[Json]:
-    """Decide. A run that is `restoring` needs the earlier run's checkpoint, unless that is gone."""
+def decide(workflow: Workflow, checkpoint: Parcel | None = None) -> list[Json]:
+    """Return the decisions. A `restoring` run needs the `checkpoint` of the run before it."""
     reply, pacing = Reply(workflow), workflow.pacing
     is_paused = pacing.paused_until > workflow.now
     if workflow.restoring and not is_paused:
@@ -31,7 +34,7 @@ def decide(workflow: Workflow, checkpoint: payload.Parcel | None = None) -> list
     else:
         if workflow.ignored:
             ignored = {"count": len(workflow.ignored), "notes": workflow.ignored[:5]}
-            details = payload.encode(ignored)
+            details = payload.encode(ignored, workflow.format)
             reply.add("RecordMarker", markerName=names.IGNORED_MARKER, details=details)
         if workflow.verdict and (not workflow.outbox or _is_spent(workflow, reply)):
             _close(workflow, reply)
@@ -41,6 +44,7 @@ def decide(workflow: Workflow, checkpoint: payload.Parcel | None = None) -> list
 
 
 def _is_spent(workflow: Workflow, reply: Reply) -> bool:
+    """Tell whether the history has no room for more work, and nothing is left open in it."""
     drained = workflow.drained and not workflow.pacing.rollover_forbidden
     return not workflow.activities and (drained or not reply.has_events())
 
@@ -72,10 +76,10 @@ def _carry_on(workflow: Workflow, reply: Reply) -> None:
 
 
 def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
-    """A worker interrupts a started activity only if the whole workflow is being cancelled."""
+    """Return the activities to cancel. A started one stops only if the workflow is cancelled."""
     activities = workflow.activities
     if workflow.stopping:
-        work = (each for each in activities.values() if each.kind is not Kind.NOTIFY)
+        work = (each for each in activities.values() if each.kind is not JobKind.NOTIFY)
         return (each for each in work if workflow.cancel_requested or each.started_at is None)
     none_started = workflow.queued_by_list.total() == len(activities)
     if none_started and not reply.has_events():
@@ -87,7 +91,7 @@ def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
     return (activities[key] for key in workflow.to_withdraw)
 
 
-def _copy_checkpoint(workflow: Workflow, reply: Reply, checkpoint: payload.Parcel | None) -> None:
+def _copy_checkpoint(workflow: Workflow, reply: Reply, checkpoint: Parcel | None) -> None:
     if checkpoint is None:
         reply.add("RecordMarker", markerName=names.REPLAN_MARKER)
     elif len(checkpoint.pieces) > workflow.launch.limits.history_events // 2:
@@ -125,16 +129,16 @@ def _close(workflow: Workflow, reply: Reply) -> None:
     graph = workflow.graph
     summary: Json = {"counts": workflow.counts()}
     if workflow.verdict is Ending.CANCELLED:
-        reply.add("CancelWorkflowExecution", details=payload.encode(summary))
+        reply.add("CancelWorkflowExecution", details=payload.encode(summary, workflow.format))
     elif workflow.verdict is Ending.COMPLETED:
         if skipped := graph.in_state(State.FAILED, State.BLOCKED, State.MARKED):
-            summary["skipped"] = [payload.cut(node.id, 100) for node in skipped[: 4 * _LISTED]]
-        reply.add("CompleteWorkflowExecution", result=payload.encode(summary))
+            summary["skipped"] = [cut(node.id, 100) for node in skipped[: 4 * _LISTED]]
+        reply.add("CompleteWorkflowExecution", result=payload.encode(summary, workflow.format))
     else:
         failed = graph.in_state(State.FAILED)[:_LISTED]
         lines = [f"{node.id}: {node.failure.summary}" for node in failed if node.failure]
         reply.add(
             "FailWorkflowExecution",
-            reason=payload.cut(notices.failure_reason(workflow), REASON_CHARS),
-            details=payload.cut("\n".join(filter(None, [workflow.fatal, *lines])), PAYLOAD_CHARS),
+            reason=cut(notices.failure_reason(workflow), REASON_CHARS),
+            details=cut("\n".join(filter(None, [workflow.fatal, *lines])), PAYLOAD_CHARS),
         )

@@ -8,12 +8,13 @@ every decision meets the very state in which it was made.
 import heapq
 from collections.abc import Callable, Iterable
 
-from luigi_swf.decider import attempts, checkpoint, notices, refusals, signals
-from luigi_swf.decider.events import Event
-from luigi_swf.decider.node import GOOD, State
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.pieces import Parcels
+from luigi_swf._protocol.results import Failure
+from luigi_swf._swf.events import Event
+from luigi_swf.decider import activities, attempts, checkpoint, notices, refusals, signals
 from luigi_swf.decider.state import Activity, Ending, Workflow
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.messages import Failure
+from luigi_swf.decider.task_states import GOOD, State
 
 _ENDINGS = {
     "WorkflowExecutionCompleted": Ending.COMPLETED,
@@ -46,7 +47,7 @@ def fold(workflow: Workflow, events: Iterable[Event]) -> None:
             workflow.ending, workflow.end = _ENDINGS[event.type], event
         elif event.type == "DecisionTaskStarted":
             catch_up(workflow)
-            _take_stock(workflow)
+            _before_decision(workflow)
             workflow.deciding = True
         elif event.type in ("DecisionTaskCompleted", "DecisionTaskTimedOut"):
             workflow.deciding = False
@@ -74,15 +75,15 @@ def catch_up(workflow: Workflow) -> None:
         _HANDLERS[event.type](workflow, event)
 
 
-def _take_stock(workflow: Workflow) -> None:
-    """Let time pass, and see whether anything is left to do."""
+def _before_decision(workflow: Workflow) -> None:
+    """End the graces and backoffs that are due, and give a verdict if no work is left."""
     if workflow.restoring:
         return
     graph = workflow.graph
     for key, due in list(workflow.dying.items()):
         # Without timers the workflow is failing, so nothing will start beside the attempt.
         if due <= workflow.now or workflow.pacing.timers_forbidden:
-            attempts.bury(workflow, key)
+            activities.apply_timeout(workflow, key)
     while workflow.backoffs:
         due, index = workflow.backoffs[0]
         node = graph.nodes[index]
@@ -153,7 +154,7 @@ def _marker_recorded(workflow: Workflow, event: Event) -> None:
 
 
 def _restored(workflow: Workflow) -> None:
-    workflow.restoring, workflow.parcels = False, payload.Parcels()
+    workflow.restoring, workflow.parcels = False, Parcels()
     for event in workflow.early_signals:
         signals.apply(workflow, event)
     workflow.early_signals = []
@@ -187,12 +188,12 @@ def _timer_ended(workflow: Workflow, event: Event) -> None:
 
 
 _HANDLERS: dict[str, Callable[[Workflow, Event], None]] = {
-    "ActivityTaskScheduled": attempts.scheduled,
-    "ActivityTaskStarted": attempts.started,
-    "ActivityTaskCompleted": attempts.completed,
-    "ActivityTaskFailed": attempts.failed,
-    "ActivityTaskCanceled": attempts.cancelled,
-    "ActivityTaskTimedOut": attempts.timed_out,
+    "ActivityTaskScheduled": activities.scheduled,
+    "ActivityTaskStarted": activities.started,
+    "ActivityTaskCompleted": activities.completed,
+    "ActivityTaskFailed": activities.failed,
+    "ActivityTaskCanceled": activities.cancelled,
+    "ActivityTaskTimedOut": activities.timed_out,
     "ActivityTaskCancelRequested": _note_cancel_request,
     "RequestCancelActivityTaskFailed": _activity_cancel_refused,
     "ScheduleActivityTaskFailed": refusals.of_schedule,

@@ -4,19 +4,19 @@ import gc
 from collections import Counter
 from collections.abc import Iterable
 
-from luigi_swf.decider.node import BAD, GOOD, SETTLED, Node, State
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.plan import Entry, Finding, Options
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.ready import Lane, ReadyQueue
-from luigi_swf.protocol import payload
-from luigi_swf.protocol.messages import Entry, Finding, Options
+from luigi_swf.decider.task_states import BAD, FOLLOWS_DEPS, GOOD, SETTLED, State, check_transition
 
 _CYCLE_NAMES = 20
 _LARGE = 10_000
-_FOLLOWS_DEPS = frozenset({State.WAITING, State.BLOCKED, State.READY})
 _NOT_PLANNED = frozenset({State.UNPLANNED, State.PLANNING})
 
 
 def free_old_graphs(size: int) -> None:
-    """A graph is full of cycles, and the collector would let several large ones pile up."""
+    """Collect garbage now: a graph's reference cycles would let several large ones pile up."""
     if size > _LARGE:
         gc.collect()
 
@@ -62,7 +62,10 @@ class Graph:
         return node
 
     def merge(self, entries: list[Entry], replanned: Node | None = None) -> list[Node]:
-        """Take in a plan, and return the tasks that got edges. The first word on a task stands."""
+        """Add a plan's tasks and return those that it planned.
+
+        A task that was planned before keeps what it has, unless it is the `replanned` one.
+        """
         for entry in entries:
             if entry.id not in self.by_id:
                 self.add(entry)
@@ -73,8 +76,8 @@ class Graph:
             and ((node := self.by_id[entry.id]).state in _NOT_PLANNED or node is replanned)
         ]
         for node, entry in news:
+            self._set(node, State.WAITING)
             self._leave(node)
-            node.state = State.WAITING
             node.options = self._shared_options.setdefault(entry.options, entry.options)
             node.priority = max(node.priority, entry.priority)
             self.priorities_differ |= node.priority != self.root.priority
@@ -127,7 +130,7 @@ class Graph:
         affected = self._set(node, state)
         while affected:
             parent = affected.pop()
-            if parent.state in _FOLLOWS_DEPS:
+            if parent.state in FOLLOWS_DEPS:
                 affected += self._set(parent, self._due_state(parent))
 
     def find_cycle(self, starts: Iterable[Node]) -> list[Node] | None:
@@ -161,6 +164,7 @@ class Graph:
         old = node.state
         if state is old:
             return []
+        check_transition(node.id, old, state)
         self._leave(node)
         node.state = state
         self._enter(node)

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from luigi_swf.decider.node import BAD, Node
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.formats import to_json
+from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.limits import PAYLOAD_CHARS
+from luigi_swf._protocol.payload import Json
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import QUEUE_SECONDS, Channel
 from luigi_swf.decider.state import Workflow
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.limits import PAYLOAD_CHARS
-from luigi_swf.protocol.messages import Job, Kind, to_json
-from luigi_swf.protocol.payload import Json
+from luigi_swf.decider.task_states import BAD
 
 _TOP_PRIORITY = 2**31 - 1
 _REMEMBERED_YIELDS = 1_500
@@ -31,7 +33,7 @@ def largest_that_fits(count: int, build: Callable[[int], Json]) -> tuple[int, Js
 
 def plan(workflow: Workflow, nodes: list[Node], serial: int) -> Json:
     task_list = workflow.graph.list_of(nodes[0])
-    job = _job(workflow, Kind.PLAN, nodes, task_list)
+    job = _job(workflow, JobKind.PLAN, nodes, task_list)
     control = {"tasks": [node.index for node in nodes]}
     activity_id = f"{names.PLAN_TYPE}~{workflow.last_event_id}.{serial}"
     return _activity(workflow, job, names.PLAN_TYPE, activity_id, task_list, control)
@@ -41,7 +43,7 @@ def run(workflow: Workflow, nodes: list[Node]) -> Json:
     """Schedule an attempt of one task, or of a batch that its first task leads."""
     node = nodes[0]
     options, task_list = node.options, workflow.graph.list_of(node)
-    job = _job(workflow, Kind.RUN, nodes, task_list)
+    job = _job(workflow, JobKind.RUN, nodes, task_list)
     job.heartbeat = options.heartbeat or job.heartbeat
     job.own_heartbeat = options.heartbeat is not None
     job.start_to_close = options.start_to_close
@@ -73,9 +75,9 @@ def notify(workflow: Workflow, name: str, channel: Channel, count: int, serial: 
     nodes = list(dict.fromkeys([graph.root, *askers]))
     # The task's own list may have lost its last worker.
     task_list = workflow.home_list if channel.misses % 2 else channel.task_list
-    job = _job(workflow, Kind.NOTIFY, nodes, task_list)
+    job = _job(workflow, JobKind.NOTIFY, nodes, task_list)
     job.start_to_close = _NOTIFY_SECONDS
-    job.notices = [to_json(notice) for notice in notices]
+    job.notices = [to_json(notice, job.format) for notice in notices]
     job.workflow = {"counts": workflow.counts(), "closing": workflow.verdict is not None}
     if notices[0].of_workflow:
         job.workflow["failed"] = workflow.failed_ids()[:_FAILED_IDS_TOLD]
@@ -91,19 +93,20 @@ def _failed_among(group: Sequence[Node]) -> list[int]:
     return [n for n, dep in enumerate(sorted(group, key=lambda dep: dep.id)) if dep.state in BAD]
 
 
-def _job(workflow: Workflow, kind: Kind, nodes: list[Node], task_list: str) -> Job:
+def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -> Job:
     launch, root = workflow.launch, workflow.graph.root
     return Job(
         kind=kind,
         tasks=[node.id for node in nodes],
         refs=_refs(workflow, nodes),
-        context={**to_json(launch.context), "defaults": workflow.defaults},
+        context={**to_json(launch.context, launch.format), "defaults": workflow.defaults},
         wf_run_id=workflow.wf_run_id,
         host=f"{workflow.first_run_id} {workflow.generation}",
         task_list=None if launch.only_list else task_list,
         heartbeat=workflow.settings.lost_timeout,
         task_limit=launch.limits.tasks,
         root=root.id if root in nodes else None,
+        format=launch.format,
     )
 
 
@@ -124,7 +127,7 @@ def _activity(
     return {
         "activityType": {"name": type_name, "version": workflow.start["workflowType"]["version"]},
         "activityId": activity_id,
-        "control": payload.encode({"kind": job.kind, **control}),
+        "control": payload.encode({"kind": job.kind, **control}, job.format),
         "input": job.encode(),
         "taskList": {"name": task_list},
         "taskPriority": str(_TOP_PRIORITY),

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable
 
+from luigi_swf._protocol import names
+from luigi_swf._protocol.limits import SHOWN_VALUE_CHARS
+from luigi_swf._text import cut
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.node import Node
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.limits import SHOWN_VALUE_CHARS
 
 _CALL = re.compile(r"([^\s(]+)\s*(?:\((.*)\))?", re.DOTALL)
 _Index = dict[tuple[str, ...], list[Node]]
@@ -40,7 +41,7 @@ class Lookup:
             return []
         index = self._index(call[1], tuple(given))
         for values in (given.values(), map(_unquoted, given.values())):
-            if found := index.get(tuple(payload.cut(v, SHOWN_VALUE_CHARS) for v in values)):
+            if found := index.get(tuple(cut(v, SHOWN_VALUE_CHARS) for v in values)):
                 return found
         return []
 

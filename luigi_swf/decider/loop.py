@@ -3,18 +3,22 @@
 import logging
 import threading
 import time
+from functools import partial
+from itertools import chain
 from typing import Any
 
-from luigi_swf import aws, config, polling, registration
+from luigi_swf import config
+from luigi_swf._protocol import names
+from luigi_swf._protocol.limits import DECISION_SECONDS
+from luigi_swf._protocol.payload import Json
+from luigi_swf._swf import aws, polling, registration
+from luigi_swf._swf.events import Event
+from luigi_swf._swf.retry import retry
 from luigi_swf.decider import refusals
 from luigi_swf.decider.decisions import decide
-from luigi_swf.decider.events import Event
 from luigi_swf.decider.replayer import Replayer
 from luigi_swf.decider.state import Workflow
 from luigi_swf.errors import LuigiSwfError
-from luigi_swf.protocol import names
-from luigi_swf.protocol.limits import DECISION_SECONDS
-from luigi_swf.protocol.payload import Json
 
 logger = logging.getLogger("luigi_swf")
 _CLOSING = {"CompleteWorkflowExecution", "FailWorkflowExecution", "CancelWorkflowExecution"}
@@ -39,6 +43,7 @@ class LuigiSwfDecider:
         self.task_list = task_list or names.DECISION_TASK_LIST
         self.version = version  # Each workflow's own version applies to its activities.
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
+        self._paginator = self.swf.get_paginator("poll_for_decision_task")
         self._replayer = Replayer(self.swf, self.domain)
         self._registered: set[tuple[str, str]] = set()
 
@@ -57,13 +62,11 @@ class LuigiSwfDecider:
             "identity": polling.identity(identity),
             "startAtPreviousStartedEvent": True,
         }
-        task = page = self.swf.poll_for_decision_task(**request)
+        pages = iter(self._paginator.paginate(**request))
+        task = next(pages)
         if not task.get("taskToken"):
             return
-        events = list(map(Event.from_swf, page["events"]))
-        while token := page.get("nextPageToken"):
-            page = self.swf.poll_for_decision_task(**request, nextPageToken=token)
-            events += map(Event.from_swf, page["events"])
+        events = [Event.from_swf(each) for page in chain([task], pages) for each in page["events"]]
         events = [event for event in events if event.id <= task["startedEventId"]]
         workflow_id = task["workflowExecution"]["workflowId"]
         run_id = task["workflowExecution"]["runId"]
@@ -71,7 +74,7 @@ class LuigiSwfDecider:
             workflow = self._replayer.state(workflow_id, run_id, events)
             decisions = decide(workflow, self._replayer.checkpoint(workflow_id, workflow))
         except LuigiSwfError as error:
-            logger.error("Cannot decide for %r, leaving it to time out: %s", workflow_id, error)
+            logger.error("Leaving %r to another decider: %s", workflow_id, error)
             return
         self._register_types(workflow, decisions)
         self._log(workflow_id, workflow, decisions)
@@ -86,17 +89,12 @@ class LuigiSwfDecider:
         self._respond(task["taskToken"], decisions)
 
     def _respond(self, token: str, decisions: list[Json]) -> None:
-        deadline = time.monotonic() + DECISION_SECONDS
-        for pause in polling.pauses():
-            try:
-                self.swf.respond_decision_task_completed(taskToken=token, decisions=decisions)
-                return
-            except aws.AWS_ERRORS as error:
-                # The state follows events alone, so a lost answer costs only time.
-                if not aws.is_passing(error) or time.monotonic() + pause > deadline:
-                    logger.warning("A decision was not taken: %s", aws.explain(error))
-                    return
-            time.sleep(pause)
+        send = partial(self.swf.respond_decision_task_completed, taskToken=token)
+        try:
+            retry(lambda: send(decisions=decisions), seconds=DECISION_SECONDS)
+        except aws.AWS_ERRORS as error:
+            # The state follows events alone, so a lost answer costs only time.
+            logger.warning("A decision was not taken: %s", aws.explain(error))
 
     def _register_types(self, workflow: Workflow, decisions: list[Json]) -> None:
         scheduled = (each.get("scheduleActivityTaskDecisionAttributes") for each in decisions)

@@ -1,77 +1,50 @@
-"""One task of a workflow, and the states that it goes through.
-
-    unplanned -> planning -> complete
-                          -> waiting <-> blocked
-                             waiting -> ready -> queued -> running -> done
-                                                           running -> waiting  (it yielded)
-                                                           running -> backoff -> ready
-                                                           running -> failed  -> ready (a signal)
-
-`mark-done` takes a task that is neither running nor finished to `marked`.
-"""
+"""One task of a workflow, as the decider knows it."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 from typing import Any
 
-from luigi_swf.protocol.messages import Failure, Options
-
-
-class State(str, Enum):
-    UNPLANNED = "unplanned"
-    PLANNING = "planning"
-    WAITING = "waiting"
-    READY = "ready"
-    QUEUED = "queued"
-    RUNNING = "running"
-    BACKOFF = "backoff"
-    DONE = "done"
-    COMPLETE = "complete"
-    MARKED = "marked"
-    FAILED = "failed"
-    BLOCKED = "blocked"
-    CANCELLED = "cancelled"
-
-
-GOOD = frozenset({State.DONE, State.COMPLETE, State.MARKED})
-BAD = frozenset({State.FAILED, State.BLOCKED})
-SETTLED = GOOD | BAD
+from luigi_swf._protocol.plan import Options
+from luigi_swf._protocol.results import Failure
+from luigi_swf.decider.task_states import State
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
-    index: int
-    id: str
-    options: Options
+    # What planning said
+    index: int  # its position in the graph, by which activities name it
+    id: str  # Luigi's task id
+    options: Options  # how to schedule it
     # These two are kept as JSON text, which takes a fifth of the memory.
-    ref_text: str
-    params_text: str
-    anchor: str | None
-    priority: float
+    ref_text: str  # how a worker builds the task
+    params_text: str  # its public parameters, for people
+    anchor: str | None  # the task that a worker must build before this one
+    priority: float  # its own, or that of a more urgent dependant
     state: State = State.UNPLANNED
 
-    required: Sequence["Node"] = ()
-    yields: dict[str, list["Node"]] | None = None
+    # Its edges
+    required: Sequence["Node"] = ()  # what requires() returned
+    yields: dict[str, list["Node"]] | None = None  # each yield's tasks, by the digest of their ids
     deps: Sequence["Node"] = ()  # required and yielded, each once
-    dependants: list["Node"] = field(default_factory=list)
-    open_deps: int = 0
-    bad_deps: int = 0
-    ticket: int = 0  # tells its current place in the ready queue from stale ones
+    dependants: list["Node"] = field(default_factory=list)  # the tasks that have it in `deps`
+    open_deps: int = 0  # how many of `deps` have neither succeeded nor finally failed
+    bad_deps: int = 0  # how many are failed or blocked
+    ticket: int = 0  # raised when it leaves the ready queue, which makes its entry there stale
 
-    broken: bool = False
-    waived: bool = False  # it counts as good although complete() may deny it
-    resuming: bool = False
-    mark_pending: bool = False
-    activities: int = 0
-    attempts: int = 0
-    failures: int = 0
-    losses: int = 0
-    replans: int = 0
-    extra_attempts: int = 0
-    due: float | None = None
-    failure: Failure | None = None
+    # What has happened to it
+    broken: bool = False  # planning it raised, so its attempt plans it again
+    waived: bool = False  # it was marked or tolerated a failure, so complete() may still say no
+    resuming: bool = False  # its next activity continues an attempt, as after a yield
+    mark_pending: bool = False  # it was marked done while queued, and is being withdrawn
+    activities: int = 0  # how many were scheduled for it, which numbers their ids
+    attempts: int = 0  # how many have started
+    failures: int = 0  # attempts that spent a retry
+    losses: int = 0  # attempts whose worker was lost, and that spent none
+    replans: int = 0  # times in a row that planning it was lost, or gave a new answer
+    extra_attempts: int = 0  # granted by `retry` signals
+    due: float | None = None  # when its backoff ends
+    failure: Failure | None = None  # the latest one, until it succeeds
 
     @property
     def ref(self) -> Any:

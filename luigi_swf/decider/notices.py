@@ -1,9 +1,11 @@
 """When a notification is due, and what becomes of one that does not get through."""
 
-from luigi_swf.decider.node import Node, State
+from luigi_swf._protocol.job import Notice
+from luigi_swf._protocol.results import Failure
+from luigi_swf._text import cut, cut_middle
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Ending, Workflow
-from luigi_swf.protocol import payload
-from luigi_swf.protocol.messages import Failure, Notice
+from luigi_swf.decider.task_states import State
 
 _TRACEBACK_CHARS = 8_000
 _TRIES = 4
@@ -27,7 +29,7 @@ def of_task(
     notice.for_task = event in node.options.notify
     if failure:
         notice.exception, notice.missing_data = failure.summary, failure.missing_data
-        notice.traceback = payload.cut_middle(failure.traceback, _TRACEBACK_CHARS)
+        notice.traceback = cut_middle(failure.traceback, _TRACEBACK_CHARS)
     if activity and activity.started_at is not None and activity.ended_at is not None:
         notice.host, notice.log = activity.host or activity.worker, activity.log
         notice.duration = round(activity.ended_at - activity.started_at, 3)
@@ -42,7 +44,7 @@ def of_workflow(workflow: Workflow, verdict: Ending) -> None:
     notice.of_workflow = True
     notice.duration = round(workflow.now - workflow.started_at, 3)
     if verdict is Ending.FAILED:
-        notice.exception = payload.cut(failure_reason(workflow), 1_000)
+        notice.exception = cut(failure_reason(workflow), 1_000)
         first = next((n.failure for n in workflow.graph.in_state(State.FAILED) if n.failure), None)
         notice.traceback = (first.traceback or first.reason) if first else ""
     workflow.outbox.add(workflow.graph.list_of(root), notice)

@@ -7,8 +7,8 @@ make a few digests.
 from collections import Counter
 from dataclasses import dataclass, field
 
-from luigi_swf.protocol import payload
-from luigi_swf.protocol.messages import Notice
+from luigi_swf._protocol.job import Notice
+from luigi_swf._text import cut_middle
 
 QUEUE_SECONDS = 120
 _FIRST_PAUSE = 30
@@ -46,7 +46,7 @@ class Outbox:
         if len(channel.notices) >= _BACKLOG and self._waiting[name, notice.task]:
             return
         if len(channel.notices) >= _FULL_TRACEBACKS:
-            notice.traceback = payload.cut_middle(notice.traceback, _SHORT_TRACEBACK_CHARS)
+            notice.traceback = cut_middle(notice.traceback, _SHORT_TRACEBACK_CHARS)
         channel.notices.append(notice)
         self._waiting[name, notice.task] += 1
 

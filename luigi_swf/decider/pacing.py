@@ -30,7 +30,7 @@ class Pacing:
     _last_struck: dict[str, int] = field(default_factory=dict)
 
     def strike(self, subject: str, decision_id: int, now: float, may_pass: bool) -> bool:
-        """Count a refusal once for each reply, and tell whether this was that once."""
+        """Count a refusal and pause. Return False if this reply's refusal was already counted."""
         if self._last_struck.get(subject) == decision_id:
             return False
         self._last_struck[subject] = decision_id

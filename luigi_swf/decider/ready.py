@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from luigi_swf.decider.node import Node
 
-_Place = tuple[float, int, int, Node]
+_Slot = tuple[float, int, int, Node]
 
 
 class Lane(NamedTuple):
@@ -20,7 +20,7 @@ class Lane(NamedTuple):
 
 class ReadyQueue:
     def __init__(self) -> None:
-        self.lanes: dict[Lane, list[_Place]] = {}
+        self.lanes: dict[Lane, list[_Slot]] = {}
         # For each task list, its lanes in the order of their first tasks.
         self.heads: dict[str, list[tuple[float, int, Lane]]] = {}
 
@@ -38,7 +38,7 @@ class ReadyQueue:
             heapq.heappop(heap)
         self._rank(lane, head)
 
-    def _rank(self, lane: Lane, old_head: _Place | None) -> None:
+    def _rank(self, lane: Lane, old_head: _Slot | None) -> None:
         heap = self.lanes[lane]
         if heap and heap[0] is old_head:
             return

@@ -4,14 +4,14 @@ Each is tried again after a pause. If the cause needs a fix, the sixth refusal f
 unless the workflow can do without that decision or was only trying to close.
 """
 
-from luigi_swf.decider.events import Event
+from luigi_swf._protocol import names
+from luigi_swf._swf.events import Event
 from luigi_swf.decider.state import Workflow
-from luigi_swf.protocol import names
 
 CLOSE = ":close"
 ROLLOVER = ":rollover"
 MARKER = ":marker"
-_PASSING_CAUSES = ("RATE_EXCEEDED", "LIMIT_EXCEEDED")
+_TRANSIENT_CAUSES = ("RATE_EXCEEDED", "LIMIT_EXCEEDED")
 
 
 def of_schedule(workflow: Workflow, event: Event) -> None:
@@ -74,7 +74,7 @@ def explain(event: Event, what: str) -> str:
 def _may_pass(workflow: Workflow, event: Event) -> bool:
     """Waiting for a cause to pass takes a timer."""
     cause: str = event.attributes["cause"]
-    return cause.endswith(_PASSING_CAUSES) and not workflow.pacing.timers_forbidden
+    return cause.endswith(_TRANSIENT_CAUSES) and not workflow.pacing.timers_forbidden
 
 
 def _gives_up(workflow: Workflow, event: Event, subject: str) -> bool:

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from itertools import chain, takewhile
 from typing import Any
 
-from luigi_swf import aws, history
+from luigi_swf._protocol.pieces import Parcel
+from luigi_swf._swf import aws, history
+from luigi_swf._swf.events import Event
 from luigi_swf.decider import checkpoint
-from luigi_swf.decider.events import Event
 from luigi_swf.decider.fold import fold, replay
 from luigi_swf.decider.graph import free_old_graphs
 from luigi_swf.decider.state import Workflow
 from luigi_swf.errors import ServiceError
-from luigi_swf.protocol.payload import Parcel
 
 logger = logging.getLogger("luigi_swf")
 _CACHED_WORKFLOWS = 200
@@ -60,7 +60,7 @@ class Replayer:
                 del earlier
                 free_old_graphs(size)
             except aws.AWS_ERRORS as error:
-                if aws.error_code(error) != "UnknownResourceFault":
+                if not aws.is_unknown(error):
                     raise
                 logger.warning("%s: its earlier run has expired; planning afresh", workflow_id)
                 self._checkpoint = key, None

@@ -4,9 +4,9 @@ import json
 import math
 from collections import Counter
 
+from luigi_swf._protocol.limits import PAYLOAD_CHARS, YEAR_SECONDS
+from luigi_swf._protocol.payload import Json
 from luigi_swf.decider.state import Workflow
-from luigi_swf.protocol.limits import PAYLOAD_CHARS, YEAR_SECONDS
-from luigi_swf.protocol.payload import Json
 
 # The most events that one open activity can still cause: its own four, a decision task, a timer.
 EVENTS_PER_ACTIVITY = 10
@@ -80,7 +80,7 @@ class Reply:
         """Share the open activities, so that a list which nobody serves cannot take them all."""
         limit = self._most_open
         used = self._workflow.open_by_list[task_list] + self.scheduled[task_list]
-        # The second bound keeps some free for lists that planning has yet to find.
+        # Each list gets an equal share, less near the limit: planning may yet find another list.
         share = min(0.9 * limit / self._list_count, 10 * (limit - self._open - 1))
         return used == 0 or used + 1 <= share
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf.decider import jobs
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Channel
 from luigi_swf.decider.ready import Lane
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Workflow
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.messages import RESOURCE
-from luigi_swf.protocol.payload import Json
 
 _TASKS_PER_ACTIVITY = 1_000
 _UNRUNNABLE_PER_REPLY = 100
@@ -47,7 +47,7 @@ def schedule_tasks(workflow: Workflow, reply: Reply) -> None:
     _schedule_plans(workflow, reply, unrunnable)
     _schedule_attempts(workflow, reply, unrunnable)
     if unrunnable:
-        details = payload.encode({"tasks": unrunnable[:_UNRUNNABLE_PER_REPLY]})
+        details = payload.encode({"tasks": unrunnable[:_UNRUNNABLE_PER_REPLY]}, workflow.format)
         reply.add("RecordMarker", markerName=names.UNRUNNABLE_MARKER, details=details)
         reply.wake_at(workflow.now)
 
@@ -73,12 +73,17 @@ def _plan(workflow: Workflow, nodes: list[Node], serial: int, count: int) -> Jso
 
 
 def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[int, str]]) -> None:
-    """Take ready tasks by priority across the lanes, dropping each lane once it must wait."""
+    """Schedule ready tasks, the highest priority first.
+
+    Ready tasks are kept in lanes (see `ready.py`), and this merges the lanes with a heap. A lane
+    whose mutex or resource is taken is dropped whole, so its tasks cost nothing.
+    """
     graph, slots = workflow.graph, workflow.launch.slots
     taken: Counter[str] = Counter()
     streams: dict[Lane, Iterator[Node]] = {}
     unopened = {name: iter(lanes) for name, lanes in graph.ready.heads.items()}
-    # A lane enters without tasks, and brings in its list's next lane when its turn comes.
+    # There may be thousands of lanes, so the heap starts with only the best one of each task list.
+    # Its tasks are read, and the list's next lane is added, when it first comes off the heap.
     heads: list[tuple[float, int, Lane, list[Node]]] = [
         (*next(lanes), []) for lanes in unopened.values()
     ]
@@ -94,7 +99,7 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
         if not nodes:
             streams[lane] = graph.ready.in_order(lane)
             nodes.append(next(streams[lane]))
-        # What is queued cannot be overtaken by a task that becomes ready later.
+        # A local run queues only what its slots can take, so that priorities hold exactly.
         in_flight = workflow.working + reply.scheduled.total()
         if (slots and graph.priorities_differ and in_flight >= slots) or not reply.can_schedule():
             return

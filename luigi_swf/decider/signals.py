@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
-from luigi_swf.decider import attempts
-from luigi_swf.decider.events import Event
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.plan import RESOURCE
+from luigi_swf._swf.events import Event
+from luigi_swf.decider import activities, attempts
 from luigi_swf.decider.lookup import Lookup
-from luigi_swf.decider.node import GOOD, Node, State
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Ending, Workflow
+from luigi_swf.decider.task_states import GOOD, State
 from luigi_swf.errors import FormatError
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.messages import RESOURCE
 
 
 def apply(workflow: Workflow, event: Event) -> None:
@@ -22,7 +23,7 @@ def apply(workflow: Workflow, event: Event) -> None:
         if name == names.PIECE_SIGNAL:
             workflow.parcels.add(text)
         elif name == names.RELEASE_SIGNAL:
-            _release(workflow, payload.decode(text))
+            _lower_holds(workflow, payload.decode(text))
         else:
             _ignore(workflow, given, "the signals are retry and mark-done")
     except (FormatError, ValueError, KeyError, TypeError, AttributeError, OverflowError):
@@ -74,11 +75,11 @@ def _mark_done(workflow: Workflow, node: Node) -> None:
             workflow.to_withdraw[key] = None
 
 
-def _release(workflow: Workflow, message: payload.Json) -> None:
+def _lower_holds(workflow: Workflow, message: payload.Json) -> None:
     if (key := workflow.activity_keys.get(message["activity"])) is not None:
         activity = workflow.activities[key]
         kept = {RESOURCE + name: float(amount) for name, amount in message["keep"].items()}
-        attempts.release(workflow, activity, {**activity.holds, **kept})
+        activities.give_back(workflow, activity, {**activity.holds, **kept})
 
 
 def _ignore(workflow: Workflow, signal: str, reason: str) -> None:

@@ -6,14 +6,19 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from luigi_swf.decider.events import Event
+from luigi_swf._protocol.job import JobKind
+from luigi_swf._protocol.launch import Launch
+from luigi_swf._protocol.pieces import Parcels
+from luigi_swf._protocol.plan import MUTEX, RESOURCE
+from luigi_swf._protocol.results import Failure
+from luigi_swf._swf.events import Event
+from luigi_swf._text import cut
 from luigi_swf.decider.graph import Graph
-from luigi_swf.decider.node import GOOD, Node, State
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Outbox
 from luigi_swf.decider.pacing import Pacing
+from luigi_swf.decider.task_states import GOOD, State
 from luigi_swf.errors import FormatError
-from luigi_swf.protocol import payload
-from luigi_swf.protocol.messages import MUTEX, RESOURCE, Failure, Kind, Launch
 
 _NOTES_KEPT = 50
 _NOTE_CHARS = 500
@@ -34,22 +39,23 @@ class Activity:
 
     id: str
     run_id: str
-    kind: Kind
+    kind: JobKind
     task_list: str
-    nodes: list[Node]
+    nodes: list[Node]  # its tasks; the first leads a batch
     scheduled_at: float
-    holds: dict[str, float] = field(default_factory=dict)
-    channel: str = ""
-    notice_count: int = 0
+    holds: dict[str, float] = field(default_factory=dict)  # mutexes and resources
+    channel: str = ""  # of the outbox, if it notifies
+    notice_count: int = 0  # how many of that channel's notices it carries
     attempt: int = 0
-    worker: str = ""
+    worker: str = ""  # the identity that polled
     started_at: float | None = None
     ended_at: float | None = None
     cancel_requested: bool = False
-    result: str = ""  # succeeded, skipped, suspended, failed, timed-out, lost or cancelled
+    # succeeded, skipped, suspended, failed, timed-out, lost, handed-back or cancelled
+    result: str = ""
     failure: Failure | None = None
-    host: str = ""
-    log: str | None = None
+    host: str = ""  # the machine's name
+    log: str | None = None  # where the worker wrote its log
 
 
 class Workflow:
@@ -57,55 +63,63 @@ class Workflow:
         """Begin with a run's first event. A journal, if given, collects every started attempt."""
         if started.type != "WorkflowExecutionStarted":
             raise FormatError(f"the history begins with {started.type}")
+        # This run, and how far its history has been folded
         self.run_id = run_id
-        self.start: Any = started.attributes
+        self.start: Any = started.attributes  # of WorkflowExecutionStarted
         self.launch = Launch.decode(self.start.get("input"))
+        self.format = self.launch.format  # decides how payloads are written, and the fold's rules
         self.journal = journal
         self.last_event_id = started.id
-        self.now = started.time
-        self.deciding = False
-        self.held_back: list[Event] = []
+        self.now = started.time  # the latest event's time, which is the decider's only clock
+        self.deciding = False  # a decision task has started and not ended
+        self.held_back: list[Event] = []  # events that came meanwhile; see `fold`
 
-        # An input that was merely reused, as by the console's button, starts afresh.
+        # The chain of runs. An input that was merely reused, as by the AWS console, starts afresh.
         self.previous_run_id: str | None = self.start.get("continuedExecutionRunId")
         self.continued = continued = self.launch.continued if self.previous_run_id else None
-        self.restoring = continued is not None
+        self.restoring = continued is not None  # the checkpoint has yet to be copied into this run
+        self.early_signals: list[Event] = []  # those that came while restoring
         self.first_run_id = continued.first_run_id if continued else run_id
-        self.started_at = continued.started_at if continued else started.time
+        self.started_at = continued.started_at if continued else started.time  # of the first run
         lifetime = int(self.start["executionStartToCloseTimeout"])
+        # When SWF times the whole chain out.
         self.deadline = continued.deadline if continued else started.time + lifetime
-        self.cancel_requested = bool(continued and continued.cancel_requested)
-        self.early_signals: list[Event] = []
 
+        # The work
         self.graph = Graph(self.launch.only_list)
         self.graph.add(self.launch.root)
-        self.settings = copy.deepcopy(self.launch.settings)
-        self.defaults = dict(self.launch.context.defaults)
+        self.settings = copy.deepcopy(self.launch.settings)  # as planning has amended them
+        self.defaults = dict(self.launch.context.defaults)  # parameter defaults, held steady
         self.generation = 0  # counts retry signals, after which workers load the code afresh
-        self.outbox = Outbox()
-        self.notes: list[str] = []
-        self.fatal: str | None = None
-        self.window_ends: float | None = None
-        self.verdict: Ending | None = None
-
-        self.activities: dict[int, Activity] = {}  # by the id of the scheduling event
-        self.activity_keys: dict[str, int] = {}
-        self.open_by_list: Counter[str] = Counter()
-        self.queued_by_list: Counter[str] = Counter()
-        self.working = 0  # activities other than notifications
-        self.held: dict[str, float] = {}
-        self.dying: dict[int, float] = {}  # timed-out activities, and when their grace ends
         self.backoffs: list[tuple[float, int]] = []  # a heap of due time and task index
-        self.to_withdraw: dict[int, None] = {}
-        self.parcels = payload.Parcels()
-        self.ignored: list[str] = []  # signals that no marker mentions yet
-        self.pacing = Pacing()
-        self.timer: tuple[str, float] | None = None
-        self.progress_at = started.time
-        self.drained = False  # queued activities were withdrawn to end this run
+        self.outbox = Outbox()  # notifications that wait to be sent
+        self.notes: list[str] = []  # the latest remarks, for `status`
+        self.ignored: list[str] = []  # notes on ignored signals that no marker records yet
+        self.parcels = Parcels()  # pieces of large payloads that are still arriving
 
-        self.ending: Ending | None = None
-        self.end: Event | None = None
+        # Open activities
+        self.activities: dict[int, Activity] = {}  # by the id of the scheduling event
+        self.activity_keys: dict[str, int] = {}  # those ids, by activity id
+        self.open_by_list: Counter[str] = Counter()  # queued and running ones, by task list
+        self.queued_by_list: Counter[str] = Counter()  # those that no worker has taken
+        self.working = 0  # how many plan or run, as opposed to notify
+        self.held: dict[str, float] = {}  # the amount in use of each mutex and resource
+        self.dying: dict[int, float] = {}  # timed-out ones, and when their process must be gone
+        self.to_withdraw: dict[int, None] = {}  # queued ones to cancel, as an ordered set
+        self.progress_at = started.time  # when one was last scheduled or started
+        self.drained = False  # queued ones were withdrawn, so that this run can end
+
+        # Waiting
+        self.pacing = Pacing()  # what SWF has refused
+        self.timer: tuple[str, float] | None = None  # the one open timer's id and due time
+
+        # The end
+        self.cancel_requested = bool(continued and continued.cancel_requested)
+        self.fatal: str | None = None  # an error that fails the whole workflow, such as a cycle
+        self.window_ends: float | None = None  # until then a failing workflow waits for signals
+        self.verdict: Ending | None = None  # how it will close, once its notifications are sent
+        self.ending: Ending | None = None  # how SWF has closed this run
+        self.end: Event | None = None  # the event that closed it
 
     @property
     def wf_run_id(self) -> str:
@@ -135,5 +149,5 @@ class Workflow:
         return [node.id for node in self.graph.in_state(State.FAILED)]
 
     def note(self, text: str) -> None:
-        self.notes.append(payload.cut(text, _NOTE_CHARS))
+        self.notes.append(cut(text, _NOTE_CHARS))
         del self.notes[:-_NOTES_KEPT]

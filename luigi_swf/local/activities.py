@@ -2,7 +2,7 @@
 
 from luigi_swf.local.faults import unknown
 from luigi_swf.local.ledger import Ledger, task_token
-from luigi_swf.local.run import Activity
+from luigi_swf.local.run import ActivityTask
 from luigi_swf.local.wire import Json, pick
 
 
@@ -57,7 +57,7 @@ def count_pending(ledger: Ledger, request: Json) -> Json:
     return {"count": count, "truncated": False}
 
 
-def _running(ledger: Ledger, request: Json) -> Activity:
+def _running(ledger: Ledger, request: Json) -> ActivityTask:
     run, scheduled_id = ledger.read_task_token("activity", request["taskToken"])
     activity = run.activities.get(scheduled_id)
     if not activity or not activity.started_id:

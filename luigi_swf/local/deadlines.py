@@ -1,7 +1,7 @@
 """Fire timers and timeouts."""
 
 from luigi_swf.local.ledger import Ledger
-from luigi_swf.local.run import Activity, DecisionTask, Run, Timer
+from luigi_swf.local.run import ActivityTask, DecisionTask, Run, Timer
 from luigi_swf.local.wire import pick
 
 
@@ -12,7 +12,7 @@ def fire_due(ledger: Ledger) -> None:
             case Timer() as timer:
                 attributes = {"timerId": timer.timer_id, "startedEventId": timer.started_id}
                 ledger.record_and_wake(timer.run, "TimerFired", attributes)
-            case Activity() as activity:
+            case ActivityTask() as activity:
                 _time_out_activity(ledger, activity)
             case DecisionTask() as task:
                 _time_out_decision(ledger, task)
@@ -21,7 +21,7 @@ def fire_due(ledger: Ledger) -> None:
                 ledger.record(run, "WorkflowExecutionTimedOut", attributes)
 
 
-def _time_out_activity(ledger: Ledger, activity: Activity) -> None:
+def _time_out_activity(ledger: Ledger, activity: ActivityTask) -> None:
     attributes = {"timeoutType": activity.next_timeout()[1], **activity.event_ids()}
     if activity.heartbeat_details is not None:
         attributes["details"] = activity.heartbeat_details

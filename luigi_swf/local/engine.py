@@ -8,9 +8,9 @@ from functools import partial
 from luigi_swf.local import activities, deadlines, decision_tasks, executions, visibility
 from luigi_swf.local.faults import Fault, too_large, unsupported
 from luigi_swf.local.ledger import Ledger, random_run_id
+from luigi_swf.local.persistence import InMemory, Persistence
 from luigi_swf.local.quotas import Quotas
 from luigi_swf.local.registry import ACTIVITY, WORKFLOW, Registry
-from luigi_swf.local.storage import MemoryStorage, Storage
 from luigi_swf.local.validation import is_operation, validate
 from luigi_swf.local.wire import Json
 
@@ -30,14 +30,14 @@ class Engine:
 
     def __init__(
         self,
-        store: Storage | None = None,
+        store: Persistence | None = None,
         clock: Callable[[], float] = time.time,
         quotas: Quotas = _AWS_QUOTAS,
         new_run_id: Callable[[], str] = random_run_id,
     ) -> None:
         self.clock = clock
         self.quotas = quotas
-        self._ledger = Ledger(store or MemoryStorage(), quotas, new_run_id, float(clock()))
+        self._ledger = Ledger(store or InMemory(), quotas, new_run_id, float(clock()))
 
     def call(self, operation: str, request: Json, wire_bytes: int | None = None) -> Json:
         """Fire what is due, then answer a request or raise its `Fault`. Polls return at once."""
@@ -55,7 +55,7 @@ class Engine:
             self._ledger.throttle.charge(operation, self._ledger.now)
             return _HANDLERS[operation](self._ledger, checked) or {}
         finally:
-            self._ledger.storage.commit()
+            self._ledger.persistence.commit()
 
     def has_task(self, poll_operation: str, domain: str, task_list: str) -> bool:
         board = self._ledger.board
@@ -68,7 +68,7 @@ class Engine:
             self._catch_up()
             return _HANDLERS[poll_operation](self._ledger, validate(poll_operation, request)) or {}
         finally:
-            self._ledger.storage.commit()
+            self._ledger.persistence.commit()
 
     def next_deadline(self) -> float | None:
         """Return when the next timer or timeout is due. The end of retention does not count."""
@@ -82,7 +82,7 @@ class Engine:
 
     def fire_due(self) -> None:
         self._catch_up()
-        self._ledger.storage.commit()
+        self._ledger.persistence.commit()
 
     def _catch_up(self) -> None:
         self._ledger.now = float(self.clock())

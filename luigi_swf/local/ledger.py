@@ -4,12 +4,11 @@ import base64
 import os
 from collections.abc import Callable, Collection
 
-from luigi_swf.local.board import Board
 from luigi_swf.local.faults import invalid, unknown
+from luigi_swf.local.persistence import ClosedRun, Heartbeat, Persistence, RunIds
 from luigi_swf.local.quotas import Quotas
 from luigi_swf.local.registry import Registry
-from luigi_swf.local.run import CLOSE_STATUS_BY_EVENT, Activity, Run
-from luigi_swf.local.storage import ClosedRun, Heartbeat, RunIds, Storage
+from luigi_swf.local.run import CLOSE_STATUS_BY_EVENT, ActivityTask, Board, Run
 from luigi_swf.local.throttle import Throttle
 from luigi_swf.local.wire import Json, member_name, pick
 
@@ -25,21 +24,21 @@ def task_token(kind: str, run_id: str, scheduled_id: int) -> str:
 
 class Ledger:
     def __init__(
-        self, storage: Storage, quotas: Quotas, new_run_id: Callable[[], str], now: float
+        self, persistence: Persistence, quotas: Quotas, new_run_id: Callable[[], str], now: float
     ) -> None:
-        self.storage = storage
+        self.persistence = persistence
         self.quotas = quotas
         # The time of the call in progress.
         self.now = now
         self.board = Board()
         self.throttle = Throttle(quotas)
-        self.registry = Registry(storage, quotas, lambda: self.now)
+        self.registry = Registry(persistence, quotas, lambda: self.now)
         self._new_run_id = new_run_id
-        self._last_number = storage.last_run_number()
+        self._last_number = persistence.last_run_number()
         self._next_expiry = now
         self._open_by_run_id: dict[str, Run] = {}
         self._open_by_domain: dict[str, dict[str, Run]] = {}
-        for ids, events, heartbeats in storage.open_runs():
+        for ids, events, heartbeats in persistence.open_runs():
             run = self._open(ids)
             for event in events:
                 run.apply(event)
@@ -59,7 +58,7 @@ class Ledger:
         run = self.open_run(domain, workflow_id)
         if run and run.run_id == run_id:
             return run
-        closed = self.storage.closed_run(run_id)
+        closed = self.persistence.closed_run(run_id)
         if closed and (closed.ids.domain, closed.ids.workflow_id) == (domain, workflow_id):
             return closed
         raise unknown(f"execution: WorkflowExecution=[workflowId={workflow_id}, runId={run_id}]")
@@ -79,7 +78,7 @@ class Ledger:
     def start(self, domain: str, workflow_id: str, run_id: str, settings: Json) -> None:
         self._last_number += 1
         ids = RunIds(self._last_number, domain, workflow_id, run_id)
-        self.storage.add_run(ids)
+        self.persistence.add_run(ids)
         attributes = {**settings, "parentInitiatedEventId": 0}
         self.record_and_wake(self._open(ids), "WorkflowExecutionStarted", attributes)
 
@@ -99,7 +98,7 @@ class Ledger:
             member_name(event_type, "EventAttributes"): attributes,
         }
         run.apply(event)
-        self.storage.add_event(run.number, event)
+        self.persistence.add_event(run.number, event)
         if run.close_status:
             self._archive(run)
         return event_id
@@ -112,14 +111,14 @@ class Ledger:
         if not run.waiting_decision:
             self.record(run, "DecisionTaskScheduled", run.next_decision_attributes())
 
-    def record_heartbeat(self, activity: Activity, details: str | None) -> None:
+    def record_heartbeat(self, activity: ActivityTask, details: str | None) -> None:
         activity.run.hear_from(activity, self.now, details)
         heartbeat = Heartbeat(activity.scheduled_id, self.now, details)
-        self.storage.save_heartbeat(activity.run.number, heartbeat)
+        self.persistence.save_heartbeat(activity.run.number, heartbeat)
 
     def erase_expired(self) -> None:
         if self._next_expiry <= self.now:
-            self._next_expiry = self.storage.erase_expired(self.now)
+            self._next_expiry = self.persistence.erase_expired(self.now)
 
     def _open(self, ids: RunIds) -> Run:
         run = self._open_by_run_id[ids.run_id] = Run(self.board, *ids)
@@ -131,6 +130,8 @@ class Ledger:
         del self._open_by_domain[run.domain][run.workflow_id]
         ids = RunIds(run.number, run.domain, run.workflow_id, run.run_id)
         expires = self.now + self.registry.domain(run.domain).retention_seconds
-        self.storage.close_run(ClosedRun(ids, len(run.events), run.detail()), run.events, expires)
+        self.persistence.close_run(
+            ClosedRun(ids, len(run.events), run.detail()), run.events, expires
+        )
         self._next_expiry = min(self._next_expiry, expires)
         self.erase_expired()

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from luigi_swf.local.faults import Fault, over_limit, unknown
 from luigi_swf.local.paging import Pager
+from luigi_swf.local.persistence import Persistence
 from luigi_swf.local.quotas import Quotas
-from luigi_swf.local.storage import Storage
 from luigi_swf.local.wire import Json, pick
 
 # The two kinds of type, named as the members that refer to them.
@@ -100,13 +100,13 @@ def describe_reference(kind: str, reference: Json) -> str:
 
 
 class Registry:
-    def __init__(self, storage: Storage, quotas: Quotas, now: Callable[[], float]) -> None:
-        self._storage = storage
+    def __init__(self, persistence: Persistence, quotas: Quotas, now: Callable[[], float]) -> None:
+        self._storage = persistence
         self._quotas = quotas
         self._now = now
         self._domains: dict[str, Domain] = {}
         # Shorter keys first, so that a domain comes before its types.
-        for key, detail in sorted(storage.registrations(), key=lambda pair: len(pair[0])):
+        for key, detail in sorted(persistence.registrations(), key=lambda pair: len(pair[0])):
             if len(key) == 1:
                 self._domains[key[0]] = Domain(detail)
             else:

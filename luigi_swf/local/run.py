@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 
-from luigi_swf.local.board import Board, ListKey
+from luigi_swf.local.queues import Heap, ListKey, TaskLists
 from luigi_swf.local.wire import Json, member_name, pick
 
 CLOSE_STATUS_BY_EVENT = {
@@ -26,7 +26,7 @@ def _after(start: float, duration: str) -> float:
 
 
 @dataclass(eq=False, slots=True)
-class Activity:
+class ActivityTask:
     run: "Run"
     scheduled_id: int
     scheduled_at: float
@@ -72,6 +72,18 @@ class Timer:
     started_id: int
 
 
+class Board:
+    """What all open runs are waiting for: pollers, and moments in time."""
+
+    def __init__(self) -> None:
+        self.activities: TaskLists[ActivityTask] = TaskLists()
+        self.decisions: TaskLists[DecisionTask] = TaskLists()
+        # By time, then by the event that opened the item: an order that a restart keeps.
+        self.deadlines: Heap[ActivityTask | DecisionTask | Run | Timer, tuple[float, int]] = Heap()
+        # Timers are in `deadlines` too.
+        self.timers: Heap[Timer, float] = Heap()
+
+
 class Run:
     def __init__(
         self, board: Board, number: int, domain: str, workflow_id: str, run_id: str
@@ -87,8 +99,8 @@ class Run:
         self.settings: Json = {}
         self.close_status: str | None = None
         self.cancel_requested = False
-        self.activities: dict[int, Activity] = {}
-        self.activities_by_id: dict[str, Activity] = {}
+        self.activities: dict[int, ActivityTask] = {}
+        self.activities_by_id: dict[str, ActivityTask] = {}
         self.timers: dict[str, Timer] = {}
         self.waiting_decision: DecisionTask | None = None
         self.started_decision: DecisionTask | None = None
@@ -102,7 +114,7 @@ class Run:
             handler, member = handling
             handler(self, event["eventId"], event["eventTimestamp"], event[member])
 
-    def hear_from(self, activity: Activity, now: float, details: str | None) -> None:
+    def hear_from(self, activity: ActivityTask, now: float, details: str | None) -> None:
         activity.heard_at = now
         activity.heartbeat_details = details
         self._set_deadline(activity, activity.scheduled_id, activity.next_timeout()[0])
@@ -153,7 +165,7 @@ class Run:
         }
 
     def _set_deadline(
-        self, item: "Activity | DecisionTask | Run | Timer", opened_id: int, when: float
+        self, item: "ActivityTask | DecisionTask | Run | Timer", opened_id: int, when: float
     ) -> None:
         if when == inf:
             self._board.deadlines.discard(item)
@@ -230,7 +242,7 @@ class Run:
 
     def _activity_scheduled(self, event_id: int, now: float, attributes: Json) -> None:
         list_key = (self.domain, attributes["taskList"]["name"])
-        activity = Activity(self, event_id, now, attributes, list_key)
+        activity = ActivityTask(self, event_id, now, attributes, list_key)
         self.activities[event_id] = self.activities_by_id[attributes["activityId"]] = activity
         self._latest["latestActivityTaskTimestamp"] = now
         self._board.activities.put(list_key, activity, attributes.get("taskPriority", "0"), now)
@@ -249,7 +261,7 @@ class Run:
     def _activity_closed(self, event_id: int, now: float, attributes: Json) -> None:
         self._drop_activity(self.activities[attributes["scheduledEventId"]])
 
-    def _drop_activity(self, activity: Activity) -> None:
+    def _drop_activity(self, activity: ActivityTask) -> None:
         del self.activities[activity.scheduled_id]
         del self.activities_by_id[activity.attributes["activityId"]]
         self._board.activities.discard(activity.list_key, activity)

@@ -143,7 +143,7 @@ class Server:
         if not self._connections:
             self._all_disconnected.set()
         if connection in self._held and not self._keep_abandoned_polls:
-            self._release(connection)
+            self._stop_holding(connection)
 
     def requested(self, connection: Connection, request: Request) -> None:
         try:
@@ -186,7 +186,7 @@ class Server:
         self._held[connection] = _HeldPoll(key, request, empty, expiry)
         self._pollers.setdefault(key, {})[connection] = None
 
-    def _release(self, connection: Connection) -> _HeldPoll:
+    def _stop_holding(self, connection: Connection) -> _HeldPoll:
         poll = self._held.pop(connection)
         poll.expiry.cancel()
         del self._pollers[poll.key][connection]
@@ -195,7 +195,7 @@ class Server:
         return poll
 
     def _answer_empty(self, connection: Connection) -> None:
-        connection.reply(self._release(connection).empty_reply)
+        connection.reply(self._stop_holding(connection).empty_reply)
 
     def _hand_out_tasks(self) -> None:
         # Resuming a poll can fire a deadline, and so fill a list that was already looked at.
@@ -205,17 +205,17 @@ class Server:
 
     def _resume(self, connection: Connection) -> None:
         if connection.closed and not self._keep_abandoned_polls:
-            self._release(connection)
+            self._stop_holding(connection)
             return
         poll = self._held[connection]
         try:
             reply = self._engine.resume_poll(poll.key[0], poll.request)
         except Exception as error:
-            self._release(connection)
+            self._stop_holding(connection)
             self._answer_error(connection, error)
             return
         if reply["taskToken"]:
-            self._release(connection)
+            self._stop_holding(connection)
             connection.reply(reply)
 
     def _tick(self) -> None:

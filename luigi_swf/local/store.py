@@ -10,7 +10,7 @@ from math import inf
 from typing import Any
 
 from luigi_swf.errors import LuigiSwfError
-from luigi_swf.local.storage import ClosedRun, Heartbeat, Position, RunIds, RunQuery
+from luigi_swf.local.persistence import ClosedRun, Heartbeat, Position, RunIds, RunQuery
 from luigi_swf.local.wire import Json, to_json
 
 FORMAT_VERSION = 1
@@ -55,7 +55,7 @@ def _keys_of(number: int) -> tuple[int, int]:
 
 
 class Store:
-    """Implements `Storage`. Any thread may use it, but only one at a time."""
+    """Implements `Persistence`. Any thread may use it, but only one at a time."""
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = os.fspath(directory)

@@ -1,7 +1,6 @@
 """AWS's rate limits, as token buckets."""
 
-from dataclasses import dataclass
-
+from luigi_swf._swf.rate_limit import TokenBucket
 from luigi_swf.local.faults import Fault
 from luigi_swf.local.quotas import Quotas
 
@@ -33,22 +32,6 @@ _RUN_RATES = {
 _MOST_RUN_BUCKETS = 10_000
 
 
-@dataclass(slots=True)
-class _Bucket:
-    size: float
-    refill: float
-    tokens: float
-    counted_at: float
-
-    def take(self, now: float) -> bool:
-        self.tokens = min(self.size, self.tokens + max(0, now - self.counted_at) * self.refill)
-        self.counted_at = now
-        if self.tokens < 1:
-            return False
-        self.tokens -= 1
-        return True
-
-
 class Throttle:
     def __init__(self, quotas: Quotas) -> None:
         # AWS has a rate for continuing as new but does not publish it, so it has no default.
@@ -57,8 +40,8 @@ class Throttle:
             if name not in known:
                 raise ValueError(f"{name!r} is not an operation or decision that has a rate")
         self._quotas = quotas
-        self._account_buckets: dict[str, _Bucket] = {}
-        self._run_buckets: dict[tuple[str, str], _Bucket] = {}
+        self._account_buckets: dict[str, TokenBucket] = {}
+        self._run_buckets: dict[tuple[str, str], TokenBucket] = {}
 
     def allows(self, name: str, now: float) -> bool:
         """Take a token for an operation or decision from the account's bucket."""
@@ -67,7 +50,7 @@ class Throttle:
         if name not in self._account_buckets:
             if name in self._quotas.rates:
                 size, refill = self._quotas.rates[name]
-                self._account_buckets[name] = _Bucket(size, refill, size, now)
+                self._account_buckets[name] = TokenBucket(size, refill, now)
             elif name in _ACCOUNT_RATES:
                 self._account_buckets[name] = self._scaled_bucket(_ACCOUNT_RATES[name], now)
             else:
@@ -90,6 +73,6 @@ class Throttle:
         if not bucket.take(now):
             raise Fault("ThrottlingException", "Rate exceeded for this workflow execution")
 
-    def _scaled_bucket(self, rate: tuple[int, int], now: float) -> _Bucket:
+    def _scaled_bucket(self, rate: tuple[int, int], now: float) -> TokenBucket:
         size = max(1.0, rate[0] * self._quotas.rate_scale)
-        return _Bucket(size, rate[1] * self._quotas.rate_scale, size, now)
+        return TokenBucket(size, rate[1] * self._quotas.rate_scale, now)

@@ -6,8 +6,8 @@ from math import inf
 from luigi_swf.local.faults import invalid
 from luigi_swf.local.ledger import Ledger
 from luigi_swf.local.paging import Pager
+from luigi_swf.local.persistence import ClosedRun, Position, RunQuery
 from luigi_swf.local.run import Run
-from luigi_swf.local.storage import ClosedRun, Position, RunQuery
 from luigi_swf.local.wire import Json
 
 _EXCLUSIVE_FILTERS = ("executionFilter", "typeFilter", "tagFilter", "closeStatusFilter")
@@ -49,7 +49,7 @@ def read_page(
     if isinstance(run, Run):
         events = run.events[first_id - 1 : last_id]
     else:
-        events = ledger.storage.closed_events(run.ids.number, first_id, last_id)
+        events = ledger.persistence.closed_events(run.ids.number, first_id, last_id)
     return events[::-1] if pager.reverse else events, remaining
 
 
@@ -69,7 +69,7 @@ def _matching(
     query = _query(request, start)
     ledger.registry.domain(query.domain)
     if status == "CLOSED":
-        found = ledger.storage.closed_runs(query)
+        found = ledger.persistence.closed_runs(query)
     elif query.workflow_id is None:
         found = query.select((run.number, run.info()) for run in ledger.open_runs(query.domain))
     else:

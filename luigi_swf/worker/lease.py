@@ -11,11 +11,11 @@ import threading
 import time
 from typing import Any
 
-from luigi_swf import aws
-from luigi_swf.protocol import payload
-from luigi_swf.protocol.limits import HEARTBEAT_CHARS
-from luigi_swf.protocol.messages import Job
-from luigi_swf.protocol.payload import Json
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.limits import HEARTBEAT_CHARS
+from luigi_swf._protocol.payload import Json
+from luigi_swf._swf import aws
 
 logger = logging.getLogger("luigi_swf")
 _BEATS_PER_TIMEOUT = 4
@@ -28,7 +28,7 @@ class Lease:
         self.cancel_requested = False
         self.details: Json = {}
         self.interval = min(interval, job.heartbeat / _BEATS_PER_TIMEOUT)
-        self._swf = swf
+        self._swf, self._format = swf, job.format
         self._token = task["taskToken"]
         self._execution = {"domain": domain, "execution": task["workflowExecution"]}
         self._timeout = job.heartbeat
@@ -38,7 +38,7 @@ class Lease:
         self._first_beat = now + first
         self._last_tried: float | None = None
         self.time_limit = now + (job.start_to_close or math.inf)
-        self.last_sign_of_life = math.inf  # finite while only the task's own heartbeats count
+        self.last_sign_of_life = math.inf  # the task's last heartbeat(), if it must send its own
 
     @property
     def silence_limit(self) -> float:
@@ -59,12 +59,12 @@ class Lease:
 
     def _beat(self, sent_at: float) -> None:
         details = dict(self.details)
-        while len(text := payload.encode(details)) > HEARTBEAT_CHARS:
+        while len(text := payload.encode(details, self._format)) > HEARTBEAT_CHARS:
             details.popitem()
         try:
             reply = self._swf.record_activity_task_heartbeat(taskToken=self._token, details=text)
         except aws.AWS_ERRORS as error:
-            if aws.error_code(error) == "UnknownResourceFault":
+            if aws.is_unknown(error):
                 self.is_revoked = True
             else:
                 logger.warning("A heartbeat failed: %s", aws.explain(error))
@@ -78,5 +78,5 @@ class Lease:
         try:
             described = self._swf.describe_workflow_execution(**self._execution)
         except aws.AWS_ERRORS as error:
-            return not aws.is_passing(error)
+            return not aws.is_transient(error)
         return bool(described["executionInfo"].get("cancelRequested"))

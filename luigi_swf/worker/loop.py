@@ -1,16 +1,24 @@
 """Poll for activities, one poll for each free slot."""
 
+import logging
 import threading
 from typing import Any
 
-from luigi_swf import aws, config, polling
+from luigi_swf import config
+from luigi_swf._protocol import names
+from luigi_swf._protocol.formats import NEWEST_FORMAT
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.payload import NewerFormat
+from luigi_swf._protocol.results import Failure
+from luigi_swf._swf import aws, polling
+from luigi_swf._task_logs import LogStore
 from luigi_swf.errors import ConfigError, FormatError, ServiceError
-from luigi_swf.protocol import names
-from luigi_swf.protocol.messages import Failure, Job
-from luigi_swf.task_logs import LogStore
-from luigi_swf.worker.hosts import Hosts
-from luigi_swf.worker.supervisor import Supervisor, Workplace
+from luigi_swf.worker.answers import Answers
+from luigi_swf.worker.context import WorkerContext
+from luigi_swf.worker.host_pool import HostPool
+from luigi_swf.worker.supervisor import Supervisor
 
+logger = logging.getLogger("luigi_swf")
 _CHORE_SECONDS = 10
 _CHORES_PER_PRUNE = 360
 
@@ -35,12 +43,15 @@ class LuigiSwfWorker:
         self.version = version  # A task list serves every version.
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
         grace = config.number("cancel-grace-sec", 30)
-        self.workplace = Workplace(self.swf, self.domain, Hosts(), LogStore(), grace)
+        self.context = WorkerContext(self.swf, self.domain, HostPool(), LogStore(), grace)
 
     def run(self, identity: str | None = None) -> None:
         """Poll once, and see the activity through if one comes."""
-        self._poll(identity)
-        self.workplace.hosts.drop_idle()
+        try:
+            self._poll(identity)
+        except NewerFormat as error:
+            logger.warning("%s", error)
+        self.context.hosts.drop_idle()
 
     def serve(self, stop: threading.Event, identity: str | None = None, slots: int = 1) -> None:
         """Run up to `slots` tasks at a time until `stop` is set and all of them have finished."""
@@ -61,7 +72,7 @@ class LuigiSwfWorker:
         threading.Thread(target=self._do_chores, args=(stop,), daemon=True).start()
         for thread in threads:
             thread.join()
-        self.workplace.hosts.close()
+        self.context.hosts.close()
         if errors:
             raise errors[0]
 
@@ -69,10 +80,10 @@ class LuigiSwfWorker:
         rounds = 0
         while not stop.is_set():
             if rounds % _CHORES_PER_PRUNE == 0:
-                self.workplace.logs.prune()
+                self.context.logs.prune()
             rounds += 1
             stop.wait(_CHORE_SECONDS)
-            self.workplace.hosts.drop_idle()
+            self.context.hosts.drop_idle()
 
     def _poll(self, identity: str | None) -> None:
         task = self.swf.poll_for_activity_task(
@@ -80,12 +91,17 @@ class LuigiSwfWorker:
             taskList={"name": self.task_list},
             identity=polling.identity(identity),
         )
-        if not task.get("taskToken") or self.workplace.abort.is_set():
+        if not task.get("taskToken") or self.context.abort.is_set():
             return
+        answers = Answers(self.context, task, NEWEST_FORMAT)
         try:
             job = Job.decode(task.get("input"))
+        except NewerFormat as error:
+            reason = f"the job was {error}"
+            answers.hand_back(reason)
+            # Raising makes this slot pause, so that newer workers get the next jobs.
+            raise NewerFormat(f"Left {task['activityId']} to another worker: {reason}") from None
         except FormatError as error:
-            failure = Failure(f"The activity's input was {error}")
-            self.swf.respond_activity_task_failed(taskToken=task["taskToken"], **failure.encode())
+            answers.fail(Failure(f"The activity's input was {error}"))
             return
-        Supervisor(self.workplace, task, job).run()
+        Supervisor(self.context, task, job).run()

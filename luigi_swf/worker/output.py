@@ -10,9 +10,8 @@ import time
 from contextlib import suppress
 from typing import IO
 
-from luigi_swf.masking import Secrets
-from luigi_swf.task_logs import LogStore
-from luigi_swf.terminal import printable
+from luigi_swf._task_logs import LogStore
+from luigi_swf._text import Secrets, printable
 
 logger = logging.getLogger("luigi_swf")
 _LONGEST_LINE_CHARS = 1 << 16

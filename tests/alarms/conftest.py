@@ -8,7 +8,7 @@ from luigi.configuration import LuigiConfigParser
 from luigi.task_register import Register
 from moto import mock_aws
 
-from luigi_swf.alarms import cloudwatch as pacing
+from luigi_swf._alarms import cloudwatch as pacing
 
 _COUNTS = {
     ("Domain", "ActivityTypeName", "ActivityTypeVersion"): {
@@ -92,7 +92,7 @@ def cloudwatch(monkeypatch):
         strict = StrictCloudWatch(BaseClient._make_api_call)
         monkeypatch.setattr(BaseClient, "_make_api_call", lambda *call: strict.handle(*call))
         monkeypatch.setattr(pacing, "time", strict)
-        monkeypatch.setattr(pacing, "_last_call", {})
+        monkeypatch.setattr(pacing, "_buckets", {})
         yield strict
 
 

@@ -4,9 +4,9 @@ import boto3
 import pytest
 
 from luigi_swf import cw
-from luigi_swf.alarms.rules import dimension_value
+from luigi_swf._alarms.rules import dimension_value
+from luigi_swf._protocol.names import swf_name
 from luigi_swf.errors import ConfigError, PipelineError
-from luigi_swf.protocol.names import swf_name
 
 OPS = ["arn:aws:sns:us-east-1:123456789012:ops"]
 HOUR = 3600

@@ -2,10 +2,10 @@ import pytest
 from botocore.exceptions import ClientError
 
 from luigi_swf import cw
-from luigi_swf.alarms.changes import Prune
-from luigi_swf.alarms.existing import Existing
-from luigi_swf.alarms.rules import Scope
-from luigi_swf.alarms.sync import Sync
+from luigi_swf._alarms.changes import Prune
+from luigi_swf._alarms.existing import Existing
+from luigi_swf._alarms.rules import Scope
+from luigi_swf._alarms.sync import Sync
 from luigi_swf.errors import ServiceError
 
 OPS = ["arn:aws:sns:us-east-1:123456789012:ops"]

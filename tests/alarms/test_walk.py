@@ -5,7 +5,7 @@ import luigi
 import pytest
 
 from luigi_swf import cw
-from luigi_swf.alarms.walk import walk
+from luigi_swf._alarms.walk import walk
 from luigi_swf.errors import PipelineError
 
 OPS = ["arn:aws:sns:us-east-1:123456789012:ops"]

@@ -5,10 +5,10 @@ import pytest
 from harness import DOMAIN, eventually
 from ui.large_workflow import WORKFLOW_ID, simulate
 
-from luigi_swf.client.place import Place
-from luigi_swf.client.record import Record
-from luigi_swf.client.status import Status
-from luigi_swf.task_logs import LogStore
+from luigi_swf._client.backend import Backend
+from luigi_swf._client.record import Record
+from luigi_swf._client.status import Status
+from luigi_swf._task_logs import LogStore
 
 HOSTILE = "<script>alert(1)</script>\x1b]0;owned\x07\x9b31m"
 SPELLED = r"<script>alert(1)</script>\x1b]0;owned\x07\x9b31m"
@@ -64,7 +64,7 @@ def test_status_says_what_runs_and_why_the_rest_waits(project):
     """)
     project.cluster()
     execution = project.launch("Root")
-    place = Place(project.swf, DOMAIN, LogStore())
+    place = Backend(project.swf, DOMAIN, LogStore())
     record = Record.read(place, execution.workflowId, execution.runId)
     eventually(lambda: record.refresh() or {"running", "backoff"} <= {*record.workflow.counts()})
 
@@ -122,7 +122,7 @@ def test_names_are_resolved_and_foreign_executions_are_told_apart(project):
     listed = json.loads(project.cli("list", "--json", "--limit", "1").stdout)
     assert [each["status"] for each in listed] == ["running", "running", "terminated"]
     assert listed[-1]["workflow_id"] == "other-app"
-    record = Record.read(Place(project.swf, DOMAIN, LogStore()), latest.workflowId, latest.runId)
+    record = Record.read(Backend(project.swf, DOMAIN, LogStore()), latest.workflowId, latest.runId)
     assert "No decider seems to poll" in Status(record, time.time() + 60).summary()["notes"][0]
 
 
@@ -154,7 +154,7 @@ def test_a_chain_whose_first_run_has_expired_is_still_read(project):
             params["execution"] = {**first, "runId": "expired"}
 
     project.swf.meta.events.register("provide-client-params.swf", expire)
-    record = Record.read(Place(project.swf, DOMAIN, LogStore()), WORKFLOW_ID, last["runId"])
+    record = Record.read(Backend(project.swf, DOMAIN, LogStore()), WORKFLOW_ID, last["runId"])
 
     summary = Status(record, time.time()).summary()
     assert summary["counts"] == {"done": 197, "failed": 1, "blocked": 2}

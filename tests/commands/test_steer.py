@@ -3,9 +3,9 @@ import json
 from harness import DOMAIN, events, eventually
 from ui.large_workflow import WORKFLOW_ID, Simulation
 
-from luigi_swf.client.execution import Execution
+from luigi_swf._client.execution import Execution
+from luigi_swf._protocol.limits import Limits
 from luigi_swf.local.store import Store
-from luigi_swf.protocol.limits import Limits
 
 BREAKS = """
     class Good(Step): pass

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from harness import events, eventually, is_gone
 
-from luigi_swf.client.execution import Execution
+from luigi_swf._client.execution import Execution
 
 PIPELINE = """
 class Job(Step):

@@ -60,10 +60,11 @@ class Watched(Step):
 """
 LAUNCH_LARGE = f"""
 import dataclasses, flow
-from luigi_swf import LuigiSwfExecutor, aws
-from luigi_swf.client.starting import start
-from luigi_swf.pipeline.launching import prepare
-from luigi_swf.protocol.limits import Limits
+from luigi_swf import LuigiSwfExecutor
+from luigi_swf._swf import aws
+from luigi_swf._client.starting import start
+from luigi_swf._pipeline.launching import prepare
+from luigi_swf._protocol.limits import Limits
 
 LuigiSwfExecutor({DOMAIN!r}, "1", flow.Large()).register()
 launch = dataclasses.replace(prepare(flow.Large()).launch, limits=Limits(history_events=400))

@@ -8,9 +8,11 @@ from swfsim.reading import jobs, order, reason, scheduled_at
 from swfsim.shapes import chain, fan_out
 from swfsim.world import World
 
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.limits import Limits
-from luigi_swf.protocol.messages import RESOURCE, Job, Kind, Settings
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.plan import RESOURCE
 
 
 def test_stacked_diamonds_are_planned_once_and_run_once():
@@ -20,7 +22,11 @@ def test_stacked_diamonds_are_planned_once_and_run_once():
         tasks += [task(f"top{level}", f"left{level}", f"right{level}")]
         tasks += [task(f"left{level}", below), task(f"right{level}", below)]
     world = World([*tasks, task("top60")]).run()
-    assert (world.status, len(order(world)), len(jobs(world, Kind.PLAN))) == ("Completed", 181, 1)
+    assert (world.status, len(order(world)), len(jobs(world, JobKind.PLAN))) == (
+        "Completed",
+        181,
+        1,
+    )
 
 
 def test_nothing_runs_below_a_complete_task_and_a_wrapper_without_work_gets_no_attempt():
@@ -32,7 +38,7 @@ def test_nothing_runs_below_a_complete_task_and_a_wrapper_without_work_gets_no_a
 def test_planning_is_handed_to_each_tasks_own_list():
     tasks = [task("root", "a", "b"), task("a", "c", task_list="gpu"), task("b", task_list="gpu")]
     world = World([*tasks, task("c")]).run()
-    plans = [(job.task_list, job.tasks) for _, job in jobs(world, Kind.PLAN)]
+    plans = [(job.task_list, job.tasks) for _, job in jobs(world, JobKind.PLAN)]
     assert plans == [("default", ["root"]), ("gpu", ["a", "b"]), ("default", ["c"])]
 
 
@@ -147,7 +153,7 @@ def test_tolerance(tolerance, failures, status):
 
 def test_the_positions_of_half_of_100000_dependencies_fit_an_input():
     failed = {"digest": sorted(random.Random(1).sample(range(100_000), 50_000))}
-    text = Job(Kind.RUN, ["root"], {}, {}, "run", "host", None, 120, failed=failed).encode()
+    text = Job(JobKind.RUN, ["root"], {}, {}, "run", "host", None, 120, failed=failed).encode()
     assert payload.fits(text)
     assert Job.decode(text).failed == failed
 

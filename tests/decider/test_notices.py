@@ -6,8 +6,9 @@ from swfsim.reading import jobs, mail
 from swfsim.shapes import fan_out
 from swfsim.world import World
 
+from luigi_swf._protocol.job import JobKind, Notice
+from luigi_swf._protocol.launch import Settings
 from luigi_swf.decider.outbox import Outbox
-from luigi_swf.protocol.messages import Kind, Notice, Settings
 
 EVERY = ("failure", "retry", "success")
 
@@ -34,12 +35,12 @@ def test_a_workflows_failure_is_told_after_its_retry_window():
 def test_a_thousand_failures_give_a_few_digests():
     world = World(fan_out(1_000, script=["fail"], notify=("failure",))).run()
     assert len(set(mail(world))) == len(mail(world)) == 1_000
-    assert len(jobs(world, Kind.NOTIFY)) <= 6
+    assert len(jobs(world, JobKind.NOTIFY)) <= 6
 
 
 def test_mail_that_cannot_be_sent_does_not_change_the_outcome():
     world = World([task("a", notify=EVERY)], fault_rates={"failed-mail": 1}).run()
-    assert (world.status, len(jobs(world, Kind.NOTIFY))) == ("Completed", 4)
+    assert (world.status, len(jobs(world, JobKind.NOTIFY))) == ("Completed", 4)
     assert "given up: the mail server is down" in world.state().notes[0]
 
 
@@ -54,7 +55,7 @@ def test_mail_falls_back_to_the_list_on_which_planning_began():
     world = World(tasks, settings=Settings(notify=["success"]))
     tasks[0].options = dataclasses.replace(tasks[0].options, task_list="unserved")
     assert mail(world.run()) == [("success", "root")]
-    assert [job.task_list for _, job in jobs(world, Kind.NOTIFY)] == ["unserved", "default"]
+    assert [job.task_list for _, job in jobs(world, JobKind.NOTIFY)] == ["unserved", "default"]
 
 
 def test_a_notice_that_fits_no_input_is_dropped_with_a_note():

@@ -10,12 +10,12 @@ from swfsim.service import DOMAIN, client_error
 from swfsim.shapes import chain, fan_out
 from swfsim.world import World
 
-from luigi_swf import registration
+from luigi_swf._protocol import names
+from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._swf import registration
 from luigi_swf.local import decisions as engine_decisions
 from luigi_swf.local.wire import pick
-from luigi_swf.protocol import names
-from luigi_swf.protocol.limits import Limits
-from luigi_swf.protocol.messages import Settings
 
 FORBIDDEN = "OPERATION_NOT_PERMITTED"
 SHORT = Limits(history_events=600)

@@ -5,8 +5,10 @@ from swfsim.pipeline import task
 from swfsim.reading import jobs, order, reason, scheduled_at, waits
 from swfsim.world import World
 
+from luigi_swf._protocol.job import JobKind
+from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.plan import MUTEX, Options
 from luigi_swf.decider.node import Node
-from luigi_swf.protocol.messages import MUTEX, Kind, Options, Settings
 
 DAY = 86_400
 LOCK = ((MUTEX + "lock", 1),)
@@ -92,7 +94,7 @@ def test_three_lost_workers_are_free(losses, retries, status):
 
 def test_a_plan_that_keeps_getting_lost_is_left_to_the_task():
     world = World([task("a")], fault_rates={"lost-worker": 1}).run()
-    assert len(jobs(world, Kind.PLAN)) == 4
+    assert len(jobs(world, JobKind.PLAN)) == 4
     assert [job.unplanned for _, job in jobs(world)] == [True] * 4
     assert "was lost" in world.end.attributes["details"]
 
@@ -118,3 +120,11 @@ def test_a_schedule_to_start_timeout_queues_it_again_for_free():
     assert [job.attempt for _, job in jobs(world)] == [1] * 7
     ids = [event.attributes["activityId"] for event in world.events("ActivityTaskScheduled")]
     assert ids[1:4] == ["a", "a~2", "a~3"]
+
+
+def test_a_job_that_is_handed_back_costs_no_attempt():
+    world = World([task("a")], fault_rates={"hand-back": 0.9}).run()
+    root = world.state().graph.root
+    assert world.faults.injected["hand-back"] > 4
+    assert (world.status, root.attempts, root.failures, root.losses) == ("Completed", 1, 0, 0)
+    assert world.state().notes == ["The worker  left its work to another: it cannot"]

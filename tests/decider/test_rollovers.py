@@ -7,9 +7,10 @@ from swfsim.service import DOMAIN
 from swfsim.shapes import chain, fan_out
 from swfsim.world import EPOCH, World
 
-from luigi_swf.protocol import names
-from luigi_swf.protocol.limits import Limits
-from luigi_swf.protocol.messages import Job, Kind, Settings
+from luigi_swf._protocol import names
+from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.limits import Limits
 
 SHORT = Limits(history_events=300)
 COLD = {"decider-restart": 1}
@@ -24,7 +25,7 @@ def test_the_run_id_and_the_plan_carry_over_even_for_cold_deciders():
     world = World(chain(80), limits=SHORT, fault_rates=COLD).run()
     assert (world.status, len(order(world)), len(world.runs)) == ("Completed", 80, 3)
     assert {job.wf_run_id for _, job in jobs(world)} == {world.execution.runId}
-    assert len(jobs(world, Kind.PLAN)) == 1
+    assert len(jobs(world, JobKind.PLAN)) == 1
     with_markers = [any(event.type == "MarkerRecorded" for event in run) for run in world.runs]
     assert with_markers == [False, True, True]
 
@@ -75,7 +76,7 @@ def test_a_cancel_carries_over():
 
 def test_an_expired_earlier_run_is_planned_afresh():
     world = World(chain(50), limits=SHORT, fault_rates={"expired-run": 1, **COLD}).run()
-    assert (world.status, len(order(world)), len(jobs(world, Kind.PLAN))) == ("Completed", 50, 2)
+    assert (world.status, len(order(world)), len(jobs(world, JobKind.PLAN))) == ("Completed", 50, 2)
     assert "planned afresh" in world.state().notes[0]
 
 
@@ -87,7 +88,7 @@ def test_the_input_of_a_continued_run_plans_afresh_when_it_is_reused():
     run_id = world.swf.start_workflow_execution(domain=DOMAIN, workflowId="again", **given)["runId"]
     world.deciders.decide()
     job = Job.decode(world.runs[-1][-1].attributes["input"])
-    assert (job.kind, job.tasks, job.wf_run_id) == (Kind.PLAN, ["link0"], run_id)
+    assert (job.kind, job.tasks, job.wf_run_id) == (JobKind.PLAN, ["link0"], run_id)
 
 
 def test_a_long_task_holds_the_others_back_only_when_the_history_is_full():

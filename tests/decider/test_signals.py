@@ -3,8 +3,9 @@ from swfsim.pipeline import task
 from swfsim.reading import mail, markers, order, reason, scheduled_at
 from swfsim.world import World
 
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.messages import RESOURCE, Settings
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.plan import RESOURCE
 
 ODD_ID = "Load_s3://bucket/key_1"
 
@@ -78,7 +79,9 @@ def test_a_bad_signal_harms_nothing_and_leaves_a_marker(name, text, why):
 
 def test_a_release_of_an_absurd_amount_is_ignored():
     world = World([task("a", holds=((RESOURCE + "cpu", 1),), seconds=20)]).run(5)
-    world.signal(names.RELEASE_SIGNAL, payload.encode({"activity": "a", "keep": {"cpu": 10**400}}))
+    world.signal(
+        names.RELEASE_SIGNAL, payload.encode({"activity": "a", "keep": {"cpu": 10**400}}, 2)
+    )
     assert world.run().status == "Completed"
     assert "malformed" in markers(world, names.IGNORED_MARKER)[0]["notes"][0]
 

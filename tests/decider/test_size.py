@@ -9,8 +9,8 @@ from swfsim.shapes import chain, fan_out
 from swfsim.world import World
 
 import luigi_swf.decider
-from luigi_swf.protocol.limits import Limits
-from luigi_swf.protocol.messages import MUTEX
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.plan import MUTEX
 
 BILLED = ("ActivityTaskScheduled", "TimerStarted", "WorkflowExecutionSignaled", "MarkerRecorded")
 

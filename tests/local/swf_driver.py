@@ -20,7 +20,7 @@ DAY = 86_400
 WORKFLOW_TYPE = {"name": "flow", "version": "1"}
 ACTIVITY_TYPE = {"name": "work", "version": "1"}
 EVER = {"oldestDate": 0}
-COMMAND = [sys.executable, "-c", "from luigi_swf.cli.main import main; raise SystemExit(main())"]
+COMMAND = [sys.executable, "-c", "from luigi_swf._cli.main import main; raise SystemExit(main())"]
 
 
 def decision(kind, **attributes):

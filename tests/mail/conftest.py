@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from luigi.configuration import LuigiConfigParser
 
-from luigi_swf.mail import luigi_errors, outbox
+from luigi_swf._mail import luigi_errors, mail_queue
 from luigi_swf.notify import Context
 
 
@@ -53,7 +53,7 @@ class Clock:
 def clock(monkeypatch):
     """The time that the outbox waits by."""
     clock = Clock()
-    monkeypatch.setattr(outbox, "time", clock)
+    monkeypatch.setattr(mail_queue, "time", clock)
     return clock
 
 

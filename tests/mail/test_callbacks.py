@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from luigi_swf.mail import delivery
-from luigi_swf.mail.delivery import deliver
+from luigi_swf._mail import delivery
+from luigi_swf._mail.delivery import deliver
 from luigi_swf.notify import Callback, Email
 
 

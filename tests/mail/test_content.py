@@ -2,7 +2,7 @@ import html
 
 import pytest
 
-from luigi_swf.mail.delivery import deliver
+from luigi_swf._mail.delivery import deliver
 from luigi_swf.notify import Callback, Email
 
 OPS = Email("ops@example.com")

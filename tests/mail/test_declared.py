@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from luigi_swf._pipeline.notifications import declared
 from luigi_swf.errors import PipelineError
-from luigi_swf.notify import Callback, Email, declared
+from luigi_swf.notify import Callback, Email
 
 TASK, WORKFLOW = "swf_notifications", "swf_wf_notifications"
 
@@ -68,7 +69,7 @@ def test_context_reads_both_ways(event):
 
 def test_what_pipelines_and_planning_import_loads_neither_boto3_nor_jinja():
     script = (
-        "import sys, luigi_swf.cw, luigi_swf.notify, luigi_swf.mail.luigi_errors;"
+        "import sys, luigi_swf.cw, luigi_swf.notify, luigi_swf._mail.luigi_errors;"
         "print([name for name in ('boto3', 'botocore', 'jinja2') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -3,9 +3,9 @@ import pytest
 from luigi.parameter import ParameterVisibility
 from luigi.task_register import Register
 
+from luigi_swf._mail.delivery import deliver
+from luigi_swf._mail.luigi_errors import error_mail
 from luigi_swf.errors import ConfigError
-from luigi_swf.mail.delivery import deliver
-from luigi_swf.mail.luigi_errors import error_mail
 
 
 @pytest.fixture

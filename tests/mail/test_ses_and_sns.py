@@ -9,8 +9,8 @@ from moto import mock_aws
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.ses.models import ses_backends
 
-from luigi_swf.mail.delivery import deliver
-from luigi_swf.mail.luigi_errors import ErrorEmail
+from luigi_swf._mail.delivery import deliver
+from luigi_swf._mail.luigi_errors import ErrorEmail
 from luigi_swf.notify import Email
 
 

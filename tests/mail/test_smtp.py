@@ -3,7 +3,7 @@ import socket
 import pytest
 from aiosmtpd.smtp import AuthResult
 
-from luigi_swf.mail.delivery import deliver
+from luigi_swf._mail.delivery import deliver
 from luigi_swf.notify import Email
 
 # aiosmtpd warns about its own attribute, and about a login without STARTTLS.

@@ -12,10 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from luigi import date_interval
 
+from luigi_swf._pipeline import parameters, references, values
+from luigi_swf._pipeline.rebuilding import Rebuilder
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.pieces import Parcel, Parcels
+from luigi_swf._text import cut, cut_middle
 from luigi_swf.errors import FormatError, PipelineError
-from luigi_swf.pipeline import parameters, references, values
-from luigi_swf.pipeline.rebuilding import Rebuilder
-from luigi_swf.protocol import names, payload
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Parameter .* is not of")
 
@@ -101,7 +103,7 @@ tasks = st.builds(
 
 
 def over_the_wire(data):
-    return payload.decode(payload.encode({"data": data}))["data"]
+    return payload.decode(payload.encode({"data": data}, 2))["data"]
 
 
 @given(anything)
@@ -159,23 +161,23 @@ def test_any_text_gives_a_legal_activity_id(task_id):
 
 @given(st.text(st.characters(), max_size=200), st.integers(40, 100))
 def test_cut_text_fits_and_is_valid(text, limit):
-    for cut in (payload.cut, payload.cut_middle):
-        assert len(cut(text, limit).encode("utf-16-le")) <= 2 * limit
-    assert payload.cut_middle(f"{text}the end", limit).endswith("the end")
+    for shorten in (cut, cut_middle):
+        assert len(shorten(text, limit).encode("utf-16-le")) <= 2 * limit
+    assert cut_middle(f"{text}the end", limit).endswith("the end")
 
 
 @given(st.randoms())
 def test_pieces_come_together_in_any_order(chance):
-    parcel = payload.Parcel(whole := "0123456789 " * 12_000)
+    parcel = Parcel(whole := "0123456789 " * 12_000)
     *most, last = chance.sample(parcel.pieces, len(parcel.pieces))
-    collected = payload.Parcels()
+    collected = Parcels()
     for piece in most * 2:
         collected.add(piece)
     assert collected.whole(parcel.name) is None and all(map(payload.fits, parcel.pieces))
     assert collected.whole(collected.add(last)) == whole
 
 
-@pytest.mark.parametrize("text", [None, "", "[1]", "z:!!", json.dumps({"v": 2}), '{"wf_task": 1}'])
+@pytest.mark.parametrize("text", [None, "", "[1]", "z:!!", json.dumps({"v": 3}), '{"wf_task": 1}'])
 def test_foreign_and_newer_payloads_are_refused(text):
     with pytest.raises(FormatError):
         payload.decode(text)

@@ -4,12 +4,21 @@ import pytest
 from swfsim.referee import Violation
 from swfsim.scenarios import build
 
-from luigi_swf.decider import attempts, checkpoint, decisions, fold, loop, notices, scheduling
+from luigi_swf.decider import (
+    activities,
+    checkpoint,
+    decisions,
+    fold,
+    loop,
+    notices,
+    scheduling,
+)
 from luigi_swf.decider.graph import Graph
-from luigi_swf.decider.node import Node, State
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Outbox
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Workflow
+from luigi_swf.decider.task_states import State
 
 SABOTAGE = []
 
@@ -39,7 +48,7 @@ def forget_successes_at_a_rollover(patch):
 
 @breaks("two attempts at once")
 def retry_a_timeout_without_grace(patch):
-    patch(attempts, "GRACE_SECONDS", 0)
+    patch(activities, "GRACE_SECONDS", 0)
 
 
 @breaks("two holders of a mutex")
@@ -61,7 +70,7 @@ def forget_failures_at_a_rollover(patch):
 @breaks("backoff")
 def cut_waits_short_at_a_rollover(patch):
     real = checkpoint._row
-    patch(checkpoint, "_row", lambda node, kinds: real(node, kinds) | {"due": node.due and 1})
+    patch(checkpoint, "_row", lambda node, *rest: real(node, *rest) | {"due": node.due and 1})
 
 
 @breaks("abandoned attempt")

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 from botocore.exceptions import ClientError
 
-from luigi_swf import polling
+from luigi_swf._protocol.limits import DECISION_SECONDS
+from luigi_swf._swf import retry
 from luigi_swf.decider import loop
 from luigi_swf.decider.replayer import Replayer
-from luigi_swf.protocol.limits import DECISION_SECONDS
 from swfsim.referee import Violation
 from swfsim.service import DOMAIN, Client, client_error
 
@@ -36,9 +36,10 @@ class Deciders:
         number = world.rng.randrange(len(self._crew))
         if world.faults.strikes("decider-restart"):
             self._crew[number] = self._new()
-        real = loop.time, loop.decide, polling.random
+        real = loop.time, retry.time, loop.decide, retry.random
         self._decide = loop.decide
-        loop.time, loop.decide, polling.random = self._time, self._audited, world.rng
+        loop.time = retry.time = self._time
+        loop.decide, retry.random = self._audited, world.rng
         try:
             self._crew[number].run("sim")
         except _Killed:
@@ -48,7 +49,7 @@ class Deciders:
                 raise
             world.pass_time(0.2)
         finally:
-            loop.time, loop.decide, polling.random = real
+            loop.time, retry.time, loop.decide, retry.random = real
 
     def _new(self):
         return loop.LuigiSwfDecider(DOMAIN, client=self._client)

@@ -20,6 +20,8 @@ KINDS = (
     "repeated-signal",
     "lost-piece",
 )
+# These are drawn apart from the others, so that adding one changes no seed of format 1.
+FORMAT_2_KINDS = ("hand-back",)
 # These add events that no decider can prevent, so a shrunken history has room for only a few.
 _COSTLY = {"decider-dies", "late-decision", "lagging-history", "throttled-call", "lost-reply"}
 _COSTLY_PER_RUN = 6

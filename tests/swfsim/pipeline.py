@@ -4,7 +4,7 @@ import random
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
-from luigi_swf.protocol.messages import Entry, Finding, Options
+from luigi_swf._protocol.plan import Entry, Finding, Options
 
 
 @dataclass

@@ -1,11 +1,11 @@
 """Short ways for tests to read what a World recorded."""
 
-from luigi_swf.protocol import payload
-from luigi_swf.protocol.messages import Job, Kind
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.job import Job, JobKind
 from swfsim.world import EPOCH
 
 
-def jobs(world, kind=Kind.RUN):
+def jobs(world, kind=JobKind.RUN):
     """Return the seconds since the start and the Job of every activity that was scheduled."""
     scheduled = world.events("ActivityTaskScheduled")
     found = [(event.time - EPOCH, Job.decode(event.attributes["input"])) for event in scheduled]

@@ -7,8 +7,9 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from luigi_swf.protocol import names
-from luigi_swf.protocol.messages import MUTEX, RESOURCE, Finding, Job, Kind
+from luigi_swf._protocol import names
+from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.plan import MUTEX, RESOURCE, Finding
 
 _FREE_LOSSES = 3
 _GRACE_SECONDS = 3
@@ -116,7 +117,9 @@ class Referee:
 
     def _on_WorkflowExecutionCancelRequested(self, facts):
         if not self.cancelled:
-            self._cancel_met_work = any(job.kind is not Kind.NOTIFY for job in self._open.values())
+            self._cancel_met_work = any(
+                job.kind is not JobKind.NOTIFY for job in self._open.values()
+            )
         self.cancelled = True
 
     def _on_WorkflowExecutionContinuedAsNew(self, facts):
@@ -178,7 +181,7 @@ class Referee:
     def _on_ActivityTaskCompleted(self, facts):
         job = self._close(facts)
         self._take_plan(job, self.sending)
-        if job.kind is Kind.NOTIFY:
+        if job.kind is JobKind.NOTIFY:
             self._notices_recorded.update(map(_key, job.notices))
         for task in self._run_tasks(job):
             self.records[task].succeeded = True
@@ -187,7 +190,7 @@ class Referee:
 
     def _on_ActivityTaskCanceled(self, facts):
         job = self._close(facts)
-        if facts["startedEventId"] and "details" in facts and facts["details"] != '{"v":1}':
+        if facts["startedEventId"] and self.sending.entries:
             self._take_plan(job, self.sending)
             self.totals["yields" if self.sending.yielded else "replans"] += 1
         self.totals["withdrawals"] += not facts["startedEventId"]
@@ -217,7 +220,7 @@ class Referee:
     def _close(self, facts):
         self._started.discard(facts["scheduledEventId"])
         job = self._open.pop(facts["scheduledEventId"])
-        if job.kind is not Kind.NOTIFY:
+        if job.kind is not JobKind.NOTIFY:
             self._worked_until = self._now
         return job
 
@@ -265,7 +268,7 @@ class Referee:
         return self.pipeline.tasks[task].options
 
     def _run_tasks(self, job):
-        return job.tasks if job.kind is Kind.RUN else []
+        return job.tasks if job.kind is JobKind.RUN else []
 
     def _tolerance(self, task):
         options = self._options(task)

@@ -3,9 +3,11 @@
 import random
 from collections import Counter
 
-from luigi_swf.protocol import names
-from luigi_swf.protocol.limits import Limits
-from luigi_swf.protocol.messages import MUTEX, RESOURCE, Settings
+from luigi_swf._protocol import names
+from luigi_swf._protocol.formats import NEWEST_FORMAT
+from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.plan import MUTEX, RESOURCE
 from swfsim import faults
 from swfsim.pipeline import task
 from swfsim.world import World
@@ -18,9 +20,9 @@ _HIGHER_RATES |= {"repeated-signal": 0.3, "failed-plan": 0.2, "failed-mail": 0.2
 _JUNK = [("retry", None), ("retry", "nobody"), ("restart", "t0"), (names.PIECE_SIGNAL, "?")]
 
 
-def simulate(seed):
+def simulate(seed, format=None):
     """Run one seed to its end, and return what it reached."""
-    world = build(seed).run()
+    world = build(seed, format).run()
     state = world.state()
     assert state.ending and state.wf_run_id == world.execution.runId
     totals = world.referee.totals + world.faults.injected
@@ -38,11 +40,14 @@ def simulate(seed):
     return +totals
 
 
-def build(seed):
+def build(seed, format=None):
+    format = format or (1 if seed % 4 == 1 else NEWEST_FORMAT)
     rng = random.Random(seed)
     tasks = _tasks(rng)
     is_meddled, is_flooded = rng.random() < 0.5, rng.random() < 0.04
     kinds = [kind for kind in faults.KINDS if rng.random() < 0.5] if rng.random() < 0.85 else []
+    if format >= 2 and kinds:
+        kinds += [k for k in faults.FORMAT_2_KINDS if random.Random(f"{seed} {k}").random() < 0.5]
     rates = {kind: _HIGHER_RATES.get(kind, 0.04) for kind in kinds}
     if is_meddled or is_flooded:
         rates.pop("expired-run", None)
@@ -60,7 +65,7 @@ def build(seed):
             open_activities=rng.choice([2, 5, 1000]),
             request_bytes=rng.choice([70_000, 900_000]),
         ),
-        launch={"only_list": "local", "slots": 2} if is_local else {},
+        launch={"format": format} | ({"only_list": "local", "slots": 2} if is_local else {}),
         quotas=_throttles(rng),
         workers=rng.choice([1, 2, 8]),
         absent_until={rng.choice(_LISTS): rng.choice([30, 500])} if rng.random() < 0.3 else {},

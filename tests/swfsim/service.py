@@ -3,13 +3,17 @@
 import itertools
 from functools import partial
 
+import botocore.session
 from botocore.exceptions import ClientError
+from botocore.paginate import Paginator
 
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.faults import Fault
-from luigi_swf.local.storage import MemoryStorage
+from luigi_swf.local.persistence import InMemory
 
 DOMAIN = "sim"
+_SERVICE = botocore.session.get_session().get_service_model("swf")
+_PAGING = botocore.session.get_session().get_paginator_model("swf")
 
 
 def client_error(operation, code, message="injected", status=400):
@@ -23,6 +27,11 @@ class Client:
     def __init__(self, call):
         self._call = call
 
+    def get_paginator(self, name):
+        operation = name.title().replace("_", "")
+        model = _SERVICE.operation_model(operation)
+        return Paginator(getattr(self, name), _PAGING.get_paginator(operation), model)
+
     def __getattr__(self, name):
         method = partial(self._send, name.title().replace("_", ""))
         setattr(self, name, method)
@@ -35,7 +44,7 @@ class Client:
             raise client_error(operation, fault.code, fault.message) from None
 
 
-class _TappedStorage(MemoryStorage):
+class _Tapped(InMemory):
     def __init__(self, listener):
         super().__init__()
         self._listener = listener
@@ -48,6 +57,6 @@ class _TappedStorage(MemoryStorage):
 def new_engine(clock, quotas, listener=lambda event: None):
     """Return an engine with the domain registered, which shows the listener every event."""
     run_ids = (f"run/{number}=" for number in itertools.count(1))
-    engine = Engine(_TappedStorage(listener), clock, quotas, lambda: next(run_ids))
+    engine = Engine(_Tapped(listener), clock, quotas, lambda: next(run_ids))
     engine.call("RegisterDomain", {"name": DOMAIN, "workflowExecutionRetentionPeriodInDays": "90"})
     return engine

@@ -5,8 +5,11 @@ from collections import Counter
 
 from botocore.exceptions import ClientError
 
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.messages import Failure, Finding, Job, Kind, Report
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.pieces import Parcel
+from luigi_swf._protocol.plan import Finding
+from luigi_swf._protocol.results import Failure, Report
 from swfsim.service import DOMAIN
 
 # A worker kills an attempt by its own clock, which lags SWF's.
@@ -55,7 +58,7 @@ class Attempt:
         self._limit = world.now + (self.job.start_to_close or math.inf)
 
     def live(self):
-        referee, is_run = self._world.referee, self.job.kind is Kind.RUN
+        referee, is_run = self._world.referee, self.job.kind is JobKind.RUN
         if is_run:
             referee.process_started(self)
         outcome = yield from self._work()
@@ -71,10 +74,13 @@ class Attempt:
         job, world = self.job, self._world
         if world.faults.strikes("lost-worker"):
             return (yield from self._fall_silent())
-        if job.kind is Kind.RUN:
+        if job.format >= 2 and job.kind is not JobKind.NOTIFY and world.faults.strikes("hand-back"):
+            yield 0.1
+            return Report(handed_back="it cannot")
+        if job.kind is JobKind.RUN:
             return (yield from self._run())
         yield 0.1
-        if job.kind is Kind.PLAN:
+        if job.kind is JobKind.PLAN:
             return Failure("crashed") if world.faults.strikes("failed-plan") else self._plan()
         if world.faults.strikes("failed-mail"):
             return Failure("the mail server is down")
@@ -130,7 +136,7 @@ class Attempt:
         if task.keeps:
             self.kept = task.keeps
             message = {"activity": self._polled["activityId"], "keep": task.keeps}
-            self._signal(names.RELEASE_SIGNAL, payload.encode(message))
+            self._signal(names.RELEASE_SIGNAL, payload.encode(message, self.job.format))
         end = min(self._world.now + seconds, self._limit + KILL_LAG)
         while end - self._world.now > self.job.heartbeat / 2:
             yield self.job.heartbeat / 2
@@ -149,23 +155,24 @@ class Attempt:
         return Report()
 
     def _report(self, outcome):
-        swf, world = self._world.swf, self._world
+        swf, world, format = self._world.swf, self._world, self.job.format
         if outcome == "cancelled":
-            swf.respond_activity_task_canceled(**self._token, details=Report().encode())
+            world.referee.sending = Report()
+            swf.respond_activity_task_canceled(**self._token, details=Report().encode(format))
             return
         if isinstance(outcome, Failure):
             world.referee.sending = outcome
-            swf.respond_activity_task_failed(**self._token, **outcome.encode())
+            swf.respond_activity_task_failed(**self._token, **outcome.encode(format))
             return
-        text, world.referee.sending = outcome.encode(), outcome
+        text, world.referee.sending = outcome.encode(format), outcome
         if not payload.fits(text):
-            parcel = payload.Parcel(text)
+            parcel = Parcel(text)
             for piece in parcel.pieces:
                 if world.faults.strikes("lost-piece"):
                     return  # The worker dies halfway.
                 self._signal(names.PIECE_SIGNAL, piece)
-            text = Report(parcel=parcel.name).encode()
-        if outcome.entries and self.job.kind is Kind.RUN:
+            text = Report(parcel=parcel.name).encode(format)
+        if outcome.handed_back or (outcome.entries and self.job.kind is JobKind.RUN):
             swf.respond_activity_task_canceled(**self._token, details=text)
         else:
             swf.respond_activity_task_completed(**self._token, result=text)

@@ -8,13 +8,13 @@ from collections import Counter
 
 from botocore.exceptions import ClientError
 
-from luigi_swf.client import starting
-from luigi_swf.client.follower import Follower
-from luigi_swf.decider.events import Event
+from luigi_swf._client import starting
+from luigi_swf._client.follower import Follower
+from luigi_swf._protocol import names
+from luigi_swf._protocol.launch import Launch, Settings
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._swf.events import Event
 from luigi_swf.local.quotas import Quotas
-from luigi_swf.protocol import names
-from luigi_swf.protocol.limits import Limits
-from luigi_swf.protocol.messages import Launch, Settings
 from swfsim.deciders import Deciders
 from swfsim.faults import Faults
 from swfsim.pipeline import Pipeline

@@ -11,25 +11,19 @@ import sys
 import time
 from pathlib import Path
 
+from luigi_swf._protocol import names
+from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.launch import Launch, Settings
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.pieces import Parcel
+from luigi_swf._protocol.plan import Entry, Finding, Options
+from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._swf.events import Event
 from luigi_swf.decider import checkpoint
 from luigi_swf.decider.decisions import decide
-from luigi_swf.decider.events import Event
 from luigi_swf.decider.fold import fold, replay
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.store import Store
-from luigi_swf.protocol import names, payload
-from luigi_swf.protocol.limits import Limits
-from luigi_swf.protocol.messages import (
-    Entry,
-    Failure,
-    Finding,
-    Job,
-    Kind,
-    Launch,
-    Options,
-    Report,
-    Settings,
-)
 
 WORKERS = 16
 WORKFLOW_ID = "Backfill_2026"
@@ -139,17 +133,17 @@ class Simulation:
 
     def answer(self, job, task):
         token, report = {"taskToken": task["taskToken"]}, Report()
-        if job.kind is Kind.PLAN:
-            parcel = payload.Parcel(Report(self.entries).encode())
+        if job.kind is JobKind.PLAN:
+            parcel = Parcel(Report(self.entries).encode(2))
             for piece in parcel.pieces:
                 signal = {"signalName": names.PIECE_SIGNAL, "input": piece}
                 self.call("SignalWorkflowExecution", workflowId=WORKFLOW_ID, **signal)
             report = Report(parcel=parcel.name)
         elif self.is_broken(job.tasks[0]):
             failure = Failure("the archive is truncated", "Traceback: made up\n", "EOFError")
-            self.engine.call("RespondActivityTaskFailed", {**token, **failure.encode()})
+            self.engine.call("RespondActivityTaskFailed", {**token, **failure.encode(2)})
             return
-        self.engine.call("RespondActivityTaskCompleted", {**token, "result": report.encode()})
+        self.engine.call("RespondActivityTaskCompleted", {**token, "result": report.encode(2)})
 
 
 def simulate(folder, domain, size, history_events=25_000):

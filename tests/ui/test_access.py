@@ -39,10 +39,11 @@ def test_the_token_the_host_and_the_origin_are_checked(project, dashboard):
     assert ask(ui, "/api/executions", Cookie=cookie, Host="elsewhere.test").status == 403
     assert "names no run" in ask(ui, "/api/execution?workflow=Root", Cookie=cookie).text
 
-    xsrf = json.loads(ask(ui, "/api/session", Cookie=cookie).text)["xsrf"]
-    proof = {"Cookie": cookie, "X_XSRF_Token": xsrf}
+    session = ask(ui, "/api/session", Cookie=cookie)
+    xsrf, xsrf_cookie = json.loads(session.text)["xsrf"], session.getheader("Set-Cookie")
+    proof = {"Cookie": f"{cookie}; {xsrf_cookie.partition(';')[0]}", "X_XSRFToken": xsrf}
     assert ask(ui, cancel, **proof).status == 404
-    assert ask(ui, cancel, "POST", X_XSRF_Token=xsrf).status == 401
+    assert ask(ui, cancel, "POST", X_XSRFToken=xsrf).status == 401
     assert ask(ui, cancel, "POST", Cookie=cookie).status == 403
     assert ask(ui, cancel, "POST", **proof, Origin="http://127.0.0.1:1").status == 403
     assert not events(execution, "WorkflowExecutionCancelRequested")

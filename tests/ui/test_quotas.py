@@ -5,13 +5,13 @@ import pytest
 from harness import DOMAIN
 from ui.large_workflow import WORKFLOW_ID, Simulation
 
-from luigi_swf.client.place import Place
+from luigi_swf._client.backend import Backend
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._swf.rate_limit import TokenBucket
+from luigi_swf._task_logs import LogStore
+from luigi_swf._ui.reading import Reader
 from luigi_swf.errors import ServiceError
 from luigi_swf.local.store import Store
-from luigi_swf.protocol.limits import Limits
-from luigi_swf.task_logs import LogStore
-from luigi_swf.ui.ration import Ration
-from luigi_swf.ui.reading import Reader
 
 
 def test_many_tabs_cost_swf_no_more_than_one(project):
@@ -23,7 +23,7 @@ def test_many_tabs_cost_swf_no_more_than_one(project):
     project.swf.meta.events.register(
         "before-call.swf", lambda model, **_: calls.update([model.name])
     )
-    reader = Reader(Place(project.swf, DOMAIN, LogStore()), clock=lambda: now[0])
+    reader = Reader(Backend(project.swf, DOMAIN, LogStore()), clock=lambda: now[0])
     (listed,) = reader.executions()
 
     def look(run_id):
@@ -44,17 +44,14 @@ def test_many_tabs_cost_swf_no_more_than_one(project):
         "ListClosedWorkflowExecutions": 1,
     }
     calls.clear()
-    refused = Reader(Place(project.swf, "no-such-domain", LogStore()), clock=lambda: 0)
+    refused = Reader(Backend(project.swf, "no-such-domain", LogStore()), clock=lambda: 0)
     for _ in range(5):
         with pytest.raises(ServiceError, match="UnknownResourceFault"):
             refused.executions()
     assert calls.total() == 1
 
 
-def test_a_ration_allows_a_burst_and_then_its_rate():
-    now, waits = [0], []
-    ration = Ration(burst=4, rate=2, clock=lambda: now[0], sleep=waits.append)
-    for now[0] in (0, 100):
-        for _ in range(6):
-            ration.take()
+def test_a_token_bucket_allows_a_burst_and_then_its_rate():
+    bucket = TokenBucket(size=4, rate=2, now=0)
+    waits = [wait for now in (0, 100) for _ in range(6) if (wait := bucket.reserve(now))]
     assert waits == [0.5, 1.0, 0.5, 1.0]

@@ -2,14 +2,14 @@
 
 from harness import DOMAIN, eventually
 
-from luigi_swf.client.execution import Execution
+from luigi_swf._client.execution import Execution
 
 LAUNCH = """
 import sys, flow
-from luigi_swf import aws
-from luigi_swf.client.starting import start
-from luigi_swf.pipeline import launching
-from luigi_swf.protocol.limits import Limits
+from luigi_swf._swf import aws
+from luigi_swf._client.starting import start
+from luigi_swf._pipeline import launching
+from luigi_swf._protocol.limits import Limits
 launch = launching.prepare(getattr(flow, sys.argv[1])()).launch
 launch.limits = Limits(history_events=200, tasks=300)
 execution = start(aws.client("swf"), "test", "1", launch)

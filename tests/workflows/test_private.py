@@ -7,7 +7,7 @@ import zlib
 import pytest
 from harness import DOMAIN
 
-from luigi_swf.masking import Secrets, spellings
+from luigi_swf._text import Secrets, spellings
 
 PIPELINE = """
     def private(**options):

@@ -4,23 +4,35 @@ import json
 import shutil
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import DOMAIN
+from harness import DOMAIN, events, eventually
 
-from luigi_swf.client.execution import Execution
-from luigi_swf.decider.events import Event
+from luigi_swf._client.execution import Execution
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.formats import NEWEST_FORMAT, stored_fields
+from luigi_swf._protocol.job import Job, Notice
+from luigi_swf._protocol.launch import Continued, Launch, RunContext, Settings
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.plan import Entry, Options
+from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._swf.events import Event
 from luigi_swf.decider.fold import replay
+from luigi_swf.decider.outbox import Channel
+from luigi_swf.errors import FormatError
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.server import Server
 from luigi_swf.local.store import Store
 
-pytestmark = pytest.mark.parametrize(
-    "folder",
-    sorted((Path(__file__).parents[1] / "fixtures").glob("format-*")),
-    ids=lambda p: p.name,
-)
+MESSAGES = (Launch, RunContext, Settings, Limits, Continued, Entry, Options, Job, Notice)
+MESSAGES += (Report, Failure, Channel)
+
+
+@pytest.fixture(params=["format-1"])
+def folder(request):
+    return Path(__file__).parents[1] / "fixtures" / request.param
 
 
 def runs(folder, name):
@@ -42,15 +54,44 @@ def test_histories_fold(folder, name, ending, counts):
     assert (states[-1].counts(), states[-1].wf_run_id) == (counts, states[0].run_id)
 
 
-def test_the_database_opens_and_its_open_workflow_finishes(folder, project):
+@pytest.mark.parametrize(
+    ("name", "ending", "root", "gate"),
+    [
+        ("completed", "completed", "done", "done"),
+        ("cancelled", "cancelled", "waiting", "cancelled"),
+        ("running", None, "waiting", "running"),
+        ("cancelling", None, "waiting", "running"),
+    ],
+)
+def test_troubled_histories_fold(folder, name, ending, root, gate):
+    ((run_id, history),) = runs(folder, f"troubled-{name}").items()
+    journal = []
+    workflow = replay(run_id, map(Event.from_swf, history), journal)
+    results = {}
+    for attempt in journal:
+        results.setdefault(attempt.nodes[0].options.family, []).append(attempt.result)
+    states = {node.options.family: node.state for node in workflow.graph.nodes}
+    assert (workflow.ending, states.pop("Root"), states.pop("Gate")) == (ending, root, gate)
+    assert {family: (state, *results[family]) for family, state in states.items()} == {
+        "Tolerant": ("done", "succeeded"),
+        "Dead": ("failed", "failed"),
+        "TimesOut": ("done", "timed-out", "succeeded"),
+        "LosesWorker": ("done", "lost", "succeeded"),
+        "Refused": ("done", "succeeded"),
+        "Retried": ("done", "failed", "succeeded"),
+        "Marked": ("marked", "failed"),
+    }
+    assert workflow.notes == ["Ignored the signal 'retry': 'Nobody' matches no tasks"]
+    assert workflow.cancel_requested == name.startswith("cancel")
+    assert not workflow.outbox
+
+
+@contextmanager
+def served(project, database, resume_at):
+    """Serve a stored database, on a clock that goes on from then however old it has become."""
     (project.path / "data").mkdir()
-    shutil.copy(folder / "swf.sqlite3", project.path / "data")
-    shutil.copy(folder / "stored.py", project.path)
-    for name in ("half.in", *(f"Part-half{n}.out" for n in range(20))):
-        project.write(name, "as it was")
-    # The clock resumes when the backoff ends, however old the fixture has become.
-    stored_at = list(runs(folder, "half").values())[-1][-1]["eventTimestamp"]
-    behind = time.time() - stored_at - 3600
+    shutil.copy(database, project.path / "data/swf.sqlite3")
+    behind = time.time() - resume_at
     with Store(project.path / "data") as store:
         server = Server(Engine(store, clock=lambda: time.time() - behind), "testing")
         serving = threading.Thread(target=server.serve)
@@ -59,12 +100,90 @@ def test_the_database_opens_and_its_open_workflow_finishes(folder, project):
             project.connect(f"http://127.0.0.1:{server.port}")
             project.decider()
             project.worker()
-            for name in ("finished", "half"):
-                first_run, events = next(iter(runs(folder, name).items()))
-                root_id = replay(first_run, map(Event.from_swf, events)).graph.root.id
-                assert Execution(project.swf, DOMAIN, root_id, first_run).wait(60).succeeded
+            yield
         finally:
             server.stop()
             serving.join()
-    assert project.read("Wired-half.out") == first_run
+
+
+def stored_at(folder, name):
+    return list(runs(folder, name).values())[-1][-1]["eventTimestamp"]
+
+
+def execution_of(project, folder, name):
+    first_run, history = next(iter(runs(folder, name).items()))
+    root_id = replay(first_run, map(Event.from_swf, history)).graph.root.id
+    return Execution(project.swf, DOMAIN, root_id, first_run)
+
+
+def test_the_database_opens_and_its_open_workflow_finishes(folder, project):
+    shutil.copy(folder / "stored.py", project.path)
+    for name in ("half.in", *(f"Part-half{n}.out" for n in range(20))):
+        project.write(name, "as it was")
+    with served(project, folder / "swf.sqlite3", stored_at(folder, "half") + 3600):
+        for name in ("finished", "half"):
+            execution = execution_of(project, folder, name)
+            assert execution.wait(60).succeeded
+    assert project.read("Wired-half.out") == execution.runId
     assert project.read("Part-half19.out") == "as it was"
+
+
+def test_troubled_workflows_finish_in_their_own_format(folder, project):
+    shutil.copy(folder / "troubled.py", project.path)
+    project.write("running.in", "")
+    with served(project, folder / "troubled.sqlite3", stored_at(folder, "troubled-cancelling")):
+        running, cancelling = (
+            execution_of(project, folder, f"troubled-{name}") for name in ("running", "cancelling")
+        )
+        assert running.wait(60).counts == {"done": 7, "marked": 1, "failed": 1}
+        assert cancelling.wait(60).status == "cancelled"
+        texts = [each["input"] for each in events(running, "ActivityTaskScheduled")]
+        texts += [each["result"] for each in events(running, "ActivityTaskCompleted")]
+    assert {payload.decode_with_format(text)[1] for text in texts} == {int(folder.name[-1])}
+    assert {"success Root running", "cancel Root cancelling"} <= set(project.lines("told"))
+
+
+def test_a_released_format_keeps_its_fields_and_their_defaults(folder):
+    def described(cls):
+        fields = stored_fields(cls, int(folder.name[-1])).items()
+
+        return {name: "" if isinstance(value, MESSAGES) else value for name, value in fields}
+
+    found = {cls.__name__: described(cls) for cls in MESSAGES}
+    as_json = json.loads(json.dumps(found, default=lambda _: "required"))
+    assert as_json == json.loads((folder / "fields.json").read_text())
+
+
+@pytest.mark.parametrize("message", [Report, Job, Launch])
+def test_an_unknown_field_is_named(message):
+    with pytest.raises(FormatError, match="unknown field 'colour'"):
+        message.decode(payload.encode({"colour": "red", "kind": "run"}, NEWEST_FORMAT))
+
+
+def test_a_worker_hands_a_job_of_a_newer_format_back(project):
+    project.pipeline("class Root(Step): pass")
+    project.server()
+    worker = project.worker()
+    execution = project.launch("Root")
+    where = {"domain": DOMAIN, "taskList": {"name": "luigi"}}
+    project.swf.register_activity_type(domain=DOMAIN, name="Next", version="1")
+    timeouts = ("scheduleToStart", "scheduleToClose", "startToClose", "heartbeat")
+    attributes = {
+        "activityType": {"name": "Next", "version": "1"},
+        "activityId": "next",
+        "taskList": {"name": "default"},
+        "input": payload.encode({"anything": 1}, NEWEST_FORMAT + 1),
+        **{f"{name}Timeout": "NONE" for name in timeouts},
+    }
+    project.swf.respond_decision_task_completed(
+        taskToken=project.swf.poll_for_decision_task(**where)["taskToken"],
+        decisions=[
+            {
+                "decisionType": "ScheduleActivityTask",
+                "scheduleActivityTaskDecisionAttributes": attributes,
+            }
+        ],
+    )
+    (answer,) = eventually(lambda: events(execution, "ActivityTaskCanceled"))
+    assert f"written in format {NEWEST_FORMAT + 1}" in Report.decode(answer["details"]).handed_back
+    eventually(lambda: "Left next to another worker" in worker.output())

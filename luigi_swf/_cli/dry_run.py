@@ -1,0 +1,65 @@
+"""`luigi-swf run --dry-run`: plan on this machine, and show the result."""
+
+import luigi
+
+from luigi_swf._pipeline import (
+    attributes,
+    failures,
+    launching,
+    options,
+    parameters,
+    patches,
+    private,
+)
+from luigi_swf._pipeline.planner import Planner
+from luigi_swf._pipeline.references import is_external
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._text import one_line
+from luigi_swf.decider.graph import Graph, describe_cycle
+from luigi_swf.decider.task_states import State
+from luigi_swf.errors import PipelineError
+
+
+def show_plan(root: luigi.Task) -> int:
+    patches.watch_construction("dry-run")
+    private.keep_arguments(type(root), root.param_kwargs)
+    planner = Planner(None, Limits.tasks, fire_events=False)
+    try:
+        planner.start_at(parameters.identity(root), root)
+        entries = planner.walk()
+    except patches.TooManyTasks:
+        raise PipelineError(f"the workflow has more than {Limits.tasks:,} tasks") from None
+    by_list: dict[str, list[str]] = {}
+    problems = _root_problems(root)
+    graph = Graph(only_list=None)
+    if cycle := graph.find_cycle(graph.merge(entries)):
+        problems.append(describe_cycle(cycle))
+    idle = {node.id for node in graph.in_state(State.COMPLETE)}
+    for found in planner.found.values():
+        entry = found.entry
+        if found.error:
+            problem = failures.describe(found.error).summary
+            problems.append(problem if entry.id in problem else f"{entry.id}: {problem}")
+        elif entry.id not in idle:
+            remark = " (external data, missing)" if is_external(found.task) else ""
+            by_list.setdefault(entry.options.task_list, []).append(entry.id + remark)
+    for task_list, task_ids in sorted(by_list.items()):
+        print(f"Task list {one_line(task_list)}: {len(task_ids)} to run")
+        for task_id in reversed(task_ids):
+            print(f"  {one_line(task_id)}")
+    count = sum(map(len, by_list.values()))
+    print(f"{count} would run, {len(idle)} already complete. Nothing was started.")
+    for warning in launching.unknown_attributes(root):
+        print(f"Warning: {one_line(warning)}")
+    for problem in problems:
+        print(f"Error: {one_line(problem)}")
+    return 1 if problems else 0
+
+
+def _root_problems(root: luigi.Task) -> list[str]:
+    try:
+        attributes.timeout(root, "swf_wf_start_to_close_timeout")
+        options.workflow_settings(root)
+    except PipelineError as error:
+        return [private.secrets.mask(str(error))]
+    return []

@@ -1,0 +1,190 @@
+"""Show a workflow's progress, and its summary at the end."""
+
+import math
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from luigi_swf._client.execution import Execution
+from luigi_swf._client.follower import has_ended
+from luigi_swf._client.outcome import Outcome
+from luigi_swf._protocol.job import JobKind
+from luigi_swf._text import cut, cut_middle, one_line, printable
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.decider.task_states import SETTLED, State
+from luigi_swf.errors import ServiceError
+
+_TRACEBACKS = 10
+_TRACEBACK_CHARS = 6_000
+_LISTED = 20
+_RUNNING_SHOWN = 8
+_UNSERVED_SECONDS = 20
+_INTERRUPTED = 130
+
+
+def ids(execution: Execution) -> str:
+    return f"Workflow id: {one_line(execution.workflowId)}\nRun id: {execution.runId}"
+
+
+def follow(execution: Execution, is_local: bool = False, cancel_grace: float | None = None) -> int:
+    """Return the exit status. With a `cancel_grace`, Ctrl-C cancels the workflow."""
+    print(ids(execution), flush=True)
+    progress = _Progress(execution, is_local)
+    try:
+        return 0 if progress.until() else 1
+    except KeyboardInterrupt:
+        if cancel_grace is None:
+            command = progress.command("cancel")
+            print(f"\nStopped following. The workflow goes on. To stop it: {command}")
+            return _INTERRUPTED
+    try:
+        print("\nCancelling. Press Ctrl-C again to stop at once.", flush=True)
+        execution.request_cancel()
+        if progress.until(time.monotonic() + cancel_grace + 3) is not None:
+            return _INTERRUPTED
+    except KeyboardInterrupt:
+        pass
+    except ServiceError:
+        return 0 if progress.until(time.monotonic()) else _INTERRUPTED  # It had just ended.
+    execution.terminate("stopped with Ctrl-C")
+    print("Workflow terminated.")
+    return _INTERRUPTED
+
+
+class _Progress:
+    def __init__(self, execution: Execution, is_local: bool) -> None:
+        self._execution = execution
+        self._is_local = is_local
+        self._told: set[object] = set()
+        self._tracebacks = 0
+        self._began = time.monotonic()
+
+    def until(self, deadline: float = math.inf) -> Outcome | None:
+        journal: list[Activity] = []
+        with _live_view() as show:
+            for workflow in self._execution.watch(journal, deadline):
+                finished = [activity for activity in journal if activity.result]
+                journal[:] = [activity for activity in journal if not activity.result]
+                lines = [line for each in finished for line in self._attempt_lines(each, show)]
+                lines += self._remarks(workflow)
+                if lines:
+                    print("\n".join(lines), flush=True)
+                if show:
+                    show(workflow)
+                if has_ended(workflow):
+                    break
+            else:
+                return None
+        outcome = Outcome.of(workflow)
+        print("\n".join(self._summary(workflow, outcome)), flush=True)
+        return outcome
+
+    def _attempt_lines(self, activity: Activity, is_live: object) -> Iterator[str]:
+        failure = activity.failure
+        # After Ctrl-C the history is read again from its start.
+        key = hash((activity.run_id, activity.id))
+        if key in self._told or (is_live and not failure):
+            return
+        self._told.add(key)
+        seconds = (activity.ended_at or 0) - (activity.started_at or 0)
+        attempt = f", attempt {activity.attempt}" if activity.attempt > 1 else ""
+        batch = f" and {len(activity.nodes) - 1} more" if len(activity.nodes) > 1 else ""
+        line = f"{activity.result:<9} {_label(activity.nodes[0])}{batch} ({seconds:.1f} s{attempt})"
+        yield f"{line}: {_short(failure.summary)}" if failure else line
+        if failure and failure.traceback and self._tracebacks < _TRACEBACKS:
+            self._tracebacks += 1
+            text = printable(cut_middle(failure.traceback, _TRACEBACK_CHARS))
+            yield from (f"    {line}" for line in text.splitlines())
+
+    def _remarks(self, workflow: Workflow) -> list[str]:
+        remarks = [one_line(note) for note in workflow.notes]
+        if workflow.window_ends and not workflow.verdict and not workflow.ending:
+            until = time.strftime("%H:%M:%S", time.localtime(workflow.window_ends))
+            remarks.append(f"Nothing more can run. Waiting until {until} for retry or mark-done.")
+        if not self._is_local and time.monotonic() > self._began + _UNSERVED_SECONDS:
+            if workflow.last_event_id <= 2:
+                remarks.append("No decider has answered yet: is `luigi-swf decider` running?")
+            is_stuck = time.time() > workflow.progress_at + _UNSERVED_SECONDS
+            remarks += [
+                f"Waiting for a worker on the task list {one_line(name)}."
+                for name, queued in workflow.queued_by_list.items()
+                if is_stuck and queued and queued == workflow.open_by_list[name]
+            ]
+        fresh = [remark for remark in remarks if remark not in self._told]
+        self._told.update(fresh)
+        return fresh
+
+    def _summary(self, workflow: Workflow, outcome: Outcome) -> Iterator[str]:
+        seconds = workflow.now - workflow.started_at
+        yield f"\nWorkflow {outcome.status} after {seconds:.1f} s: {_counts(workflow)}."
+        if outcome.reason and (workflow.fatal or outcome.status != "failed" or not outcome.errors):
+            yield one_line(outcome.reason)
+        graph = workflow.graph
+        if outcome.skipped_tasks:
+            yield from _listing("Skipped:", [graph.by_id[each] for each in outcome.skipped_tasks])
+        elif outcome.failed_tasks:
+            yield from _listing("Failed:", graph.in_state(State.FAILED))
+            yield f"To try again: {self.command('retry')}"
+
+    def command(self, verb: str) -> str:
+        place = ["--local"] if self._is_local else ["--domain", self._execution.domain]
+        return one_line(shlex.join(["luigi-swf", verb, *place, self._execution.workflowId]))
+
+
+def _listing(title: str, nodes: list[Node]) -> Iterator[str]:
+    yield title
+    for node in nodes[:_LISTED]:
+        is_failed = node.state is State.FAILED and node.failure
+        why = _short(node.failure.summary) if is_failed and node.failure else node.state.value
+        yield f"  {one_line(node.id)}: {why}"
+    if len(nodes) > _LISTED:
+        yield f"  and {len(nodes) - _LISTED} more"
+
+
+def _counts(workflow: Workflow) -> str:
+    words = {"complete": "already complete", "marked": "marked done", "backoff": "to be retried"}
+    return ", ".join(f"{n} {words.get(state, state)}" for state, n in workflow.counts().items())
+
+
+def _label(node: Node) -> str:
+    return _short(node.label)
+
+
+def _short(text: str) -> str:
+    return one_line(cut(text, 200))
+
+
+@contextmanager
+def _live_view() -> Iterator[Callable[[Workflow], None] | None]:
+    """On a terminal, keep a progress bar and the running tasks below whatever is printed."""
+    if not sys.stdout.isatty():
+        yield None
+        return
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.text import Text
+
+    def show(workflow: Workflow) -> None:
+        graph = workflow.graph
+        settled = sum(graph.counts[state] for state in SETTLED)
+        started = (each for each in workflow.activities.values() if each.started_at is not None)
+        running = [
+            f"  {_label(each.nodes[0])}  {max(0, time.time() - (each.started_at or 0)):.0f} s"
+            for each in started
+            if each.kind is JobKind.RUN
+        ]
+        lines = [f"{settled} of {len(graph.nodes)}: {_counts(workflow)}", *running[:_RUNNING_SHOWN]]
+        bar = ProgressBar(total=len(graph.nodes), completed=settled, width=40)
+        text = Text("\n".join(["", *lines]), no_wrap=True, overflow="ellipsis")
+        live.update(Group(bar, text), refresh=True)
+
+    console = Console(soft_wrap=True, markup=False, highlight=False, emoji=False)
+    is_shared = sys.stderr.isatty()
+    with Live(
+        console=console, auto_refresh=False, transient=True, redirect_stderr=is_shared
+    ) as live:
+        yield show

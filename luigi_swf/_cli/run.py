@@ -1,0 +1,129 @@
+"""`luigi-swf run`: launch a workflow and follow it."""
+
+import argparse
+import logging
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+from luigi_swf import config
+from luigi_swf._cli import options
+from luigi_swf._cli.task_args import parsed_task
+from luigi_swf._protocol.names import DEFAULT_VERSION
+from luigi_swf._standalone.folder import DOMAIN, Folder
+from luigi_swf._text import one_line
+from luigi_swf.errors import AlreadyRunning, LuigiSwfError
+from luigi_swf.worker.host_pool import HostPool
+
+if TYPE_CHECKING:
+    from luigi_swf._client.execution import Execution
+    from luigi_swf._pipeline.launching import Prepared
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "run",
+        help="launch a workflow and follow it",
+        usage="luigi-swf run [options] --module MODULE TASK [task flags]",
+        description="Launch a task, given with its flags as to `luigi`. Exits 0 only on success.",
+        allow_abbrev=False,
+    )
+    options.add_backend(parser, "run everything on this machine, without AWS")
+    parser.add_argument(
+        "--workers",
+        type=options.slots,
+        metavar="N",
+        help="with --local, how many tasks run at a time (default: [core] workers, or 1)",
+    )
+    parser.add_argument("--version", default=DEFAULT_VERSION, help="the SWF types' version")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--detach", action="store_true", help="print the ids and return")
+    mode.add_argument("--dry-run", action="store_true", help="show what would run; start nothing")
+    parser.set_defaults(handler=_run, takes_task=True)
+
+
+def _run(args: argparse.Namespace) -> int:
+    if args.dry_run:
+        from luigi_swf._cli.dry_run import show_plan
+
+        with parsed_task(args.task_args) as task:
+            return show_plan(task)
+    if not args.local:
+        return _run_remotely(args)
+    if args.detach:
+        raise LuigiSwfError("--detach needs daemons to run the workflow; --local starts none")
+    # It starts up while we load the pipeline, and before that can change our environment.
+    with HostPool(args.environment, args.cwd, warm=True) as hosts:
+        prepared, slots = _prepare(args)
+        with Folder(create=True, parent=args.cwd) as folder:
+            return run_locally(folder, prepared, args.version, slots, hosts)
+
+
+def _prepare(args: argparse.Namespace) -> tuple["Prepared", int]:
+    from luigi.interface import core
+
+    from luigi_swf._pipeline import launching
+
+    with parsed_task(args.task_args) as task:
+        prepared = launching.prepare(task, args.local)
+        slots = args.workers or max(1, core().workers)
+    for warning in prepared.warnings:
+        print(f"Warning: {one_line(warning)}", file=sys.stderr)
+    return prepared, slots
+
+
+def _run_remotely(args: argparse.Namespace) -> int:
+    from luigi_swf._cli import following
+    from luigi_swf._client.starting import start
+    from luigi_swf._swf import aws
+
+    prepared, _ = _prepare(args)
+    prepared.refuse_private()
+    domain = config.domain(args.domain)
+    try:
+        execution = start(aws.client("swf"), domain, args.version, prepared.launch)
+    except AlreadyRunning as clash:
+        execution = _join(clash)
+    if args.detach:
+        print(following.ids(execution))
+        return 0
+    return following.follow(execution)
+
+
+def run_locally(
+    folder: Folder, prepared: "Prepared", version: str, slots: int, hosts: HostPool
+) -> int:
+    from luigi_swf._cli import following
+    from luigi_swf._standalone import embedded
+
+    # What the worker would log, the progress lines already say.
+    logging.getLogger("luigi_swf").setLevel(logging.WARNING)
+    logging.getLogger("luigi_swf.attempts").setLevel(logging.ERROR)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with (
+            folder.task_list() as task_list,
+            embedded.running(
+                folder.swf,
+                DOMAIN,
+                task_list,
+                prepared,
+                version=version,
+                slots=slots,
+                logs=folder.logs,
+                hosts=hosts,
+                interactive=sys.stdout.isatty(),
+            ) as execution,
+        ):
+            return following.follow(execution, is_local=True, cancel_grace=embedded.cancel_grace())
+    except AlreadyRunning as clash:
+        embedded.watch_closely(clash.execution)
+        return following.follow(_join(clash), is_local=True)
+
+
+def _join(clash: AlreadyRunning) -> "Execution":
+    if not clash.has_same_input:
+        raise clash
+    print(f"{one_line(str(clash))} with the same input, so no new one is started.", file=sys.stderr)
+    execution: Execution = clash.execution
+    return execution

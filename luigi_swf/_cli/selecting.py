@@ -1,0 +1,61 @@
+"""The arguments that pick a domain or the local folder, and one execution there."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from luigi_swf import config
+from luigi_swf._cli import options
+from luigi_swf._standalone.folder import DOMAIN, Folder
+
+if TYPE_CHECKING:
+    from luigi_swf._client.backend import Backend
+    from luigi_swf._client.record import Record
+
+LOCAL_HELP = "use ./.luigi-swf, where `run --local` keeps its workflows"
+TASK_HELP = "a task id, Family(param=value), or a family that has one task"
+
+
+def add_command(
+    commands: "argparse._SubParsersAction[argparse.ArgumentParser]",
+    name: str,
+    summary: str,
+    handler: Callable[[argparse.Namespace], int],
+) -> argparse.ArgumentParser:
+    description = f"{summary[0].upper()}{summary[1:]}."
+    parser = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
+    options.add_backend(parser, LOCAL_HELP)
+    parser.add_argument(
+        "workflow", metavar="WORKFLOW", help="a workflow id, or a family or prefix that matches one"
+    )
+    parser.add_argument("--run-id", help="an earlier execution (default: the latest)")
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+@contextmanager
+def visit(args: argparse.Namespace) -> Iterator["Backend"]:
+    """Inside the block, botocore's errors become errors of one line."""
+    from luigi_swf._client.backend import Backend
+    from luigi_swf._standalone.backend import LocalBackend
+    from luigi_swf._swf import aws
+    from luigi_swf._task_logs import LogStore
+
+    with aws.explained():
+        if args.local:
+            with Folder(create=False) as folder:
+                yield LocalBackend(folder.swf, DOMAIN, LogStore(folder.logs), folder)
+        else:
+            domain = config.domain(args.domain)
+            yield Backend(aws.client("swf"), domain, LogStore())
+
+
+@contextmanager
+def selected(args: argparse.Namespace) -> Iterator["Record"]:
+    from luigi_swf._client.finding import find
+    from luigi_swf._client.record import Record
+
+    with visit(args) as backend:
+        found = find(backend, args.workflow, args.run_id)
+        yield Record.read(backend, found.workflow_id, found.run_id)

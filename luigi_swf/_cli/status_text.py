@@ -1,0 +1,144 @@
+"""Listings and statuses as text for a terminal."""
+
+import shlex
+import time
+from collections.abc import Callable, Iterator
+
+from luigi_swf._client import steering
+from luigi_swf._client.finding import Listed
+from luigi_swf._client.status import Status
+from luigi_swf._client.waits import Wait
+from luigi_swf._text import cut, cut_middle, duration, one_line, printable
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.task_states import State
+
+_LISTED = 20
+_TRACEBACKS = 5
+_TRACEBACK_CHARS = 6_000
+_LINE_CHARS = 400
+_WORDS = {"complete": "already complete", "marked": "marked done", "backoff": "in backoff"}
+# The waits that someone may have to act on come first.
+_WAIT_ORDER = ("backoff", "mutex", "resource", "task-list", "planning", "scheduling", "dependency")
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def listing(executions: list[Listed]) -> str:
+    rows = [("WORKFLOW", "STATUS", "STARTED", "DURATION", "RUN ID")]
+    for each in executions:
+        took = duration((each.ended_at or time.time()) - each.started_at)
+        name, run_id = one_line(each.workflow_id), one_line(each.run_id)
+        rows.append((name, each.status, clock(each.started_at), took, run_id))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def report(status: Status) -> str:
+    """Failures come last, where a terminal leaves them in view."""
+    return _joined(status, _heading, _running, _waiting, _failures, _advice)
+
+
+def live_report(status: Status) -> str:
+    """For a screen that shows only the top."""
+    return _joined(status, _heading, _running, _failures, _waiting)
+
+
+def _joined(status: Status, *parts: Callable[[Status], Iterator[str]]) -> str:
+    return printable("\n".join(line for part in parts for line in part(status)))
+
+
+def _heading(status: Status) -> Iterator[str]:
+    summary, workflow = status.summary(), status.record.workflow
+    took = duration((summary["ended_at"] or status.now) - summary["started_at"])
+    counts = (f"{n:,} {_WORDS.get(state, state)}" for state, n in summary["counts"].items())
+    yield f"Workflow  {_short(summary['workflow_id'])}"
+    yield f"Root      {_short(workflow.graph.root.label)}"
+    yield f"Run id    {summary['run_id']}"
+    yield f"Started   {clock(summary['started_at'])}"
+    yield f"Status    {summary['status']} {'after' if summary['ended_at'] else 'for'} {took}"
+    if summary["reason"]:
+        yield f"Reason    {one_line(summary['reason'])}"
+    yield f"Tasks     {summary['total']:,}: {', '.join(counts)}"
+    if until := summary["retry_until"]:
+        yield f"Note      Nothing can run. Waiting until {clock(until)} for retry or mark-done."
+    yield from (f"Note      {one_line(note)}" for note in summary["notes"])
+
+
+def _running(status: Status) -> Iterator[str]:
+    def describe(node: Node) -> Iterator[str]:
+        row = status.row(node)
+        took = duration(status.now - (row["started_at"] or status.now))
+        yield _short(f"on {row['worker']} for {took}, attempt {node.attempts}")
+
+    nodes = status.record.workflow.graph.in_state(State.RUNNING)
+    if status.record.has_ended:
+        return _section("Interrupted", nodes, lambda node: iter(()))
+    return _section("Running", nodes, describe)
+
+
+def _waiting(status: Status) -> Iterator[str]:
+    waits: dict[Node, Wait] = {n: wait for n in status.nodes if (wait := status.waits.of(n))}
+
+    def describe(node: Node) -> Iterator[str]:
+        wait = waits[node]
+        yield _short(wait.text + (f", until {clock(wait.until)}" if wait.until else ""))
+
+    nodes = sorted(waits, key=lambda node: _WAIT_ORDER.index(waits[node].kind))
+    yield from _section("Waiting", [n for n in nodes if n.state is not State.BLOCKED], describe)
+    yield from _section("Blocked", [n for n in nodes if n.state is State.BLOCKED], describe)
+
+
+def _failures(status: Status) -> Iterator[str]:
+    failed = status.record.workflow.graph.in_state(State.FAILED)
+    retrying = [n for n in status.nodes if n.state is not State.FAILED and status.failure(n)]
+    told: set[str] = set()
+
+    def describe(node: Node) -> Iterator[str]:
+        failure = status.failure(node)
+        yield _short(node.label)
+        attempts = reversed(status.record.attempts_of(node.id))
+        if last := next((each for each in attempts if each.failure), None):
+            yield _short(f"attempt {last.attempt} on {last.worker}")
+        if failure is None:
+            return
+        if failure.traceback and failure.traceback not in told and len(told) < _TRACEBACKS:
+            told.add(failure.traceback)
+            text = printable(cut_middle(failure.traceback, _TRACEBACK_CHARS))
+            yield from text.rstrip("\n").split("\n")
+        else:
+            yield _short(failure.summary)
+
+    yield from _section("Failed", failed, describe)
+    yield from _section("Failed earlier", retrying, describe)
+
+
+def _advice(status: Status) -> Iterator[str]:
+    record = status.record
+    failed = record.workflow.graph.in_state(State.FAILED)
+
+    def command(name: str, *words: str) -> str:
+        return one_line(shlex.join(["luigi-swf", name, *record.backend.flags, *words]))
+
+    if failed:
+        yield f"\nTo read a log: {command('logs', record.workflow_id, failed[0].id)}"
+    if steering.can_restart(record) or (failed and not record.has_ended):
+        gap = "" if failed else "\n"
+        yield f"{gap}To try again:  {command('retry', record.workflow_id)}"
+
+
+def _section(
+    title: str, nodes: list[Node], describe: Callable[[Node], Iterator[str]]
+) -> Iterator[str]:
+    if nodes:
+        yield f"\n{title} ({len(nodes):,})"
+    for node in nodes[:_LISTED]:
+        yield f"  {_short(node.id)}"
+        yield from (f"      {line}" for line in describe(node))
+    if len(nodes) > _LISTED:
+        yield f"  and {len(nodes) - _LISTED:,} more; --json has them all"
+
+
+def _short(text: str) -> str:
+    return one_line(cut(text, _LINE_CHARS))

@@ -1,0 +1,116 @@
+"""`luigi-swf retry`, `mark-done`, `cancel` and `terminate`."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from luigi_swf._cli import selecting
+from luigi_swf._protocol.limits import REASON_CHARS
+from luigi_swf._text import cut, one_line
+from luigi_swf.errors import LuigiSwfError
+
+if TYPE_CHECKING:
+    from luigi_swf._client.execution import Execution
+    from luigi_swf._client.record import Record
+    from luigi_swf._client.steering import Restart
+
+_LISTED = 20
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    summary = "retry failed tasks, or start a closed workflow again"
+    parser = selecting.add_command(commands, "retry", summary, _retry)
+    tasks_help = f"{selecting.TASK_HELP} (default: every failed task)"
+    # With "*", older Pythons refuse a flag between WORKFLOW and TASK.
+    tasks = parser.add_argument("tasks", metavar="TASK", nargs="+", default=[], help=tasks_help)
+    tasks.required = False
+    parser.usage = "%(prog)s [-h] [--local | --domain DOMAIN] [--run-id RUN_ID] WORKFLOW [TASK ...]"
+
+    summary = "count tasks as done without running them"
+    parser = selecting.add_command(commands, "mark-done", summary, _mark_done)
+    parser.add_argument("tasks", metavar="TASK", nargs="+", help=selecting.TASK_HELP)
+
+    selecting.add_command(commands, "cancel", "stop a workflow, letting tasks clean up", _cancel)
+
+    parser = selecting.add_command(commands, "terminate", "close a workflow at once", _terminate)
+    parser.add_argument("--reason", default="terminated with luigi-swf", help="kept in the history")
+
+
+def _retry(args: argparse.Namespace) -> int:
+    from luigi_swf._client import steering
+    from luigi_swf.decider.task_states import State
+
+    with selecting.selected(args) as record:
+        result = steering.retry(record, args.tasks)
+        if isinstance(result, steering.Restart):
+            return _start_again(args, record, result)
+    _tell(
+        [
+            f"Retrying {node.id}"
+            if node.state in (State.FAILED, State.BACKOFF)
+            else f"{node.id} is {node.state.value}: it gets one more attempt should it fail"
+            for node in result
+        ]
+    )
+    return 0
+
+
+def _start_again(args: argparse.Namespace, record: "Record", restart: "Restart") -> int:
+    from luigi_swf._cli import following
+    from luigi_swf._cli.run import run_locally
+    from luigi_swf._pipeline.launching import Prepared
+    from luigi_swf._standalone.backend import LocalBackend
+    from luigi_swf.worker.host_pool import HostPool
+
+    name = one_line(record.workflow_id)
+    print(f"{name} has closed. Starting it again, for every task that is not complete.", flush=True)
+    if not isinstance(record.backend, LocalBackend):
+        print(following.ids(restart.start(record.backend)))
+        return 0
+    prepared, slots = Prepared(restart.launch, {}, {}, []), restart.launch.slots or 1
+    with HostPool(args.environment, args.cwd, warm=True) as hosts:
+        return run_locally(record.backend.folder, prepared, restart.version, slots, hosts)
+
+
+def _mark_done(args: argparse.Namespace) -> int:
+    from luigi_swf._client import steering
+
+    with selecting.selected(args) as record:
+        _tell([f"Marking {node.id} done" for node in steering.mark_done(record, args.tasks)])
+    return 0
+
+
+def _cancel(args: argparse.Namespace) -> int:
+    with _open_execution(args) as execution:
+        execution.request_cancel()
+    _tell([f"Asked {execution.workflowId} to cancel. It closes once its tasks have stopped."])
+    return 0
+
+
+def _terminate(args: argparse.Namespace) -> int:
+    with _open_execution(args) as execution:
+        execution.terminate(cut(args.reason, REASON_CHARS))
+    _tell([f"Terminated {execution.workflowId}."])
+    return 0
+
+
+@contextmanager
+def _open_execution(args: argparse.Namespace) -> Iterator["Execution"]:
+    """No history is folded, so this also reaches executions that we cannot read."""
+    from luigi_swf._client.execution import Execution
+    from luigi_swf._client.finding import find
+    from luigi_swf.decider.state import Ending
+
+    with selecting.visit(args) as backend:
+        found = find(backend, args.workflow, args.run_id)
+        if found.ended_at is not None and found.status != Ending.CONTINUED:
+            raise LuigiSwfError(f"{found.workflow_id} has already closed ({found.status})")
+        yield Execution(backend.swf, backend.domain, found.workflow_id, found.run_id)
+
+
+def _tell(lines: list[str]) -> None:
+    for line in lines[:_LISTED]:
+        print(one_line(line))
+    if len(lines) > _LISTED:
+        print(f"and {len(lines) - _LISTED:,} more")

@@ -1,0 +1,54 @@
+"""`luigi-swf status --watch`: show the status again whenever it changes."""
+
+import json
+import shutil
+import sys
+import time
+
+from luigi_swf._cli.status_text import live_report, report
+from luigi_swf._client.record import Record
+from luigi_swf._client.status import Status
+from luigi_swf._swf import aws
+from luigi_swf._swf.retry import retry
+from luigi_swf.decider.state import Ending
+
+_LOCAL_SECONDS = 0.5
+_REMOTE_SECONDS = 2
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
+
+
+def rendered(record: Record, as_json: bool, indent: int | None = None) -> str:
+    status = Status(record, time.time())
+    return json.dumps(status.whole(), indent=indent) if as_json else report(status)
+
+
+def watch(record: Record, as_json: bool) -> int:
+    """Return 0 if the workflow completes."""
+    redraws = sys.stdout.isatty() and not as_json
+    shown = None
+    while not record.has_ended:
+        status = Status(record, time.time())
+        news = (record.revision, status.summary()["notes"])
+        if redraws:
+            print(_CLEAR_SCREEN + _screenful(live_report(status)), flush=True)
+        elif news != shown:
+            print(rendered(record, as_json), end="\n" if as_json else "\n\n", flush=True)
+        shown = news
+        time.sleep(_LOCAL_SECONDS if record.backend.is_local else _REMOTE_SECONDS)
+        _refresh(record)
+    print((_CLEAR_SCREEN if redraws else "") + rendered(record, as_json))
+    return 0 if record.workflow.ending is Ending.COMPLETED else 1
+
+
+def _screenful(text: str) -> str:
+    columns, rows = shutil.get_terminal_size()
+    return "\n".join(line[:columns] for line in text.split("\n")[: rows - 1])
+
+
+def _refresh(record: Record) -> None:
+    def may_pass(error: Exception) -> bool:
+        # A run that has only just been continued into may not be readable yet.
+        is_new = aws.is_unknown(error) and record.run_id != record.workflow.run_id
+        return not record.backend.is_local and (is_new or aws.is_transient(error))
+
+    retry(record.refresh, may_pass)

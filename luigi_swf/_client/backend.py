@@ -1,0 +1,19 @@
+"""Where executions live: a domain of SWF, or this directory's `.luigi-swf` folder."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from luigi_swf._task_logs import LogStore
+
+
+@dataclass(frozen=True)
+class Backend:
+    swf: Any
+    domain: str
+    logs: LogStore
+    is_local: ClassVar[bool] = False
+
+    @property
+    def flags(self) -> list[str]:
+        """What a command needs to get here."""
+        return ["--local"] if self.is_local else ["--domain", self.domain]

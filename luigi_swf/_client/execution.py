@@ -1,0 +1,118 @@
+"""A handle on one execution. Every call reaches the latest run of its chain."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from luigi_swf._client.follower import Follower, has_ended
+from luigi_swf._client.outcome import Outcome
+from luigi_swf._swf import aws, history
+from luigi_swf._swf.retry import retry
+from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.errors import ServiceError
+
+# SWF may deny knowing a run just after its start.
+_CONSISTENCY_SECONDS = 20
+
+
+class Execution:
+    def __init__(self, swf: Any, domain: str, workflow_id: str, run_id: str) -> None:
+        self.swf = swf
+        self.domain = domain
+        self.workflowId = workflow_id
+        self.runId = run_id
+        self.poll_seconds = 2.0
+        self.outage_seconds = math.inf  # how long `watch` rides out network errors
+        self._latest_run_id = run_id
+
+    def __repr__(self) -> str:
+        return f"Execution(workflowId={self.workflowId!r}, runId={self.runId!r})"
+
+    def describe(self) -> dict[str, Any]:
+        """Return SWF's DescribeWorkflowExecution reply."""
+        with aws.explained():
+            self._skip_to_latest()
+            execution = {"workflowId": self.workflowId, "runId": self._latest_run_id}
+            described: dict[str, Any] = self.swf.describe_workflow_execution(
+                domain=self.domain, execution=execution
+            )
+            return described
+
+    def history(self) -> list[dict[str, Any]]:
+        """Return the latest run's events."""
+        with aws.explained():
+            self._skip_to_latest()
+            return list(self._read())
+
+    def signal(self, signame: str, input: str | None = None) -> None:
+        self._steer("signal_workflow_execution", signalName=signame, input=input)
+
+    def request_cancel(self) -> None:
+        self._steer("request_cancel_workflow_execution")
+
+    def terminate(self, reason: str | None = None) -> None:
+        self._steer("terminate_workflow_execution", reason=reason)
+
+    def wait(self, timeout: float | None = None) -> Outcome:
+        """Return how the workflow ended. On TimeoutError it goes on running."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        for workflow in self.watch(deadline=deadline):
+            if has_ended(workflow):
+                return Outcome.of(workflow)
+        raise TimeoutError(f"{self.workflowId} is still open after {timeout} seconds")
+
+    def watch(
+        self, journal: list[Activity] | None = None, deadline: float = math.inf
+    ) -> Iterator[Workflow]:
+        """Yield the state again and again, until the workflow ends or the deadline passes."""
+        follower = Follower(self.swf, self.domain, self.workflowId, self.runId, journal)
+        began = last_read = time.monotonic()
+
+        def may_pass(error: Exception) -> bool:
+            patience = _CONSISTENCY_SECONDS if aws.is_unknown(error) else self.outage_seconds
+            is_patient = time.monotonic() <= last_read + patience
+            return is_patient and (aws.is_unknown(error) or aws.is_transient(error))
+
+        while True:
+            try:
+                workflow = retry(follower.refresh, may_pass, deadline - time.monotonic())
+            except aws.AWS_ERRORS as error:
+                if may_pass(error):
+                    return  # Only the deadline has ended the tries.
+                raise ServiceError(aws.explain(error)) from error
+            self._latest_run_id = follower.run_id
+            yield workflow
+            if has_ended(workflow):
+                return
+            del workflow  # A large run's state should go when the follower moves on.
+            last_read = time.monotonic()
+            # Short workflows end promptly, and long ones are read seldom.
+            pause = min(self.poll_seconds, (self.poll_seconds + last_read - began) / 20)
+            if time.monotonic() >= deadline:
+                return
+            time.sleep(max(0, min(pause, deadline - time.monotonic())))
+
+    def _steer(self, operation: str, **fields: str | None) -> None:
+        given = {name: value for name, value in fields.items() if value is not None}
+        request = {"domain": self.domain, "workflowId": self.workflowId, **given}
+        with aws.explained():
+            while True:
+                try:
+                    getattr(self.swf, operation)(**request, runId=self._latest_run_id)
+                    return
+                except aws.AWS_ERRORS as error:
+                    is_closed = aws.is_unknown(error)
+                    if not (is_closed and self._skip_to_latest()):
+                        raise
+
+    def _skip_to_latest(self) -> bool:
+        """Move along the chain of runs, and tell whether there was a later one."""
+        before = self._latest_run_id
+        key = "workflowExecutionContinuedAsNewEventAttributes"
+        while continued := next(self._read(reverseOrder=True, maximumPageSize=1)).get(key):
+            self._latest_run_id = continued["newExecutionRunId"]
+        return self._latest_run_id != before
+
+    def _read(self, **options: Any) -> Iterator[Any]:
+        return history.read(self.swf, self.domain, self.workflowId, self._latest_run_id, **options)

@@ -1,0 +1,46 @@
+"""How a workflow ended."""
+
+from dataclasses import dataclass
+
+from luigi_swf.decider.notices import failure_reason
+from luigi_swf.decider.state import Ending, Workflow
+from luigi_swf.decider.task_states import State
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """True only if the workflow completed."""
+
+    status: str  # completed, failed, cancelled, timed-out or terminated
+    reason: str
+    failed_tasks: list[str]
+    errors: dict[str, str]  # the last error of each failed task
+    skipped_tasks: list[str]  # what a completed workflow did without: failed, blocked or marked
+    counts: dict[str, int]  # tasks by state
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status == Ending.COMPLETED
+
+    def __bool__(self) -> bool:
+        return self.succeeded
+
+    @classmethod
+    def of(cls, workflow: Workflow) -> "Outcome":
+        if workflow.ending is None or workflow.end is None:
+            raise ValueError("the workflow is still open")
+        graph, facts = workflow.graph, workflow.end.attributes
+        reason = facts.get("reason") or facts.get("cause") or ""
+        if workflow.ending is Ending.FAILED and workflow.verdict:
+            reason = failure_reason(workflow)  # SWF's copy is cut short.
+        failed = graph.in_state(State.FAILED)
+        is_completed = workflow.ending is Ending.COMPLETED
+        skipped = graph.in_state(State.FAILED, State.BLOCKED, State.MARKED) if is_completed else []
+        return cls(
+            status=workflow.ending.value,
+            reason=reason,
+            failed_tasks=[node.id for node in failed],
+            errors={node.id: node.failure.summary for node in failed if node.failure},
+            skipped_tasks=[node.id for node in skipped],
+            counts=workflow.counts(),
+        )

@@ -1,0 +1,95 @@
+"""An execution's state together with all its attempts, from the start of its chain."""
+
+from luigi_swf._client.backend import Backend
+from luigi_swf._client.execution import Execution
+from luigi_swf._client.follower import Follower, has_ended
+from luigi_swf._swf import aws, history
+from luigi_swf._swf.events import Event
+from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.errors import FormatError
+
+
+class Journal(list[Activity]):
+    """Indexes attempts as the fold reports them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.by_task: dict[str, list[Activity]] = {}
+        self.leaders: list[str] = []  # the first task of each activity
+        self.latest_on_list: dict[str, Activity] = {}
+        self._run_begins = 0
+
+    def append(self, activity: Activity) -> None:
+        if self and self[-1].run_id != activity.run_id:
+            # Their nodes would keep the whole graph of every earlier run in memory.
+            for earlier in self[self._run_begins :]:
+                earlier.nodes = []
+            self._run_begins = len(self)
+        super().append(activity)
+        self.leaders.append(activity.nodes[0].id)
+        self.latest_on_list[activity.task_list] = activity
+        for node in activity.nodes:
+            self.by_task.setdefault(node.id, []).append(activity)
+
+
+class Record:
+    def __init__(self, backend: Backend, workflow_id: str, earliest_run_id: str) -> None:
+        self.backend = backend
+        self.workflow_id = workflow_id
+        self.earliest_run_id = earliest_run_id
+        self.journal = Journal()
+        self._follower = Follower(
+            backend.swf, backend.domain, workflow_id, earliest_run_id, self.journal
+        )
+        self.workflow = self._follower.refresh()
+
+    @classmethod
+    def read(cls, backend: Backend, workflow_id: str, run_id: str) -> "Record":
+        """Take any run of the chain."""
+        return cls(backend, workflow_id, earliest_run(backend, workflow_id, run_id))
+
+    def refresh(self) -> None:
+        self.workflow = self._follower.refresh()
+
+    @property
+    def run_id(self) -> str:
+        return self._follower.run_id
+
+    @property
+    def has_ended(self) -> bool:
+        return has_ended(self.workflow)
+
+    @property
+    def revision(self) -> tuple[str, int, bool]:
+        """Changes whenever the state may have."""
+        return self.run_id, self.workflow.last_event_id, self.has_ended
+
+    @property
+    def execution(self) -> Execution:
+        return Execution(self.backend.swf, self.backend.domain, self.workflow_id, self.run_id)
+
+    def attempts_of(self, task_id: str) -> list[Activity]:
+        return self.journal.by_task.get(task_id, [])
+
+
+def earliest_run(backend: Backend, workflow_id: str, run_id: str) -> str:
+    """Return the first run of a chain, or else the oldest that SWF still keeps."""
+    run = _beginning(backend, workflow_id, run_id)
+    if run.first_run_id != run_id:
+        with aws.ignoring("UnknownResourceFault"):
+            return _beginning(backend, workflow_id, run.first_run_id).run_id
+    with aws.ignoring("UnknownResourceFault"):
+        while run.previous_run_id:
+            run = _beginning(backend, workflow_id, run.previous_run_id)
+    return run.run_id
+
+
+def _beginning(backend: Backend, workflow_id: str, run_id: str) -> Workflow:
+    first = next(history.read(backend.swf, backend.domain, workflow_id, run_id, maximumPageSize=1))
+    try:
+        return Workflow(run_id, Event.from_swf(first))
+    except FormatError as error:
+        raise FormatError(
+            f"{workflow_id} was not started by this luigi-swf, so its tasks cannot be read "
+            f"(its input is {error})"
+        ) from error

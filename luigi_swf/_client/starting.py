@@ -1,0 +1,113 @@
+"""Start an execution, registering what is missing."""
+
+import datetime
+import logging
+from typing import Any
+
+from luigi_swf._client.execution import Execution
+from luigi_swf._protocol import names
+from luigi_swf._protocol.launch import Launch
+from luigi_swf._protocol.limits import DECISION_SECONDS, YEAR_SECONDS
+from luigi_swf._swf import aws, history, registration
+from luigi_swf._swf.retry import retry
+from luigi_swf.errors import AlreadyRunning, ConfigError, FormatError
+
+logger = logging.getLogger("luigi_swf")
+_CONSISTENCY_SECONDS = 10
+_VERSION_CHARS = 64
+
+
+def start(
+    swf: Any,
+    domain: str,
+    version: str,
+    launch: Launch,
+    decision_list: str = names.DECISION_TASK_LIST,
+) -> Execution:
+    """Raises AlreadyRunning if an execution with the root's id is open."""
+    check_names(domain, version)
+    workflow_id = names.swf_name(launch.root.id)
+    type_name = names.swf_name(launch.root.options.family)
+    request = {
+        "domain": domain,
+        "workflowId": workflow_id,
+        "workflowType": {"name": type_name, "version": version},
+        "taskList": {"name": decision_list},
+        "input": launch.encode(),
+        "executionStartToCloseTimeout": str(launch.timeout or YEAR_SECONDS),
+        "taskStartToCloseTimeout": str(DECISION_SECONDS),
+        "childPolicy": "TERMINATE",
+    }
+
+    def try_start() -> Execution:
+        try:
+            run_id = swf.start_workflow_execution(**request)["runId"]
+        except aws.AWS_ERRORS as error:
+            if _is_clash(error) and (found := _open_execution(swf, domain, workflow_id)):
+                return _if_ours(found, launch, error)
+            raise
+        return Execution(swf, domain, workflow_id, run_id)
+
+    def may_pass(error: Exception) -> bool:
+        """A new type may be unknown for a moment, and a clash may not be listed yet."""
+        return aws.is_unknown(error) or _is_clash(error)
+
+    with aws.explained():
+        try:
+            return try_start()
+        except aws.AWS_ERRORS as error:
+            if aws.is_unknown(error):
+                _register(swf, domain, type_name, version)
+            elif not may_pass(error):
+                raise
+        return retry(try_start, may_pass, _CONSISTENCY_SECONDS, tell=logger.debug)
+
+
+def _is_clash(error: Exception) -> bool:
+    return aws.error_code(error) == "WorkflowExecutionAlreadyStartedFault"
+
+
+def check_names(domain: str, version: str) -> None:
+    if not names.is_swf_name(domain):
+        raise ConfigError(f"SWF does not allow the domain name {domain!r}")
+    if not (isinstance(version, str) and names.is_swf_name(version, _VERSION_CHARS)):
+        raise ConfigError(f"a version is 1 to 64 characters without : / or |, not {version!r}")
+
+
+def _register(swf: Any, domain: str, type_name: str, version: str) -> None:
+    # Few launchers may register a domain, so try only if it is missing.
+    try:
+        registration.register_workflow_type(swf, domain, type_name, version)
+    except aws.AWS_ERRORS as error:
+        if not aws.is_unknown(error):
+            raise
+        registration.register_domain(swf, domain)
+        logger.warning("Registered the new domain %r", domain)
+        registration.register_workflow_type(swf, domain, type_name, version)
+
+
+def _open_execution(swf: Any, domain: str, workflow_id: str) -> Execution | None:
+    listed = swf.list_open_workflow_executions(
+        domain=domain,
+        startTimeFilter={"oldestDate": datetime.datetime.fromtimestamp(0, datetime.timezone.utc)},
+        executionFilter={"workflowId": workflow_id},
+    )
+    for info in listed["executionInfos"]:
+        if info["execution"]["workflowId"] == workflow_id:
+            return Execution(swf, domain, workflow_id, info["execution"]["runId"])
+    return None
+
+
+def _if_ours(execution: Execution, launch: Launch, error: Any) -> Execution:
+    """A start whose reply was lost is sent again, and then clashes with itself."""
+    where = (execution.swf, execution.domain, execution.workflowId, execution.runId)
+    first = next(history.read(*where, maximumPageSize=1))
+    try:
+        theirs = Launch.decode(first["workflowExecutionStartedEventAttributes"].get("input"))
+        is_same = (theirs.root.ref, theirs.context.flags) == (launch.root.ref, launch.context.flags)
+    except FormatError:
+        is_same = False
+    if is_same and error.response["ResponseMetadata"].get("RetryAttempts"):
+        return execution
+    detail = "" if is_same else " with other parameters or flags: wait for it, or cancel it"
+    raise AlreadyRunning(f"{execution.workflowId} is already running{detail}", execution, is_same)

@@ -1,0 +1,147 @@
+"""Retry, mark done and start again. A signal is checked here before it is sent."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from luigi_swf._client.backend import Backend
+from luigi_swf._client.execution import Execution
+from luigi_swf._client.record import Record
+from luigi_swf._client.starting import start
+from luigi_swf._client.task_names import find_tasks
+from luigi_swf._protocol import names
+from luigi_swf._protocol.formats import NEWEST_FORMAT
+from luigi_swf._protocol.launch import Launch
+from luigi_swf._protocol.limits import PAYLOAD_CHARS
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.signals import objection
+from luigi_swf.decider.state import Ending, Workflow
+from luigi_swf.decider.task_states import BAD, State
+from luigi_swf.errors import LuigiSwfError, ServiceError
+
+# Room for what a continued run adds to the input.
+_SPARE_CHARS = 1_000
+
+
+@dataclass(frozen=True)
+class Restart:
+    """How to run a closed workflow again."""
+
+    launch: Launch
+    version: str
+    decision_list: str
+
+    def start(self, backend: Backend) -> Execution:
+        return start(backend.swf, backend.domain, self.version, self.launch, self.decision_list)
+
+
+def retry(record: Record, tasks: Sequence[str]) -> list[Node] | Restart:
+    """Return the tasks that were signalled or, for a closed workflow, how to start it again."""
+    graph = record.workflow.graph
+    nodes = _checked(record, names.RETRY_SIGNAL, tasks) or graph.in_state(State.FAILED)
+    if record.has_ended:
+        return _restart(record)
+    _refuse_if_closing(record)
+    if not nodes:
+        hint = ": name a task to end its backoff" if graph.counts[State.BACKOFF] else ""
+        raise LuigiSwfError(f"{record.workflow_id} is running and has no failed task{hint}")
+    try:
+        _send(record, names.RETRY_SIGNAL, nodes)
+    except ServiceError:
+        record.refresh()
+        if not record.has_ended:
+            raise
+        return _restart(record)
+    return nodes
+
+
+def mark_done(record: Record, tasks: Sequence[str]) -> list[Node]:
+    if record.has_ended:
+        raise LuigiSwfError(
+            f"{record.workflow_id} has already closed ({_ending(record)}), and only an open "
+            "workflow's tasks can be marked done: `retry` starts it again, and "
+            "swf_wf_retry_window on the root keeps a failed workflow open"
+        )
+    nodes = _checked(record, names.MARK_DONE_SIGNAL, tasks)
+    _refuse_if_closing(record)
+    _send(record, names.MARK_DONE_SIGNAL, nodes)
+    return nodes
+
+
+def can_restart(record: Record) -> bool:
+    workflow = record.workflow
+    is_complete = workflow.ending is Ending.COMPLETED
+    return record.has_ended and (not is_complete or _left_work_in_reach(workflow))
+
+
+def _checked(record: Record, signal: str, tasks: Sequence[str]) -> list[Node]:
+    nodes = find_tasks(record.workflow.graph, tasks)
+    for node in nodes:
+        if reason := objection(signal, node):
+            raise LuigiSwfError(reason)
+    return nodes
+
+
+def _refuse_if_closing(record: Record) -> None:
+    if record.workflow.stopping:
+        raise LuigiSwfError(f"{record.workflow_id} is closing: try again once it has closed")
+
+
+def _send(record: Record, signal: str, nodes: list[Node]) -> None:
+    execution = record.execution
+    for text in _inputs(nodes):
+        execution.signal(signal, text)
+
+
+def _inputs(nodes: list[Node]) -> Iterator[str]:
+    lines: list[str] = []
+    size = 0
+    for node in nodes:
+        # An activity id names its task too, and it is short and has no line break.
+        line = names.activity_id(node.id, 1)
+        units = len(line.encode("utf-16-le")) // 2 + 1
+        if size + units > PAYLOAD_CHARS:
+            yield "\n".join(lines)
+            lines, size = [], 0
+        lines.append(line)
+        size += units
+    yield "\n".join(lines)
+
+
+def _restart(record: Record) -> Restart:
+    workflow, launch = record.workflow, record.workflow.launch
+    if not can_restart(record):
+        has_skipped = any(workflow.graph.counts[state] for state in BAD)
+        why = "the tasks that needed its failed ones did without them" if has_skipped else ""
+        raise LuigiSwfError(f"{record.workflow_id} completed: {why or 'there is nothing to retry'}")
+    if private := [*(launch.root.ref or {}).get("private", ()), *launch.withheld]:
+        raise LuigiSwfError(
+            f"the private value of {private[0]} was given at launch and is not stored: "
+            "run the original command again"
+        )
+    launch = dataclasses.replace(
+        launch, wf_run_id=workflow.wf_run_id, continued=None, format=NEWEST_FORMAT
+    )
+    # Defaults such as today's date must stay what they were when the workflow was planned.
+    context = dataclasses.replace(launch.context, defaults=workflow.defaults)
+    pinned = dataclasses.replace(launch, context=context)
+    fits = len(pinned.encode()) <= PAYLOAD_CHARS - _SPARE_CHARS
+    version, task_list = workflow.start["workflowType"]["version"], workflow.start["taskList"]
+    return Restart(pinned if fits else launch, version, task_list["name"])
+
+
+def _left_work_in_reach(workflow: Workflow) -> bool:
+    """Planning does not look below a complete task, but it does look through wrappers."""
+    stack, seen = [workflow.graph.root], set()
+    while stack:
+        node = stack.pop()
+        if node.state in BAD:
+            return True
+        if node.options.wrapper and node not in seen:
+            seen.add(node)
+            stack += node.deps
+    return False
+
+
+def _ending(record: Record) -> str:
+    return record.workflow.ending.value if record.workflow.ending else ""

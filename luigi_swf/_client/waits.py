@@ -1,0 +1,93 @@
+"""Say why a task, or a whole workflow, is not moving."""
+
+from typing import NamedTuple
+
+from luigi_swf._client.record import Record
+from luigi_swf._protocol.plan import MUTEX, RESOURCE
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.state import Activity
+from luigi_swf.decider.task_states import BAD, SETTLED, State
+
+# SWF does not tell who polls, so a silence of this length has to stand for absence.
+_SILENCE_SECONDS = 10
+
+
+class Wait(NamedTuple):
+    kind: str  # dependency, mutex, resource, backoff, task-list, planning or scheduling
+    text: str
+    until: float | None = None
+
+
+class Waits:
+    def __init__(self, record: Record, now: float) -> None:
+        self._workflow = workflow = record.workflow
+        self._has_ended = record.has_ended
+        self._holders: dict[str, str] = {}
+        self._untaken: set[Node] = set()
+        queued_since: dict[str, float] = {}
+        for activity in workflow.activities.values():
+            self._holders.update((name, activity.nodes[0].id) for name in activity.holds)
+            if activity.started_at is None:
+                self._untaken.update(activity.nodes)
+                queued_since.setdefault(activity.task_list, activity.scheduled_at)
+        quiet_from = now - _SILENCE_SECONDS
+        self.unserved_lists = [
+            name
+            for name, since in queued_since.items()
+            if not self._has_ended
+            and workflow.queued_by_list[name] == workflow.open_by_list[name]
+            and max(since, _last_sign(record.journal.latest_on_list.get(name))) < quiet_from
+        ]
+        is_idle = not (self._has_ended or workflow.activities or workflow.timer)
+        self.lacks_decider = is_idle and not workflow.restoring and workflow.now < quiet_from
+
+    def of(self, node: Node) -> Wait | None:
+        if node.state is State.BLOCKED:
+            culprit = next(dep for dep in node.deps if dep.state in BAD)
+            return Wait("dependency", f"blocked by {_and_more(culprit, node.bad_deps)}")
+        if self._has_ended:
+            return None
+        if node.state is State.WAITING and node.open_deps:
+            first = next(dep for dep in node.deps if dep.state not in SETTLED)
+            noun = "dependency" if node.open_deps == 1 else "dependencies"
+            return Wait("dependency", f"waits for its {noun} {_and_more(first, node.open_deps)}")
+        if node.state is State.BACKOFF:
+            return Wait("backoff", f"in backoff after attempt {node.attempts}", node.due)
+        if node.state is State.READY:
+            return self._for_holds(node) or Wait("scheduling", "waits to be scheduled")
+        if node in self._untaken:
+            return self._for_worker(self._workflow.graph.list_of(node))
+        if node.state in (State.UNPLANNED, State.PLANNING):
+            return Wait("planning", "waits for planning")
+        return None
+
+    def _for_holds(self, node: Node) -> Wait | None:
+        for name, amount in node.options.holds:
+            used, capacity = self._workflow.held.get(name, 0), self._workflow.capacity(name)
+            if not used or used + amount <= capacity:
+                continue
+            if name.startswith(MUTEX):
+                mutex, holder = name.removeprefix(MUTEX), self._holders[name]
+                return Wait("mutex", f"waits for the mutex {mutex}, held by {holder}")
+            share = f"{used:g} of {capacity:g} in use"
+            return Wait(
+                "resource", f"waits for the resource {name.removeprefix(RESOURCE)}, {share}"
+            )
+        return None
+
+    def _for_worker(self, task_list: str) -> Wait:
+        if task_list in self.unserved_lists:
+            return Wait(
+                "task-list", f"queued on {task_list}, a task list that nobody seems to poll"
+            )
+        if self._workflow.launch.only_list:
+            return Wait("task-list", "waits for a free worker")
+        return Wait("task-list", f"waits for a worker on the task list {task_list}")
+
+
+def _last_sign(activity: Activity | None) -> float:
+    return (activity.ended_at or activity.started_at or 0) if activity else 0
+
+
+def _and_more(node: Node, count: int) -> str:
+    return node.id if count == 1 else f"{node.id} and {count - 1:,} more"

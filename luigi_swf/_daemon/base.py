@@ -1,0 +1,172 @@
+"""What the decider's and the worker's long-running processes have in common."""
+
+import logging
+import os
+import signal
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from luigi_swf import config
+from luigi_swf._daemon import detaching, logs
+from luigi_swf._daemon.lifetime import Lifetime, Serve
+from luigi_swf._daemon.pid_file import PidFile, Pids
+from luigi_swf._version import __version__
+from luigi_swf.errors import LuigiSwfError
+
+logger = logging.getLogger("luigi_swf")
+_WEEK_SECONDS = 7 * 24 * 3600
+# A poll that is refused comes back at once, and one that is accepted may take a minute.
+_PROBATION_SECONDS = 1
+
+
+class Poller(Protocol):
+    domain: str
+    task_list: str
+
+
+class Daemon(ABC):
+    """Settings are read when they are needed, so that a bad one cannot prevent `stop`."""
+
+    role: ClassVar[str]
+    _suffix = ""
+
+    def __init__(
+        self,
+        identity: str | None = None,
+        stdout: logs.Destination | None = None,
+        stderr: logs.Destination | None = None,
+        logfilename: str | os.PathLike[str] | None = None,
+        loglevel: int | str | None = None,
+        logformat: str = config.LOG_FORMAT,
+        **kwargs: Any,
+    ) -> None:
+        self.identity = identity
+        self.stdout = stdout
+        self.stderr = stderr
+        self.logfilename = logfilename
+        self.loglevel = loglevel
+        self.logformat = logformat
+        self.kwargs = kwargs
+
+    @property
+    def name(self) -> str:
+        return f"{self.role}{self._suffix}"
+
+    def pid_file(self) -> str:
+        return str(self._pid_folder() / f"swf{self.name}.pid")
+
+    def start(self) -> None:
+        """Start a daemon and return. If one is running, the new one waits to take over."""
+        self.begin_start().result()
+
+    def restart(self) -> None:
+        """Start a successor, and tell the running daemon to drain only if that has worked."""
+        self.begin_start(drain_running=True).result()
+
+    def stop(self) -> Pids:
+        """Tell the daemon to finish what it is doing and exit. This does not wait."""
+        with detaching.explained():
+            return self._pid_file().stop()
+
+    def status(self) -> Pids:
+        with detaching.explained():
+            return self._pid_file().pids()
+
+    def run(self) -> None:
+        """Serve in the foreground, with no pid file or log file."""
+        self._log_to(logging.StreamHandler())
+        Lifetime(detached=False).serve(self._prepare())
+
+    def begin_start(self, drain_running: bool = False) -> detaching.Starting:
+        streams = {
+            1: self.stdout or self._log_path("log-out", "out"),
+            2: self.stderr or self._log_path("log-err", "err"),
+        }
+        files = [each for each in streams.values() if not isinstance(each, str | os.PathLike)]
+        return detaching.detach(lambda startup: self._live(startup, streams, drain_running), files)
+
+    def _live(
+        self,
+        startup: detaching.StartupPipe,
+        streams: dict[int, logs.Destination],
+        drain_running: bool,
+    ) -> None:
+        for descriptor, destination in streams.items():
+            logs.redirect(descriptor, destination)
+        self._log_to(logs.LogFile(self.logfilename or self._log_path("log", "log")))
+        patience = config.number(f"{self.role}-pid-file-wait-sec", _WEEK_SECONDS)
+        serve, lifetime, pid_file = self._prepare(), Lifetime(detached=True), self._pid_file()
+        started = f"started as pid {os.getpid()}"
+        proven_at = time.monotonic() + _PROBATION_SECONDS
+
+        def on_tick() -> None:
+            if time.monotonic() >= proven_at:
+                startup.send(started)
+            for descriptor, destination in streams.items():
+                with suppress(OSError):  # The old file will do until the new one can be made.
+                    logs.redirect(descriptor, destination)
+
+        pid_file.get_in_line(drain_running)
+        try:
+            if _wait_for_turn(pid_file, lifetime, patience, startup):
+                lifetime.serve(serve, on_tick)
+            startup.send(f"{started}, and stopped")
+        finally:
+            pid_file.leave()
+
+    def _prepare(self) -> Serve:
+        for warning in config.unknown_keys():
+            logger.warning("%s", warning)
+        # Only a host reads it, and there a bad value would fail every workflow.
+        config.number("worker-lost-timeout", 0, minimum=1)
+        config.ui_url()
+        poller, serve = self._build()
+        where = f"task list {poller.task_list!r} of domain {poller.domain!r}"
+        logger.info("luigi-swf %s: %s (pid %d) for %s", __version__, self.name, os.getpid(), where)
+        return serve
+
+    @abstractmethod
+    def _build(self) -> tuple[Poller, Serve]: ...
+
+    def _log_to(self, handler: logging.Handler) -> None:
+        level = config.log_level() if self.loglevel is None else self.loglevel
+        logs.configure(handler, level, self.logformat)
+
+    def _log_path(self, key: str, extension: str) -> str:
+        path = config.path(f"{self.role}-{key}", f"logs/{self.role}.{extension}")
+        return os.devnull if path == Path(os.devnull) else f"{path}{self._suffix}"
+
+    def _pid_file(self) -> PidFile:
+        return PidFile(Path(self.pid_file()))
+
+    @classmethod
+    def _pid_folder(cls) -> Path:
+        return config.path(f"{cls.role}-pid-file-dir", "run")
+
+
+def _wait_for_turn(
+    pid_file: PidFile, lifetime: Lifetime, patience: float, startup: detaching.StartupPipe
+) -> bool:
+    """Tell whether this process now has the pid file, rather than having been dismissed."""
+    deadline, us, awaited = time.monotonic() + patience, os.getpid(), None
+    while (pids := pid_file.advance()).running != us:
+        if pids.waiting != us:
+            logger.info("No longer waiting: stopped, or replaced by a newer daemon")
+            return False
+        if time.monotonic() >= deadline:
+            raise LuigiSwfError(
+                f"pid {pids.running} still has {pid_file.path} after {patience:g} s"
+            )
+        if pids.running != awaited:
+            awaited = pids.running
+            logger.info("Waiting to take over from pid %d", awaited)
+            startup.send(f"pid {us} waits to take over from pid {awaited}")
+        if number := lifetime.pause():
+            logger.info("No longer waiting: %s", signal.Signals(number).name)
+            return False
+    if awaited:
+        logger.info("Took over from pid %d", awaited)
+    return True

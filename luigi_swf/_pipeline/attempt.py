@@ -1,0 +1,247 @@
+"""One attempt of a task, with Luigi's checks, events and hooks."""
+
+import importlib
+import os
+import queue
+import time
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
+from typing import Any
+
+import luigi
+
+from luigi_swf import tasks
+from luigi_swf._pipeline import (
+    attributes,
+    failures,
+    instances,
+    options,
+    parameters,
+    patches,
+    reporting,
+)
+from luigi_swf._pipeline.completeness import is_quietly_complete, missing, was_done_by_another
+from luigi_swf._pipeline.planner import Planner, by_identity, dependencies, is_complete
+from luigi_swf._pipeline.references import is_external
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.names import digest
+from luigi_swf._protocol.plan import Finding
+from luigi_swf._protocol.results import Failure, Report
+from luigi_swf.errors import PipelineError
+
+_REPORTERS = (
+    reporting.set_tracking_url,
+    reporting.set_status_message,
+    reporting.set_progress_percentage,
+    reporting.decrease_running_resources,
+)
+
+
+class Attempt:
+    def __init__(self, job: Job, members: list[luigi.Task], planner: Callable[[], Planner]) -> None:
+        self._job = job
+        self._members = members
+        self._id = job.tasks[0]
+        self._task: Any = members[0] if len(members) == 1 else _combined(members)
+        self._new_planner = planner
+        self._config = options.worker_config()
+        self._known_complete: set[str] = set()
+
+    def run(self) -> Report | Failure:
+        """Return a Report with entries if the task has to wait for them. May raise Cancelled."""
+        task = self._task
+        if self._job.unplanned:
+            return self._plan_again(is_incomplete=False)
+        if task.disabled:
+            return Failure("The task is disabled", final=True)
+        try:
+            with self._process_context():
+                return self._await_data() if is_external(task) else self._run()
+        except (reporting.Cancelled, patches.TooManyTasks):
+            raise
+        except BaseException as error:
+            if reporting.reporter.cancel_requested() and isinstance(error, SystemExit):
+                raise reporting.Cancelled from error  # as from ExternalProgramTask's own handler
+            return self._fail(error)
+
+    def _run(self) -> Report | Failure:
+        job, task = self._job, self._task
+        if job.skip_if_complete and all(map(was_done_by_another, self._members)):
+            return Report(skipped=True)
+        task.swf_failed_deps = []
+        if not self._deps_are_as_planned():
+            return self._plan_again(is_incomplete=True)
+        started, cwd = self._start(), os.getcwd()
+        result = task.run()
+        if (
+            result is not None
+            and isinstance(result, Generator)
+            and (waiting := self._drive(result))
+        ):
+            return waiting
+        if getattr(task, "cancel_acked", False) and reporting.reporter.cancel_requested():
+            raise reporting.Cancelled
+        if self._config.check_complete_on_run:
+            self._demand_complete()
+        self._succeed(started)
+        # Luigi checks only when the dependant starts, so on_success() may still write the output.
+        if self._config.check_unfulfilled_deps and job.root not in job.tasks:
+            os.chdir(cwd)
+            self._demand_complete()
+        return Report()
+
+    def _await_data(self) -> Report | Failure:
+        task, fires_events = self._task, self._config.retry_external_tasks
+        started = self._start() if fires_events else 0
+        if not is_complete(task):
+            return Failure(f"Missing external data: {missing(task)}", missing_data=True)
+        if fires_events:
+            self._succeed(started)
+        return Report()
+
+    def _start(self) -> float:
+        task = self._task
+        for reporter in _REPORTERS:
+            setattr(task, reporter.__name__, reporter)
+        task.scheduler_messages = queue.Queue() if task.accepts_messages else None
+        reporting.held_resources = dict(task.process_resources() or {})
+        tasks.send_heartbeat = reporting.reporter.heartbeat
+        timeout = self._config.timeout if task.worker_timeout is None else task.worker_timeout
+        is_told = isinstance(task, tasks.SwfHeartbeatCancel)
+        reporting.reporter.running(timeout, stops_itself=is_told)
+        task.trigger_event(luigi.Event.START, task)
+        return time.time()
+
+    def _succeed(self, started: float) -> None:
+        task = self._task
+        task.trigger_event(luigi.Event.PROCESSING_TIME, task, time.time() - started)
+        task.on_success()
+        task.trigger_event(luigi.Event.SUCCESS, task)
+
+    def _fail(self, error: BaseException) -> Failure:
+        task = self._task
+        task.trigger_event(luigi.Event.FAILURE, task, error)
+        try:
+            explanation = task.on_failure(error)
+        except (Exception, SystemExit) as second:
+            explanation = f"on_failure() raised {second!r}"
+        failure = failures.describe(error, explanation)
+        failure.final = isinstance(error, attributes.no_retry_on(task))
+        return failure
+
+    def _demand_complete(self) -> None:
+        for member in self._members:
+            if not options.is_wrapper(member) and not member.complete():
+                raise PipelineError(
+                    f"run() finished, but the task is not complete: {missing(member)}"
+                )
+
+    def _deps_are_as_planned(self) -> bool:
+        job, task = self._job, self._task
+        if job.requires is None and options.is_wrapper(task) and not job.failed:
+            return True
+        deps = dependencies(task)
+        name = digest(deps)
+        self._note_failed(name, deps)
+        if job.requires not in (None, name):
+            return not job.failed and all(map(self._is_met, deps.values()))
+        if job.trust_deps or options.is_wrapper(task) or not self._config.check_unfulfilled_deps:
+            return True
+        ours = (dep for dep in deps.values() if not options.is_wrapper(dep) and self._is_ours(dep))
+        if gone := [dep for dep in ours if not dep.complete()]:
+            builds = any(instances.has_own_init(type(dep)) for dep in gone)
+            raise PipelineError(
+                f"Unfulfilled dependency at run time: {gone[0].task_id} ({missing(gone[0])}) "
+                "succeeded earlier. Is its result in storage that all workers of this list share? "
+                "Attempts share no memory."
+                + (" Its __init__ runs again on every worker: does it delete?" if builds else "")
+            )
+        return True
+
+    def _drive(self, generator: Generator[Any, Any, Any]) -> Report | None:
+        """Take `run()` past each yield whose tasks have run, and plan the first whose have not."""
+        settled, paths = set(self._job.yields), None
+        while True:
+            try:
+                asked = generator.send(paths)
+            except StopIteration:
+                return None
+            if not isinstance(asked, luigi.DynamicRequirements):
+                asked = luigi.DynamicRequirements(asked)
+            with patches.limited(self._job.task_limit):
+                deps = by_identity(asked.flat_requirements, f"{self._id}: run() must yield")
+            name = digest(deps)
+            self._note_failed(name, deps)
+            if deps and name not in settled and name not in self._job.failed:
+                # complete() may leave attributes of its own behind.
+                wired = {key: instances.added_attributes(dep) for key, dep in deps.items()}
+                if not asked.complete(self._is_met):
+                    generator.close()
+                    return self._plan_yield(deps, wired)
+            paths = asked.paths
+
+    def _plan_yield(self, deps: dict[str, luigi.Task], wired: dict[str, list[str]]) -> Report:
+        planner = self._new_planner()
+        parent = planner.stand_in(self._id, self._task)
+        for dep_id, dep in deps.items():
+            planner.add_yielded(dep_id, dep, [n for n in wired[dep_id] if n != "run"], parent)
+        return Report(planner.walk(), yielded=list(deps))
+
+    def _plan_again(self, is_incomplete: bool) -> Report | Failure:
+        planner, task = self._new_planner(), self._task
+        found = planner.start_at(self._id, task, is_incomplete)
+        if found.error is None:
+            is_done = found.entry.finding is Finding.COMPLETE
+            return Report(skipped=True) if is_done else Report(planner.walk())
+        details = (found.error,) if found.error_event == luigi.Event.BROKEN_TASK else ()
+        task.trigger_event(found.error_event, task, *details)
+        failure = failures.describe(found.error)
+        # Luigi never retries a task that it could not schedule.
+        failure.final = found.entry.options.retries_are_luigis or isinstance(
+            found.error, (attributes.BadAttribute, *attributes.no_retry_on(task))
+        )
+        return failure
+
+    def _note_failed(self, name: str, deps: dict[str, luigi.Task]) -> None:
+        if positions := self._job.failed.get(name):
+            ids, known = sorted(deps), self._task.swf_failed_deps
+            failed = (deps[ids[position]].task_id for position in positions)
+            known[:] = dict.fromkeys([*known, *failed])
+
+    def _is_ours(self, task: luigi.Task) -> bool:
+        return self._job.task_list in (None, options.own_list(task))
+
+    def _is_met(self, task: luigi.Task) -> bool:
+        """Ask complete(), but never of a task on another list: that is for its own planner."""
+        stack, seen = [task], set()
+        while stack:
+            each = stack.pop()
+            if each.task_id in seen or each.task_id in self._known_complete:
+                continue
+            seen.add(each.task_id)
+            if options.is_wrapper(each):
+                stack += each.deps()
+            elif not self._is_ours(each) or not is_quietly_complete(each):
+                return False
+        if self._config.cache_task_completion:
+            self._known_complete |= seen
+        return True
+
+    def _process_context(self) -> AbstractContextManager[object]:
+        if not (path := self._config.task_process_context):
+            return nullcontext()
+        module, _, name = path.rpartition(".")
+        process = SimpleNamespace(task=self._task, worker_id=self._config.id)
+        manager = getattr(importlib.import_module(module), name)
+        context: AbstractContextManager[object] = manager(process)
+        return context
+
+
+def _combined(members: list[luigi.Task]) -> luigi.Task:
+    cls, given = type(members[0]), instances.arguments(members[0])
+    for name in options.batched_names(cls):
+        param = parameters.of_class(cls)[name]
+        given[name] = param._parse_list([param.serialize(getattr(each, name)) for each in members])
+    combined: luigi.Task = cls(**given)
+    return combined

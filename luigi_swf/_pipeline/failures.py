@@ -1,0 +1,32 @@
+"""Turn an exception into a Failure that is safe to publish."""
+
+import traceback
+from pathlib import Path
+
+from luigi_swf._pipeline.private import secrets
+from luigi_swf._protocol.results import Failure
+from luigi_swf.errors import LuigiSwfError
+
+_OUR_FOLDERS = tuple(str(Path(__file__).parents[1] / name) for name in ("_pipeline", "worker/host"))
+
+
+def describe(error: BaseException, explanation: object = None) -> Failure:
+    """`explanation` is what the task's `on_failure()` returned."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDERS):
+        frames = frames.tb_next
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    # Luigi's own on_failure() only repeats the traceback.
+    extra = "" if explanation is None else str(explanation)
+    extra = extra.replace(f"Runtime error:\n{traceback.format_exc()}", "").strip()
+    try:
+        message = repr(error) if isinstance(error, SystemExit) else str(error)
+    except Exception:
+        message = ""
+    name = type(error).__name__
+    is_plain = isinstance(error, LuigiSwfError | SystemExit) or not message
+    return Failure(
+        reason=secrets.mask(message or name),
+        traceback=secrets.mask(f"{text}{extra}\n" if extra else text),
+        error="" if is_plain else name,
+    )

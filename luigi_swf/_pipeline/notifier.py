@@ -1,0 +1,96 @@
+"""Send a batch of notices to whoever the tasks declare."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from urllib.parse import urlencode
+
+import luigi
+
+from luigi_swf import config
+from luigi_swf._mail.luigi_errors import error_mail
+from luigi_swf._pipeline.notifications import declared
+from luigi_swf._pipeline.private import secrets
+from luigi_swf._protocol.job import Job, Notice
+from luigi_swf._protocol.results import Report
+from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf.notify import Callback, Context, Email
+
+_PROBLEMS_TOLD = 10
+
+
+def send(job: Job, around: Surroundings, build: Callable[[str], luigi.Task]) -> Report:
+    # Jinja and smtplib are of no use to an ordinary attempt.
+    from luigi_swf._mail.delivery import deliver
+
+    root = build(job.tasks[0])
+    items, problems = [], []
+    for data in job.notices:
+        notice = Notice(**data)
+        for find in (_of_root, _of_task):
+            try:
+                wanted = list(find(notice, root, build, around.interactive))
+            except Exception as error:
+                problems.append(secrets.mask(f"{notice.task}: {error}"))
+                continue
+            items += [(each, _context(event, notice, job, around)) for each, event in wanted]
+    problems += deliver(items, secrets.mask)
+    return Report(problems=[text[:500] for text in problems[:_PROBLEMS_TOLD]])
+
+
+_Wanted = Iterator[tuple[Email | Callback, str]]
+_Build = Callable[[str], luigi.Task]
+
+
+def _of_root(notice: Notice, root: luigi.Task, build: _Build, interactive: bool) -> _Wanted:
+    event = notice.event if notice.of_workflow else f"task-{notice.event}"
+    return ((each, event) for each in declared(root, "swf_wf_notifications") if event in each.on)
+
+
+def _of_task(notice: Notice, root: luigi.Task, build: _Build, interactive: bool) -> _Wanted:
+    if notice.of_workflow or not notice.for_task:
+        return
+    task = build(notice.task)
+    wanted = declared(task, "swf_notifications")
+    # Luigi does not mail about data that has yet to arrive.
+    if not notice.missing_data and (luigis := error_mail(task, interactive)):
+        wanted.append(luigis)
+    yield from ((each, notice.event) for each in wanted if notice.event in each.on)
+
+
+def _context(event: str, notice: Notice, job: Job, around: Surroundings) -> Context:
+    went_wrong = notice.event in ("failure", "retry")
+    of_task = not notice.of_workflow
+    place = ["--local"] if job.task_list is None else ["--domain", around.domain]
+    subject = [around.workflow_id, *([notice.task] if of_task else [])]
+
+    def url(action: str) -> str | None:
+        base = config.text("ui-url")
+        query = {"workflow": around.workflow_id, "run": around.run_id}
+        query |= {"task": notice.task} if of_task else {}
+        return base and f"{base.rstrip('/')}/#{urlencode({**query, 'action': action})}"
+
+    can_mark = went_wrong and of_task and not job.workflow["closing"]
+    return Context(
+        event=event,
+        scope="task" if of_task else "workflow",
+        task_id=notice.task,
+        family=notice.family,
+        parameters=notice.params,
+        attempt=notice.attempt,
+        max_attempts=notice.max_attempts,
+        exception=notice.exception,
+        traceback=notice.traceback,
+        host=notice.host,
+        duration=notice.duration,
+        log_location=notice.log,
+        domain=around.domain,
+        workflow_id=around.workflow_id,
+        run_id=around.run_id,
+        counts=job.workflow["counts"],
+        failed_tasks=job.workflow.get("failed", []),
+        retry_command=shlex.join(["luigi-swf", "retry", *place, *subject]) if went_wrong else "",
+        mark_done_command=shlex.join(["luigi-swf", "mark-done", *place, *subject]) * can_mark,
+        log_url=url("log"),
+        retry_url=url("retry") if went_wrong else None,
+        mark_done_url=url("mark-done") if can_mark else None,
+    )

@@ -1,0 +1,57 @@
+"""The calls with which a running task reports to its worker.
+
+They are module-level functions so that a task which holds them can still be pickled.
+"""
+
+from typing import Protocol, cast
+
+from luigi_swf._pipeline.private import secrets
+from luigi_swf._text import cut
+
+_STATUS_CHARS = 400
+
+
+class Cancelled(BaseException):
+    """Raised in a task when its workflow is cancelled. `except Exception` does not catch it."""
+
+
+class Reporter(Protocol):
+    def running(self, timeout: float, stops_itself: bool) -> None: ...
+
+    def heartbeat(self) -> bool:
+        """Show that the task is alive, and tell whether it has been asked to stop."""
+
+    def cancel_requested(self) -> bool: ...
+
+    def status(self, kind: str, text: str) -> None: ...
+
+    def keep_only(self, resources: dict[str, float]) -> None: ...
+
+
+# Both are set in an attempt's process.
+reporter = cast(Reporter, None)
+held_resources: dict[str, float] = {}
+
+
+def set_tracking_url(url: object) -> None:
+    reporter.status("tracking_url", _brief(url))
+
+
+def set_status_message(message: object) -> None:
+    reporter.status("status", _brief(message))
+
+
+def set_progress_percentage(percentage: object) -> None:
+    reporter.status("progress", _brief(percentage))
+
+
+def decrease_running_resources(amounts: dict[str, float]) -> None:
+    held = held_resources
+    lower = {name: max(0, held[name] - amount) for name, amount in amounts.items() if name in held}
+    if any(amount != held[name] for name, amount in lower.items()):
+        held.update(lower)
+        reporter.keep_only(held)
+
+
+def _brief(value: object) -> str:
+    return cut(secrets.mask(str(value)), _STATUS_CHARS)

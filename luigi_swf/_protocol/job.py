@@ -1,0 +1,85 @@
+"""What the decider asks of a worker."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from itertools import accumulate, pairwise
+
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, to_json
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.payload import Json
+from luigi_swf.errors import FormatError
+
+
+class JobKind(str, Enum):
+    PLAN = "plan"
+    RUN = "run"
+    NOTIFY = "notify"
+
+
+@dataclass
+class Job:
+    """An activity's input."""
+
+    kind: JobKind
+    tasks: list[str]
+    refs: dict[str, Json]  # of the tasks and their anchors: {"ref": ..., "anchor": ...}
+    context: Json
+    wf_run_id: str
+    host: str  # jobs with the same value may share an interpreter
+    task_list: str | None  # None when this worker serves every list
+    heartbeat: int
+    own_heartbeat: bool = False
+    start_to_close: int | None = None
+    task_limit: int = Limits.tasks
+    root: str | None = None  # named when the job concerns the root
+    attempt: int = 1
+    unplanned: bool = False
+    skip_if_complete: bool = True
+    requires: str | None = None  # digest of the planned dependencies; None skips the comparison
+    trust_deps: bool = False  # some were tolerated or marked, so complete() cannot vouch for them
+    yields: list[str] = field(default_factory=list)  # digests of those that are settled
+    failed: dict[str, list[int]] = field(default_factory=dict)  # by digest, among the sorted ids
+    notices: list[Json] = field(default_factory=list)
+    workflow: Json = field(default_factory=dict)  # facts for the notices
+    format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
+
+    def encode(self) -> str:
+        data = to_json(self, self.format)
+        if self.failed:
+            # The gaps between positions compress so well that tens of thousands fit.
+            data["failed"] = {
+                name: [after - before for before, after in pairwise([0, *positions])]
+                for name, positions in self.failed.items()
+            }
+        return payload.encode(data, self.format)
+
+    @classmethod
+    def decode(cls, text: str | None) -> "Job":
+        data, format = payload.decode_with_format(text)
+        try:
+            gaps = dict(data.get("failed", {}))
+            data["failed"] = {name: list(accumulate(steps)) for name, steps in gaps.items()}
+            return from_json(cls, {**data, "kind": JobKind(data["kind"]), "format": format})
+        except (FormatError, KeyError, TypeError, ValueError) as error:
+            raise FormatError(f"not the input of a luigi-swf activity: {error}") from error
+
+
+@dataclass
+class Notice:
+    """Something that people asked to be told."""
+
+    event: str
+    task: str
+    family: str
+    params: dict[str, str]
+    of_workflow: bool = False
+    for_task: bool = False  # the task itself asked, not only the root
+    attempt: int = 0
+    max_attempts: int | None = None
+    exception: str = ""
+    traceback: str = ""
+    missing_data: bool = False
+    host: str = ""
+    log: str | None = None
+    duration: float | None = None

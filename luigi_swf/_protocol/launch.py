@@ -1,0 +1,81 @@
+"""What a launcher sends to start a workflow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, to_json
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.plan import Entry, pack_entries, unpack_entries
+from luigi_swf.errors import FormatError
+
+
+@dataclass
+class Settings:
+    """Workflow-wide values that decisions need. The launcher sets them and planning amends them."""
+
+    lost_timeout: int = 120
+    retry_window: float = 0
+    notify: list[str] = field(default_factory=list)
+    resources: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class RunContext:
+    """What makes the pipeline's code behave on a worker as it did at launch."""
+
+    modules: list[str] = field(default_factory=list)
+    script: list[str] = field(default_factory=list)  # names under which `__main__` may import
+    flags: dict[str, Any] = field(default_factory=dict)
+    defaults: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Continued:
+    """What a run needs to know of the one before it, even if that one has expired."""
+
+    first_run_id: str
+    last_event_id: int
+    started_at: float
+    deadline: float
+    cancel_requested: bool = False
+
+
+@dataclass
+class Launch:
+    """A workflow's input."""
+
+    root: Entry
+    context: RunContext = field(default_factory=RunContext)
+    settings: Settings = field(default_factory=Settings)
+    timeout: int | None = None  # the root's swf_wf_start_to_close_timeout
+    only_list: str | None = None  # a local run maps every task list to this one
+    slots: int | None = None
+    withheld: list[str] = field(default_factory=list)  # private flags that only that run knows
+    wf_run_id: str | None = None  # set when a failed workflow is started again
+    limits: Limits = field(default_factory=Limits)
+    continued: Continued | None = None
+    format: int = NEWEST_FORMAT  # of every payload of this execution
+
+    def encode(self) -> str:
+        data = to_json(self, self.format)
+        for name in {"context", "settings", "limits", "continued"} & data.keys():
+            data[name] = to_json(data[name], self.format)
+        return payload.encode({**data, "root": pack_entries([self.root], self.format)}, self.format)
+
+    @classmethod
+    def decode(cls, text: str | None) -> "Launch":
+        data, format = payload.decode_with_format(text)
+        parts: dict[str, Callable[[Any], Any]] = {
+            "root": lambda part: unpack_entries(part)[0],
+            "context": lambda part: from_json(RunContext, part),
+            "settings": lambda part: from_json(Settings, part),
+            "limits": lambda part: from_json(Limits, part),
+            "continued": lambda part: from_json(Continued, part),
+        }
+        try:
+            given = {k: parts[k](v) if k in parts else v for k, v in data.items()}
+            return from_json(cls, {**given, "format": format})
+        except (FormatError, KeyError, IndexError, TypeError, ValueError) as error:
+            raise FormatError(f"not the input of a luigi-swf workflow: {error}") from error

@@ -1,0 +1,94 @@
+"""A plan: the tasks that a worker found, their edges, and how each is to be scheduled."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.formats import from_json, to_json
+from luigi_swf._protocol.names import DEFAULT_TASK_LIST
+from luigi_swf._protocol.payload import Json
+
+MUTEX = "mutex:"
+RESOURCE = "resource:"
+_READABLE_ENTRIES = 100
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to schedule a task. Tasks with equal options share one object."""
+
+    family: str
+    task_list: str = DEFAULT_TASK_LIST
+    retries: int | None = 0  # None is for ever
+    retries_are_luigis: bool = False
+    retry_delay: float = 0
+    retry_backoff: float = 1
+    retry_max_delay: float = 3600
+    start_to_close: int | None = None
+    schedule_to_start: int | None = None
+    heartbeat: int | None = None
+    holds: tuple[tuple[str, float], ...] = ()  # MUTEX or RESOURCE + name, and the amount
+    tolerated_count: int = 0
+    tolerated_fraction: float = 0
+    wrapper: bool = False  # complete exactly when its dependencies are
+    fixed_requires: bool = False  # a wrapper that remembers its first answer
+    batch: str | None = None  # tasks with the same value may run as one
+    batch_size: int | None = None
+    notify: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Options":
+        holds = tuple((name, amount) for name, amount in data.get("holds", ()))
+        return from_json(cls, {**data, "holds": holds, "notify": tuple(data.get("notify", ()))})
+
+
+class Finding(str, Enum):
+    """What planning found out about a task."""
+
+    COMPLETE = "complete"
+    PENDING = "pending"
+    UNPLANNED = "unplanned"  # left to a planner on its own list, or reported earlier
+    BROKEN = "broken"  # planning it raised; its attempt plans it again
+
+
+@dataclass(slots=True)
+class Entry:
+    """One task of a plan. In a large plan `ref` and `params` come as JSON text, to save memory."""
+
+    id: str
+    options: Options
+    finding: Finding = Finding.UNPLANNED
+    ref: Any = None  # how a worker rebuilds it; the decider never looks inside
+    anchor: str | None = None  # the task that a worker must rebuild first
+    params: dict[str, str] | str = field(default_factory=dict)  # public ones, for people
+    priority: float = 0
+    deps: list[str] = field(default_factory=list)
+
+
+def pack_entries(entries: list[Entry], format: int) -> Json:
+    """Write each distinct Options once, and edges as positions in the list."""
+    kinds: dict[Options, int] = {}
+    position = {entry.id: number for number, entry in enumerate(entries)}
+    rows = []
+    for entry in entries:
+        row = to_json(entry, format)
+        row["options"] = kinds.setdefault(entry.options, len(kinds))
+        if entry.deps:
+            row["deps"] = [position[task_id] for task_id in entry.deps]
+        if len(entries) > _READABLE_ENTRIES:
+            row |= {name: payload.as_text(row[name]) for name in ("ref", "params") if name in row}
+        rows.append(row)
+    return {"options": [to_json(options, format) for options in kinds], "tasks": rows}
+
+
+def unpack_entries(data: Json) -> list[Entry]:
+    kinds = [Options.from_json(options) for options in data["options"]]
+    entries: list[Any] = data["tasks"]
+    # In place, so that a large plan is not held twice.
+    for position, row in enumerate(entries):
+        entries[position] = from_json(Entry, {**row, "options": kinds[row["options"]]})
+    for entry in entries:
+        entry.finding = Finding(entry.finding)
+        entry.deps[:] = [entries[position].id for position in entry.deps]
+    return entries

@@ -1,0 +1,73 @@
+"""What a worker answers when a job has ended."""
+
+from dataclasses import dataclass, field
+
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.formats import from_json, since, to_json
+from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import Entry, pack_entries, unpack_entries
+from luigi_swf._text import cut, cut_middle
+
+
+@dataclass
+class Report:
+    """What an activity returns when it completes, or when it suspends or is cancelled."""
+
+    entries: list[Entry] = field(default_factory=list)
+    yielded: list[str] | None = None
+    settings: Json = field(default_factory=dict)
+    defaults: Json = field(default_factory=dict)
+    fatal: str | None = None  # ends the whole workflow
+    skipped: bool = False  # it was already complete
+    problems: list[str] = field(default_factory=list)  # of notifications
+    host: str = ""
+    log: str | None = None
+    parcel: str | None = None  # the real report came ahead, in signals
+    handed_back: str = since(2, "")  # why this worker leaves the job to another
+
+    def encode(self, format: int) -> str:
+        data = to_json(self, format)
+        if self.entries:
+            data["entries"] = pack_entries(self.entries, format)
+        return payload.encode(data, format)
+
+    @classmethod
+    def decode(cls, text: str | None) -> "Report":
+        data = payload.decode(text) if text else {}
+        if "entries" in data:
+            data["entries"] = unpack_entries(data["entries"])
+        return from_json(cls, data)
+
+
+@dataclass
+class Failure:
+    """Why an attempt failed. In SWF, `details` is one line of JSON and then the traceback."""
+
+    reason: str
+    traceback: str = ""
+    error: str = ""  # the exception's class
+    final: bool = False  # no retry, whatever the budget
+    missing_data: bool = False
+    host: str = ""
+    log: str | None = None
+
+    @property
+    def summary(self) -> str:
+        return f"{self.error}: {self.reason}" if self.error else self.reason
+
+    def encode(self, format: int) -> dict[str, str]:
+        facts = {k: v for k, v in to_json(self, format).items() if k not in ("reason", "traceback")}
+        header = payload.encode(facts, format) + "\n"
+        return {
+            "reason": cut(self.reason, REASON_CHARS),
+            "details": header + cut_middle(self.traceback, PAYLOAD_CHARS - len(header)),
+        }
+
+    @classmethod
+    def decode(cls, reason: str | None, details: str | None) -> "Failure":
+        header, _, traceback = (details or "").partition("\n")
+        if not header.startswith('{"v":'):
+            return cls(reason or "failed", details or "")
+        told = {"reason": reason or "failed", "traceback": traceback}
+        return from_json(cls, {**payload.decode(header), **told})

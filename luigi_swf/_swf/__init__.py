@@ -1,0 +1,1 @@
+"""Talking to AWS: clients, retries, paging, history events and registration."""

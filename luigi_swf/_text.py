@@ -1,0 +1,91 @@
+"""Prepare text for people to read: mask secrets, cut it short, and make it safe to print."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+MASK = "***"
+_SHORT = 4
+_DISTINCTIVE = 8
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out escapes and other control characters. Tabs and line breaks stay."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(line.strip() for line in text.splitlines() if line.strip()))
+
+
+def duration(seconds: float) -> str:
+    """For example "4.2 s", "1 min 15 s" or "26 h"."""
+    if seconds < 59.95:
+        return f"{max(0, seconds):.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = (
+        {"h": minutes // 60, "min": minutes % 60} if minutes >= 60 else {"min": minutes, "s": rest}
+    )
+    return " ".join(f"{count} {unit}" for unit, count in parts.items() if count)
+
+
+def cut(text: str, limit: int) -> str:
+    """Keep the start of a text. The limit holds in UTF-16 units too."""
+    text = _clean(text[: limit + 1])
+    if _units(text) <= limit:
+        return text
+    return text.encode("utf-16-le")[: 2 * (limit - 3)].decode("utf-16-le", "ignore") + "..."
+
+
+def cut_middle(text: str, limit: int) -> str:
+    """Keep mostly the end of a text, where a traceback says what went wrong."""
+    text = _clean(text)
+    if _units(text) <= limit:
+        return text
+    head = cut(text, limit // 4) + "\n[cut]\n"
+    tail = text.encode("utf-16-le")[-2 * (limit - _units(head)) :]
+    return head + tail.decode("utf-16-le", "ignore")
+
+
+def _clean(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+class Secrets:
+    """The values of private parameters, in every spelling that a text might hold."""
+
+    def __init__(self) -> None:
+        self.texts: set[str] = set()
+
+    def mask(self, text: str) -> str:
+        for secret in sorted((each for each in self.texts if each in text), key=len, reverse=True):
+            if len(secret) >= _SHORT:
+                text = text.replace(secret, MASK)
+            else:
+                text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
+        return text
+
+
+def spellings(value: object) -> set[str]:
+    """Return the forms in which a value, or a telling part of it, shows up in messages."""
+    if value is None or isinstance(value, bool) or value in ("", (), [], {}):
+        return set()
+    texts = {str(value), *_parts(value)}
+    escaped = {escape(text)[1:-1] for text in texts for escape in (repr, ascii, json.dumps)}
+    return {text for text in texts | escaped if text.strip()}
+
+
+def _parts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        if len(value) >= _SHORT:
+            yield value
+        # Logs are masked line by line.
+        yield from (line for raw in value.splitlines() if len(line := raw.strip()) >= _DISTINCTIVE)
+    elif isinstance(value, Mapping | list | tuple | set | frozenset):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _parts(item)

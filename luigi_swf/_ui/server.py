@@ -1,0 +1,59 @@
+"""Serve the dashboard on loopback until a signal stops it."""
+
+import asyncio
+import signal
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_sockets
+
+from luigi_swf import config
+from luigi_swf._client.backend import Backend
+from luigi_swf._standalone.backend import LocalBackend
+from luigi_swf._text import one_line
+from luigi_swf._ui.access import Access, default_port
+from luigi_swf._ui.api import Api
+from luigi_swf._ui.local_restarts import LocalRestarts
+from luigi_swf._ui.read_limits import limit_reads
+from luigi_swf._ui.reading import Reader
+from luigi_swf._ui.web import application
+from luigi_swf.errors import LuigiSwfError
+
+_THREADS = 16
+_BODY_BYTES = 64 * 1024
+
+
+def serve(backend: Backend, port: int | None, environment: Mapping[str, str], cwd: str) -> None:
+    with ExitStack() as stack:
+        if isinstance(backend, LocalBackend):
+            restarts = LocalRestarts(backend.folder, environment, cwd)
+            stack.callback(restarts.close)
+            api = Api(Reader(backend), restarts.start)
+        else:
+            limit_reads(backend.swf)
+            api = Api(Reader(backend), lambda restart: restart.start(backend))
+        threads = ThreadPoolExecutor(_THREADS)
+        stack.callback(threads.shutdown, cancel_futures=True)
+        asyncio.run(_listen(api, threads, port))
+
+
+async def _listen(api: Api, threads: ThreadPoolExecutor, port: int | None) -> None:
+    public = config.ui_url()
+    port = default_port(public) if port is None else port
+    try:
+        sockets = bind_sockets(port, "127.0.0.1")
+    except OSError as error:
+        raise LuigiSwfError(f"cannot listen on port {port}: {error.strerror}") from error
+    access = Access(sockets[0].getsockname()[1], public)
+    server = HTTPServer(application(access, api, threads), max_body_size=_BODY_BYTES)
+    server.add_sockets(sockets)
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    for address in access.addresses():
+        print(f"Dashboard: {one_line(address)}", flush=True)
+    await stopping.wait()
+    server.stop()
+    await server.close_all_connections()

@@ -1,0 +1,223 @@
+"""Fold the events of an activity: keep count of the open ones, and act on how each one ends."""
+
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.job import JobKind
+from luigi_swf._protocol.limits import FREE_LOSSES
+from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._swf.events import Event
+from luigi_swf.decider import attempts, notices, plans
+from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.decider.task_states import State
+
+# A worker kills an attempt by its own clock, which lags SWF's by the time that a reply takes.
+GRACE_SECONDS = 3
+
+
+def scheduled(workflow: Workflow, event: Event) -> None:
+    attributes, graph = event.attributes, workflow.graph
+    control = payload.decode(attributes.get("control"))
+    activity = Activity(
+        id=attributes["activityId"],
+        run_id=workflow.run_id,
+        kind=JobKind(control["kind"]),
+        task_list=attributes["taskList"]["name"],
+        nodes=[graph.nodes[index] for index in control.get("tasks", ())],
+        scheduled_at=event.time,
+        channel=control.get("channel", ""),
+        notice_count=control.get("notices", 0),
+    )
+    workflow.activities[event.id] = activity
+    workflow.activity_keys[activity.id] = event.id
+    workflow.open_by_list[activity.task_list] += 1
+    workflow.queued_by_list[activity.task_list] += 1
+    workflow.pacing.scheduled(attributes["activityType"]["name"], event.time)
+    workflow.progress_at, workflow.drained = event.time, False
+    if activity.kind is JobKind.NOTIFY:
+        workflow.outbox.channels[activity.channel].busy = True
+        return
+    workflow.working += 1
+    if activity.kind is JobKind.PLAN:
+        for node in activity.nodes:
+            graph.move(node, State.PLANNING)
+        return
+    activity.holds = dict(activity.nodes[0].options.holds)
+    for name, amount in activity.holds.items():
+        workflow.held[name] = workflow.held.get(name, 0) + amount
+    for node in activity.nodes:
+        node.activities += 1
+        graph.move(node, State.QUEUED)
+
+
+def started(workflow: Workflow, event: Event) -> None:
+    activity = workflow.activities[event.attributes["scheduledEventId"]]
+    activity.started_at = workflow.progress_at = event.time
+    activity.worker = event.attributes.get("identity", "")
+    workflow.queued_by_list[activity.task_list] -= 1
+    if activity.kind is not JobKind.RUN:
+        return
+    for node in activity.nodes:
+        node.attempts += not node.resuming
+        node.resuming = False
+        workflow.graph.move(node, State.RUNNING)
+    activity.attempt = activity.nodes[0].attempts
+    if workflow.journal is not None:
+        workflow.journal.append(activity)
+
+
+def completed(workflow: Workflow, event: Event) -> None:
+    activity = _close(workflow, event)
+    report = _report(workflow, activity, event.attributes.get("result"))
+    if report is None:
+        _lose(workflow, activity)
+    elif activity.kind is JobKind.NOTIFY:
+        notices.sent(workflow, activity, report.problems)
+    elif activity.kind is JobKind.PLAN:
+        plans.take(workflow, report)
+        plans.leave_to_attempts(workflow, activity)
+    else:
+        activity.result = "skipped" if report.skipped else "succeeded"
+        for node in activity.nodes:
+            attempts.succeed(workflow, node, activity, report.skipped)
+
+
+def failed(workflow: Workflow, event: Event) -> None:
+    activity = _close(workflow, event)
+    failure = Failure.decode(event.attributes.get("reason"), event.attributes.get("details"))
+    activity.host, activity.log = failure.host, failure.log
+    if activity.kind is JobKind.NOTIFY:
+        notices.undelivered(workflow, activity, failure.reason)
+    elif activity.kind is JobKind.PLAN:
+        plans.leave_to_attempts(workflow, activity)
+    else:
+        activity.result, activity.failure = "failed", failure
+        for node in activity.nodes:
+            attempts.fail(workflow, node, failure, activity)
+
+
+def cancelled(workflow: Workflow, event: Event) -> None:
+    """The activity was withdrawn, interrupted or handed back, or it waits for new tasks."""
+    activity = _close(workflow, event)
+    report = _report(workflow, activity, event.attributes.get("details"))
+    if report is None:
+        _lose(workflow, activity)
+    elif report.handed_back:
+        _hand_back(workflow, activity, report.handed_back)
+    elif activity.kind is JobKind.RUN and (report.entries or report.fatal):
+        activity.result = "suspended"
+        plans.suspend(workflow, activity, report)
+    elif activity.started_at is None or workflow.cancel_requested:
+        activity.result = "cancelled"
+        _put_back(workflow, activity)
+    else:
+        _lose(workflow, activity)
+
+
+def timed_out(workflow: Workflow, event: Event) -> None:
+    key = event.attributes["scheduledEventId"]
+    activity = workflow.activities[key]
+    if activity.started_at is None:
+        _put_back(workflow, _close(workflow, event))
+        return
+    activity.ended_at = event.time
+    if details := event.attributes.get("details"):
+        beat = payload.decode(details)
+        activity.host, activity.log = beat.get("host", ""), beat.get("log")
+    if activity.kind is JobKind.RUN:
+        options = activity.nodes[0].options
+        if event.attributes["timeoutType"] != "HEARTBEAT":
+            limit = f"swf_start_to_close_timeout ({options.start_to_close} s)"
+            activity.failure = Failure(f"Timed out: it ran past {limit}")
+        elif options.heartbeat:
+            limit = f"swf_heartbeat_timeout ({options.heartbeat} s)"
+            activity.failure = Failure(f"Timed out: no heartbeat() within {limit}")
+    workflow.dying[key] = event.time + GRACE_SECONDS
+
+
+def apply_timeout(workflow: Workflow, key: int) -> None:
+    """Apply a timeout, now that the attempt's process must be gone."""
+    del workflow.dying[key]
+    activity = _forget(workflow, key)
+    if activity.failure is None:
+        _lose(workflow, activity)
+        return
+    activity.result = "timed-out"
+    for node in activity.nodes:
+        attempts.fail(workflow, node, activity.failure, activity)
+
+
+def give_back(workflow: Workflow, activity: Activity, keep: dict[str, float]) -> None:
+    """Give back all that an activity holds, except for the amounts to keep."""
+    for name, amount in activity.holds.items():
+        activity.holds[name] = kept = max(0, min(amount, keep.get(name, 0)))
+        workflow.held[name] = round(workflow.held.get(name, 0) - (amount - kept), 9)
+        if not workflow.held[name]:
+            del workflow.held[name]
+
+
+def _close(workflow: Workflow, event: Event) -> Activity:
+    activity = _forget(workflow, event.attributes["scheduledEventId"])
+    activity.ended_at = event.time
+    return activity
+
+
+def _forget(workflow: Workflow, key: int) -> Activity:
+    activity = workflow.activities.pop(key)
+    del workflow.activity_keys[activity.id]
+    workflow.to_withdraw.pop(key, None)
+    workflow.open_by_list[activity.task_list] -= 1
+    if activity.started_at is None:
+        workflow.queued_by_list[activity.task_list] -= 1
+    if activity.kind is JobKind.NOTIFY:
+        workflow.outbox.channels[activity.channel].busy = False
+    else:
+        workflow.working -= 1
+    give_back(workflow, activity, {})
+    return activity
+
+
+def _report(workflow: Workflow, activity: Activity, text: str | None) -> Report | None:
+    """Read a report, or return None if some of its pieces never came."""
+    report = Report.decode(text)
+    activity.host, activity.log = report.host, report.log
+    if report.parcel is None:
+        return report
+    whole = workflow.parcels.whole(report.parcel)
+    workflow.parcels.discard(report.parcel)
+    return None if whole is None else Report.decode(whole)
+
+
+def _put_back(workflow: Workflow, activity: Activity) -> None:
+    if activity.kind is JobKind.NOTIFY:
+        notices.not_taken(workflow, activity)
+    for node in activity.nodes:
+        if activity.kind is JobKind.RUN:
+            attempts.resume(workflow, node)
+        elif node.state is State.PLANNING:
+            workflow.graph.move(node, State.UNPLANNED)
+
+
+def _lose(workflow: Workflow, activity: Activity) -> None:
+    if activity.kind is JobKind.NOTIFY:
+        notices.undelivered(workflow, activity, "the worker was lost")
+    elif activity.kind is JobKind.PLAN:
+        for node in activity.nodes:
+            node.replans += 1
+        if any(node.replans > FREE_LOSSES for node in activity.nodes):
+            plans.leave_to_attempts(workflow, activity)
+        _put_back(workflow, activity)
+    else:
+        failure = Failure(f"The worker {activity.worker} was lost")
+        activity.result, activity.failure = "lost", failure
+        for node in activity.nodes:
+            attempts.lose(workflow, node, failure, activity)
+
+
+def _hand_back(workflow: Workflow, activity: Activity, reason: str) -> None:
+    """The worker could not take the job on, so it counts as no attempt."""
+    activity.result = "handed-back"
+    note = f"The worker {activity.worker} left its work to another: {reason}"
+    if note not in workflow.notes:
+        workflow.note(note)
+    for node in activity.nodes:
+        node.resuming = activity.kind is JobKind.RUN
+    _put_back(workflow, activity)

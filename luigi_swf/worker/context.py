@@ -1,0 +1,25 @@
+"""What all of a worker's slots share."""
+
+import socket
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+from luigi_swf._protocol.payload import Json
+from luigi_swf._task_logs import LogStore
+from luigi_swf.worker.host_pool import HostPool
+
+
+@dataclass
+class WorkerContext:
+    swf: Any
+    domain: str
+    hosts: HostPool
+    logs: LogStore
+    cancel_grace: float
+    heartbeat_interval: float = 10
+    interactive: bool = False
+    private_flags: Json = field(default_factory=dict)
+    private_values: dict[str, str] = field(default_factory=dict)
+    abort: threading.Event = field(default_factory=threading.Event)
+    host_name: str = field(default_factory=socket.gethostname)

@@ -1,0 +1,53 @@
+"""The worker as a long-running process."""
+
+import sys
+from typing import Any
+
+from luigi_swf import config
+from luigi_swf._daemon import import_paths
+from luigi_swf._daemon.base import Daemon
+from luigi_swf._daemon.lifetime import Serve
+from luigi_swf.errors import ConfigError
+from luigi_swf.worker.host_pool import HostPool
+from luigi_swf.worker.loop import LuigiSwfWorker
+
+
+class WorkerServer(Daemon):
+    """Further keyword arguments go to `LuigiSwfWorker`. `run` needs no index."""
+
+    role = "worker"
+
+    def __init__(
+        self,
+        worker_idx: int | None,
+        identity: str | None = None,
+        *args: Any,
+        slots: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        if worker_idx is not None:
+            self._suffix = f"-{worker_idx}"
+            identity = f"{identity}-{worker_idx}" if identity else str(worker_idx)
+        super().__init__(identity, *args, **kwargs)
+        self.worker_idx = worker_idx
+        self.slots = slots
+
+    @staticmethod
+    def configured_indexes() -> set[int]:
+        count = config.integer("num-workers", 1)
+        if count > 1000:
+            raise ConfigError(f"[{config.SECTION}] num-workers must be at most 1000, not {count}")
+        return set(range(count))
+
+    @classmethod
+    def indexes_with_pid_files(cls) -> set[int]:
+        paths = cls._pid_folder().glob("swfworker-*.pid*")
+        numbers = (path.stem.removeprefix("swfworker-") for path in paths)
+        return {int(number) for number in numbers if number.isdecimal()}
+
+    def _build(self) -> tuple[LuigiSwfWorker, Serve]:
+        worker = LuigiSwfWorker(**self.kwargs)
+        directory = import_paths.working_directory()
+        sys.path[:] = import_paths.import_path(directory)
+        worker.context.hosts = HostPool(cwd=directory)
+        return worker, lambda stop: worker.serve(stop, self.identity, self.slots)

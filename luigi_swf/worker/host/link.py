@@ -1,0 +1,69 @@
+"""A child's end of its channel to the worker."""
+
+import os
+import signal
+import socket
+import threading
+import time
+from types import FrameType
+
+from luigi_swf._pipeline.reporting import Cancelled
+from luigi_swf.worker.host import channel
+from luigi_swf.worker.host.channel import Heartbeat, Message, ResourcesKept, Running, StatusUpdate
+
+_QUIET_SECONDS = 0.05
+
+
+class Link:
+    """Implements `reporting.Reporter`."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, descriptor)
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
+        self._last_sent: dict[str, float] = {}
+        self._unsent: dict[str, Message] = {}
+        self._cancel_seen = False
+
+    def send(self, *messages: Message) -> None:
+        with self._lock:
+            self._socket.sendall(b"".join(map(channel.encode, messages)))
+
+    def finish(self, outcome: channel.Outcome) -> None:
+        self.send(*self._unsent.values(), outcome)
+
+    def running(self, timeout: float, stops_itself: bool) -> None:
+        self.send(Running(timeout, stops_itself))
+
+    def heartbeat(self) -> bool:
+        was_sent = self._send_seldom("heartbeat", Heartbeat())
+        return self.cancel_requested() if was_sent else self._cancel_seen
+
+    def status(self, kind: str, text: str) -> None:
+        self._send_seldom(kind, StatusUpdate(kind, text))
+
+    def keep_only(self, resources: dict[str, float]) -> None:
+        self.send(ResourcesKept(resources))
+
+    def cancel_requested(self) -> bool:
+        """The only thing that the worker ever writes after the order is a cancel request."""
+        self._cancel_seen = self._cancel_seen or channel.is_readable(self._socket)
+        return self._cancel_seen
+
+    def on_sigterm(self, number: int, frame: FrameType | None) -> None:
+        if os.getpid() == self._pid and self.cancel_requested():
+            raise Cancelled
+        # It came from someone else, or this is a child of the task, such as a pool's.
+        signal.signal(number, signal.SIG_DFL)
+        os.kill(os.getpid(), number)
+
+    def _send_seldom(self, kind: str, message: Message) -> bool:
+        """Send what a loop may report very often, and tell whether it went now."""
+        now = time.monotonic()
+        if now < self._last_sent.get(kind, -1) + _QUIET_SECONDS:
+            self._unsent[kind] = message
+            return False
+        self._last_sent[kind] = now
+        self._unsent.pop(kind, None)
+        self.send(message)
+        return True
