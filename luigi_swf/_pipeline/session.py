@@ -24,10 +24,8 @@ from luigi_swf._pipeline import (
 from luigi_swf._pipeline.attempt import Attempt
 from luigi_swf._pipeline.planner import Planner
 from luigi_swf._pipeline.rebuilding import Rebuilder
-from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import RunContext
-from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
@@ -64,7 +62,6 @@ class Session:
                 mock.MockFileSystem().get_all_data()  # Starts the manager that its users share.
             _set_up_logging()
             options.worker_config()
-            _fill_caches()
             self._is_loaded = True
         suits_spares = job.kind is JobKind.RUN and all(
             "depth" not in r["ref"] for r in job.refs.values()
@@ -148,12 +145,6 @@ class Session:
             return set()
         descriptor = self._reported[1].fileno()
         return set(os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode().splitlines())
-
-
-def _fill_caches() -> None:
-    """Make once the first calls that would otherwise cost every fork its own pages."""
-    to_json(Report(), 2)
-    digest([])
 
 
 def _set_up_logging() -> None:

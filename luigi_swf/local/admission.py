@@ -4,7 +4,7 @@ import hmac
 import json
 import re
 
-from luigi_swf.local.connection import Request
+from luigi_swf.local.call import Call
 from luigi_swf.local.faults import Fault
 from luigi_swf.local.wire import Json
 
@@ -13,7 +13,7 @@ _LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IG
 _CREDENTIAL = re.compile(r"Credential=(\S*)/[0-9]{8}/")
 
 
-def check_sender(request: Request, access_key_id: str) -> None:
+def check_sender(request: Call, access_key_id: str) -> None:
     """Keep out web pages, which can reach loopback, and other users of the machine."""
     host = request.headers.get("host", "")
     if not _LOOPBACK_HOST.fullmatch(host):
@@ -30,7 +30,7 @@ def check_sender(request: Request, access_key_id: str) -> None:
         )
 
 
-def read_call(request: Request) -> tuple[str, Json]:
+def read_call(request: Call) -> tuple[str, Json]:
     service, _, operation = request.headers.get("x-amz-target", "").rpartition(".")
     if request.method != "POST" or service.rpartition(".")[2] != "SimpleWorkflowService":
         raise Fault(

@@ -13,9 +13,12 @@ from http import HTTPStatus
 from math import inf
 from typing import TypeVar
 
+from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPConnection, HTTPServerConnectionDelegate
+
 from luigi_swf.errors import LuigiSwfError
 from luigi_swf.local import admission
-from luigi_swf.local.connection import Connection, Request
+from luigi_swf.local.call import Call
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.faults import Fault, over_limit
 from luigi_swf.local.wire import Json
@@ -27,7 +30,6 @@ _PollKey = tuple[str, str, str]
 _log = logging.getLogger(__name__)
 # The engine's clock can jump against the loop's, as when a laptop wakes.
 _LONGEST_SLEEP_SECONDS = 1.0
-_FLUSH_SECONDS = 1.0
 
 
 @dataclass(slots=True)
@@ -38,7 +40,7 @@ class _HeldPoll:
     expiry: asyncio.TimerHandle
 
 
-class Server:
+class Server(HTTPServerConnectionDelegate):
     """Only `stop` and `run_in_loop` may be called from other threads. It serves once."""
 
     def __init__(
@@ -57,12 +59,10 @@ class Server:
         self.port: int = self._socket.getsockname()[1]
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
-        self._all_disconnected = asyncio.Event()
         self._failure: LuigiSwfError | None = None
-        self._connections: set[Connection] = set()
-        self._held: dict[Connection, _HeldPoll] = {}
+        self._held: dict[Call, _HeldPoll] = {}
         # Dicts as ordered sets: the poll that has waited longest wins.
-        self._pollers: dict[_PollKey, dict[Connection, None]] = {}
+        self._pollers: dict[_PollKey, dict[Call, None]] = {}
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_deadline = inf
         self._thread_id: int | None = None
@@ -114,88 +114,75 @@ class Server:
             run()
         return outcome.result()
 
-    async def _serve(self) -> None:
+    def start_request(self, server_conn: object, request_conn: HTTPConnection) -> Call:
         most_bytes = self._engine.quotas.request_bytes
-        listener = await self._loop.create_server(
-            lambda: Connection(self, most_bytes), sock=self._socket, backlog=1024
-        )
+        return Call(request_conn, most_bytes, self._answer, self._abandon)
+
+    async def _serve(self) -> None:
+        self._http = listener = HTTPServer(self)
+        listener.add_socket(self._socket)
         self._tick()
         await self._stopping.wait()
-        listener.close()
-        for connection in list(self._held):
-            self._answer_empty(connection)
-        for connection in list(self._connections):
-            connection.close()
-        if self._connections:
-            with suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._all_disconnected.wait(), _FLUSH_SECONDS)
-        for connection in list(self._connections):
-            connection.abort()
+        listener.stop()
+        for call in list(self._held):
+            self._answer_empty(call)
+        await listener.close_all_connections()
 
-    def connected(self, connection: Connection) -> None:
-        self._connections.add(connection)
-        self._all_disconnected.clear()
-        if self._stopping.is_set():
-            connection.close()
+    def _abandon(self, call: Call) -> None:
+        if call in self._held and not self._keep_abandoned_polls:
+            self._stop_holding(call)
 
-    def disconnected(self, connection: Connection) -> None:
-        self._connections.discard(connection)
-        if not self._connections:
-            self._all_disconnected.set()
-        if connection in self._held and not self._keep_abandoned_polls:
-            self._stop_holding(connection)
-
-    def requested(self, connection: Connection, request: Request) -> None:
+    def _answer(self, call: Call) -> None:
         try:
-            admission.check_sender(request, self._access_key_id)
+            admission.check_sender(call, self._access_key_id)
         except Fault as fault:
-            connection.refuse(fault, HTTPStatus.FORBIDDEN)
+            call.refuse(fault, HTTPStatus.FORBIDDEN)
             return
         try:
-            operation, arguments = admission.read_call(request)
-            reply = self._engine.call(operation, arguments, request.wire_bytes)
+            operation, arguments = admission.read_call(call)
+            reply = self._engine.call(operation, arguments, call.wire_bytes)
             if reply.get("taskToken") == "":
-                self._hold(connection, operation, arguments, reply)
+                self._hold(call, operation, arguments, reply)
             else:
-                connection.reply(reply)
+                call.reply(reply)
         except Exception as error:
-            self._answer_error(connection, error)
+            self._answer_error(call, error)
         self._hand_out_tasks()
         self._set_alarm()
 
-    def _answer_error(self, connection: Connection, error: Exception) -> None:
+    def _answer_error(self, call: Call, error: Exception) -> None:
         if isinstance(error, Fault):
-            connection.refuse(error)
+            call.refuse(error)
             return
         if isinstance(error, LuigiSwfError):
             self._fail(error)
         else:
             _log.error("the local SWF server failed on a request", exc_info=error)
-        connection.refuse(Fault("InternalFailure", str(error)), HTTPStatus.INTERNAL_SERVER_ERROR)
+        call.refuse(Fault("InternalFailure", str(error)), HTTPStatus.INTERNAL_SERVER_ERROR)
 
     def _fail(self, error: LuigiSwfError) -> None:
         self._failure = error
         self._stopping.set()
 
-    def _hold(self, connection: Connection, operation: str, request: Json, empty: Json) -> None:
+    def _hold(self, call: Call, operation: str, request: Json, empty: Json) -> None:
         key = (operation, request["domain"], request["taskList"]["name"])
         most_pollers = self._engine.quotas.pollers_per_task_list
         if len(self._pollers.get(key, ())) >= most_pollers:
             raise over_limit(f"the task list {key[2]} already has {most_pollers} pollers")
-        expiry = self._loop.call_later(self._poll_seconds, self._answer_empty, connection)
-        self._held[connection] = _HeldPoll(key, request, empty, expiry)
-        self._pollers.setdefault(key, {})[connection] = None
+        expiry = self._loop.call_later(self._poll_seconds, self._answer_empty, call)
+        self._held[call] = _HeldPoll(key, request, empty, expiry)
+        self._pollers.setdefault(key, {})[call] = None
 
-    def _stop_holding(self, connection: Connection) -> _HeldPoll:
-        poll = self._held.pop(connection)
+    def _stop_holding(self, call: Call) -> _HeldPoll:
+        poll = self._held.pop(call)
         poll.expiry.cancel()
-        del self._pollers[poll.key][connection]
+        del self._pollers[poll.key][call]
         if not self._pollers[poll.key]:
             del self._pollers[poll.key]
         return poll
 
-    def _answer_empty(self, connection: Connection) -> None:
-        connection.reply(self._stop_holding(connection).empty_reply)
+    def _answer_empty(self, call: Call) -> None:
+        call.reply(self._stop_holding(call).empty_reply)
 
     def _hand_out_tasks(self) -> None:
         # Resuming a poll can fire a deadline, and so fill a list that was already looked at.
@@ -203,20 +190,20 @@ class Server:
             for key in ready:
                 self._resume(next(iter(self._pollers[key])))
 
-    def _resume(self, connection: Connection) -> None:
-        if connection.closed and not self._keep_abandoned_polls:
-            self._stop_holding(connection)
+    def _resume(self, call: Call) -> None:
+        if call.is_abandoned and not self._keep_abandoned_polls:
+            self._stop_holding(call)
             return
-        poll = self._held[connection]
+        poll = self._held[call]
         try:
             reply = self._engine.resume_poll(poll.key[0], poll.request)
         except Exception as error:
-            self._stop_holding(connection)
-            self._answer_error(connection, error)
+            self._stop_holding(call)
+            self._answer_error(call, error)
             return
         if reply["taskToken"]:
-            self._stop_holding(connection)
-            connection.reply(reply)
+            self._stop_holding(call)
+            call.reply(reply)
 
     def _tick(self) -> None:
         if self._alarm:
@@ -244,12 +231,12 @@ class Server:
 
 
 def _listen(port: int) -> socket.socket:
-    # Naming the protocol is what makes asyncio set TCP_NODELAY on each connection.
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(("127.0.0.1", port))
         listener.listen(1024)
+        listener.setblocking(False)
     except (OSError, OverflowError) as error:
         listener.close()
         reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error

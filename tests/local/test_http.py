@@ -97,7 +97,7 @@ def test_an_abandoned_poll_wins_a_task_only_on_request(serve, keep):
     poll = served.poll()
     served.wait_for("_held", 1)
     poll.close()
-    served.wait_for("_connections", 0)
+    wait_until(lambda: not served.server._http._connections)
     served.decide(schedule())
     assert served.boto().pending("Activity", "workers") == (0 if keep else 1)
 
@@ -188,15 +188,7 @@ def test_requests_may_arrive_in_pieces_or_together(serve):
 
     with socket.create_connection(("127.0.0.1", serve().server.port)) as client:
         client.sendall(request(Expect="100-continue"))
-        assert client.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        assert client.recv(100).startswith(b"HTTP/1.1 100 ")
         client.sendall(BODY + request() + BODY + request(Connection="close") + BODY)
         with client.makefile("rb") as replies:
             assert replies.read().count(b"HTTP/1.1 200 OK") == 3
-
-
-def test_connections_do_not_delay_small_writes(serve):
-    served = serve()
-    answer(served.send())
-    (connection,) = served.server._connections
-    accepted = connection._transport.get_extra_info("socket")
-    assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

@@ -9,11 +9,11 @@ const TONES = {
   bad: { sign: "✕", states: ["failed", "timed-out", "terminated"] },
   warning: { sign: "↻", states: ["backoff", "lost"] },
   blocked: { sign: "!", states: ["blocked", "interrupted", "cancelled"] },
-  next: { sign: "›", states: ["queued", "ready", "suspended"] },
+  next: { sign: "›", states: ["queued", "ready", "suspended", "handed-back"] },
   idle: { sign: "…", states: ["waiting", "unplanned"] },
 };
 const ORDER = Object.values(TONES).flatMap((each) => each.states);
-const WORDS = { complete: "already complete", marked: "marked done", "timed-out": "timed out" };
+const WORDS = { complete: "already complete", marked: "marked done", "timed-out": "timed out", "handed-back": "handed back" };
 
 export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].states.includes(state)) ?? "idle";
 export const sign = (state) => TONES[tone(state)].sign;
