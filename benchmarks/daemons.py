@@ -96,7 +96,7 @@ def throttled():
         spawn("decider", "run", "--domain", DOMAIN)
         spawn("worker", "run", "--domain", DOMAIN, "--workers", "4")
         began = time.perf_counter()
-        execution = start(swf, DOMAIN, "1", launching.prepare(pipelines.FanOut(5000)).launch)
+        execution = start(swf, DOMAIN, "1", launching.prepare([pipelines.FanOut(5000)]).launch)
         if execution.wait(600).counts != {"done": 5001}:
             raise SystemExit(f"{execution} did not complete")
         seconds, runs = time.perf_counter() - began, [execution.runId]
@@ -114,7 +114,7 @@ def flat_memory():
         daemons = {role: spawn(role, "run", "--domain", DOMAIN) for role in ("decider", "worker")}
         sizes = {role: [] for role in daemons}
         for number in range(500):
-            launch = launching.prepare(pipelines.Small(number)).launch
+            launch = launching.prepare([pipelines.Small(number)]).launch
             execution = start(swf, DOMAIN, "1", launch)
             execution.poll_seconds = 0.5
             if not execution.wait(60):

@@ -7,10 +7,15 @@ from luigi_swf._version import __version__
 from luigi_swf.tasks import SwfHeartbeatCancel
 
 if TYPE_CHECKING:
+    from luigi_swf._cli.scripts import build, run
     from luigi_swf.executor import LuigiSwfExecutor
 
-__all__ = ["LuigiSwfExecutor", "SwfHeartbeatCancel", "__version__"]
-_MODULES = {"LuigiSwfExecutor": "luigi_swf.executor"}
+__all__ = ["LuigiSwfExecutor", "SwfHeartbeatCancel", "__version__", "build", "run"]
+_MODULES = {
+    "LuigiSwfExecutor": "luigi_swf.executor",
+    "build": "luigi_swf._cli.scripts",
+    "run": "luigi_swf._cli.scripts",
+}
 
 
 def __getattr__(name: str) -> Any:

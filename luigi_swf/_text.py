@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 
 MASK = "***"
 _SHORT = 4
@@ -61,6 +62,12 @@ class Secrets:
 
     def __init__(self) -> None:
         self.texts: set[str] = set()
+        self._adding = threading.Lock()
+
+    def add(self, texts: Iterable[str]) -> None:
+        """Safe while another thread masks."""
+        with self._adding:
+            self.texts = self.texts.union(texts)
 
     def mask(self, text: str) -> str:
         for secret in sorted((each for each in self.texts if each in text), key=len, reverse=True):

@@ -20,6 +20,7 @@ from luigi_swf.errors import ConfigError
 SECTION = "swfscheduler"
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 KEYS = (
+    "late-output-sec",
     "alarm-walk-limit",
     "allowed-modules",
     "aws_access_key_id",
@@ -104,6 +105,10 @@ def unknown_keys() -> list[str]:
             hint = f"; did you mean {known[near[0]]}?" if near else ""
             warnings.append(f"[{SECTION}] has the unknown key {option!r}{hint}")
     return warnings
+
+
+def has_log_level() -> bool:
+    return text("level", "logging") is not None
 
 
 def log_level() -> int:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import luigi
 
-from luigi_swf._pipeline import launching
+from luigi_swf._pipeline import launching, loading
 from luigi_swf._protocol import names
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class LuigiSwfExecutor:
         from luigi_swf._client.starting import check_names
         from luigi_swf._swf import aws, registration
 
-        launching.refuse_inside_host()
+        loading.refuse_launch_at_import()
         check_names(self.domain, self.version)
         where = (self._swf, self.domain)
         family = self.workflow_task.get_task_family()
@@ -50,7 +50,7 @@ class LuigiSwfExecutor:
         """Start the workflow and return at once."""
         from luigi_swf._client.starting import start
 
-        prepared = launching.prepare(self.workflow_task)
+        prepared = launching.prepare([self.workflow_task])
         prepared.refuse_private()
         for warning in prepared.warnings:
             warnings.warn(warning, stacklevel=2)

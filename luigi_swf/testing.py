@@ -5,10 +5,10 @@ with testing.start(Report()) as workflow:
     assert workflow.attempts(Fetch()) == 3
 """
 
-import dataclasses
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -21,14 +21,15 @@ from luigi_swf._client.outcome import Outcome
 from luigi_swf._pipeline import launching, parameters
 from luigi_swf._protocol import names
 from luigi_swf._standalone import embedded
+from luigi_swf._standalone.routing import Router, TaskLists
 from luigi_swf._swf import aws, registration
+from luigi_swf._task_logs import LogStore
 from luigi_swf.decider.lookup import Lookup
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import State
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.server import Server
-from luigi_swf.worker.host_pool import HostPool
 
 __all__ = ["TestWorkflow", "run", "start"]
 
@@ -65,8 +66,9 @@ class TestWorkflow:
 
     __test__ = False
 
-    def __init__(self, execution: Execution, server: _SkippingServer) -> None:
+    def __init__(self, execution: Execution, server: _SkippingServer, router: Router) -> None:
         self.execution = execution
+        self._router = router
         self._server = server
         self._journal: list[Activity] = []
         self._follower = Follower(
@@ -103,6 +105,9 @@ class TestWorkflow:
     def state(self, task: TaskName) -> str:
         return self._node(task).state.value
 
+    def task_list(self, task: TaskName) -> str:
+        return self._node(task).options.task_list
+
     def attempts(self, task: TaskName) -> int:
         """Count the attempts that have started. Resuming after a `yield` is not a new one."""
         return self._node(task).attempts
@@ -126,6 +131,7 @@ class TestWorkflow:
                 raise AssertionError(
                     f"waited for {what}, but it {outcome.status}: {outcome.errors}"
                 )
+            self._router.check(workflow)
             if time.monotonic() > deadline:
                 raise TimeoutError(f"waited {timeout} s for {what}; tasks: {workflow.counts()}")
             where = (self.execution.workflowId, workflow.run_id, workflow.last_event_id)
@@ -149,15 +155,16 @@ class TestWorkflow:
 
 
 @contextmanager
-def start(root: luigi.Task, workers: int = 2, send_mail: bool = False) -> Iterator[TestWorkflow]:
+def start(
+    root: luigi.Task, workers: int = 2, send_mail: bool = False, task_lists: TaskLists | None = None
+) -> Iterator[TestWorkflow]:
     """Start a workflow in the current directory. Leaving the block stops whatever still runs."""
-    prepared = launching.prepare(root, is_local=True)
-    if not send_mail:
-        context = prepared.launch.context
-        flags = {**context.flags, "email_format": "none"}
-        prepared.launch.context = dataclasses.replace(context, flags=flags)
+    if isinstance(task_lists, str):
+        raise TypeError(f"task_lists is a list or a dict: write [{task_lists!r}]")
+    prepared = launching.prepare([root], flags={} if send_mail else {"email_format": "none"})
+    for warning in prepared.warnings:
+        warnings.warn(warning, stacklevel=3)
     with ExitStack() as stack:
-        hosts = stack.enter_context(HostPool(warm=True))
         skipping = _SkippingServer()
         serving = threading.Thread(target=skipping.server.serve, daemon=True)
         serving.start()
@@ -165,21 +172,12 @@ def start(root: luigi.Task, workers: int = 2, send_mail: bool = False) -> Iterat
         stack.callback(skipping.server.stop)
         swf = aws.local_client(skipping.server.port, _KEY)
         registration.register_domain(swf, _DOMAIN)
-        logs = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="luigi-swf-")))
-        execution = stack.enter_context(
-            embedded.running(
-                swf,
-                _DOMAIN,
-                "local",
-                prepared,
-                version=names.DEFAULT_VERSION,
-                slots=workers,
-                logs=logs,
-                hosts=hosts,
-                is_test=True,
-            )
-        )
-        workflow = TestWorkflow(execution, skipping)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="luigi-swf-")))
+        logs = LogStore(folder, ignore_config=True)
+        daemons = stack.enter_context(embedded.Daemons(swf, _DOMAIN, prepared, workers, logs))
+        execution = daemons.launch(names.DEFAULT_VERSION, names.DECISION_TASK_LIST, only_list=None)
+        router = stack.enter_context(Router(daemons, execution, task_lists))
+        workflow = TestWorkflow(execution, skipping, router)
         yield workflow
         if not has_ended(workflow._refresh()):
             execution.terminate("the test is over")
@@ -187,10 +185,14 @@ def start(root: luigi.Task, workers: int = 2, send_mail: bool = False) -> Iterat
 
 
 def run(
-    root: luigi.Task, workers: int = 2, send_mail: bool = False, timeout: float = 60
+    root: luigi.Task,
+    workers: int = 2,
+    send_mail: bool = False,
+    timeout: float = 60,
+    task_lists: TaskLists | None = None,
 ) -> TestWorkflow:
     """Run a workflow to its end, skipping every wait. `wait()` then returns its outcome."""
-    with start(root, workers, send_mail) as workflow:
+    with start(root, workers, send_mail, task_lists) as workflow:
         workflow.wait(timeout)
     return workflow
 

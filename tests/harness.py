@@ -183,6 +183,15 @@ class Project:
         self.decider()
         return [self.worker(name, slots) for name in task_lists or ["default"]]
 
+    def finish_on_new_workers(self, execution, task_list="default", **env):
+        """Give each of the workflow's remaining jobs to a worker that has seen no other."""
+        once = (
+            f"from luigi_swf.worker import LuigiSwfWorker as W; W({DOMAIN!r}, {task_list!r}).run()"
+        )
+        while execution.describe()["executionInfo"]["executionStatus"] == "OPEN":
+            print(self.call("python", "-c", once, **env).stdout)
+        return execution.wait(60)
+
     def launch(self, *args, module="flow"):
         done = self.cli("run", "--domain", DOMAIN, "--detach", "--module", module, *args)
         assert done.returncode == 0, done.stdout

@@ -113,3 +113,26 @@ class Both(luigi.WrapperTask):
 class Slow(luigi.Task):
     def run(self):
         time.sleep(600)
+
+
+class OnDatabase(luigi.Task):
+    swf_task_list = "db"
+
+    def output(self):
+        return luigi.LocalTarget(f"{os.environ['SECRET_FOLDER']}/rows")
+
+    def run(self):
+        self.output().open("w").close()
+
+
+class Polite(luigi.Task):
+    def requires(self):
+        return OnDatabase()
+
+    def complete(self):
+        return False
+
+
+class Nosy(Polite):
+    def complete(self):
+        return self.requires().complete()

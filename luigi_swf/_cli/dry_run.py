@@ -25,8 +25,9 @@ def show_plan(root: luigi.Task) -> int:
     private.keep_arguments(type(root), root.param_kwargs)
     planner = Planner(None, Limits.tasks, fire_events=False)
     try:
-        planner.start_at(parameters.identity(root), root)
-        entries = planner.walk()
+        with private.masked_output():
+            planner.start_at(parameters.identity(root), root)
+            entries = planner.walk()
     except patches.TooManyTasks:
         raise PipelineError(f"the workflow has more than {Limits.tasks:,} tasks") from None
     by_list: dict[str, list[str]] = {}

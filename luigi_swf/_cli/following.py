@@ -6,14 +6,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
+from luigi_swf._cli import exit_status
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.follower import has_ended
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._text import cut, cut_middle, one_line, printable
 from luigi_swf.decider.node import Node
-from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import SETTLED, State
 from luigi_swf.errors import ServiceError
 
@@ -29,29 +31,39 @@ def ids(execution: Execution) -> str:
     return f"Workflow id: {one_line(execution.workflowId)}\nRun id: {execution.runId}"
 
 
-def follow(execution: Execution, is_local: bool = False, cancel_grace: float | None = None) -> int:
-    """Return the exit status. With a `cancel_grace`, Ctrl-C cancels the workflow."""
+class Followed(NamedTuple):
+    workflow: Workflow | None  # as it ended; None if Ctrl-C came first
+
+    def exit_status(self, retcodes: dict[str, int]) -> int:
+        return exit_status.of(self.workflow, retcodes) if self.workflow else _INTERRUPTED
+
+
+def follow(
+    execution: Execution, is_local: bool = False, cancel_grace: float | None = None
+) -> Followed:
+    """With a `cancel_grace`, Ctrl-C cancels the workflow."""
     print(ids(execution), flush=True)
     progress = _Progress(execution, is_local)
     try:
-        return 0 if progress.until() else 1
+        return Followed(progress.until())
     except KeyboardInterrupt:
         if cancel_grace is None:
             command = progress.command("cancel")
             print(f"\nStopped following. The workflow goes on. To stop it: {command}")
-            return _INTERRUPTED
+            return Followed(None)
     try:
         print("\nCancelling. Press Ctrl-C again to stop at once.", flush=True)
         execution.request_cancel()
         if progress.until(time.monotonic() + cancel_grace + 3) is not None:
-            return _INTERRUPTED
+            return Followed(None)
     except KeyboardInterrupt:
         pass
     except ServiceError:
-        return 0 if progress.until(time.monotonic()) else _INTERRUPTED  # It had just ended.
+        ended = progress.until(time.monotonic())  # It had just ended.
+        return Followed(ended if ended and ended.ending is Ending.COMPLETED else None)
     execution.terminate("stopped with Ctrl-C")
     print("Workflow terminated.")
-    return _INTERRUPTED
+    return Followed(None)
 
 
 class _Progress:
@@ -62,7 +74,7 @@ class _Progress:
         self._tracebacks = 0
         self._began = time.monotonic()
 
-    def until(self, deadline: float = math.inf) -> Outcome | None:
+    def until(self, deadline: float = math.inf) -> Workflow | None:
         journal: list[Activity] = []
         with _live_view() as show:
             for workflow in self._execution.watch(journal, deadline):
@@ -78,9 +90,8 @@ class _Progress:
                     break
             else:
                 return None
-        outcome = Outcome.of(workflow)
-        print("\n".join(self._summary(workflow, outcome)), flush=True)
-        return outcome
+        print("\n".join(self._summary(workflow, Outcome.of(workflow))), flush=True)
+        return workflow
 
     def _attempt_lines(self, activity: Activity, is_live: object) -> Iterator[str]:
         failure = activity.failure

@@ -11,19 +11,21 @@ from typing import NoReturn
 from luigi_swf._cli.task_args import shield_task_flags, unshield
 from luigi_swf._text import one_line
 from luigi_swf._version import __version__
-from luigi_swf.errors import LuigiSwfError
+from luigi_swf.errors import AlreadyRunning, LuigiSwfError
 
 # These modules import Luigi and boto3 only inside their handlers, to keep start-up short.
 _COMMAND_MODULES = ("run", "inspect", "steer", "ui", "daemons", "alarms", "server")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    args = argparse.Namespace()
     try:
-        args = _parse(list(sys.argv[1:] if argv is None else argv))
+        args = parse(list(sys.argv[1:] if argv is None else argv))
         return int(args.handler(args))
     except (LuigiSwfError, configparser.Error) as error:
         print(f"luigi-swf: {one_line(str(error))}", file=sys.stderr)
-        return 2
+        cause = "already_running" if isinstance(error, AlreadyRunning) else "unhandled_exception"
+        return int(getattr(args, "retcodes", {}).get(cause, 2))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
@@ -44,7 +46,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {one_line(message)} (see {self.prog} --help)\n")
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def parse(argv: list[str]) -> argparse.Namespace:
     parser: argparse.ArgumentParser = _Parser(
         prog="luigi-swf", description="Run Luigi pipelines on Amazon SWF.", allow_abbrev=False
     )

@@ -2,12 +2,14 @@
 
 import argparse
 import logging
-import signal
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from luigi_swf import config
 from luigi_swf._cli import options
+from luigi_swf._cli.local_signals import Drain, local_signals
 from luigi_swf._cli.task_args import parsed_task
 from luigi_swf._protocol.names import DEFAULT_VERSION
 from luigi_swf._standalone.folder import DOMAIN, Folder
@@ -16,6 +18,7 @@ from luigi_swf.errors import AlreadyRunning, LuigiSwfError
 from luigi_swf.worker.host_pool import HostPool
 
 if TYPE_CHECKING:
+    from luigi_swf._cli.following import Followed
     from luigi_swf._client.execution import Execution
     from luigi_swf._pipeline.launching import Prepared
 
@@ -25,7 +28,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         "run",
         help="launch a workflow and follow it",
         usage="luigi-swf run [options] --module MODULE TASK [task flags]",
-        description="Launch a task, given with its flags as to `luigi`. Exits 0 only on success.",
+        description="Launch a task, given with its flags as to `luigi`. Exits 0 on success.",
         allow_abbrev=False,
     )
     options.add_backend(parser, "run everything on this machine, without AWS")
@@ -48,36 +51,51 @@ def _run(args: argparse.Namespace) -> int:
 
         with parsed_task(args.task_args) as task:
             return show_plan(task)
-    if not args.local:
-        return _run_remotely(args)
-    if args.detach:
+    if args.local and args.detach:
         raise LuigiSwfError("--detach needs daemons to run the workflow; --local starts none")
-    # It starts up while we load the pipeline, and before that can change our environment.
-    with HostPool(args.environment, args.cwd, warm=True) as hosts:
-        prepared, slots = _prepare(args)
-        with Folder(create=True, parent=args.cwd) as folder:
-            return run_locally(folder, prepared, args.version, slots, hosts)
+    followed = launch(args, partial(prepare_parsed, args, has_script=False))
+    return followed.exit_status(args.retcodes) if followed else 0
 
 
-def _prepare(args: argparse.Namespace) -> tuple["Prepared", int]:
+def prepare_parsed(args: argparse.Namespace, has_script: bool) -> "Prepared":
+    """Prepare the task that a command line names, and note Luigi's other flags in `args`."""
     from luigi.interface import core
 
+    from luigi_swf._cli import exit_status
     from luigi_swf._pipeline import launching
 
     with parsed_task(args.task_args) as task:
-        prepared = launching.prepare(task, args.local)
-        slots = args.workers or max(1, core().workers)
-    for warning in prepared.warnings:
-        print(f"Warning: {one_line(warning)}", file=sys.stderr)
-    return prepared, slots
+        args.retcodes = exit_status.configured()
+        flags = {"core_workers": str(args.workers)} if args.workers else {}
+        args.workers = args.workers or max(1, core().workers)
+        return launching.prepare(
+            [task], args.local, has_script=has_script, are_parsed=True, flags=flags
+        )
 
 
-def _run_remotely(args: argparse.Namespace) -> int:
+def launch(args: argparse.Namespace, prepare: Callable[[], "Prepared"]) -> "Followed | None":
+    """Start a workflow where `args` say, and follow it unless they say to detach."""
+
+    def prepare_and_warn() -> "Prepared":
+        prepared = prepare()
+        for warning in prepared.warnings:
+            print(f"Warning: {one_line(warning)}", file=sys.stderr)
+        return prepared
+
+    if not args.local:
+        return _run_remotely(args, prepare_and_warn())
+    # It starts up while we load the pipeline, and before that can change our environment.
+    with local_signals() as drain, HostPool(args.environment, args.cwd, warm=True) as hosts:
+        prepared = prepare_and_warn()
+        with Folder(create=True, parent=args.cwd) as folder:
+            return run_locally(folder, prepared, args.version, args.workers, hosts, drain)
+
+
+def _run_remotely(args: argparse.Namespace, prepared: "Prepared") -> "Followed | None":
     from luigi_swf._cli import following
     from luigi_swf._client.starting import start
     from luigi_swf._swf import aws
 
-    prepared, _ = _prepare(args)
     prepared.refuse_private()
     domain = config.domain(args.domain)
     try:
@@ -86,20 +104,19 @@ def _run_remotely(args: argparse.Namespace) -> int:
         execution = _join(clash)
     if args.detach:
         print(following.ids(execution))
-        return 0
+        return None
     return following.follow(execution)
 
 
 def run_locally(
-    folder: Folder, prepared: "Prepared", version: str, slots: int, hosts: HostPool
-) -> int:
+    folder: Folder, prepared: "Prepared", version: str, slots: int, hosts: HostPool, drain: Drain
+) -> "Followed":
     from luigi_swf._cli import following
     from luigi_swf._standalone import embedded
 
     # What the worker would log, the progress lines already say.
     logging.getLogger("luigi_swf").setLevel(logging.WARNING)
     logging.getLogger("luigi_swf.attempts").setLevel(logging.ERROR)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with (
             folder.task_list() as task_list,
@@ -115,6 +132,7 @@ def run_locally(
                 interactive=sys.stdout.isatty(),
             ) as execution,
         ):
+            drain.applies_to(execution)
             return following.follow(execution, is_local=True, cancel_grace=embedded.cancel_grace())
     except AlreadyRunning as clash:
         embedded.watch_closely(clash.execution)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from luigi_swf._cli import selecting
+from luigi_swf._cli.local_signals import local_signals
 from luigi_swf._protocol.limits import REASON_CHARS
 from luigi_swf._text import cut, one_line
 from luigi_swf.errors import LuigiSwfError
@@ -69,8 +70,9 @@ def _start_again(args: argparse.Namespace, record: "Record", restart: "Restart")
         print(following.ids(restart.start(record.backend)))
         return 0
     prepared, slots = Prepared(restart.launch, {}, {}, []), restart.launch.slots or 1
-    with HostPool(args.environment, args.cwd, warm=True) as hosts:
-        return run_locally(record.backend.folder, prepared, restart.version, slots, hosts)
+    with local_signals() as drain, HostPool(args.environment, args.cwd, warm=True) as hosts:
+        folder = record.backend.folder
+        return run_locally(folder, prepared, restart.version, slots, hosts, drain).exit_status({})
 
 
 def _mark_done(args: argparse.Namespace) -> int:

@@ -63,6 +63,7 @@ def _loading() -> Iterator[None]:
 @contextmanager
 def parsed_task(task_args: Sequence[str]) -> Iterator["luigi.Task"]:
     """Yield the root task. Flags such as `--Other-param` hold inside the block."""
+    import luigi.retcodes  # noqa: F401  It declares the --retcode flags.
     from luigi.cmdline_parser import CmdlineParser
 
     sys.path.append(os.getcwd())

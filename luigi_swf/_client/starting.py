@@ -2,6 +2,7 @@
 
 import datetime
 import logging
+from functools import partial
 from typing import Any
 
 from luigi_swf._client.execution import Execution
@@ -14,6 +15,7 @@ from luigi_swf.errors import AlreadyRunning, ConfigError, FormatError
 
 logger = logging.getLogger("luigi_swf")
 _CONSISTENCY_SECONDS = 10
+_PIECE_SECONDS = 30
 _VERSION_CHARS = 64
 
 
@@ -26,6 +28,23 @@ def start(
 ) -> Execution:
     """Raises AlreadyRunning if an execution with the root's id is open."""
     check_names(domain, version)
+    launch, pieces = launch.fitted()
+    execution = _start(swf, domain, version, launch, decision_list)
+    run = {"domain": domain, "workflowId": execution.workflowId, "runId": execution.runId}
+    with aws.explained():
+        for piece in pieces:
+            send = partial(
+                swf.signal_workflow_execution, signalName=names.PIECE_SIGNAL, input=piece
+            )
+            retry(partial(send, **run), _may_pass_just_after_start, _PIECE_SECONDS, logger.debug)
+    return execution
+
+
+def _may_pass_just_after_start(error: Exception) -> bool:
+    return aws.is_unknown(error) or aws.is_transient(error)
+
+
+def _start(swf: Any, domain: str, version: str, launch: Launch, decision_list: str) -> Execution:
     workflow_id = names.swf_name(launch.root.id)
     type_name = names.swf_name(launch.root.options.family)
     request = {
@@ -104,7 +123,7 @@ def _if_ours(execution: Execution, launch: Launch, error: Any) -> Execution:
     first = next(history.read(*where, maximumPageSize=1))
     try:
         theirs = Launch.decode(first["workflowExecutionStartedEventAttributes"].get("input"))
-        is_same = (theirs.root.ref, theirs.context.flags) == (launch.root.ref, launch.context.flags)
+        is_same = theirs.asks_the_same_as(launch)
     except FormatError:
         is_same = False
     if is_same and error.response["ResponseMetadata"].get("RetryAttempts"):

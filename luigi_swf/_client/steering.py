@@ -9,18 +9,16 @@ from luigi_swf._client.execution import Execution
 from luigi_swf._client.record import Record
 from luigi_swf._client.starting import start
 from luigi_swf._client.task_names import find_tasks
-from luigi_swf._protocol import names
+from luigi_swf._protocol import names, pins
 from luigi_swf._protocol.formats import NEWEST_FORMAT
-from luigi_swf._protocol.launch import Launch
+from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
+from luigi_swf._protocol.plan import lock_key
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.signals import objection
 from luigi_swf.decider.state import Ending, Workflow
 from luigi_swf.decider.task_states import BAD, State
 from luigi_swf.errors import LuigiSwfError, ServiceError
-
-# Room for what a continued run adds to the input.
-_SPARE_CHARS = 1_000
 
 
 @dataclass(frozen=True)
@@ -119,15 +117,28 @@ def _restart(record: Record) -> Restart:
             f"the private value of {private[0]} was given at launch and is not stored: "
             "run the original command again"
         )
+    if workflow.context.awaited:
+        raise LuigiSwfError("part of its input never arrived: run the original command again")
+    context = RunContext(**workflow.context.whole)
+    context.defaults = pins.released(context.defaults, workflow.format)
+    settings = launch.settings
+    if workflow.format == 1:
+        resources = {lock_key(name): amount for name, amount in settings.resources.items()}
+        settings = dataclasses.replace(settings, resources=resources)
+    large = (launch.root.ref or {}).get("large", {}).values()
     launch = dataclasses.replace(
-        launch, wf_run_id=workflow.wf_run_id, continued=None, format=NEWEST_FORMAT
+        launch,
+        context=context,
+        settings=settings,
+        values={name: workflow.context.values[name] for name in large},
+        wf_run_id=workflow.wf_run_id,
+        continued=None,
+        parcel="",
+        flags_digest="",
+        format=NEWEST_FORMAT,
     )
-    # Defaults such as today's date must stay what they were when the workflow was planned.
-    context = dataclasses.replace(launch.context, defaults=workflow.defaults)
-    pinned = dataclasses.replace(launch, context=context)
-    fits = len(pinned.encode()) <= PAYLOAD_CHARS - _SPARE_CHARS
     version, task_list = workflow.start["workflowType"]["version"], workflow.start["taskList"]
-    return Restart(pinned if fits else launch, version, task_list["name"])
+    return Restart(launch, version, task_list["name"])
 
 
 def _left_work_in_reach(workflow: Workflow) -> bool:

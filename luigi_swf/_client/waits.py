@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from luigi_swf._client.record import Record
-from luigi_swf._protocol.plan import MUTEX, RESOURCE
+from luigi_swf._protocol.plan import MUTEX
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity
 from luigi_swf.decider.task_states import BAD, SETTLED, State
@@ -66,13 +66,11 @@ class Waits:
             used, capacity = self._workflow.held.get(name, 0), self._workflow.capacity(name)
             if not used or used + amount <= capacity:
                 continue
+            shown = node.options.name_of_hold(name)
             if name.startswith(MUTEX):
-                mutex, holder = name.removeprefix(MUTEX), self._holders[name]
-                return Wait("mutex", f"waits for the mutex {mutex}, held by {holder}")
+                return Wait("mutex", f"waits for the mutex {shown}, held by {self._holders[name]}")
             share = f"{used:g} of {capacity:g} in use"
-            return Wait(
-                "resource", f"waits for the resource {name.removeprefix(RESOURCE)}, {share}"
-            )
+            return Wait("resource", f"waits for the resource {shown}, {share}")
         return None
 
     def _for_worker(self, task_list: str) -> Wait:

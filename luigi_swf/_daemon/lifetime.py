@@ -24,7 +24,7 @@ class Lifetime:
         self._was_terminated = False
         # A terminal sends these two when it is resized or closed.
         numbers = (*_INSISTENT, signal.SIGWINCH, signal.SIGHUP) if detached else _INSISTENT
-        for number in numbers:
+        for number in (*numbers, signal.SIGUSR1):
             signal.signal(number, lambda received, _: self._signals.put(received))
 
     def pause(self) -> int | None:

@@ -4,8 +4,9 @@ import importlib
 import os
 import queue
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,20 +15,28 @@ import luigi
 from luigi_swf import tasks
 from luigi_swf._pipeline import (
     attributes,
+    defaults,
     failures,
     instances,
     options,
     parameters,
     patches,
+    references,
     reporting,
 )
-from luigi_swf._pipeline.completeness import is_quietly_complete, missing, was_done_by_another
-from luigi_swf._pipeline.planner import Planner, by_identity, dependencies, is_complete
+from luigi_swf._pipeline.completeness import (
+    is_complete_soon,
+    is_quietly_complete,
+    missing,
+    was_done_by_another,
+)
+from luigi_swf._pipeline.planner import by_identity, dependencies, is_complete
 from luigi_swf._pipeline.references import is_external
+from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.plan import Finding
-from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._protocol.results import DISABLED, Failure, Report
 from luigi_swf.errors import PipelineError
 
 _REPORTERS = (
@@ -39,22 +48,21 @@ _REPORTERS = (
 
 
 class Attempt:
-    def __init__(self, job: Job, members: list[luigi.Task], planner: Callable[[], Planner]) -> None:
+    def __init__(self, job: Job, members: list[luigi.Task], is_top: bool) -> None:
+        """`is_top` says that the user asked for this very task, so none depends on its output."""
         self._job = job
-        self._members = members
+        self._members = [m for m in members if not _is_replaced(m)] or members[:1]
         self._id = job.tasks[0]
-        self._task: Any = members[0] if len(members) == 1 else _combined(members)
-        self._new_planner = planner
+        self._task: Any = self._members[0] if len(self._members) == 1 else _combined(self._members)
+        self._is_top = is_top
         self._config = options.worker_config()
         self._known_complete: set[str] = set()
 
-    def run(self) -> Report | Failure:
-        """Return a Report with entries if the task has to wait for them. May raise Cancelled."""
+    def run(self) -> Report | Failure | NewDependencies:
+        """May raise Cancelled."""
         task = self._task
-        if self._job.unplanned:
-            return self._plan_again(is_incomplete=False)
         if task.disabled:
-            return Failure("The task is disabled", final=True)
+            return Failure(DISABLED, final=True)
         try:
             with self._process_context():
                 return self._await_data() if is_external(task) else self._run()
@@ -65,13 +73,15 @@ class Attempt:
                 raise reporting.Cancelled from error  # as from ExternalProgramTask's own handler
             return self._fail(error)
 
-    def _run(self) -> Report | Failure:
+    def _run(self) -> Report | NewDependencies:
         job, task = self._job, self._task
         if job.skip_if_complete and all(map(was_done_by_another, self._members)):
             return Report(skipped=True)
         task.swf_failed_deps = []
         if not self._deps_are_as_planned():
-            return self._plan_again(is_incomplete=True)
+            return NewDependencies()
+        if _is_replaced(task):
+            return Report(skipped=True)
         started, cwd = self._start(), os.getcwd()
         result = task.run()
         if (
@@ -86,7 +96,7 @@ class Attempt:
             self._demand_complete()
         self._succeed(started)
         # Luigi checks only when the dependant starts, so on_success() may still write the output.
-        if self._config.check_unfulfilled_deps and job.root not in job.tasks:
+        if self._config.check_unfulfilled_deps and not self._is_top:
             os.chdir(cwd)
             self._demand_complete()
         return Report()
@@ -106,6 +116,7 @@ class Attempt:
             setattr(task, reporter.__name__, reporter)
         task.scheduler_messages = queue.Queue() if task.accepts_messages else None
         reporting.held_resources = dict(task.process_resources() or {})
+        reporting.hold_key = partial(options.hold_key, format=self._job.format)
         tasks.send_heartbeat = reporting.reporter.heartbeat
         timeout = self._config.timeout if task.worker_timeout is None else task.worker_timeout
         is_told = isinstance(task, tasks.SwfHeartbeatCancel)
@@ -132,7 +143,7 @@ class Attempt:
 
     def _demand_complete(self) -> None:
         for member in self._members:
-            if not options.is_wrapper(member) and not member.complete():
+            if not options.is_wrapper(member) and not is_complete_soon(member):
                 raise PipelineError(
                     f"run() finished, but the task is not complete: {missing(member)}"
                 )
@@ -149,19 +160,20 @@ class Attempt:
         if job.trust_deps or options.is_wrapper(task) or not self._config.check_unfulfilled_deps:
             return True
         ours = (dep for dep in deps.values() if not options.is_wrapper(dep) and self._is_ours(dep))
-        if gone := [dep for dep in ours if not dep.complete()]:
-            builds = any(instances.has_own_init(type(dep)) for dep in gone)
+        if gone := next((dep for dep in ours if not is_complete_soon(dep)), None):
+            builds = instances.has_own_init(type(gone))
             raise PipelineError(
-                f"Unfulfilled dependency at run time: {gone[0].task_id} ({missing(gone[0])}) "
+                f"Unfulfilled dependency at run time: {gone.task_id} ({missing(gone)}) "
                 "succeeded earlier. Is its result in storage that all workers of this list share? "
                 "Attempts share no memory."
                 + (" Its __init__ runs again on every worker: does it delete?" if builds else "")
             )
         return True
 
-    def _drive(self, generator: Generator[Any, Any, Any]) -> Report | None:
-        """Take `run()` past each yield whose tasks have run, and plan the first whose have not."""
+    def _drive(self, generator: Generator[Any, Any, Any]) -> NewDependencies | None:
+        """Take `run()` past each yield whose tasks have run, up to the first whose have not."""
         settled, paths = set(self._job.yields), None
+        patches.on_construction.append(instances.note_arguments)
         while True:
             try:
                 asked = generator.send(paths)
@@ -178,30 +190,27 @@ class Attempt:
                 wired = {key: instances.added_attributes(dep) for key, dep in deps.items()}
                 if not asked.complete(self._is_met):
                     generator.close()
-                    return self._plan_yield(deps, wired)
+                    return self._describe_yield(deps, wired)
             paths = asked.paths
 
-    def _plan_yield(self, deps: dict[str, luigi.Task], wired: dict[str, list[str]]) -> Report:
-        planner = self._new_planner()
-        parent = planner.stand_in(self._id, self._task)
+    def _describe_yield(
+        self, deps: dict[str, luigi.Task], wired: dict[str, list[str]]
+    ) -> NewDependencies:
+        large, refs = references.LargeValues(), {}
         for dep_id, dep in deps.items():
-            planner.add_yielded(dep_id, dep, [n for n in wired[dep_id] if n != "run"], parent)
-        return Report(planner.walk(), yielded=list(deps))
-
-    def _plan_again(self, is_incomplete: bool) -> Report | Failure:
-        planner, task = self._new_planner(), self._task
-        found = planner.start_at(self._id, task, is_incomplete)
-        if found.error is None:
-            is_done = found.entry.finding is Finding.COMPLETE
-            return Report(skipped=True) if is_done else Report(planner.walk())
-        details = (found.error,) if found.error_event == luigi.Event.BROKEN_TASK else ()
-        task.trigger_event(found.error_event, task, *details)
-        failure = failures.describe(found.error)
-        # Luigi never retries a task that it could not schedule.
-        failure.final = found.entry.options.retries_are_luigis or isinstance(
-            found.error, (attributes.BadAttribute, *attributes.no_retry_on(task))
-        )
-        return failure
+            refs[dep_id] = references.standalone(
+                dep,
+                [name for name in wired[dep_id] if name != "run"],
+                large if self._job.format >= 2 else None,
+                defaults.left_alone(dep, instances.left_to_defaults(dep)),
+                lender=self._task,
+            )
+            if withheld := refs[dep_id].get("private"):
+                raise PipelineError(
+                    f"{dep_id}: its private parameter {withheld[0]!r} cannot travel with a yield: "
+                    "set it in the workers' config, or pass on a private parameter of the parent"
+                )
+        return NewDependencies(refs, large.texts)
 
     def _note_failed(self, name: str, deps: dict[str, luigi.Task]) -> None:
         if positions := self._job.failed.get(name):
@@ -236,6 +245,10 @@ class Attempt:
         manager = getattr(importlib.import_module(module), name)
         context: AbstractContextManager[object] = manager(process)
         return context
+
+
+def _is_replaced(task: luigi.Task) -> bool:
+    return isinstance(task, Build) and task.is_replacement
 
 
 def _combined(members: list[luigi.Task]) -> luigi.Task:

@@ -33,6 +33,7 @@ KNOWN = frozenset(
         "swf_wf_start_to_close_timeout",
         "swf_wf_retry_window",
         "swf_wf_notifications",
+        "swf_wf_fork",
         "swf_wf_run_id",
     }
 )
@@ -121,6 +122,13 @@ def mutex(task: luigi.Task) -> str | None:
     if value is not None and " at 0x" in repr(value):
         refuse(task, "swf_running_mutex", value, "a value that is the same on every machine")
     return None if value is None else repr(value)
+
+
+def fork(root: luigi.Task) -> bool | None:
+    value = read(root, "swf_wf_fork")
+    if value is not None and not isinstance(value, bool):
+        refuse(root, "swf_wf_fork", value, "True or False")
+    return value
 
 
 def tolerance(task: luigi.Task) -> tuple[int, float]:

@@ -1,13 +1,15 @@
 """Ask whether a task is complete, and whether the answer is about its own work."""
 
 import os
+import time
 from collections.abc import Callable
 from functools import partial
 
 import luigi
 from luigi.task import flatten
 
-from luigi_swf._pipeline import options
+from luigi_swf import config
+from luigi_swf._pipeline import instances, options, reporting
 
 _NAMED = 5
 
@@ -17,8 +19,26 @@ def is_quietly_complete(task: luigi.Task) -> bool:
     return not (_uses_outputs(task) and not flatten(task.output())) and bool(task.complete())
 
 
+def is_complete_soon(task: luigi.Task) -> bool:
+    """Ask of a task that has run. Storage may show its output a moment late."""
+    started, pause = time.monotonic(), 0.05
+    while not task.complete():
+        left = started + config.number("late-output-sec", 10) - time.monotonic()
+        if left <= 0 or (_uses_outputs(task) and not flatten(task.output())):
+            return False
+        reporting.reporter.heartbeat()
+        time.sleep(min(pause := 1.5 * pause, left, 0.5))
+    return True
+
+
 def was_done_by_another(task: luigi.Task) -> bool:
     """Tell whether a task may be skipped. Luigi runs one that only its dependencies completed."""
+    # Luigi does not ask again, so run() must find what the call in planning left.
+    with instances.unchanged(task):
+        return _was_done_by_another(task)
+
+
+def _was_done_by_another(task: luigi.Task) -> bool:
     if luigi.WrapperTask in type(task).__mro__ or not is_quietly_complete(task):
         return False
     if not (deps := _real_deps(task)):

@@ -14,7 +14,7 @@ from luigi_swf import config
 from luigi_swf.errors import PipelineError
 
 SCRIPT = "__main__"
-_ALWAYS_ALLOWED = ("luigi.task", "luigi.tools.range")
+_ALWAYS_ALLOWED = ("luigi.task", "luigi.tools.range", "luigi_swf._pipeline.stand_in")
 # Where Python says that a class made with type() comes from.
 _NO_MODULE = "abc"
 
@@ -57,9 +57,10 @@ def locate(module: str, qualname: str) -> Any:
     return _attribute(load_module(module), qualname)
 
 
-def is_reachable(cls: type) -> bool:
-    """Tell whether importing its module is enough to find this very class."""
-    return _attribute(sys.modules.get(cls.__module__), cls.__qualname__) is cls
+def is_reachable(cls: Any) -> bool:
+    """Tell whether importing its module is enough to find this very class or function."""
+    module = sys.modules.get(getattr(cls, "__module__", ""))
+    return _attribute(module, getattr(cls, "__qualname__", "")) is cls
 
 
 def name_of(cls: type[luigi.Task]) -> str:
@@ -107,9 +108,9 @@ def _load_script() -> ModuleType:
             ):
                 raise
     raise PipelineError(
-        "the task is defined in the script that launched it, and the worker cannot import that "
+        "it is defined in the script that launched the workflow, and the worker cannot import that "
         f"script as {' or '.join(map(repr, script_names))}: add its folder to the worker's "
-        "PYTHONPATH, or move the task to a module that is there"
+        "PYTHONPATH, or move it to a module that is there"
     )
 
 

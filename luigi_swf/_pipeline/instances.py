@@ -1,12 +1,16 @@
 """Tell how a task was constructed, and which attributes it has been given since."""
 
 import inspect
+import itertools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import luigi
 
-from luigi_swf._pipeline import parameters
+from luigi_swf._pipeline import parameters, values
+from luigi_swf._protocol.payload import Json
 
 _LUIGIS_OWN = frozenset(
     {
@@ -16,6 +20,8 @@ _LUIGIS_OWN = frozenset(
         "set_tracking_url",
         "set_status_message",
         "set_progress_percentage",
+        "decrease_running_resources",
+        "scheduler_messages",
         "swf_wf_run_id",
         "swf_failed_deps",
     }
@@ -29,12 +35,23 @@ class _Birth(NamedTuple):
 
 
 _births: dict[int, _Birth] = {}  # of tasks whose class has its own __init__
+_given: dict[str, set[str]] = {}  # by task id, in an attempt that may yield
 
 
 def note_construction(task: luigi.Task, given: dict[str, Any]) -> None:
     if has_own_init(type(task)) and id(task) not in _births:
         attributes = {name: _snapshot(value) for name, value in vars(task).items()}
         _births[id(task)] = _Birth(task, given, attributes)
+
+
+def note_arguments(task: luigi.Task, names: Iterable[str]) -> None:
+    _given.setdefault(task.task_id, set()).update(names)
+
+
+def left_to_defaults(task: luigi.Task) -> list[str]:
+    """Name the parameters that no constructor call has been seen to give."""
+    given = _given.get(task.task_id)
+    return [] if given is None else [name for name in task.param_kwargs if name not in given]
 
 
 def has_own_init(cls: type[luigi.Task]) -> bool:
@@ -74,6 +91,81 @@ def added_attributes(task: luigi.Task) -> list[str]:
         and not (name in known and _is_unchanged(known[name], value))
         and not _is_cache(cls, name)
     ]
+
+
+def set_by_script(root: luigi.Task) -> list[str]:
+    """Name the attributes of a root that a worker would not get by constructing it.
+
+    Nobody watched the script construct it, so it is compared with new instances. There are two,
+    to tell apart what the constructor makes differently each time.
+    """
+    if not has_own_init(type(root)) and not added_attributes(root):
+        return []
+    one, other = (type.__call__(type(root), **arguments(root)) for _ in range(2))
+
+    def differing() -> list[str]:
+        ours, theirs = vars(one), vars(other)
+        return [
+            name
+            for name, value in vars(root).items()
+            if name not in _LUIGIS_OWN
+            and (
+                name not in ours
+                or (
+                    parameters.is_same(ours[name], theirs.get(name))
+                    and not parameters.is_same(ours[name], value)
+                )
+            )
+        ]
+
+    # The script may have called these, and they may leave attributes of their own.
+    for method in ("output", "deps", "complete"):
+        for twin in (one, other) if any(not is_option(n) for n in differing()) else ():
+            with suppress(Exception):
+                getattr(twin, method)()
+    caches = [name for name in differing() if name not in vars(one) and _is_cache(type(root), name)]
+    for twin, name in itertools.product((one, other), caches):
+        with suppress(Exception):
+            getattr(twin, name)
+    return differing()
+
+
+def is_option(attribute: str) -> bool:
+    """Tell whether a payload may set an attribute. Any other might steer the task's code."""
+    return attribute.startswith("swf_") or attribute in ("priority", "resources", "worker_timeout")
+
+
+def state(task: luigi.Task) -> Json:
+    """Encode what a task has come to know, for a process that cannot inherit it."""
+    encoded = {}
+    for name in vars(task).keys() - _LUIGIS_OWN - task.param_kwargs.keys():
+        with suppress(values.Unencodable, RecursionError):
+            encoded[name] = values.encode(vars(task)[name])
+    # A flag such as `_loaded` must not come without what was loaded.
+    added = set(added_attributes(task))
+    return encoded if added <= encoded.keys() else {n: encoded[n] for n in encoded.keys() - added}
+
+
+def give_state(task: luigi.Task, encoded: Json) -> None:
+    for name, data in encoded.items():
+        value = values.decode(data)
+        if name not in vars(task) or not parameters.is_same(vars(task)[name], value):
+            vars(task)[name] = value
+
+
+@contextmanager
+def unchanged(task: luigi.Task) -> Iterator[None]:
+    """Undo what the block does to a task's attributes."""
+    before = {name: (value, _snapshot(value)) for name, value in vars(task).items()}
+    try:
+        yield
+    finally:
+        vars(task).clear()
+        for name, (value, contents) in before.items():
+            vars(task)[name] = value
+            if contents is not value:
+                value.clear()
+                (value.extend if isinstance(value, list) else value.update)(contents)
 
 
 @cache

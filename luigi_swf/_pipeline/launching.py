@@ -1,6 +1,8 @@
 """Describe a root task, and the command line around it, as a workflow's input."""
 
 import dataclasses
+from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,27 +14,27 @@ from luigi.tools.range import RangeBase
 from luigi_swf._pipeline import (
     attributes,
     defaults,
+    handlers,
+    ignored_settings,
     imports,
     instances,
+    loading,
     options,
     parameters,
     private,
     references,
 )
 from luigi_swf._pipeline.planner import shown_params
+from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.launch import Launch, RunContext, Settings
-from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Options
 from luigi_swf.errors import PipelineError
 
 # Luigi does not mark these as private.
 _SECRET_FLAGS = {"smtp_password", "sendgrid_apikey"}
-# Room for what a continued run adds to the input.
-_SPARE_CHARS = 1_000
-
-# True in a host, where the pipeline is only imported, and false again in its attempts.
-inside_host = False
+# These concern only the launcher. Luigi's other core flags matter to a nested `luigi.build()`.
+_LAUNCHER_FLAGS = ("core_module", "core_help", "retcode_")
 
 
 @dataclass
@@ -53,49 +55,79 @@ class Prepared:
             )
 
 
-def prepare(root: luigi.Task, is_local: bool = False) -> Prepared:
-    if not isinstance(root, luigi.Task):
-        raise PipelineError(f"the root must be a Luigi task instance, not {root!r}")
-    refuse_inside_host()
-    cls = type(root)
-    private.keep_arguments(cls, root.param_kwargs)
-    wired = [name for name in instances.added_attributes(root) if name != "run"]
-    ref = references.standalone(root, wired)
-    _withhold_range_params(root, ref)
-    chosen = _options(root, is_local)
-    entry = Entry(parameters.identity(root), chosen, ref=ref, params=shown_params(root))
-    entry.priority = _or_later(lambda: options.priority(root), 0)
-
-    flags, private_flags, module = _flags()
-    modules = list(dict.fromkeys(filter(None, [module, cls.__module__])))
-    context = RunContext([name for name in modules if name != "abc"], flags=flags)
-    context.defaults = defaults.to_carry([root])
-    if cls.__module__ == imports.SCRIPT or imports.SCRIPT in str(ref):
+def prepare(
+    roots: Sequence[luigi.Task],
+    is_local: bool = False,
+    *,
+    has_script: bool = True,
+    are_parsed: bool = False,
+    flags: Json | None = None,
+) -> Prepared:
+    """`are_parsed` says that the roots come straight from a command line, untouched by a script."""
+    loading.refuse_launch_at_import()
+    for root in roots:
+        if not isinstance(root, luigi.Task):
+            raise PipelineError(f"the root must be a Luigi task instance, not {root!r}")
+        private.keep_arguments(type(root), root.param_kwargs)
+    members = list({parameters.identity(root): root for root in roots}.values())
+    with private.masked_output():
+        launch, handed = _launch(members, is_local, are_parsed)
+    context = launch.context
+    context.flags, private_flags, module = _flags(flags or {})
+    launch.withheld = [*private_flags, *handed]
+    modules = [module, *(type(root).__module__ for root in members)]
+    context.modules = [name for name in dict.fromkeys(modules) if name and name != "abc"]
+    context.defaults = defaults.to_carry(members, launch.format)
+    context.handlers = handlers.of_this_script() if has_script else []
+    needs_script = imports.SCRIPT in f"{context.modules} {launch.root.ref} {launch.values}"
+    if needs_script or any("script" in handler for handler in context.handlers):
         context.script = imports.names_of_this_script()
-        if not context.script:
-            raise PipelineError(
-                f"{cls.__name__} is not defined in a file that workers can import: "
-                "move it to a module"
-            )
+    if needs_script and not context.script:
+        raise PipelineError(
+            f"{type(members[0]).__name__} is not defined in a file that workers can import: "
+            "move it to a module"
+        )
+    warnings = [
+        *unknown_attributes(*members),
+        *ignored_settings.warning(context.flags | private_flags),
+    ]
+    return Prepared(launch, private_flags, handed, warnings + loading.lost_handlers(context))
+
+
+def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tuple[Launch, Json]:
+    """Return the launch without its context, and the private values that it leaves out."""
+    large, is_single = references.LargeValues(), len(members) == 1
+    refs = [_reference(each, large if is_single else None, are_parsed) for each in members]
+    handed = {}
+    for task, ref in zip(members, refs, strict=True):
+        if not is_single and "private" in ref:
+            ref["handed_as"] = f" of {parameters.identity(task)}"
+        for name in ref.get("private", ()):
+            text = parameters.of_class(type(task))[name].serialize(task.param_kwargs[name])
+            handed[name + ref.get("handed_as", "")] = text
+    root = members[0] if is_single else Build.of(members, refs)
+    ref = refs[0] if is_single else references.standalone(root, [], large)
+    entry = Entry(parameters.identity(root), _options(root, is_local), ref=ref)
+    entry.params, entry.priority = shown_params(root), _or_later(lambda: options.priority(root), 0)
     settings = options.machine_settings() | _or_later(lambda: options.workflow_settings(root), {})
     timeout = attributes.timeout(root, "swf_wf_start_to_close_timeout")
-    launch = Launch(entry, context, Settings(**settings), timeout, withheld=list(private_flags))
-    if len(launch.encode()) > PAYLOAD_CHARS - _SPARE_CHARS:
-        raise PipelineError(
-            f"{root.task_id}: its parameters do not fit SWF's limit of {PAYLOAD_CHARS:,} "
-            "characters, even compressed: pass a path to the data instead"
-        )
-    params = parameters.of_class(cls)
-    handed = {n: params[n].serialize(root.param_kwargs[n]) for n in ref.get("private", ())}
-    return Prepared(launch, private_flags, handed, unknown_attributes(root))
+    return Launch(entry, RunContext(), Settings(**settings), timeout, values=large.texts), handed
 
 
-def refuse_inside_host() -> None:
-    if inside_host:
-        raise PipelineError(
-            "importing the pipeline launches a workflow: "
-            "put the launch under `if __name__ == '__main__':`"
-        )
+def _reference(root: luigi.Task, large: references.LargeValues | None, is_parsed: bool) -> Json:
+    wired = [] if is_parsed else [n for n in instances.set_by_script(root) if n != "run"]
+    typed = CmdlineParser.get_instance().known_args if is_parsed else None
+    defaulted = defaults.left_alone(
+        root, (n for n in root.param_kwargs if not getattr(typed, n, 0))
+    )
+    is_secret = _has_private_range_params(root)
+    ref = references.standalone(root, wired, None if is_secret else large, defaulted)
+    if "wired" in ref:
+        raise references.attribute_cannot_travel(root.task_id, ref["wired"][0])
+    if is_secret:
+        del ref["values"]["of_params"]
+        ref.setdefault("private", []).append("of_params")
+    return ref
 
 
 def families() -> list[str]:
@@ -104,25 +136,31 @@ def families() -> list[str]:
     return sorted({cls.get_task_family() for cls in runnable})
 
 
-def _withhold_range_params(root: Any, ref: Json) -> None:
+def _has_private_range_params(root: Any) -> bool:
     """A Range task takes its task's parameters, private ones too, in a public one of its own."""
     of: Any = root.of if isinstance(root, RangeBase) else None
     if of and root.of_params.keys() & parameters.private_names(of):
         private.keep_arguments(of, dict(root.of_params))
-        del ref["values"]["of_params"]
-        ref.setdefault("private", []).append("of_params")
+        return True
+    return False
 
 
 def _pipeline_classes() -> list[Any]:
-    return [cls for cls in Register._reg if cls.__module__.partition(".")[0] != "luigi"]
+    return [
+        cls
+        for cls in Register._reg
+        if cls.__module__.partition(".")[0] != "luigi" and cls is not Build
+    ]
 
 
-def unknown_attributes(root: luigi.Task) -> list[str]:
+def unknown_attributes(*roots: luigi.Task) -> list[str]:
     owners = {base for cls in _pipeline_classes() for base in cls.__mro__}
     found = [
         text for each in owners for text in attributes.unknown_names(each.__name__, vars(each))
     ]
-    return sorted({*found, *attributes.unknown_names(type(root).__name__, vars(root))})
+    for root in roots:
+        found += attributes.unknown_names(type(root).__name__, vars(root))
+    return sorted(set(found))
 
 
 def _options(root: luigi.Task, is_local: bool) -> Options:
@@ -146,17 +184,17 @@ def _or_later(read: Any, fallback: Any) -> Any:
         return fallback
 
 
-def _flags() -> tuple[Json, Json, str | None]:
-    """Return the `--Other-param` flags, the private ones among them, and `--module`."""
-    parser = CmdlineParser.get_instance()
-    if parser is None:
-        return {}, {}, None
+def _flags(more: Json) -> tuple[Json, Json, str | None]:
+    """Return the public `--Other-param` flags, the private ones, and `--module`."""
+    given = {**vars(getattr(CmdlineParser.get_instance(), "known_args", Namespace())), **more}
     flags: Json = {}
     withheld: Json = {}
     for family, _, name, param in Register.get_all_params():
         dest = f"{family}_{name}"
-        value = getattr(parser.known_args, dest, None)
-        if value and (family != "core" or name == "log_level"):
+        if (value := given.get(dest)) and not dest.startswith(_LAUNCHER_FLAGS):
             is_private = param.visibility == luigi.parameter.ParameterVisibility.PRIVATE
-            (withheld if is_private or dest in _SECRET_FLAGS else flags)[dest] = value
-    return flags, withheld, getattr(parser.known_args, "core_module", None)
+            has_password = dest == "core_scheduler_url" and "@" in value
+            (withheld if is_private or has_password or dest in _SECRET_FLAGS else flags)[dest] = (
+                value
+            )
+    return flags, withheld, given.get("core_module")

@@ -7,6 +7,7 @@ from typing import Any
 import luigi
 import luigi.scheduler
 import luigi.worker
+from luigi.tools.range import RangeBase
 
 from luigi_swf import config, notify
 from luigi_swf._mail.luigi_errors import error_mail
@@ -14,9 +15,11 @@ from luigi_swf._pipeline import attributes, parameters, private, task_attribute
 from luigi_swf._pipeline.notifications import declared
 from luigi_swf._pipeline.references import is_external
 from luigi_swf._protocol import names
+from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.limits import YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import MUTEX, RESOURCE, Options
+from luigi_swf._protocol.plan import MUTEX, RESOURCE, Options, lock_key
+from luigi_swf._text import cut
 
 _LUIGIS_FOR_EVER = 999_999_999
 _RUN_EVENTS = (luigi.Event.START, luigi.Event.SUCCESS, luigi.Event.PROCESSING_TIME)
@@ -64,20 +67,22 @@ def first_real_list(wrapper: luigi.Task) -> str:
     return own_list(wrapper)
 
 
-def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
+def of_task(
+    task: luigi.Task, task_list: str, interactive: bool, format: int = NEWEST_FORMAT
+) -> Options:
     attributes.no_retry_on(task)
     count, fraction = attributes.tolerance(task)
-    holds = _holds(task)
     return Options(
         family=task.get_task_family(),
         task_list=task_list,
         start_to_close=attributes.timeout(task, "swf_start_to_close_timeout"),
         schedule_to_start=attributes.timeout(task, "swf_schedule_to_start_timeout"),
         heartbeat=attributes.timeout(task, "swf_heartbeat_timeout"),
-        holds=holds,
+        **_holds(task, format),
         tolerated_count=count,
         tolerated_fraction=fraction,
         wrapper=is_wrapper(task),
+        fixed_requires=isinstance(task, RangeBase),
         notify=_events(task, "swf_notifications", error_mail(task, interactive)),
         **_retry_policy(task),
         **_batching(task),
@@ -92,17 +97,20 @@ def priority(task: luigi.Task) -> float:
 
 
 def workflow_settings(root: luigi.Task) -> Json:
+    attributes.fork(root)
     return {
         "retry_window": attributes.seconds(root, "swf_wf_retry_window") or 0,
         "notify": list(_events(root, "swf_wf_notifications")),
     }
 
 
-def machine_settings() -> Json:
+def machine_settings(format: int = NEWEST_FORMAT) -> Json:
     """Return only what this machine's config sets, so that it amends what is recorded."""
     settings: Json = {}
     if resources := luigi.configuration.get_config().getintdict("resources"):
-        settings["resources"] = dict(resources)
+        settings["resources"] = {
+            (lock_key(k) if format >= 2 else k): v for k, v in resources.items()
+        }
     if config.text("worker-lost-timeout"):
         timeout = config.number("worker-lost-timeout", 0, minimum=1)
         settings["lost_timeout"] = min(math.ceil(timeout), YEAR_SECONDS)
@@ -114,16 +122,23 @@ def _events(task: luigi.Task, attribute: str, more: notify.Email | None = None) 
     return tuple(sorted({event for notification in wanted for event in notification.on}))
 
 
-def _holds(task: luigi.Task) -> tuple[tuple[str, float], ...]:
+def hold_key(name: str, format: int) -> str:
+    """A name may be built from a private parameter. Format 1 could only mask that."""
+    return lock_key(name) if format >= 2 else private.secrets.mask(name)
+
+
+def _holds(task: luigi.Task, format: int) -> Json:
     resources = task.process_resources() or {}
     if not all(0 <= attributes.number(amount) < math.inf for amount in resources.values()):
         attributes.refuse(task, "resources", resources, "a dict of amounts")
-    # A name may be built from a private parameter.
-    mask = private.secrets.mask
-    holds = {RESOURCE + mask(str(name)): float(amount) for name, amount in resources.items()}
+    wanted = [(RESOURCE, str(name), float(amount)) for name, amount in resources.items()]
     if (mutex := attributes.mutex(task)) is not None:
-        holds[MUTEX + mask(mutex)] = 1
-    return tuple(sorted(holds.items()))
+        wanted.append((MUTEX, mutex, 1))
+    holds = sorted((kind + hold_key(name, format), amount, name) for kind, name, amount in wanted)
+    return {
+        "holds": tuple((key, amount) for key, amount, _ in holds),
+        "hold_names": tuple(cut(private.secrets.mask(name), 200) for *_, name in holds),
+    }
 
 
 def _retry_policy(task: luigi.Task) -> Json:

@@ -83,6 +83,20 @@ def identity(task: luigi.Task) -> str:
     return str(task_id_str(task.get_task_family(), stable))
 
 
+def stable_text(task: luigi.Task, name: str) -> str:
+    """Spell a parameter's value out, without what differs between processes."""
+    value = task.param_kwargs[name]
+    if isinstance(value, luigi.Task):
+        return identity(value)
+    try:
+        text = str(of_class(type(task))[name].serialize(value))
+    except Exception:
+        text = repr(value)
+    if _ADDRESS.search(text):
+        text += repr([_state_of(each) for each in flatten(value)])
+    return _ADDRESS.sub("", text)
+
+
 def _tasks_among(objects: Iterable[Any]) -> Iterator[luigi.Task]:
     for value in objects:
         if type(value) in (tuple, list):

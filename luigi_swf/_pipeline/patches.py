@@ -1,8 +1,8 @@
 """Every change that we make to Luigi itself. They apply in hosts and in a dry run."""
 
-import warnings
+import zlib
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -22,6 +22,8 @@ class TooManyTasks(BaseException):
 
 
 _instance_limit: int | None = None
+# Also called with each task that is constructed, and the arguments that it was given.
+on_construction: list[Callable[[luigi.Task, dict[str, Any]], None]] = []
 
 
 def watch_construction(wf_run_id: str) -> None:
@@ -30,9 +32,12 @@ def watch_construction(wf_run_id: str) -> None:
     luigi.Task.swf_failed_deps = ()  # type: ignore[attr-defined]
     register: Any = Register
     construct = register.__call__
+    seen = set()
 
     def watched(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if defaults.pin(cls):
+        defaults.pin(cls)
+        if cls not in seen:
+            seen.add(cls)
             private.keep(private.configured(cls))
         if _instance_limit and len(register._Register__instance_cache or ()) > _instance_limit:
             raise TooManyTasks
@@ -46,6 +51,8 @@ def watch_construction(wf_run_id: str) -> None:
                 task.swf_wf_run_id = wf_run_id
         if instances.has_own_init(cls):
             instances.note_construction(task, _by_name(cls, args, kwargs))
+        for listener in on_construction:
+            listener(task, _by_name(cls, args, kwargs))
         return task
 
     register.__call__ = watched
@@ -74,11 +81,12 @@ def apply_flags(flags: Json) -> None:
     CmdlineParser._instance = parser
 
 
-def mask_warnings() -> None:
-    """Luigi's warnings quote parameters, and a host's own output is not masked on its way."""
-    module: Any = warnings
-    plain = warnings.formatwarning
-    module.formatwarning = lambda *args, **kwargs: private.secrets.mask(plain(*args, **kwargs))
+def name_the_run(run_id: str) -> None:
+    """`RunAnywayTarget` tells runs apart by a process id, but one run has many hosts."""
+    with suppress(OSError):  # Without shared memory, the pipeline cannot import it either.
+        from luigi.contrib.simulate import RunAnywayTarget
+
+        RunAnywayTarget.unique.value = zlib.crc32(run_id.encode()) >> 1 or 1
 
 
 def cache_parameter_lists() -> None:

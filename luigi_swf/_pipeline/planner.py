@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Container
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, field
 
 import luigi
@@ -16,8 +16,9 @@ from luigi_swf._pipeline import (
     private,
     references,
 )
-from luigi_swf._pipeline.references import Origin
+from luigi_swf._pipeline.references import LargeValues
 from luigi_swf._protocol import names
+from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.limits import SHOWN_VALUE_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Finding, Options
@@ -29,17 +30,24 @@ from luigi_swf.errors import PipelineError
 class Found:
     task: luigi.Task
     entry: Entry
-    wired: list[str]
     parent: "Found | None" = None
+    own_attributes: Collection[str] = ()  # what its own complete() and requires() left on it
     error: BaseException | None = None
     error_event: str | None = None
+
+    @property
+    def wired(self) -> list[str]:
+        """Name the attributes that other tasks have set on it."""
+        added = instances.added_attributes(self.task)
+        return [name for name in added if name != "run" and name not in self.own_attributes]
 
 
 @dataclass
 class Planner:
     task_list: str | None  # None if every list is ours
     task_limit: int
-    refs: dict[str, Json] = field(default_factory=dict)  # of tasks that the decider knows
+    format: int = NEWEST_FORMAT
+    live: Mapping[str, luigi.Task] = field(default_factory=dict)  # that this process has already
     reported: Container[str] = ()  # tasks that an earlier plan has walked below
     interactive: bool = False
     fire_events: bool = True
@@ -53,22 +61,16 @@ class Planner:
         self._visit(found, is_incomplete)
         return found
 
-    def stand_in(self, task_id: str, task: luigi.Task) -> Found:
-        """Note the task that yields, so that the walk stops if it comes back to it."""
-        return self._add(task_id, task, None)
-
-    def add_yielded(self, task_id: str, task: luigi.Task, wired: list[str], by: Found) -> None:
-        if task_id in self.found:
-            return
-        entry = self._add(task_id, task, None).entry
-        entry.ref = references.standalone(task, wired, by.task)
-        if withheld := entry.ref.get("private"):
-            raise PipelineError(
-                f"{task_id}: its private parameter {withheld[0]!r} cannot travel with a yield: "
-                "set it in the workers' config, or pass on a private parameter of the parent"
-            )
-        entry.anchor = by.entry.id if "lent" in entry.ref else None
-        self._queue.append(self.found[task_id])
+    def add_yield(
+        self, by_id: str, by: luigi.Task, yielded: dict[str, tuple[luigi.Task, Json]]
+    ) -> None:
+        """The task that yields is noted too, so that the walk stops if it comes back to it."""
+        self._add(by_id, by, None)
+        for task_id, (task, ref) in yielded.items():
+            if task_id not in self.found:
+                found = self._add(task_id, task, None)
+                found.entry.ref, found.entry.anchor = ref, by_id if "lent" in ref else None
+                self._queue.append(found)
 
     def walk(self) -> list[Entry]:
         """Visit everything below the starting points. Raises TooManyTasks past the limit."""
@@ -76,16 +78,23 @@ class Planner:
             found = self._queue.popleft()
             if found.entry.id not in self.reported and self._is_ours(found):
                 self._visit(found)
-        self._describe()
         return [found.entry for found in self.found.values()]
+
+    def describe(self, large: LargeValues | None, salt: str) -> None:
+        """Give a reference to each task that a `requires()` has returned, and that may run."""
+        for found in self.found.values():
+            if found.parent and found.entry.finding is not Finding.COMPLETE:
+                found.entry.ref = references.required(found.task, found.wired, large, salt)
+                if found.own_attributes:
+                    found.entry.ref["own"] = list(found.own_attributes)
 
     def _add(self, task_id: str, task: luigi.Task, parent: Found | None) -> Found:
         if len(self.found) >= self.task_limit:
             raise patches.TooManyTasks
-        wired = [name for name in instances.added_attributes(task) if name != "run"]
+        task = self.live.get(task_id, task)
         entry = Entry(task_id, self._share(Options(task.get_task_family(), self._here)))
         entry.params = shown_params(task)
-        self.found[task_id] = found = Found(task, entry, wired, parent)
+        self.found[task_id] = found = Found(task, entry, parent)
         return found
 
     @property
@@ -106,18 +115,20 @@ class Planner:
         if task_list == self.task_list:
             return True
         try:
-            chosen = options.of_task(found.task, task_list, self.interactive)
+            chosen = options.of_task(found.task, task_list, self.interactive, self.format)
         except Exception:
             chosen = Options(found.task.get_task_family(), task_list)
         found.entry.options = self._share(chosen)
         return False
 
     def _visit(self, found: Found, is_incomplete: bool = False) -> None:
+        before = found.wired
         try:
             with patches.limited(self.task_limit):
                 self._examine(found, is_incomplete)
         except (Exception, SystemExit) as error:
             found.entry.finding, found.entry.deps, found.error = Finding.BROKEN, [], error
+        found.own_attributes = tuple(name for name in found.wired if name not in before)
 
     def _examine(self, found: Found, is_incomplete: bool) -> None:
         task, entry = found.task, found.entry
@@ -125,7 +136,9 @@ class Planner:
         try:
             task_list = self._here if is_wrapper else options.own_list(task)
             entry.options = self._share(Options(entry.options.family, task_list))
-            entry.options = self._share(options.of_task(task, task_list, self.interactive))
+            entry.options = self._share(
+                options.of_task(task, task_list, self.interactive, self.format)
+            )
             entry.priority = options.priority(task)
             bad_options = None
         except Exception as error:
@@ -142,69 +155,27 @@ class Planner:
         if references.is_external(task):
             self._fire(task, luigi.Event.DEPENDENCY_MISSING)
             return
-        attributes_before = len(vars(task))
         deps = dependencies(task)
         if is_wrapper:
-            self._place_wrapper(found, bool(deps), len(vars(task)) > attributes_before)
+            self._place_wrapper(found, bool(deps))
         entry.deps = list(deps)
         for dep_id, dep in deps.items():
             self._fire(task, luigi.Event.DEPENDENCY_DISCOVERED, dep)
             if dep_id not in self.found:
                 self._queue.append(self._add(dep_id, dep, found))
 
-    def _place_wrapper(self, found: Found, has_deps: bool, remembers: bool) -> None:
+    def _place_wrapper(self, found: Found, has_deps: bool) -> None:
         """One without hooks stays on this list, which has a worker and has seen its requires()."""
         task, task_list = found.task, self._here
         if options.has_hooks(task):
             named = attributes.task_list(task)
             task_list = named or (options.first_real_list(task) if has_deps else task_list)
-        placed = dataclasses.replace(
-            found.entry.options, task_list=task_list, fixed_requires=remembers
-        )
+        placed = dataclasses.replace(found.entry.options, task_list=task_list)
         found.entry.options = self._share(placed)
 
     def _fire(self, task: luigi.Task, event: str, *more: object) -> None:
         if self.fire_events:
             task.trigger_event(event, task, *more)
-
-    def _describe(self) -> None:
-        """Give each new task a reference, by value where that loses nothing."""
-        replayed = self._above_wiring()
-        nearest: dict[str, Origin] = {}
-        from_top: dict[str, Origin] = {}
-        for task_id, found in self.found.items():
-            entry = found.entry
-            if entry.finding is Finding.COMPLETE:
-                continue
-            if found.parent is None:
-                nearest[task_id] = from_top[task_id] = Origin.of(task_id, self.refs)
-                continue
-            above, origin = found.parent.entry.id, None
-            if task_id in replayed:
-                origin = from_top[task_id] = from_top[above].down_to(task_id)
-            elif (ref := references.exact(found.task)) is None:
-                origin = nearest[above].down_to(task_id)
-            if origin:
-                ref = references.by_origin(found.task, origin, found.wired)
-            entry.ref, entry.anchor = ref, origin.anchor if origin else None
-            if entry.deps:
-                nearest[task_id] = origin or Origin(task_id)
-
-    def _above_wiring(self) -> set[str]:
-        """Any task above one that was given attributes may have set them, or may rely on them."""
-        stack = [task_id for task_id, found in self.found.items() if found.wired]
-        if not stack:
-            return set()
-        dependants: dict[str, list[str]] = {}
-        for task_id, found in self.found.items():
-            for dep_id in found.entry.deps:
-                dependants.setdefault(dep_id, []).append(task_id)
-        replayed = set(stack)
-        while stack:
-            fresh = set(dependants.get(stack.pop(), ())) - replayed
-            replayed |= fresh
-            stack += fresh
-        return replayed
 
 
 def shown_params(task: luigi.Task) -> dict[str, str]:

@@ -1,51 +1,71 @@
-"""Describe a task so that another machine can build it again. Nothing is pickled.
+"""Describe a task so that another machine can build it again, or check the one that it has built.
 
-By value: `class`, and the typed `values` of its parameters. `texts` holds those that only their
-own Parameter can parse, and `lent` those private ones that equal a parameter of the anchor.
+Nothing is pickled. A reference is a dict with these keys:
 
-By origin: the task lies `depth` steps of `requires()` below its anchor, the first of them along
-`path`. This is for what would lose something by value.
+- `class` names the class, and `external` says that the instance was externalized.
+- `values` holds typed parameter values, and `texts` those that only their own Parameter can parse.
+  `large` names by digest those of either sort that are stored once, beside the plan.
+- `partial` says that this is not enough, so that only a parent's `requires()` can build the task.
+  Then `digests` vouches for the values that could not travel.
+- `wired` names attributes that other tasks have set on it, and `own` those that it has set itself.
+
+A root or a yielded task has no `requires()` to come from, so it may also have:
+
+- `options`, the values of attributes such as `swf_retries` that were set on the instance.
+- `lent`, private parameters that equal one of the yielding task's, and `private`, the others.
+- `defaulted`, parameters that were left to their defaults.
 """
 
-from dataclasses import dataclass
+import json
+from collections.abc import Collection
 from typing import Any
 
 import luigi
 
-from luigi_swf._pipeline import imports, instances, parameters, values
-from luigi_swf._protocol.payload import Json
+from luigi_swf._pipeline import imports, instances, parameters, private, values
+from luigi_swf._protocol.limits import PLAN_VALUE_CHARS, TASK_VALUE_CHARS
+from luigi_swf._protocol.names import digest
+from luigi_swf._protocol.payload import Json, compact
 from luigi_swf.errors import PipelineError
 
-_PATH_STEPS = 12
-_STEP_CHARS = 6
-_BULKY_CHARS = 2_000
+_INLINE_CHARS = 2_000
+_FORMS = ("values", "texts")
 
 
-@dataclass(frozen=True, slots=True)
-class Origin:
-    anchor: str
-    depth: int = 0
-    path: tuple[str, ...] = ()
+class LargeValues:
+    """Collects a plan's large values, so that each is stored once and no job has to carry it."""
 
-    def down_to(self, task_id: str) -> "Origin":
-        path = (*self.path, step(task_id))[:_PATH_STEPS]
-        return Origin(self.anchor, self.depth + 1, path)
+    def __init__(self) -> None:
+        self.texts: dict[str, str] = {}
+        self._chars = 0
 
-    @classmethod
-    def of(cls, task_id: str, refs: dict[str, Json]) -> "Origin":
-        ref = refs[task_id]["ref"] if task_id in refs else {}
-        if "depth" not in ref:
-            return cls(task_id)
-        return cls(refs[task_id]["anchor"], ref["depth"], tuple(ref["path"]))
+    def move_out(self, ref: Json) -> list[str]:
+        """Shrink a reference. Return the names of the values that are past the limits."""
+        if len(compact(ref)) <= _INLINE_CHARS:
+            return []
+        texts = {n: compact([form, v]) for form in _FORMS for n, v in ref.get(form, {}).items()}
+        left, moved, too_large = sum(map(len, texts.values())), 0, []
+        for name, text in sorted(texts.items(), key=lambda item: -len(item[1])):
+            if left <= _INLINE_CHARS:
+                break
+            left -= len(text)
+            for form in _FORMS:
+                ref.get(form, {}).pop(name, None)
+            key = digest([text], 32)
+            more = 0 if key in self.texts else len(text)
+            if moved + len(text) > TASK_VALUE_CHARS or self._chars + more > PLAN_VALUE_CHARS:
+                too_large.append(name)
+                continue
+            moved, self._chars = moved + len(text), self._chars + more
+            self.texts.setdefault(key, text)
+            ref.setdefault("large", {})[name] = key
+        return too_large
 
 
-def step(task_id: str) -> str:
-    return task_id[-_STEP_CHARS:]
-
-
-def may_be_set(attribute: str) -> bool:
-    """Any other attribute might steer the task's code, which whoever launches must not."""
-    return attribute.startswith("swf_") or attribute in ("priority", "resources", "worker_timeout")
+def forms(ref: Json, large: dict[str, str]) -> dict[str, Any]:
+    """Return, for each parameter in a reference, its form and its data."""
+    small = {name: [form, data] for form in _FORMS for name, data in ref.get(form, {}).items()}
+    return small | {name: json.loads(large[key]) for name, key in ref.get("large", {}).items()}
 
 
 def is_external(task: luigi.Task) -> bool:
@@ -53,50 +73,58 @@ def is_external(task: luigi.Task) -> bool:
     return run is None or run is NotImplemented
 
 
-def exact(task: luigi.Task) -> Json | None:
-    """Describe a task by value, or return None if that would lose something."""
+def required(task: luigi.Task, wired: list[str], large: LargeValues | None, salt: str) -> Json:
+    """Describe a task that a `requires()` has returned."""
     cls = _declared_class(task)
-    if not imports.is_reachable(cls):
-        return None
-    if not all(parameters.is_configured(task, name) for name in parameters.private_names(cls)):
-        return None
-    ref = _by_value(task, must=False)
-    return ref if ref and len(str(ref)) <= _BULKY_CHARS else None
-
-
-def by_origin(task: luigi.Task, origin: Origin, wired: list[str]) -> Json:
-    ref: Json = {"depth": origin.depth, "path": list(origin.path)}
-    if attributes := _plainly_wired(wired):
-        ref["wired"] = attributes
-    # The id vouches for neither insignificant nor hidden values.
-    for name, param in parameters.of_class(type(task)).items():
-        is_private = name in parameters.private_names(type(task))
-        if not is_private and not (param.significant and param.visibility == 0):
-            try:
-                encoded = values.encode(task.param_kwargs[name])
-            except values.Unencodable:
-                continue
-            if len(str(encoded)) <= _BULKY_CHARS:
-                ref.setdefault("values", {})[name] = encoded
+    ref, left_out = _by_value(task)
+    left_out += large.move_out(ref) if large else ()
+    left_out += [n for n in parameters.private_names(cls) if not parameters.is_configured(task, n)]
+    if left_out or not imports.is_reachable(cls):
+        ref["partial"] = True
+    if left_out:
+        ref["digests"] = {name: digest_of(task, name, salt) for name in left_out}
+    if wired:
+        ref["wired"] = wired
     return ref
 
 
-def standalone(task: luigi.Task, wired: list[str], lender: luigi.Task | None = None) -> Json:
-    """Describe a task that no `requires()` returns: a root, or one that `lender` yielded.
+def digest_of(task: luigi.Task, name: str, salt: str) -> str:
+    text = parameters.stable_text(task, name)
+    is_private = name in parameters.private_names(type(task))
+    return private.digest(text, salt) if is_private else digest([private.without_own(text)])
 
-    The names under `private` are those whose values the caller must see to.
+
+def standalone(
+    task: luigi.Task,
+    wired: list[str],
+    large: LargeValues | None = None,
+    defaulted: Collection[str] = (),
+    lender: luigi.Task | None = None,
+) -> Json:
+    """Describe a root, or a task that `lender` has yielded.
+
+    The caller must see to whatever is named under `private` and `wired`.
     """
-    ref = _by_value(task, must=True) or {}
-    for name in _plainly_wired(wired):
+    ref, left_out = _by_value(task)
+    for name in left_out:
+        if not parameters.is_configured(task, name):
+            ref.setdefault("texts", {})[name] = _as_luigi_sends(task, name)
+    if large and (too_large := large.move_out(ref)):
+        raise PipelineError(
+            f"{task.task_id}: its parameter {too_large[0]!r} is too large. The limits are "
+            f"{TASK_VALUE_CHARS:,} bytes of JSON for a task and {PLAN_VALUE_CHARS:,} for a yield: "
+            "pass a path to the data instead"
+        )
+    for name in wired:
         try:
-            if not may_be_set(name):
+            if not instances.is_option(name):
                 raise values.Unencodable
-            ref.setdefault("options", {})[name] = values.encode(getattr(task, name))
+            data = values.encode(getattr(task, name))
+            ref.setdefault("options", {})[name] = data
         except values.Unencodable:
-            raise PipelineError(
-                f"{task.task_id}: the attribute {name!r} was set on the instance and cannot travel "
-                "to a worker: make it a parameter, or set it in the class"
-            ) from None
+            ref.setdefault("wired", []).append(name)
+    if defaulted:
+        ref["defaulted"] = list(defaulted)
     lendable = parameters.private_names(type(lender)) if lender else ()
     for name in parameters.private_names(type(task)):
         if parameters.is_configured(task, name):
@@ -110,9 +138,11 @@ def standalone(task: luigi.Task, wired: list[str], lender: luigi.Task | None = N
     return ref
 
 
-def _plainly_wired(wired: list[str]) -> list[str]:
-    """Leave out what is more likely a task's own cache than its parent's doing."""
-    return [name for name in wired if not name.startswith("_")]
+def attribute_cannot_travel(task_id: str, name: str) -> PipelineError:
+    return PipelineError(
+        f"{task_id}: the attribute {name!r} was set on the instance and cannot travel "
+        "to a worker: make it a parameter, or set it in the class"
+    )
 
 
 def _declared_class(task: luigi.Task) -> type[luigi.Task]:
@@ -123,25 +153,24 @@ def _declared_class(task: luigi.Task) -> type[luigi.Task]:
     return cls
 
 
-def _by_value(task: luigi.Task, must: bool) -> Json | None:
+def _by_value(task: luigi.Task) -> tuple[Json, list[str]]:
+    """Return the class and the public values, and the names of those that have no form."""
     cls = _declared_class(task)
     ref: Json = {"class": imports.name_of(cls)}
+    left_out = []
     if is_external(task) and cls.run is not None:
         ref["external"] = True
     for name, value in instances.arguments(task).items():
         if name in parameters.private_names(cls):
             continue
-        param = parameters.of_class(cls)[name]
-        if form := _form(param, value):
+        if form := form_of(parameters.of_class(cls)[name], value):
             ref.setdefault(form[0], {})[name] = form[1]
-        elif not must:
-            return None
-        elif not parameters.is_configured(task, name):
-            ref.setdefault("texts", {})[name] = _as_luigi_sends(task, name, param, value)
-    return ref
+        else:
+            left_out.append(name)
+    return ref, left_out
 
 
-def _form(param: Any, value: Any) -> tuple[str, Any] | None:
+def form_of(param: Any, value: Any) -> tuple[str, Any] | None:
     """Find a form from which the constructor arrives at this very value."""
     is_luigis = type(param).__module__ == "luigi.parameter"
     try:
@@ -158,8 +187,9 @@ def _form(param: Any, value: Any) -> tuple[str, Any] | None:
     return None
 
 
-def _as_luigi_sends(task: luigi.Task, name: str, param: Any, value: Any) -> str:
+def _as_luigi_sends(task: luigi.Task, name: str) -> str:
     """Accept a value without a working `==` if it comes back with its type and its text."""
+    param, value = parameters.of_class(type(task))[name], instances.arguments(task)[name]
     try:
         text = param.serialize(value)
         again = param.normalize(param.parse(text))

@@ -3,6 +3,7 @@
 They are module-level functions so that a task which holds them can still be pickled.
 """
 
+from collections.abc import Callable
 from typing import Protocol, cast
 
 from luigi_swf._pipeline.private import secrets
@@ -28,9 +29,10 @@ class Reporter(Protocol):
     def keep_only(self, resources: dict[str, float]) -> None: ...
 
 
-# Both are set in an attempt's process.
+# These are set in an attempt's process.
 reporter = cast(Reporter, None)
 held_resources: dict[str, float] = {}
+hold_key: Callable[[str], str] = str
 
 
 def set_tracking_url(url: object) -> None:
@@ -50,7 +52,7 @@ def decrease_running_resources(amounts: dict[str, float]) -> None:
     lower = {name: max(0, held[name] - amount) for name, amount in amounts.items() if name in held}
     if any(amount != held[name] for name, amount in lower.items()):
         held.update(lower)
-        reporter.keep_only(held)
+        reporter.keep_only({hold_key(str(name)): amount for name, amount in held.items()})
 
 
 def _brief(value: object) -> str:

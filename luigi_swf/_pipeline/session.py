@@ -1,157 +1,188 @@
-"""The pipeline as one host holds it for one workflow, and the work done in the host's forks."""
+"""One workflow's pipeline in a host: what the host does for a job, and what a child then does."""
 
 import logging
-import os
-import sys
-import tempfile
-from functools import partial
-from typing import IO
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Protocol
 
 import luigi
-import luigi.interface
-from luigi.setup_logging import InterfaceLogging
 
-from luigi_swf import config
 from luigi_swf._pipeline import (
+    attributes,
     defaults,
-    failures,
-    imports,
+    instances,
+    loading,
     notifier,
     options,
     patches,
     private,
+    rebuilding,
 )
 from luigi_swf._pipeline.attempt import Attempt
-from luigi_swf._pipeline.planner import Planner
-from luigi_swf._pipeline.rebuilding import Rebuilder
+from luigi_swf._pipeline.live_tasks import LiveTasks
+from luigi_swf._pipeline.planning import Planning
+from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import RunContext
-from luigi_swf._protocol.plan import Finding
+from luigi_swf._protocol.lineage import Lineage, NewDependencies
+from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._text import spellings
+from luigi_swf.errors import PipelineError
+
+logger = logging.getLogger("luigi_swf")
+_NOT_BY_VALUE = {"partial", "wired", "large", "lent", "depth"}
+
+
+class Ask(Protocol):
+    def __call__(self, tasks: list[str], everything: bool = False) -> Lineage:
+        """Fetch a lineage. It leaves out what was fetched before, unless `everything` is asked."""
 
 
 class Session:
     def __init__(self, job: Job, around: Surroundings) -> None:
-        self._context = RunContext(**job.context)
-        self._rebuilder = Rebuilder(around.private_values)
-        self._is_loaded = False
-        self._warmed: set[str] = set()
-        self._reported: tuple[str, IO[bytes]] | None = None
-        imports.script_names[:] = self._context.script
-        handed = [*around.private_flags.values(), *around.private_values.values()]
-        for text in handed:
+        self._live = LiveTasks()
+        self._context: Json | None = None  # as the latest job gave it
+        self._problems: list[str] | None = None  # None until the pipeline is imported
+        self._reported: dict[str, set[str]] = {}  # by run id
+        self._for_hooks: dict[str, luigi.Task | Exception] = {}
+        rebuilding.handed.update(around.private_values)
+        for text in [*around.private_flags.values(), *around.private_values.values()]:
             private.keep(spellings(text))
         patches.watch_construction(job.wf_run_id)
         patches.cache_parameter_lists()
-        patches.mask_warnings()
+        patches.name_the_run(job.first_run_id)
 
-    def prepare(self, job: Job, around: Surroundings) -> bool:
-        """Import and build what forks should share. Return True if an earlier fork could do it."""
-        defaults.hold(job.context.get("defaults", {}))
-        if self._reported is None or self._reported[0] != around.run_id:
-            if self._reported:
-                self._reported[1].close()
-            self._reported = around.run_id, tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        if not self._is_loaded:
-            for name in self._context.modules:
-                imports.load_module(name)
-            patches.apply_flags(self._context.flags | around.private_flags)
-            if mock := sys.modules.get("luigi.mock"):
-                mock.MockFileSystem().get_all_data()  # Starts the manager that its users share.
-            _set_up_logging()
-            options.worker_config()
-            self._is_loaded = True
-        suits_spares = job.kind is JobKind.RUN and all(
-            "depth" not in r["ref"] for r in job.refs.values()
-        )
-        for task_id in job.tasks[:1] if job.kind is JobKind.NOTIFY else job.tasks:
-            try:
-                ref = job.refs[task_id]["ref"]
-                if self._rebuilder.needs_host(ref):
-                    suits_spares = False
-                    self._rebuilder.task(task_id, job.refs)
-                elif suits_spares and ref["class"] not in self._warmed:
-                    # Building one task of a class fills caches that each fork would fill again.
-                    self._warmed.add(ref["class"])
-                    self._rebuilder.task(task_id, job.refs)
-            except Exception:
-                if job.kind is not JobKind.PLAN:
-                    raise
-        return suits_spares
+    @property
+    def fork_choice(self) -> bool | None:
+        """The root's `swf_wf_fork`."""
+        root = self._live.tasks.get(self._live.root_id) or self._for_hooks.get(self._live.root_id)
+        return attributes.fork(root) if isinstance(root, luigi.Task) else None
 
-    def work(self, job: Job, around: Surroundings, event: list[str] | None) -> Report | Failure:
-        """Do a job. This runs in a fork, and may leave anything behind."""
-        defaults.hold(job.context.get("defaults", {}))
-        build = partial(self._rebuilder.task, refs=job.refs)
-        if job.kind is JobKind.NOTIFY:
-            return notifier.send(job, around, build)
-        planners: list[Planner] = []
+    def is_ready(self, job: Job) -> bool:
+        """Tell whether an attempt can start without the host doing anything for it."""
+        is_attempt = job.kind is JobKind.RUN and not job.unplanned
+        return is_attempt and job.context == self._context and self._live.is_ready(job)
 
-        def new_planner() -> Planner:
-            reported = self._read_reported()
-            planners.append(
-                Planner(job.task_list, job.task_limit, job.refs, reported, around.interactive)
-            )
-            return planners[-1]
-
+    def plan(
+        self, job: Job, around: Surroundings, ask: Ask, found: NewDependencies | None
+    ) -> Report | Failure:
+        """Do a job that is all planning. The tasks stay in this process."""
+        self._load(job, around, ask)
+        self._live.learn(job, ask)
+        self._reported = {around.run_id: self._reported.get(around.run_id, set())}
+        planning = Planning(job, self._live, self._reported[around.run_id], around.interactive)
         try:
             if job.kind is JobKind.PLAN:
-                outcome: Report | Failure = self._plan(job, new_planner())
-            else:
-                members = [build(task_id) for task_id in job.tasks]
-                if event:
-                    members[0].trigger_event(event[0], members[0], event[1])
-                    return Report()
-                outcome = Attempt(job, members, new_planner).run()
+                report = planning.of_job()
+                report.problems = self._problems or []
+                return report
+            task = self._live.find(job.tasks[0], job)
+            if found and found.yielded is not None:
+                return planning.of_yield(task, found.yielded, found.values)
+            return planning.again(task, is_incomplete=found is not None)
         except patches.TooManyTasks:
-            return Report(
-                fatal=f"The workflow has more than {job.task_limit:,} tasks: "
-                "does a requires() go on without end?"
-            )
-        if isinstance(outcome, Report) and outcome.entries:
-            return self._finish_plan(job, planners[-1], outcome)
-        return outcome
+            return _too_many(job)
 
-    def _plan(self, job: Job, planner: Planner) -> Report:
+    def prepare(self, job: Job, around: Surroundings, ask: Ask, is_event: bool) -> None:
+        """Do here what a child needs to have been done."""
+        self._load(job, around, ask)
+        if is_event or job.kind is JobKind.NOTIFY:
+            self._for_hooks = self._find_for_hooks(job, ask)
+            return
+        self._live.learn(job, ask)
         for task_id in job.tasks:
-            try:
-                task = self._rebuilder.task(task_id, job.refs)
-            except Exception:
-                continue  # Its own attempt will raise this again, and report it.
-            planner.start_at(task_id, task)
-        return Report(planner.walk())
+            self._live.find(task_id, job)
+            self._live.examine(task_id)
 
-    def _finish_plan(self, job: Job, planner: Planner, report: Report) -> Report:
-        report.settings = options.machine_settings()
-        root = planner.found.get(job.root or "")
-        if root and report.yielded is None:
+    def hand_over(self, job: Job, ask: Ask) -> Lineage:
+        """Gather what a new interpreter needs to arrive at this host's state."""
+        lineage, live = ask(job.tasks, everything=True), self._live
+        deps = (dep for task_id in job.tasks for dep in live.deps.get(task_id, ()))
+        for task_id in [*(each.id for each in lineage.tasks), *deps]:
+            if (task := live.tasks.get(task_id)) and (state := instances.state(task)):
+                lineage.states[task.task_id] = state
+        return lineage
+
+    def take_over(self, job: Job, around: Surroundings, lineage: Lineage, is_event: bool) -> None:
+        """Prepare in a new interpreter. Tasks get the host's attributes as soon as they exist."""
+        given: dict[int, luigi.Task] = {}
+
+        def inherit(task: luigi.Task, _: object) -> None:
+            if getattr(task, "task_id", None) in lineage.states and id(task) not in given:
+                given[id(task)] = task
+                instances.give_state(task, lineage.states[task.task_id])
+
+        patches.on_construction.append(inherit)
+        self.prepare(job, around, lambda tasks, everything=False: lineage, is_event)
+        # The calls that were repeated here may have come to other answers.
+        for task in given.values():
+            instances.give_state(task, lineage.states[task.task_id])
+
+    def work(
+        self, job: Job, around: Surroundings, event: list[str] | None
+    ) -> Report | Failure | NewDependencies:
+        """Do a job that is prepared. This runs in a child, and may leave anything behind."""
+        if job.kind is JobKind.NOTIFY:
+            return notifier.send(job, around, self._task_for_hooks)
+        if event:
+            task = self._task_for_hooks(job.tasks[0])
+            task.trigger_event(event[0], task, event[1])
+            return Report()
+        members = [self._live.tasks[task_id] for task_id in job.tasks]
+        try:
+            return Attempt(job, members, any(map(self._live.is_top, job.tasks))).run()
+        except patches.TooManyTasks:
+            return _too_many(job)
+
+    def _load(self, job: Job, around: Surroundings, ask: Ask) -> None:
+        if job.context == self._context:
+            return
+        whole = job.context
+        if "digest" in whole:
+            lineage = ask([], everything=True)
+            if lineage.problem:
+                raise PipelineError(lineage.problem)
+            whole = lineage.context
+        context = RunContext(**whole)
+        defaults.hold(context.defaults)
+        if self._problems is None:
+            problems = loading.load(context, around.private_flags)
+            options.worker_config()
+            self._problems = problems
+            for problem in problems:
+                logger.warning("%s", problem)
+        self._context = job.context
+
+    def _find_for_hooks(self, job: Job, ask: Ask) -> dict[str, luigi.Task | Exception]:
+        """Mail must go out even if the pipeline is broken, so call as little of it as possible."""
+        walker, self._live.root_id = LiveTasks(asks_complete=False), job.root or self._live.root_id
+        found: dict[str, luigi.Task | Exception] = {}
+        learn: Callable[[], None] = cache(lambda: walker.learn(job, partial(ask, everything=True)))
+        for task_id in job.tasks:
+            ref = job.refs[task_id]["ref"]
             try:
-                report.settings |= options.workflow_settings(root.task)
+                if task_id in self._live.tasks and not isinstance(self._live.tasks[task_id], Build):
+                    found[task_id] = self._live.tasks[task_id]
+                elif _NOT_BY_VALUE.isdisjoint(ref):
+                    found[task_id] = rebuilding.by_value(task_id, ref, {})
+                else:
+                    learn()
+                    found[task_id] = walker.find(task_id, job)
             except Exception as error:
-                report.fatal = failures.describe(error).reason
-        carried = defaults.to_carry(found.task for found in planner.found.values())
-        known = job.context.get("defaults", {})
-        report.defaults = {key: value for key, value in carried.items() if key not in known}
-        walked = (e.id for e in report.entries if e.deps and e.finding is Finding.PENDING)
-        if self._reported:
-            self._reported[1].write("".join(f"{task_id}\n" for task_id in walked).encode())
-        return report
+                found[task_id] = error
+        return found
 
-    def _read_reported(self) -> set[str]:
-        """Forks share a file of the tasks walked so far, so that none is walked below twice."""
-        if self._reported is None:
-            return set()
-        descriptor = self._reported[1].fileno()
-        return set(os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode().splitlines())
+    def _task_for_hooks(self, task_id: str) -> luigi.Task:
+        found = self._for_hooks[task_id]
+        if isinstance(found, Exception):
+            raise found
+        return found
 
 
-def _set_up_logging() -> None:
-    core = luigi.interface.core()
-    if core.logging_conf_file:
-        InterfaceLogging.setup(core)
-        return
-    logging.getLogger("luigi-interface").setLevel(max(logging.getLevelName(core.log_level), 20))
-    # This does nothing if the pipeline has set logging up for itself.
-    logging.basicConfig(level=config.log_level(), format=config.LOG_FORMAT)
+def _too_many(job: Job) -> Report:
+    return Report(
+        fatal=f"The workflow has more than {job.task_limit:,} tasks: "
+        "does a requires() go on without end?"
+    )

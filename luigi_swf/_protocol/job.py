@@ -5,7 +5,7 @@ from enum import Enum
 from itertools import accumulate, pairwise
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, to_json
+from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, since, to_json
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.payload import Json
 from luigi_swf.errors import FormatError
@@ -23,8 +23,9 @@ class Job:
 
     kind: JobKind
     tasks: list[str]
-    refs: dict[str, Json]  # of the tasks and their anchors: {"ref": ..., "anchor": ...}
-    context: Json
+    # By task id: its "ref" and its number of "parents". Format 1 has an "anchor" instead of those.
+    refs: dict[str, Json]
+    context: Json  # a RunContext, or {"digest": ...} of one so large that it comes with the lineage
     wf_run_id: str
     host: str  # jobs with the same value may share an interpreter
     task_list: str | None  # None when this worker serves every list
@@ -42,7 +43,12 @@ class Job:
     failed: dict[str, list[int]] = field(default_factory=dict)  # by digest, among the sorted ids
     notices: list[Json] = field(default_factory=list)
     workflow: Json = field(default_factory=dict)  # facts for the notices
+    revision: int = since(2, 0)  # of the graph, to tell whether a worker's copy is behind
     format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
+
+    @property
+    def first_run_id(self) -> str:
+        return self.host.partition(" ")[0]
 
     def encode(self) -> str:
         data = to_json(self, self.format)

@@ -1,14 +1,21 @@
 """What a launcher sends to start a workflow."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, to_json
-from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, since, to_json
+from luigi_swf._protocol.limits import PAYLOAD_CHARS, Limits
+from luigi_swf._protocol.names import digest
+from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Entry, pack_entries, unpack_entries
 from luigi_swf.errors import FormatError
+
+# Room for what a continued run adds to the input.
+_SPARE_CHARS = 1_000
+# These steer the launcher or the logs, so a second launch may differ in them.
+_INCIDENTAL_FLAGS = ("core_", "retcode_")
 
 
 @dataclass
@@ -18,7 +25,7 @@ class Settings:
     lost_timeout: int = 120
     retry_window: float = 0
     notify: list[str] = field(default_factory=list)
-    resources: dict[str, float] = field(default_factory=dict)
+    resources: dict[str, float] = field(default_factory=dict)  # by `lock_key`
 
 
 @dataclass
@@ -28,7 +35,8 @@ class RunContext:
     modules: list[str] = field(default_factory=list)
     script: list[str] = field(default_factory=list)  # names under which `__main__` may import
     flags: dict[str, Any] = field(default_factory=dict)
-    defaults: dict[str, Any] = field(default_factory=dict)
+    defaults: dict[str, Any] = field(default_factory=dict)  # see `pins`
+    handlers: list[dict[str, str]] = since(2, [])  # Luigi's event handlers in a launching script
 
 
 @dataclass
@@ -56,7 +64,30 @@ class Launch:
     wf_run_id: str | None = None  # set when a failed workflow is started again
     limits: Limits = field(default_factory=Limits)
     continued: Continued | None = None
+    values: dict[str, str] = since(2, {})  # the root's large values, by digest
+    parcel: str = since(2, "")  # the context and the values follow as signals, under this name
+    flags_digest: str = since(2, "")  # stands in for the flags that are in the parcel
     format: int = NEWEST_FORMAT  # of every payload of this execution
+
+    def fitted(self) -> tuple["Launch", list[str]]:
+        """Return an input that SWF takes, and the pieces that must follow it as signals."""
+        if len(self.encode()) <= PAYLOAD_CHARS - _SPARE_CHARS:
+            return self, []
+        rest = {"context": to_json(self.context, self.format), "values": self.values}
+        parcel = Parcel(payload.encode(rest, self.format))
+        stub = replace(self, context=RunContext(), values={}, parcel=parcel.name)
+        return replace(stub, flags_digest=self._digest_of_flags()), parcel.pieces
+
+    def asks_the_same_as(self, other: "Launch") -> bool:
+        ours, theirs = ({**each.root.ref, "defaulted": None} for each in (self, other))
+        return ours == theirs and self._digest_of_flags() == other._digest_of_flags()
+
+    def _digest_of_flags(self) -> str:
+        flags = self.context.flags.items()
+        kept = (
+            payload.compact(flag) for flag in flags if not flag[0].startswith(_INCIDENTAL_FLAGS)
+        )
+        return self.flags_digest or digest(kept)
 
     def encode(self) -> str:
         data = to_json(self, self.format)

@@ -10,6 +10,10 @@ DECISION_SECONDS = 15
 RETENTION_DAYS = 30
 
 MESSAGE_BYTES = 256 * 1024 * 1024
+# Parameter values, as JSON: of one task, of one plan or yield, and of a whole workflow.
+TASK_VALUE_CHARS = 4_000_000
+PLAN_VALUE_CHARS = 32_000_000
+WORKFLOW_VALUE_CHARS = 128_000_000
 SHOWN_VALUE_CHARS = 200
 FREE_LOSSES = 3
 REPLANS = 10
@@ -24,3 +28,9 @@ class Limits:
     # Below SWF's 1 MB, to leave room for headers.
     request_bytes: int = 900_000
     tasks: int = 250_000
+
+
+def cleanup_seconds(format: int) -> float:
+    """The time between SIGTERM and SIGKILL for a task that has timed out."""
+    # A format 1 retry may start 3 seconds after the timeout.
+    return 5 if format >= 2 else 1

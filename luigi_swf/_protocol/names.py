@@ -16,6 +16,7 @@ RETRY_SIGNAL = "retry"
 MARK_DONE_SIGNAL = "mark-done"
 PIECE_SIGNAL = "luigi-swf.piece"
 RELEASE_SIGNAL = "luigi-swf.release"
+DRAIN_SIGNAL = "luigi-swf.drain"
 
 CHECKPOINT_MARKER = "luigi-swf.checkpoint"
 REPLAN_MARKER = "luigi-swf.replan"
@@ -50,7 +51,7 @@ def activity_id(task_id: str, number: int) -> str:
     return base if number == 1 else f"{base}~{number}"
 
 
-def digest(texts: Iterable[str]) -> str:
+def digest(texts: Iterable[str], length: int = 10) -> str:
     """Identify a set of strings, such as the task ids of one `yield`."""
     joined = "\n".join(sorted(texts))
-    return hashlib.sha256(joined.encode(errors="surrogatepass")).hexdigest()[:10]
+    return hashlib.sha256(joined.encode(errors="surrogatepass")).hexdigest()[:length]

@@ -5,8 +5,8 @@ from enum import Enum
 from typing import Any
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.formats import from_json, to_json
-from luigi_swf._protocol.names import DEFAULT_TASK_LIST
+from luigi_swf._protocol.formats import from_json, since, to_json
+from luigi_swf._protocol.names import DEFAULT_TASK_LIST, digest
 from luigi_swf._protocol.payload import Json
 
 MUTEX = "mutex:"
@@ -28,11 +28,12 @@ class Options:
     start_to_close: int | None = None
     schedule_to_start: int | None = None
     heartbeat: int | None = None
-    holds: tuple[tuple[str, float], ...] = ()  # MUTEX or RESOURCE + name, and the amount
+    holds: tuple[tuple[str, float], ...] = ()  # MUTEX or RESOURCE + a key, and the amount
+    hold_names: tuple[str, ...] = since(2, ())  # the same, for people: private values are masked
     tolerated_count: int = 0
     tolerated_fraction: float = 0
     wrapper: bool = False  # complete exactly when its dependencies are
-    fixed_requires: bool = False  # a wrapper that remembers its first answer
+    fixed_requires: bool = False  # a Range task, which would go on to its next batch if asked again
     batch: str | None = None  # tasks with the same value may run as one
     batch_size: int | None = None
     notify: tuple[str, ...] = ()
@@ -40,7 +41,17 @@ class Options:
     @classmethod
     def from_json(cls, data: Json) -> "Options":
         holds = tuple((name, amount) for name, amount in data.get("holds", ()))
-        return from_json(cls, {**data, "holds": holds, "notify": tuple(data.get("notify", ()))})
+        texts = {name: tuple(data.get(name, ())) for name in ("hold_names", "notify")}
+        return from_json(cls, {**data, **texts, "holds": holds})
+
+    def name_of_hold(self, hold: str) -> str:
+        names = dict(zip(dict(self.holds), self.hold_names, strict=False))
+        return names.get(hold, hold.partition(":")[2])
+
+
+def lock_key(name: str) -> str:
+    """Stand for a mutex or resource from format 2 on, since its name may hold a private value."""
+    return digest([name], 16)
 
 
 class Finding(str, Enum):
@@ -59,8 +70,8 @@ class Entry:
     id: str
     options: Options
     finding: Finding = Finding.UNPLANNED
-    ref: Any = None  # how a worker rebuilds it; the decider never looks inside
-    anchor: str | None = None  # the task that a worker must rebuild first
+    ref: Any = None  # how a worker builds it; see `_pipeline/references.py`
+    anchor: str | None = None  # the task that a worker must build first, to build this one
     params: dict[str, str] | str = field(default_factory=dict)  # public ones, for people
     priority: float = 0
     deps: list[str] = field(default_factory=list)

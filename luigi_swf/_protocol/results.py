@@ -9,6 +9,8 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, pack_entries, unpack_entries
 from luigi_swf._text import cut, cut_middle
 
+DISABLED = "The task is disabled"
+
 
 @dataclass
 class Report:
@@ -20,10 +22,11 @@ class Report:
     defaults: Json = field(default_factory=dict)
     fatal: str | None = None  # ends the whole workflow
     skipped: bool = False  # it was already complete
-    problems: list[str] = field(default_factory=list)  # of notifications
+    problems: list[str] = field(default_factory=list)  # of notifications and event handlers
     host: str = ""
     log: str | None = None
     parcel: str | None = None  # the real report came ahead, in signals
+    values: dict[str, str] = since(2, {})  # large values that the entries name by digest
     handed_back: str = since(2, "")  # why this worker leaves the job to another
 
     def encode(self, format: int) -> str:

@@ -1,4 +1,4 @@
-"""A decider and worker slots for one run, as threads. Tasks still get fresh interpreters."""
+"""A decider and workers for one run, as threads. Tasks still get fresh interpreters."""
 
 import dataclasses
 import threading
@@ -26,6 +26,55 @@ def cancel_grace() -> float:
     return config.number("cancel-grace-sec", 5)
 
 
+@dataclasses.dataclass
+class Daemons:
+    """Leaving its block kills whatever still runs."""
+
+    swf: Any
+    domain: str
+    prepared: Prepared
+    slots: int
+    logs: LogStore
+    interactive: bool = False
+    _stop: threading.Event = dataclasses.field(default_factory=threading.Event)
+    _pools: list[HostPool] = dataclasses.field(default_factory=list)
+
+    def __enter__(self) -> "Daemons":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Their last polls may be abandoned, since nothing else ever uses these task lists.
+        self._stop.set()
+        for hosts in self._pools:
+            hosts.close()
+
+    def launch(self, version: str, decision_list: str, only_list: str | None) -> Execution:
+        """Start the workflow and its decider."""
+        launch = dataclasses.replace(self.prepared.launch, only_list=only_list, slots=self.slots)
+        decider = LuigiSwfDecider(self.domain, decision_list, client=self.swf)
+        execution = start(self.swf, self.domain, version, launch, decision_list)
+        watch_closely(execution)
+        threading.Thread(target=decider.serve, args=(self._stop, "decider"), daemon=True).start()
+        return execution
+
+    def add_worker(self, task_list: str, hosts: HostPool) -> None:
+        self._pools.append(hosts)
+        worker = LuigiSwfWorker(self.domain, task_list, client=self.swf)
+        worker.context = dataclasses.replace(
+            worker.context,
+            hosts=hosts,
+            logs=self.logs,
+            cancel_grace=cancel_grace(),
+            heartbeat_interval=_HEARTBEAT_SECONDS,
+            interactive=self.interactive,
+            private_flags=self.prepared.private_flags,
+            private_values=self.prepared.private_values,
+            abort=self._stop,
+        )
+        arguments = (self._stop, "worker", self.slots)
+        threading.Thread(target=worker.serve, args=arguments, daemon=True).start()
+
+
 @contextmanager
 def running(
     swf: Any,
@@ -38,33 +87,11 @@ def running(
     logs: Path,
     hosts: HostPool,
     interactive: bool = False,
-    is_test: bool = False,
 ) -> Iterator[Execution]:
-    """Start a workflow and serve it. Leaving the block kills whatever still runs."""
-    decider = LuigiSwfDecider(domain, task_list, client=swf)
-    worker = LuigiSwfWorker(domain, task_list, client=swf)
-    worker.context = context = dataclasses.replace(
-        worker.context,
-        hosts=hosts,
-        logs=LogStore(logs, ignore_config=is_test),
-        cancel_grace=cancel_grace(),
-        heartbeat_interval=_HEARTBEAT_SECONDS,
-        interactive=interactive,
-        private_flags=prepared.private_flags,
-        private_values=prepared.private_values,
-    )
-    launch = dataclasses.replace(prepared.launch, only_list=task_list, slots=slots)
-    execution = start(swf, domain, version, launch, task_list)
-    watch_closely(execution)
-    # Their last polls may be abandoned, since nothing else ever uses these task lists.
-    stop = context.abort
-    threading.Thread(target=decider.serve, args=(stop, "decider"), daemon=True).start()
-    threading.Thread(target=worker.serve, args=(stop, "worker", slots), daemon=True).start()
-    try:
-        yield execution
-    finally:
-        stop.set()
-        hosts.close()
+    """Start a workflow, and serve all its task lists with one worker."""
+    with Daemons(swf, domain, prepared, slots, LogStore(logs), interactive) as daemons:
+        daemons.add_worker(task_list, hosts)
+        yield daemons.launch(version, task_list, only_list=task_list)
 
 
 def watch_closely(execution: Execution) -> None:

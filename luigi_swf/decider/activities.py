@@ -2,7 +2,7 @@
 
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import JobKind
-from luigi_swf._protocol.limits import FREE_LOSSES
+from luigi_swf._protocol.limits import FREE_LOSSES, cleanup_seconds
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._swf.events import Event
 from luigi_swf.decider import attempts, notices, plans
@@ -72,6 +72,7 @@ def completed(workflow: Workflow, event: Event) -> None:
     elif activity.kind is JobKind.NOTIFY:
         notices.sent(workflow, activity, report.problems)
     elif activity.kind is JobKind.PLAN:
+        plans.note_wiring(workflow, report)
         plans.take(workflow, report)
         plans.leave_to_attempts(workflow, activity)
     else:
@@ -130,7 +131,9 @@ def timed_out(workflow: Workflow, event: Event) -> None:
         elif options.heartbeat:
             limit = f"swf_heartbeat_timeout ({options.heartbeat} s)"
             activity.failure = Failure(f"Timed out: no heartbeat() within {limit}")
-    workflow.dying[key] = event.time + GRACE_SECONDS
+    # A task that has passed a timeout of its own gets time to clean up.
+    cleanup = cleanup_seconds(workflow.format) if activity.failure and workflow.format >= 2 else 0
+    workflow.dying[key] = event.time + GRACE_SECONDS + cleanup
 
 
 def apply_timeout(workflow: Workflow, key: int) -> None:

@@ -22,7 +22,7 @@ from luigi_swf.decider.outbox import Channel
 from luigi_swf.decider.state import Ending, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
-_WORKFLOW_FIELDS = ("defaults", "generation", "notes", "ignored", "fatal", "window_ends")
+_WORKFLOW_FIELDS = ("generation", "notes", "ignored", "fatal", "window_ends")
 _NODE_FIELDS = (
     "anchor",
     "priority",
@@ -64,6 +64,8 @@ def save(workflow: Workflow) -> Parcel:
     }
     message = {
         **{name: getattr(workflow, name) for name in _WORKFLOW_FIELDS},
+        **workflow.context.save(),
+        **({"winding_down": True} if workflow.winding_down else {}),
         "verdict": workflow.verdict,
         "settings": to_json(workflow.settings, format),
         "channels": channels,
@@ -79,6 +81,8 @@ def restore(workflow: Workflow, text: str) -> None:
     message = payload.decode(text)
     for name in _WORKFLOW_FIELDS:
         setattr(workflow, name, message[name])
+    workflow.context.restore(message)
+    workflow.winding_down = message.get("winding_down", False)
     workflow.verdict = message["verdict"] and Ending(message["verdict"])
     workflow.settings = Settings(**message["settings"])
     workflow.pacing.paused_until = message["paused_until"]

@@ -62,7 +62,9 @@ def _must_continue(workflow: Workflow, reply: Reply, is_paused: bool) -> bool:
 
 def _carry_on(workflow: Workflow, reply: Reply) -> None:
     scheduling.schedule_notifications(workflow, reply)
-    if not workflow.stopping:
+    if workflow.context.awaited and not workflow.stopping:
+        reply.wake_at(workflow.launch_deadline)
+    elif not workflow.stopping:
         scheduling.schedule_tasks(workflow, reply)
     for activity in _to_withdraw(workflow, reply):
         if not activity.cancel_requested and activity.ended_at is None and reply.has_bytes():

@@ -93,6 +93,8 @@ def _before_decision(workflow: Workflow) -> None:
         if node.due == due:
             node.due = None
             graph.review(node)
+    if workflow.context.awaited and workflow.now >= workflow.launch_deadline:
+        workflow.fatal = "Part of the workflow's large input never arrived: launch it again"
     waiting = graph.ready.lanes or graph.unplanned or graph.counts[State.BACKOFF]
     if workflow.working or (waiting and not workflow.stopping):
         workflow.verdict = workflow.window_ends = None
@@ -114,6 +116,8 @@ def _verdict(workflow: Workflow) -> Ending | None:
         return Ending.FAILED
     if workflow.graph.root.state in GOOD:
         return Ending.COMPLETED
+    if workflow.winding_down:
+        return Ending.CANCELLED
     if workflow.window_ends is None:
         workflow.window_ends = workflow.now + workflow.settings.retry_window
     return Ending.FAILED if workflow.now >= workflow.window_ends else None

@@ -44,6 +44,11 @@ class Graph:
     def root(self) -> Node:
         return self.nodes[0]
 
+    @property
+    def revision(self) -> int:
+        """A number that grows whenever a task is added or planned."""
+        return 2 * len(self.nodes) - sum(self.counts[state] for state in _NOT_PLANNED)
+
     def list_of(self, node: Node) -> str:
         return self._only_list or node.options.task_list
 

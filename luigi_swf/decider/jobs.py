@@ -99,18 +99,21 @@ def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -
         kind=kind,
         tasks=[node.id for node in nodes],
         refs=_refs(workflow, nodes),
-        context={**to_json(launch.context, launch.format), "defaults": workflow.defaults},
+        context=workflow.context.for_jobs,
         wf_run_id=workflow.wf_run_id,
         host=f"{workflow.first_run_id} {workflow.generation}",
         task_list=None if launch.only_list else task_list,
         heartbeat=workflow.settings.lost_timeout,
         task_limit=launch.limits.tasks,
         root=root.id if root in nodes else None,
+        revision=workflow.graph.revision,
         format=launch.format,
     )
 
 
 def _refs(workflow: Workflow, nodes: Iterable[Node]) -> dict[str, Json]:
+    if workflow.format >= 2:
+        return {node.id: {"ref": node.ref, "parents": len(node.dependants)} for node in nodes}
     refs: dict[str, Json] = {}
     for node in nodes:
         while node.id not in refs:

@@ -1,9 +1,12 @@
 """Take a worker's plan into the graph, whether it comes from planning or from a `yield`."""
 
 import dataclasses
+import json
 
-from luigi_swf._protocol.limits import REPLANS
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.limits import REPLANS, WORKFLOW_VALUE_CHARS
 from luigi_swf._protocol.names import digest
+from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.decider import attempts
 from luigi_swf.decider.graph import describe_cycle
@@ -11,24 +14,42 @@ from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import State
 
-_DEFAULTS_CHARS = 8_000
-
 
 def take(workflow: Workflow, report: Report, replanned: Node | None = None) -> None:
     settings = dict(report.settings)
     resources = {**workflow.settings.resources, **settings.pop("resources", {})}
     workflow.settings = dataclasses.replace(workflow.settings, **settings, resources=resources)
-    if report.defaults.keys() - workflow.defaults.keys():
-        room = _DEFAULTS_CHARS - len(repr(workflow.defaults))
-        for name, value in report.defaults.items():
-            if name not in workflow.defaults and (room := room - len(name) - len(repr(value))) > 0:
-                workflow.defaults[name] = value
+    workflow.context.add(report.defaults, report.values)
+    for problem in report.problems:
+        if problem not in workflow.notes:
+            workflow.note(problem)
     _refuse_cycle(workflow, workflow.graph.merge(report.entries, replanned))
     limit = workflow.launch.limits.tasks
     if report.fatal:
         workflow.fatal = workflow.fatal or report.fatal
     elif len(workflow.graph.nodes) > limit:
         workflow.fatal = workflow.fatal or f"The workflow has more than {limit:,} tasks"
+    elif report.values and sum(map(len, workflow.context.values.values())) > WORKFLOW_VALUE_CHARS:
+        reason = f"The workflow's parameter values are larger than {WORKFLOW_VALUE_CHARS:,} bytes"
+        workflow.fatal = workflow.fatal or reason
+
+
+def note_wiring(workflow: Workflow, report: Report) -> None:
+    """A parent on another list may be planned after a task has run, and set an attribute on it."""
+    for entry in report.entries if workflow.format >= 2 else ():
+        node = workflow.graph.by_id.get(entry.id)
+        if node is None or node.state is State.COMPLETE or entry.finding is not Finding.UNPLANNED:
+            continue
+        known, found = node.ref or {}, json.loads(payload.as_text(entry.ref)) or {}
+        names = [n for n in found.get("wired", ()) if n not in known.get("own", ())]
+        if not (names := [name for name in names if name not in known.get("wired", ())]):
+            continue
+        if node.activities:
+            workflow.fatal = workflow.fatal or (
+                f"{node.id} was started before a task on another list gave it the attribute "
+                f"{names[0]!r}: make that a parameter"
+            )
+        node.ref_text = payload.compact({**known, "wired": [*known.get("wired", ()), *names]})
 
 
 def leave_to_attempts(workflow: Workflow, activity: Activity) -> None:

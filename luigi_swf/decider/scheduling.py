@@ -8,7 +8,7 @@ from itertools import islice
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import RESOURCE
+from luigi_swf._protocol.plan import Options
 from luigi_swf.decider import jobs
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Channel
@@ -106,7 +106,7 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
         if lane.batch:
             size = min(nodes[0].options.batch_size or _TASKS_PER_ACTIVITY, _TASKS_PER_ACTIVITY)
             nodes += islice(streams[lane], max(0, size - len(nodes)))
-        excess = _beyond_capacity(workflow, lane)
+        excess = _beyond_capacity(workflow, nodes[0].options)
         build = partial(_attempt, workflow, nodes)
         if not excess and (fitting := jobs.largest_that_fits(len(nodes), build)):
             reply.schedule(fitting[1])
@@ -130,9 +130,9 @@ def _is_free(workflow: Workflow, lane: Lane, taken: Counter[str]) -> bool:
     return True
 
 
-def _beyond_capacity(workflow: Workflow, lane: Lane) -> str | None:
-    for name, amount in lane.holds:
+def _beyond_capacity(workflow: Workflow, options: Options) -> str | None:
+    for name, amount in options.holds:
         if amount > (capacity := workflow.capacity(name)):
-            resource = name.removeprefix(RESOURCE)[:100]
+            resource = options.name_of_hold(name)[:100]
             return f"It needs {amount:g} of {resource!r}, but [resources] allows {capacity:g}"
     return None

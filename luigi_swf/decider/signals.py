@@ -21,7 +21,10 @@ def apply(workflow: Workflow, event: Event) -> None:
         return
     try:
         if name == names.PIECE_SIGNAL:
-            workflow.parcels.add(text)
+            _take_piece(workflow, text)
+        elif name == names.DRAIN_SIGNAL and workflow.format >= 2:
+            workflow.winding_down = True
+            workflow.note("Draining: running tasks may finish, and no more will start")
         elif name == names.RELEASE_SIGNAL:
             _lower_holds(workflow, payload.decode(text))
         else:
@@ -61,6 +64,7 @@ def _retry(workflow: Workflow, node: Node) -> None:
     if node.state in (State.FAILED, State.BACKOFF):
         node.due = None
         workflow.generation += 1
+        workflow.context.release_defaults()
         workflow.graph.review(node)
 
 
@@ -73,6 +77,13 @@ def _mark_done(workflow: Workflow, node: Node) -> None:
     for key, activity in workflow.activities.items():
         if node in activity.nodes and not activity.cancel_requested:
             workflow.to_withdraw[key] = None
+
+
+def _take_piece(workflow: Workflow, piece: str) -> None:
+    name = workflow.parcels.add(piece)
+    if name == workflow.context.awaited and (whole := workflow.parcels.whole(name)):
+        workflow.parcels.discard(name)
+        workflow.context.restore(payload.decode(whole))
 
 
 def _lower_holds(workflow: Workflow, message: payload.Json) -> None:

@@ -13,6 +13,7 @@ from luigi_swf._protocol.plan import MUTEX, RESOURCE
 from luigi_swf._protocol.results import Failure
 from luigi_swf._swf.events import Event
 from luigi_swf._text import cut
+from luigi_swf.decider.context import Context
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Outbox
@@ -22,6 +23,7 @@ from luigi_swf.errors import FormatError
 
 _NOTES_KEPT = 50
 _NOTE_CHARS = 500
+_LAUNCH_SECONDS = 300
 
 
 class Ending(str, Enum):
@@ -89,7 +91,7 @@ class Workflow:
         self.graph = Graph(self.launch.only_list)
         self.graph.add(self.launch.root)
         self.settings = copy.deepcopy(self.launch.settings)  # as planning has amended them
-        self.defaults = dict(self.launch.context.defaults)  # parameter defaults, held steady
+        self.context = Context(self.launch)
         self.generation = 0  # counts retry signals, after which workers load the code afresh
         self.backoffs: list[tuple[float, int]] = []  # a heap of due time and task index
         self.outbox = Outbox()  # notifications that wait to be sent
@@ -115,6 +117,7 @@ class Workflow:
 
         # The end
         self.cancel_requested = bool(continued and continued.cancel_requested)
+        self.winding_down = False  # running tasks may finish, and then it is cancelled
         self.fatal: str | None = None  # an error that fails the whole workflow, such as a cycle
         self.window_ends: float | None = None  # until then a failing workflow waits for signals
         self.verdict: Ending | None = None  # how it will close, once its notifications are sent
@@ -126,6 +129,11 @@ class Workflow:
         return self.launch.wf_run_id or self.first_run_id
 
     @property
+    def launch_deadline(self) -> float:
+        """The time by which the rest of a large launch must have come."""
+        return self.started_at + _LAUNCH_SECONDS
+
+    @property
     def home_list(self) -> str:
         """The list on which planning began, and so the one most likely to have a worker."""
         return self.launch.only_list or self.launch.root.options.task_list
@@ -135,7 +143,7 @@ class Workflow:
         """Whether no further task should start."""
         # Work that is left over below a marked task is what the operator meant to skip.
         excused = self.graph.root.state in GOOD and self.graph.counts[State.MARKED] > 0
-        return self.cancel_requested or self.fatal is not None or excused
+        return self.cancel_requested or self.winding_down or self.fatal is not None or excused
 
     def capacity(self, name: str) -> float:
         if name.startswith(MUTEX):

@@ -1,31 +1,40 @@
-"""The worker's end of one child of a host."""
+"""The worker's end of one order to a host, and of the child that the host may start for it."""
 
+import logging
 import os
 import select
 import signal
 import socket
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.lineage import Lineage
+from luigi_swf._text import Secrets, one_line
 from luigi_swf.worker.host import channel, descendants
 from luigi_swf.worker.host.channel import Message, Order
 from luigi_swf.worker.host_process import HostProcess
 from luigi_swf.worker.output import Output
 
+logger = logging.getLogger("luigi_swf")
 _CHUNK_BYTES = 1 << 16
 _DRAIN_CHUNKS = 64
 
 
 class ChildProcess:
-    def __init__(self, host: HostProcess, job: Job, order: Order, output: Output) -> None:
+    def __init__(
+        self, host: HostProcess, order: Order, output: Output, may_use_spare: bool
+    ) -> None:
+        self.host = host
         self.pid: int | None = None
-        self._host = host
+        self.is_taken = False  # the host or a spare has begun on it
+        self._is_in_host = False  # the host itself is working on it
+        self._workflow_id = order.around.workflow_id
         self._output = output
+        output.secrets = host.secrets
         self._received = bytearray()
-        classes = frozenset((each["ref"] or {}).get("class") for each in job.refs.values())
-        self._sort = (job.kind, order.around.run_id, classes)
-        self._pipes = host.submit(channel.encode(order), self._sort)
+        self._pipes = host.submit(channel.encode(order), may_use_spare)
         self._channel, self._streams = self._pipes.channel, self._pipes.streams
         self._poller = select.poll()
         for descriptor in (self._channel.fileno(), *self._streams):
@@ -47,12 +56,35 @@ class ChildProcess:
             if interrupt and self.pid:
                 os.kill(self.pid, signal.SIGTERM)
 
+    def answer(self, find: Callable[[], Lineage]) -> None:
+        """Reading the history may take long, and the activity needs its heartbeats meanwhile."""
+        connection = self._channel.dup()
+
+        def send() -> None:
+            with connection, suppress(OSError):
+                connection.sendall(channel.encode(find()))
+
+        threading.Thread(target=send, daemon=True).start()
+
+    def terminate(self, deadline: float, tick: Callable[[], None]) -> None:
+        """As Luigi does, send SIGTERM to the task, and once it has ended to what it started."""
+        family = descendants.find(self.host.pid, [self.pid]) if self.pid else []
+        own = [each for each in family if each.pid == self.pid]
+        for group in (own, [each for each in family if each.pid != self.pid]):
+            if time.monotonic() >= deadline:
+                break
+            descendants.send(group, signal.SIGTERM)
+            while time.monotonic() < deadline and not descendants.are_gone(group):
+                list(self.messages(0))
+                tick()
+        descendants.send(family, signal.SIGKILL)
+
     def kill_with_descendants(self) -> None:
         """Reach also the children that have left the attempt's process group."""
-        if self.pid is None:
-            self._host.is_retired = True  # It is stuck in the pipeline's code.
-        else:
-            descendants.kill(self._host.pid, [self.pid])
+        if self.pid:
+            descendants.kill(self.host.pid, [self.pid])
+        elif self._is_in_host:
+            self.host.kill()
 
     def close(self) -> None:
         """End whatever is left of the attempt's process group, and collect its last output."""
@@ -68,6 +100,12 @@ class ChildProcess:
             for stream, data in chunks:
                 self._output.take(stream, data)
         self._output.flush()
+        if not self._pipes.is_spare:
+            # The host still writes to these pipes, and so may a process that the pipeline started.
+            streams, self._pipes.streams = self._streams, {}
+            threading.Thread(
+                target=_pass_on, args=(streams, self.host.secrets), daemon=True
+            ).start()
         self._pipes.close()
 
     def _read_output(self, ready: list[int]) -> list[tuple[str, bytes]]:
@@ -104,10 +142,37 @@ class ChildProcess:
         except ValueError:
             return None  # It was killed in the middle of a line.
         match message:
+            case channel.Taken():
+                self.is_taken = self._is_in_host = True
             case channel.Started():
-                self.pid = message.pid
-                if message.suits_spares:
-                    self._host.spare_sorts.add(self._sort)
+                self.pid, self.is_taken, self._is_in_host = message.pid, True, False
+                self.host.streak = self.host.streak + 1 if message.suits_spares else 0
+                self._say_once(message.why_not_forked)
             case channel.PrivateValues():
-                self._output.secrets.texts.update(message.texts)
+                self.host.secrets.add(message.texts)
         return message
+
+    def _say_once(self, why: str) -> None:
+        if why and not self.host.has_said_why:
+            self.host.has_said_why = True
+            logger.warning(
+                "Each attempt of %s gets a new interpreter, which is slower than a fork: %s",
+                *map(one_line, (self._workflow_id, why)),
+            )
+
+
+def _pass_on(streams: dict[int, str], secrets: Secrets) -> None:
+    """Mask what comes after a job has ended, and print it. It belongs in no attempt's log."""
+    output, poller = Output(), select.poll()
+    output.secrets = secrets
+    for descriptor in streams:
+        poller.register(descriptor, select.POLLIN)
+    while streams:
+        for descriptor, _ in poller.poll():
+            if data := os.read(descriptor, _CHUNK_BYTES):
+                output.take(streams[descriptor], data)
+            else:
+                poller.unregister(descriptor)
+                del streams[descriptor]
+                os.close(descriptor)
+    output.flush()

@@ -8,10 +8,13 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
+from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._text import Secrets
 from luigi_swf.worker.host.channel import JOB, MOST_SPARES, SPARES, is_readable
+from luigi_swf.worker.lineages import Lineages
 
 # The path comes first, so that no file in the working directory can shadow a library.
 _BOOTSTRAP = """\
@@ -25,20 +28,25 @@ main(int(control), int(life), seeded)
 """
 
 
-_JOB_BYTES = 1 << 17
-
-
 class ChildPipes:
     """The descriptors that connect the worker with one child of a host."""
 
     def __init__(self) -> None:
         self.channel, theirs = socket.socketpair()
-        # The whole job must fit, as a busy host may not read it for a while.
-        self.channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _JOB_BYTES)
         (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
         life, self.lifeline = os.pipe()
         self.streams = {stdout: "stdout", stderr: "stderr"}
+        self.is_spare = False
         self.their_ends = [theirs.detach(), stdout_end, stderr_end, life]
+
+    def send(self, data: bytes) -> None:
+        """Never blocks, though a busy host may not read for a while."""
+        # If the host has died, the channel closes and says so.
+        with suppress(OSError):
+            if rest := data[self.channel.send(data, socket.MSG_DONTWAIT) :]:
+                threading.Thread(
+                    target=_send_all, args=(self.channel.dup(), rest), daemon=True
+                ).start()
 
     def is_waiting(self) -> bool:
         """A spare says nothing until it has a job, so it is readable only if it has died."""
@@ -46,9 +54,16 @@ class ChildPipes:
 
     def close(self) -> None:
         os.close(self.lifeline)
+        with suppress(OSError):
+            self.channel.shutdown(socket.SHUT_RDWR)  # This also ends a `_send_all`.
         self.channel.close()
         for descriptor in self.streams:
             os.close(descriptor)
+
+
+def _send_all(channel: socket.socket, data: bytes) -> None:
+    with channel, suppress(OSError):
+        channel.sendall(data)
 
 
 class HostProcess:
@@ -58,8 +73,12 @@ class HostProcess:
         self.users = 0
         self.idle_since = time.monotonic()
         self.is_retired = False
-        self.spare_sorts: set[Hashable] = set()
-        self._streak = 0
+        self.around: Surroundings | None = None  # of its latest job
+        self.next_check = 0.0  # when to ask whether its workflow is still open
+        self.secrets = Secrets()  # the private values that the host or a child has announced
+        self.lineages = Lineages()
+        self.has_said_why = False  # that it starts new interpreters
+        self.streak = 0  # how many jobs in a row have needed nothing done in the host
         self._spares: deque[ChildPipes] = deque()
         self._lock = threading.Lock()
         self._control, theirs = socket.socketpair()
@@ -84,32 +103,32 @@ class HostProcess:
 
     @property
     def is_usable(self) -> bool:
-        return not self.is_retired and self._process.poll() is None
+        # The host never writes to this socket, and it closes a moment before the host is dead.
+        return not self.is_retired and not is_readable(self._control)
 
-    def submit(self, line: bytes, sort: Hashable) -> ChildPipes:
-        """Hand a job to a fork.
+    def submit(self, line: bytes, may_use_spare: bool) -> ChildPipes:
+        """Hand an order to the host, or to a spare fork.
 
-        Jobs of a sort that needs nothing done in the host go to spares. Forking those ahead and
-        several at a time takes the fork off the job's path, and has the host's pages copied once
-        for all of them. A chain takes 13% less time for it.
+        While attempts need nothing done in the host, it forks ahead and several at a time. That
+        takes the fork off the job's path, and has the host's pages copied once for all of them.
+        A chain takes 13% less time for it.
         """
         with self._lock:
-            self._streak = self._streak + 1 if sort in self.spare_sorts else 0
+            self.streak = self.streak if may_use_spare else 0
             # Any other job may change the host, and spares forked before it would miss that.
-            while self._spares and not (self._streak and self._spares[0].is_waiting()):
+            while self._spares and not (self.streak and self._spares[0].is_waiting()):
                 self._spares.popleft().close()
-            is_spare = bool(self._spares)
-            fork = self._spares.popleft() if is_spare else ChildPipes()
-            # If the host has died, the channel closes and says so.
-            with suppress(OSError):
-                fork.channel.sendall(line)
-            if not is_spare:
-                self._send(JOB, [fork])
-            if len(self._spares) <= 1 and (count := min(self._streak // 2, MOST_SPARES)):
+            pipes = self._spares.popleft() if self._spares else ChildPipes()
+            pipes.send(line)
+            if not pipes.is_spare:
+                self._send(JOB, [pipes])
+            if len(self._spares) <= 1 and (count := min(self.streak // 2, MOST_SPARES)):
                 spares = [ChildPipes() for _ in range(count)]
+                for spare in spares:
+                    spare.is_spare = True
                 self._send(SPARES, spares)
                 self._spares += spares
-            return fork
+            return pipes
 
     def _send(self, order: bytes, forks: list[ChildPipes]) -> None:
         descriptors = [each for fork in forks for each in fork.their_ends]
@@ -118,12 +137,17 @@ class HostProcess:
         for descriptor in descriptors:
             os.close(descriptor)
 
-    def close(self) -> None:
-        for spare in self._spares:
-            spare.close()
+    def kill(self) -> None:
+        """Its attempts live on, since each has a process group of its own."""
+        self.is_retired = True
         if self._process.poll() is None:
             with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        for spare in self._spares:
+            spare.close()
+        self.kill()
         self._process.wait()
         self._control.close()
         os.close(self._lifeline)

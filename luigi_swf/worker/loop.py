@@ -5,11 +5,13 @@ import threading
 from typing import Any
 
 from luigi_swf import config
+from luigi_swf._client.execution import Execution
 from luigi_swf._protocol import names
 from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.payload import NewerFormat
 from luigi_swf._protocol.results import Failure
+from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._swf import aws, polling
 from luigi_swf._task_logs import LogStore
 from luigi_swf.errors import ConfigError, FormatError, ServiceError
@@ -51,7 +53,7 @@ class LuigiSwfWorker:
             self._poll(identity)
         except NewerFormat as error:
             logger.warning("%s", error)
-        self.context.hosts.drop_idle()
+        self.context.hosts.drop_idle(self._is_open)
 
     def serve(self, stop: threading.Event, identity: str | None = None, slots: int = 1) -> None:
         """Run up to `slots` tasks at a time until `stop` is set and all of them have finished."""
@@ -83,7 +85,18 @@ class LuigiSwfWorker:
                 self.context.logs.prune()
             rounds += 1
             stop.wait(_CHORE_SECONDS)
-            self.context.hosts.drop_idle()
+            self.context.hosts.drop_idle(self._is_open)
+
+    def _is_open(self, around: Surroundings) -> bool:
+        execution = Execution(self.swf, around.domain, around.workflow_id, around.run_id)
+        run = {"workflowId": around.workflow_id, "runId": around.run_id}
+        try:
+            info = self.swf.describe_workflow_execution(domain=around.domain, execution=run)
+            if info["executionInfo"].get("closeStatus") == "CONTINUED_AS_NEW":
+                info = execution.describe()
+        except (ServiceError, *aws.AWS_ERRORS) as error:
+            return aws.is_transient((isinstance(error, ServiceError) and error.__cause__) or error)
+        return bool(info["executionInfo"]["executionStatus"] == "OPEN")
 
     def _poll(self, identity: str | None) -> None:
         task = self.swf.poll_for_activity_task(

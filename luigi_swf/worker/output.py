@@ -21,12 +21,14 @@ _UPLOAD_SECONDS = 30
 class Output:
     """The file is made on the first write, so silence costs nothing. Nothing here raises."""
 
-    def __init__(self, store: LogStore, location: str) -> None:
+    def __init__(self, store: LogStore | None = None, location: str = "") -> None:
+        """Without a store, the output is only passed on."""
         self.secrets = Secrets()
         self._store = store
+        self._is_remote = bool(store and store.is_remote)
         self._location = location
         self._file: IO[bytes] | None = None
-        self._is_broken = False
+        self._is_broken = store is None
         self._decoders: dict[str, codecs.IncrementalDecoder] = {}
         self._unfinished = {"stdout": "", "stderr": ""}
         self._upload: threading.Thread | None = None
@@ -63,7 +65,7 @@ class Output:
         except OSError as error:
             self._is_broken = True
             logger.warning("Cannot write the log %s: %s", self._location, error)
-        if self._store.is_remote and self._upload_due is None:
+        if self._is_remote and self._upload_due is None:
             self._upload_due = time.monotonic() + _UPLOAD_SECONDS
 
     def upload_if_due(self) -> None:
@@ -76,7 +78,7 @@ class Output:
 
     def close(self) -> threading.Thread | None:
         """Return the thread that makes the last upload, if one is needed."""
-        if self._file and self._store.is_remote:
+        if self._file and self._is_remote:
             last = threading.Thread(target=self._send_last, daemon=True)
             last.start()
             return last
@@ -96,7 +98,7 @@ class Output:
             target.flush()
 
     def _open(self) -> IO[bytes]:
-        if self._store.is_remote:
+        if self._is_remote:
             return tempfile.NamedTemporaryFile(buffering=0)
         os.makedirs(os.path.dirname(self._location), mode=0o750, exist_ok=True)
         descriptor = os.open(self._location, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o640)
@@ -104,7 +106,7 @@ class Output:
 
     def _send(self) -> None:
         try:
-            if self._file:
+            if self._file and self._store:
                 self._store.upload(self._file.name, self._location)
         except Exception as error:
             logger.warning("Cannot store the log %s: %s", self._location, error)

@@ -7,9 +7,12 @@ import signal
 import threading
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.limits import cleanup_seconds
+from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
@@ -25,6 +28,7 @@ from luigi_swf.worker.output import Output
 logger = logging.getLogger("luigi_swf.attempts")
 _TIMEOUT_EVENT = "event.core.timeout"
 _PROCESS_FAILURE_EVENT = "event.core.process_failure"
+_SUBMISSIONS = 4
 _HANDLER_SECONDS = 30
 _UPLOAD_SECONDS = 20
 _TICK_SECONDS = 0.1
@@ -39,7 +43,12 @@ class Killed(Failed):
     is_left_to_swf: bool = False  # we do not report it, so that SWF records a timeout
 
 
-Ending = Finished | Planned | Failed | Interrupted
+@dataclass
+class HandedBack:
+    reason: str
+
+
+Ending = Finished | Planned | Failed | Interrupted | HandedBack
 
 
 class Supervisor:
@@ -63,15 +72,12 @@ class Supervisor:
 
     def run(self) -> None:
         logger.info("Starting %s", self._name)
-        with self._context.hosts.use(self._job.host) as host:
-            process = ChildProcess(host, self._job, self._order, self._output)
-            try:
-                ending = self._watch(process)
-                # Only an attempt that came to its own end may leave detached processes behind.
-                if isinstance(ending, Killed | Interrupted):
-                    process.kill_with_descendants()
-            finally:
-                process.close()
+        ending = self._carry_out(self._order)
+        if isinstance(ending, NewDependencies):
+            # The task's own deadlines have ended with its process.
+            self._worker_deadline = self._lease.last_sign_of_life = math.inf
+            ending = self._carry_out(dataclasses.replace(self._order, found=ending))
+        assert not isinstance(ending, NewDependencies)
         is_ours_to_report = not (isinstance(ending, Killed) and ending.is_left_to_swf)
         if is_ours_to_report:
             self._lease.last_sign_of_life = math.inf
@@ -87,15 +93,52 @@ class Supervisor:
         if is_ours_to_report:
             self._report(ending)
 
-    def _watch(self, process: ChildProcess) -> Ending:
-        lease, is_told = self._lease, False
+    def _carry_out(self, order: Order) -> Ending | NewDependencies:
+        """Give an order to the host. If that dies before it gets to it, give it to the next."""
+        job = self._job
+        may_use_spare = job.kind is JobKind.RUN and not job.unplanned and not order.found
+        for _ in range(_SUBMISSIONS):
+            with self._context.hosts.use(job.host, order.around) as host:
+                process = ChildProcess(host, order, self._output, may_use_spare)
+                try:
+                    ending = self._watch(process, may_hand_back=not order.found)
+                    if isinstance(ending, Killed) and ending.event == _TIMEOUT_EVENT:
+                        self._let_clean_up(process, ending)
+                    # Only an attempt that came to its own end may leave detached processes behind.
+                    if isinstance(ending, Killed | Interrupted):
+                        process.kill_with_descendants()
+                finally:
+                    process.close()
+            is_crash = isinstance(ending, Killed) and ending.event == _PROCESS_FAILURE_EVENT
+            if process.is_taken or not is_crash:
+                break
+            may_use_spare = False
+        return ending
+
+    def _let_clean_up(self, process: ChildProcess, ending: Killed) -> None:
+        def tick() -> None:
+            if not ending.is_left_to_swf:
+                self._lease.last_sign_of_life = math.inf
+                self._lease.beat_if_due()
+            time.sleep(_TICK_SECONDS / 5)
+
+        process.terminate(time.monotonic() + cleanup_seconds(self._job.format), tick)
+
+    def _watch(self, process: ChildProcess, may_hand_back: bool) -> Ending | NewDependencies:
+        lease, is_told, job = self._lease, False, self._job
+        # A time limit must not run out while the host plans for other jobs.
+        has_limit = may_hand_back and job.format >= 2 and job.start_to_close
+        patience_ends = time.monotonic() + max(1, (job.start_to_close or 0) / 10)
         while True:
             for message in process.messages(_TICK_SECONDS):
                 if isinstance(message, channel.Exited):
                     return Interrupted() if is_told else self._crash(message.status)
-                if isinstance(message, Ending):
+                if isinstance(message, Ending | NewDependencies):
                     return message
-                self._take(message)
+                self._take(process, message)
+            is_behind_others = not process.is_taken and process.host.users > 1
+            if has_limit and is_behind_others and time.monotonic() > patience_ends:
+                return HandedBack("its host is busy planning")
             if forced := self._reason_to_kill():
                 return forced
             if lease.cancel_requested and process.pid is None:
@@ -108,11 +151,14 @@ class Supervisor:
             lease.beat_if_due()
             self._output.upload_if_due()
 
-    def _take(self, message: channel.Message) -> None:
+    def _take(self, process: ChildProcess, message: channel.Message) -> None:
         lease, now = self._lease, time.monotonic()
         if self._job.own_heartbeat and isinstance(message, channel.Running | channel.Heartbeat):
             lease.last_sign_of_life = now
         match message:
+            case channel.LineageWanted():
+                about = (self._context.swf, self._job, self._order.around, message)
+                process.answer(partial(process.host.lineages.answer, *about))
             case channel.Running():
                 self._stops_itself, self._worker_timeout = message.stops_itself, message.timeout
                 self._worker_deadline = now + (message.timeout or math.inf)
@@ -149,7 +195,7 @@ class Supervisor:
     def _crash(self, status: int | None) -> Killed:
         how = f"with exit code {status}"
         if status is None:
-            how = "with the interpreter that holds the pipeline; see the worker's error log"
+            how = "with the interpreter that holds the pipeline; see its log"
         elif status < 0:
             how += f" ({signal.strsignal(-status)})"
         reason = f"Task {self._job.tasks[0]} died unexpectedly {how}"
@@ -159,12 +205,14 @@ class Supervisor:
         """Run Luigi's handlers for an attempt that could not, in a process of their own."""
         order = dataclasses.replace(self._order, event=[event, message])
         deadline = time.monotonic() + _HANDLER_SECONDS
-        with self._context.hosts.use(self._job.host) as host:
-            process = ChildProcess(host, self._job, order, self._output)
+        with self._context.hosts.use(self._job.host, order.around) as host:
+            process = ChildProcess(host, order, self._output, may_use_spare=False)
             try:
                 while time.monotonic() < deadline and not self._context.abort.is_set():
-                    if any(isinstance(m, channel.Outcome) for m in process.messages(_TICK_SECONDS)):
-                        return
+                    for each in process.messages(_TICK_SECONDS):
+                        if isinstance(each, channel.Outcome):
+                            return
+                        self._take(process, each)
                     if keep_lease:
                         self._lease.beat_if_due()
                 process.kill_with_descendants()
@@ -177,6 +225,8 @@ class Supervisor:
         match ending:
             case Failed():
                 answers.fail(ending.failure)
+            case HandedBack():
+                answers.hand_back(ending.reason)
             case Interrupted():
                 logger.info("%s was cancelled", self._name)
                 answers.cancel(answers.report(Report()))

@@ -67,7 +67,9 @@ from luigi_swf._pipeline.launching import prepare
 from luigi_swf._protocol.limits import Limits
 
 LuigiSwfExecutor({DOMAIN!r}, "1", flow.Large()).register()
-launch = dataclasses.replace(prepare(flow.Large()).launch, limits=Limits(history_events=400))
+ballast = flow.hashlib.shake_128().hexdigest(40_000)
+assert LuigiSwfExecutor({DOMAIN!r}, "1", flow.Heavy(-1, ballast)).execute().wait(120)
+launch = dataclasses.replace(prepare([flow.Large()]).launch, limits=Limits(history_events=400))
 execution = start(aws.client("swf"), {DOMAIN!r}, "1", launch)
 execution.wait(120)
 assert execution.describe()["executionInfo"]["closeStatus"] == "COMPLETED"

@@ -77,7 +77,7 @@ def test_a_final_failure_ignores_the_budget():
 def test_a_timeout_spends_a_retry_after_a_grace(settings, named):
     world = World([task("a", retries=1, **settings)]).run()
     first, second = scheduled_at(world, "a")
-    assert second - first == pytest.approx(33)
+    assert second - first == pytest.approx(30 + 5 + 3)  # to clean up, and for the worker's lag
     assert named in world.end.attributes["details"]
 
 

@@ -12,8 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from luigi import date_interval
 
-from luigi_swf._pipeline import parameters, references, values
-from luigi_swf._pipeline.rebuilding import Rebuilder
+from luigi_swf._pipeline import parameters, rebuilding, references, values
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.pieces import Parcel, Parcels
 from luigi_swf._text import cut, cut_middle
@@ -113,9 +112,10 @@ def test_values_keep_their_types(value):
 
 @given(tasks)
 def test_a_task_is_rebuilt_with_the_same_values(task):
-    refs = {task.task_id: {"ref": over_the_wire(references.standalone(task, []))}}
+    large = references.LargeValues()
+    ref = over_the_wire(references.standalone(task, [], large))
     luigi.task_register.Register.clear_instance_cache()
-    rebuilt = Rebuilder({}).task(task.task_id, refs)
+    rebuilt = rebuilding.by_value(task.task_id, ref, large.texts)
     assert rebuilt is not task and rebuilt.price.cents == task.price.cents
     assert repr({**rebuilt.param_kwargs, "price": 0}) == repr({**task.param_kwargs, "price": 0})
 
@@ -127,22 +127,22 @@ class Small(luigi.Task):
 @pytest.mark.parametrize("value", [object(), type("Text", (str,), {})("x"), date_interval])
 def test_a_value_that_would_change_is_not_sent_by_value(value):
     task = Small(value)
-    assert references.exact(task) is None
+    assert references.required(task, [], None, "")["partial"]
     with pytest.raises(PipelineError, match="its parameter 'value' cannot travel"):
         references.standalone(task, [])
 
 
 def test_a_task_that_comes_back_with_another_id_is_refused():
-    ref = references.exact(Small("planned"))
+    ref = references.standalone(Small("planned"), [])
     with pytest.raises(PipelineError, match="is the same code deployed"):
-        Rebuilder({}).task("Small_other_0", {"Small_other_0": {"ref": ref}})
+        rebuilding.by_value("Small_other_0", ref, {})
 
 
 def test_a_payload_cannot_set_other_attributes_or_name_other_types():
     task = Small("y")
-    ref = {**references.exact(task), "options": {"command": "rm"}}
+    ref = {**references.standalone(task, []), "options": {"command": "rm"}}
     with pytest.raises(PipelineError, match="may not set the attribute"):
-        Rebuilder({}).task(task.task_id, {task.task_id: {"ref": ref}})
+        rebuilding.by_value(task.task_id, ref, {})
     for data in (["enum", "os", "environ", "HOME"], ["task-class", "os:system"], ["pickle", ""]):
         with pytest.raises(PipelineError):
             values.decode(data)

@@ -10,7 +10,7 @@ from luigi_swf._swf import aws
 from luigi_swf._client.starting import start
 from luigi_swf._pipeline import launching
 from luigi_swf._protocol.limits import Limits
-launch = launching.prepare(getattr(flow, sys.argv[1])()).launch
+launch = launching.prepare([getattr(flow, sys.argv[1])()]).launch
 launch.limits = Limits(history_events=200, tasks=300)
 execution = start(aws.client("swf"), "test", "1", launch)
 print(execution.workflowId, execution.runId)

@@ -365,6 +365,77 @@ CASES = {
         """,
         "--site-owner=flag",
     ),
+    "what planning leaves on a task or in a module": (
+        """
+        import functools, tempfile, uuid
+        SETTINGS = {"currency": "USD"}
+        class Stage(Step):
+            batch = luigi.Parameter()
+            name = "stage"
+            def output(self): return luigi.LocalTarget(f".staging/{self.batch}")
+        class Day(Step):
+            n = luigi.IntParameter()
+            def work(self):
+                pathlib.Path("late.in").touch()
+                return SETTINGS["currency"]
+        class Root(Step):
+            batch = functools.cached_property(lambda self: uuid.uuid4().hex)
+            def complete(self):
+                self.arrived = sorted(map(str, pathlib.Path().glob("*.in")))
+                return super().complete()
+            def requires(self):
+                SETTINGS["currency"] = "EUR"
+                return Stage(self.batch), Day(0)
+            def run(self):
+                yield Day(1)
+                self.save((self.arrived, self.input()[0].exists()))
+        """,
+    ),
+    "a forced task and a second parent": (
+        """
+        class Leaf(Step):
+            _mode, _cleared = "default", False
+            def complete(self):
+                if not self._cleared:
+                    self._cleared = True
+                    note("cleared")
+                return super().complete()
+            def work(self): return self._mode
+        class Middle(Step):
+            n = luigi.IntParameter()
+            def requires(self):
+                if self.n == 2:
+                    Leaf()._mode = "wired"
+                return Leaf()
+        class Root(luigi.WrapperTask):
+            def requires(self): return Middle(1), Middle(2)
+        """,
+    ),
+    "logging of a task's own, and a nested build": (
+        """
+        import logging
+        class Inner(Step): pass
+        class Root(Step):
+            def work(self):
+                logging.basicConfig(filename="own.log", level="INFO", format="%(message)s")
+                logging.getLogger("billing").info("charged")
+                logging.disable()
+                assert luigi.interface.core().local_scheduler and luigi.build([Inner()])
+                return logging.getLogger("luigi-interface").level
+        """,
+        *("--local-scheduler", "--log-level=WARNING"),
+    ),
+    "a task cleans up after its timeout": (
+        """
+        class Root(Step):
+            worker_timeout = 1
+            def work(self):
+                def tidy(*_): time.sleep(0.3), note("tidy"), os._exit(1)
+                signal.signal(signal.SIGTERM, tidy)
+                time.sleep(60)
+        """,
+        "--worker-wait-interval=0.1",
+    ),
     "a context around each run": (
         """
         class Around:

@@ -149,3 +149,43 @@ def test_masking(value, text, masked):
     secrets = Secrets()
     secrets.texts = spellings(value)
     assert secrets.mask(text) == masked
+
+
+@pytest.mark.parametrize("mode", [[], ["--dry-run"]])
+def test_what_planning_prints_is_masked(project, mode):
+    project.pipeline(
+        PIPELINE
+        + """
+    import logging
+    class Top(luigi.WrapperTask):
+        def requires(self):
+            child = Child("required", vault().key + "-derived")
+            logging.warning("logged %s", child)
+            subprocess.run(["echo", "echoed", vault().key])
+            return child
+    """
+    )
+    project.write("luigi.cfg", "[vault]\nkey = hush-key\n")
+    (worker,) = project.cluster()
+    said = project.cli("run", "--domain", DOMAIN, *mode, "--module", "flow", "Top").stdout
+    for text in [said] if mode else [said, worker.output()]:
+        assert "token=***)" in text and "echoed ***" in text and "hush" not in text
+
+
+def test_masking_changes_no_lock(project):
+    project.pipeline(
+        PIPELINE
+        + """
+    class Holder(Step):
+        n = luigi.IntParameter()
+        token = private(default="postgres")
+        resources = {"postgres": 2}
+        swf_running_mutex = property(lambda self: f"postgres-{self.n}")
+        def work(self): wait_for(f"Holder-{1 - self.n}.log")
+    class Top(luigi.WrapperTask):
+        def requires(self): return Holder(0), Holder(1)
+    """
+    )
+    project.write("luigi.cfg", "[resources]\npostgres = 4\n")
+    assert project.run_local("Top", "--workers", "2").returncode == 0
+    assert b"postgres" not in everything_stored(project.path / ".luigi-swf")

@@ -136,3 +136,21 @@ def test_a_root_that_workers_cannot_import_says_so():
 
     (error,) = testing.run(Inner()).wait().errors.values()
     assert "cannot import" in error
+
+
+def test_each_task_list_has_a_worker_of_its_own():
+    lists = {"default": {}, "db": {"SECRET_FOLDER": "vault"}}
+    (error,) = testing.run(tasks.Nosy(), task_lists=lists).wait().errors.values()
+    assert error == "KeyError: 'SECRET_FOLDER'"
+    workflow = testing.run(tasks.Polite(), task_lists=lists)
+    assert workflow.wait().succeeded and workflow.task_list(tasks.OnDatabase()) == "db"
+
+
+def test_a_list_without_a_worker_fails_the_test():
+    with pytest.raises(AssertionError, match="is on the task list 'db'"):
+        testing.run(tasks.Polite(), task_lists=["default", "database"])
+
+
+def test_by_default_every_list_gets_a_worker(monkeypatch):
+    monkeypatch.setenv("SECRET_FOLDER", "vault")
+    assert testing.run(tasks.Polite()).wait().succeeded

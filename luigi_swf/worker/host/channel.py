@@ -1,19 +1,26 @@
 """Every message between a worker, its host and the host's children.
 
-The worker asks the host for a child with one byte on the control socket, and passes four
-descriptors along: the child's channel, pipes for its stdout and stderr, and its lifeline. On that
-channel each message is one line of JSON. The worker sends an `Order`, and later perhaps
-`CANCEL_REQUEST`. The child answers with `Started`, any number of reports, and one `Outcome`.
+For each job the worker sends the host one byte on the control socket, and four descriptors: the
+job's channel, pipes for its stdout and stderr, and its lifeline. On that channel each message is
+one line of JSON:
+
+1. The worker sends an `Order`, and the host answers `Taken` when its turn has come.
+2. The host may send `LineageWanted`, and waits for the `Lineage`.
+3. If the job is all planning, the host sends the `Outcome`. Otherwise it starts a child.
+4. The child sends `Started`, any number of reports, and the `Outcome`. Meanwhile the worker may
+   send `CANCEL_REQUEST`.
 
 Worker and host are always of the same release, so none of this is a stored format.
 """
 
 import json
+import os
 import select
 import socket
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from luigi_swf._protocol.lineage import Lineage, NewDependencies, PlannedTask
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
 
@@ -31,12 +38,26 @@ class Order:
     job: str  # the activity's input
     around: Surroundings
     event: list[str] | None = None  # a Luigi event and its message, to fire instead of running
+    found: NewDependencies | None = None  # to plan instead of running
+    lineage: Lineage | None = None  # added by the host, for a new interpreter
+
+
+@dataclass
+class Taken:
+    """The host has begun on the order, so the pipeline's code is now running in the host itself."""
+
+
+@dataclass
+class LineageWanted:
+    tasks: list[str]
+    everything: bool  # also what this host has been told before, and the context
 
 
 @dataclass
 class Started:
     pid: int
     suits_spares: bool  # the host did nothing for this job, so one like it may go to a spare fork
+    why_not_forked: str = ""  # if it is a new interpreter
 
 
 @dataclass
@@ -92,18 +113,34 @@ class Interrupted:
 
 @dataclass
 class Exited:
-    """The child ended without an outcome."""
+    """The child or the host ended without an outcome."""
 
     status: int | None  # None if the host has died too
 
 
-Outcome = Finished | Planned | Failed | Interrupted | Exited
+Outcome = Finished | Planned | NewDependencies | Failed | Interrupted | Exited
 Message = (
-    Order | Started | PrivateValues | Running | Heartbeat | StatusUpdate | ResourcesKept | Outcome
+    Order
+    | Taken
+    | LineageWanted
+    | Lineage
+    | Started
+    | PrivateValues
+    | Running
+    | Heartbeat
+    | StatusUpdate
+    | ResourcesKept
+    | Outcome
 )
 
 _TYPES = {cls.__name__: cls for cls in get_args(Message)}
-_PARTS: dict[str, Any] = {"around": Surroundings, "report": Report, "failure": Failure}
+_PARTS: dict[str, Any] = {
+    "around": Surroundings,
+    "found": NewDependencies,
+    "lineage": Lineage,
+    "report": Report,
+    "failure": Failure,
+}
 
 
 def encode(message: Message) -> bytes:
@@ -114,9 +151,29 @@ def encode(message: Message) -> bytes:
 def decode(line: bytes | bytearray) -> Message:
     """Raises ValueError for a line that was cut short."""
     name, fields = json.loads(line)
-    fields |= {part: _PARTS[part](**fields[part]) for part in fields.keys() & _PARTS}
-    message: Message = _TYPES[name](**fields)
+    message: Message = _built(_TYPES[name], fields)
     return message
+
+
+def receive(descriptor: int) -> Message | None:
+    """Wait for one message from the worker, which sends no other before it has an answer."""
+    line = bytearray()
+    while len(line) < 2 or not line.endswith(b"\n"):
+        try:
+            data = os.read(descriptor, 1 << 16)
+        except ConnectionError:
+            return None
+        if not data:
+            return None
+        line += data
+    return decode(line)
+
+
+def _built(cls: Any, fields: dict[str, Any]) -> Any:
+    fields |= {name: _built(_PARTS[name], fields[name]) for name in _PARTS if fields.get(name)}
+    if cls is Lineage:
+        fields["tasks"] = [PlannedTask(**each) for each in fields["tasks"]]
+    return cls(**fields)
 
 
 def is_readable(source: int | socket.socket) -> bool:

@@ -1,110 +1,116 @@
-"""The life of one child of a host: it takes an order, does the job and reports."""
+"""The life of one child of a host: it does one job and reports."""
 
 import atexit
 import os
 import signal
 import sys
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn
 
-from luigi_swf._pipeline import failures, launching, private, reporting
+from luigi_swf._pipeline import failures, private, reporting
 from luigi_swf._pipeline.session import Session
 from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline
-from luigi_swf.worker.host.channel import Order
+from luigi_swf.worker.host.channel import Order, Started
 from luigi_swf.worker.host.link import Link
-from luigi_swf.worker.host.new_interpreter import StartupState
 
-
-class Assignment(NamedTuple):
-    job: Job
-    order: Order
-    failure: Failure | None = None
-    suits_spares: bool = False
+Result = Report | Failure | NewDependencies
 
 
 def set_up_interpreter() -> None:
-    launching.inside_host = True
     stdout: Any = sys.stdout
     stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+    fork_hygiene.watch_connections()
+    # SIGUSR1 drains a worker, and `pkill` may send it to all of a worker's processes.
+    signal.signal(signal.SIGUSR1, lambda *_: None)
 
 
-def read_order(descriptor: int) -> tuple[Job, Order]:
-    """The worker writes nothing after an order until the child has answered."""
-    line = b""
-    while not line[1:].endswith(b"\n"):
-        if not (data := os.read(descriptor, 1 << 16)):
-            os._exit(0)  # The worker has gone, or no longer needs this spare.
-        line += data
-    order = channel.decode(line)
-    assert isinstance(order, Order)
-    return Job.decode(order.job), order
-
-
-def assign(session: Session, job: Job, order: Order) -> Assignment:
-    try:
-        return Assignment(job, order, suits_spares=session.prepare(job, order.around))
-    except BaseException as error:
-        return Assignment(job, order, failures.describe(error))
-
-
-def run(
-    session: Session,
-    socket: int,
-    pipes: list[int],
-    given: Assignment | None,
-    startup: StartupState | None,
+def run_fork(
+    session: Session, descriptors: list[int], given: tuple[Job, Order, bool] | None
 ) -> NoReturn:
-    """Do a job in a fork. A spare is given none, and waits for its order."""
+    """`given` is the job, and whether it suits spares. A spare has none, and waits for one."""
     try:
         os.setpgid(0, 0)
-        stdout, stderr, life = pipes
+        socket, stdout, stderr, life = descriptors
         lifeline.hold(life)
         for source, target in ((stdout, 1), (stderr, 2)):
             os.dup2(source, target)
             os.close(source)
-        fork_hygiene.disown_processes()
-        link = _connect(socket)
-        given = given or Assignment(*read_order(socket))
-        if startup and not given.failure:
-            startup.become_interpreter(given.order, socket, life)
-        _greet(link, given.suits_spares)
-        _work(session, link, given)
+        fork_hygiene.disown()
+        if given is None:
+            order = channel.receive(socket)
+            # If this ends without a word, the worker gives the job to the host.
+            if not isinstance(order, Order) or not session.is_ready(job := Job.decode(order.job)):
+                os._exit(0)
+            given = job, order, True
+        job, order, suits_spares = given
+        link = _connect(socket, Started(os.getpid(), suits_spares))
+        _work(link, job, lambda: session.work(job, order.around, order.event))
     finally:
         os._exit(1)
 
 
-def run_in_new_interpreter(stored: int, socket: int) -> NoReturn:
+def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoReturn:
     try:
+        lifeline.hold(life)
         set_up_interpreter()
-        os.set_inheritable(socket, False)
-        job, order = read_order(stored)
+        for descriptor in (socket, life):
+            os.set_inheritable(descriptor, False)
+        order = channel.receive(stored)
         os.close(stored)
-        link, session = _connect(socket), Session(job, order.around)
-        _greet(link, suits_spares=False)
-        _work(session, link, assign(session, job, order), owns_exit_handlers=True)
+        assert isinstance(order, Order)
+        link, job = _connect(socket, Started(os.getpid(), False, why)), Job.decode(order.job)
+
+        def work() -> Result:
+            assert order.lineage
+            session = Session(job, order.around)
+            session.take_over(job, order.around, order.lineage, bool(order.event))
+            return session.work(job, order.around, order.event)
+
+        _work(link, job, work, owns_exit_handlers=True)
     finally:
         os._exit(1)
 
 
-def _connect(socket: int) -> Link:
+def outcome_of(job: Job, work: Callable[[], Result]) -> channel.Outcome:
+    try:
+        result = work()
+    except reporting.Cancelled:
+        return channel.Interrupted()
+    except BaseException as error:
+        result = failures.describe(error)
+    if isinstance(result, NewDependencies):
+        return result
+    if isinstance(result, Failure):
+        result.reason = private.secrets.mask(result.reason)
+        return channel.Failed(result)
+    if result.entries or result.fatal:
+        return channel.Planned(result.encode(job.format))
+    return channel.Finished(result)
+
+
+def _connect(socket: int, greeting: Started) -> Link:
     reporting.reporter = link = Link(socket)
     signal.signal(signal.SIGTERM, link.on_sigterm)
+    descendants.mark()
+    link.send(greeting)
+    link.announce_secrets()
     return link
 
 
-def _greet(link: Link, suits_spares: bool) -> None:
-    known = channel.PrivateValues(list(private.secrets.texts))
-    link.send(known, channel.Started(os.getpid(), suits_spares))
-    private.listener = lambda texts: link.send(channel.PrivateValues(list(texts)))
-
-
 def _work(
-    session: Session, link: Link, given: Assignment, owns_exit_handlers: bool = False
+    link: Link, job: Job, work: Callable[[], Result], owns_exit_handlers: bool = False
 ) -> NoReturn:
-    pid, launching.inside_host = os.getpid(), False
-    descendants.mark()
-    outcome = _outcome(session, given)
+    def work_and_wait() -> Result:
+        result = work()
+        if isinstance(result, Report) and job.kind is JobKind.RUN:
+            fork_hygiene.wait_for_helpers()
+        return result
+
+    pid = os.getpid()
+    outcome = outcome_of(job, work_and_wait)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if owns_exit_handlers:
         atexit._run_exitfuncs()
@@ -113,22 +119,3 @@ def _work(
     if os.getpid() == pid:
         link.finish(outcome)
     os._exit(0)
-
-
-def _outcome(session: Session, given: Assignment) -> channel.Outcome:
-    job, order = given.job, given.order
-    try:
-        result = given.failure or session.work(job, order.around, order.event)
-        # After planning, a thread is a client's idle helper rather than unfinished work.
-        if isinstance(result, Report) and not result.entries and job.kind is JobKind.RUN:
-            fork_hygiene.wait_for_helpers()
-    except reporting.Cancelled:
-        return channel.Interrupted()
-    except BaseException as error:
-        result = failures.describe(error)
-    if isinstance(result, Failure):
-        result.reason = private.secrets.mask(result.reason)
-        return channel.Failed(result)
-    if result.entries or result.fatal:
-        return channel.Planned(result.encode(job.format))
-    return channel.Finished(result)

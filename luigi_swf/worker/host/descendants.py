@@ -1,11 +1,16 @@
-"""Kill the processes of an attempt that have left its process group.
+"""Reach the processes of an attempt that have left its process group.
 
 They are known by descent or, once their parent has gone, by a variable that they inherited.
 """
 
 import os
+import signal
 from collections.abc import Collection
 from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import psutil
 
 _VARIABLE = "LUIGI_SWF_ATTEMPT"
 
@@ -15,16 +20,37 @@ def mark() -> None:
     os.environ[_VARIABLE] = f"{os.getppid()}.{os.getpid()}"
 
 
-def kill(host: int, attempts: Collection[int]) -> None:
+def find(host: int, attempts: Collection[int]) -> list["psutil.Process"]:
+    """Return the attempts' processes, and all that they have started."""
     import psutil
 
     marks = {f"{host}.{pid}" for pid in attempts}
-    doomed = []
+    found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             is_attempt = process.pid in attempts and process.ppid() == host
             if is_attempt or process.environ().get(_VARIABLE) in marks:
-                doomed += [process, *process.children(recursive=True)]
-    for process in doomed:
+                found += [process, *process.children(recursive=True)]
+    return list(dict.fromkeys(found))
+
+
+def send(processes: list["psutil.Process"], number: int) -> None:
+    import psutil
+
+    for process in processes:
         with suppress(psutil.Error):
-            process.kill()
+            process.send_signal(number)
+
+
+def are_gone(processes: list["psutil.Process"]) -> bool:
+    import psutil
+
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True
+
+
+def kill(host: int, attempts: Collection[int]) -> None:
+    send(find(host, attempts), signal.SIGKILL)

@@ -1,18 +1,31 @@
 """Give a fork the clean start and the tidy end that a process of its own would have."""
 
+import functools
 import gc
+import http.client
 import io
 import multiprocessing.process
 import multiprocessing.util
+import os
 import threading
+import warnings
 import weakref
 from contextlib import suppress
 from typing import Any
 
 _WRITERS = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
 _open_files: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_connections: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 _process: Any = multiprocessing.process
 _util: Any = multiprocessing.util
+
+
+def fork() -> int:
+    with warnings.catch_warnings():
+        # Python warns of any thread, and `fork_safety` has found these harmless.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        pid = os.fork()
+    return pid
 
 
 def flush_files() -> None:
@@ -24,8 +37,26 @@ def flush_files() -> None:
             file.flush()
 
 
-def disown_processes() -> None:
-    """Managers and pools that the pipeline started at import belong to the host."""
+def watch_connections() -> None:
+    """Keep track of HTTP connections. boto3, requests and urllib all make theirs this way."""
+    cls: Any = http.client.HTTPConnection
+    construct = cls.__init__
+
+    @functools.wraps(construct)
+    def watched(self: Any, *args: Any, **kwargs: Any) -> None:
+        construct(self, *args, **kwargs)
+        _connections[id(self)] = self
+
+    cls.__init__ = watched
+
+
+def disown() -> None:
+    """Let go of what belongs to the host: its managers and pools, and its idle connections."""
+    for connection in list(_connections.values()):
+        response = connection._HTTPConnection__response
+        # This closes only the fork's copy. The connection opens anew when it is next used.
+        if connection.sock and (response is None or response.isclosed()):
+            http.client.HTTPConnection.close(connection)
     _process._children = set()
     _util._finalizer_registry.clear()
     _util._run_after_forkers()

@@ -1,4 +1,4 @@
-"""A child's end of its channel to the worker."""
+"""The host's or a child's end of a job's channel to the worker."""
 
 import os
 import signal
@@ -7,7 +7,9 @@ import threading
 import time
 from types import FrameType
 
+from luigi_swf._pipeline import private
 from luigi_swf._pipeline.reporting import Cancelled
+from luigi_swf._protocol.lineage import Lineage
 from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import Heartbeat, Message, ResourcesKept, Running, StatusUpdate
 
@@ -29,6 +31,20 @@ class Link:
         with self._lock:
             self._socket.sendall(b"".join(map(channel.encode, messages)))
 
+    def detach(self) -> None:
+        """Leave the descriptor open."""
+        self._socket.detach()
+
+    def announce_secrets(self) -> None:
+        """Tell the worker every private value, those to come as well."""
+        self.send(channel.PrivateValues(list(private.secrets.texts)))
+        private.listener = lambda texts: self.send(channel.PrivateValues(list(texts)))
+
+    def lineage(self, tasks: list[str], everything: bool = False) -> Lineage:
+        self.send(channel.LineageWanted(tasks, everything))
+        answer = channel.receive(self._socket.fileno())
+        return answer if isinstance(answer, Lineage) else Lineage(problem="the job has ended")
+
     def finish(self, outcome: channel.Outcome) -> None:
         self.send(*self._unsent.values(), outcome)
 
@@ -46,7 +62,7 @@ class Link:
         self.send(ResourcesKept(resources))
 
     def cancel_requested(self) -> bool:
-        """The only thing that the worker ever writes after the order is a cancel request."""
+        """The only thing that the worker writes to a child is a cancel request."""
         self._cancel_seen = self._cancel_seen or channel.is_readable(self._socket)
         return self._cancel_seen
 

@@ -1,21 +1,37 @@
-"""Take jobs from the worker and fork for each. The host has one thread, so that forking is safe."""
+"""Take jobs from the worker, one at a time: plan here, and start a child for anything else."""
 
 import gc
 import os
 import select
 import signal
 import socket
+import subprocess
 import sys
-import threading
 import time
 import traceback
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
+from luigi_swf._pipeline import failures, private
 from luigi_swf._pipeline.session import Session
+from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
-from luigi_swf.worker.host.channel import DESCRIPTORS, JOB, MOST_SPARES, Exited, encode
+from luigi_swf.worker.host.channel import (
+    DESCRIPTORS,
+    JOB,
+    MOST_SPARES,
+    Exited,
+    Failed,
+    Order,
+    Outcome,
+    Taken,
+    encode,
+    receive,
+)
+from luigi_swf.worker.host.fork_safety import ForkSafety
+from luigi_swf.worker.host.link import Link
 from luigi_swf.worker.host.new_interpreter import StartupState
 
 
@@ -24,7 +40,9 @@ class Host:
         self._startup = StartupState(seed)
         self._control = control
         self._session: Session | None = None
-        self._children: dict[int, int] = {}
+        self._children: dict[int, int] = {}  # the channel of each, by pid
+        self._interpreters: dict[int, subprocess.Popen[bytes]] = {}  # those that are no forks
+        self._safety = ForkSafety()
         self._killed: deque[tuple[int, float]] = deque(maxlen=1000)
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
@@ -67,41 +85,117 @@ class Host:
     def _obey(self, request: bytes, descriptors: list[int]) -> None:
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        assignment = None
         if request == JOB:
-            job, order = child.read_order(descriptors[0])
-            self._session = self._session or Session(job, order.around)
-            assignment = child.assign(self._session, job, order)
-            # Set after the pipeline's code has run, as that may have set its own.
-            signal.signal(signal.SIGCHLD, _ignore)
-            signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
+            self._take_job(descriptors)
+        elif self._objection(descriptors):
+            _close(descriptors)  # The worker will bring those jobs to us.
+        else:
+            self._fork(descriptors, None)
+
+    def _take_job(self, descriptors: list[int]) -> None:
+        channel, stdout, stderr, _ = descriptors
+        order, link = receive(channel), Link(channel)
+        try:
+            # The worker masks these pipes. They stay ours until the next job.
+            os.dup2(stdout, 1)
+            os.dup2(stderr, 2)
+            if isinstance(order, Order):
+                link.send(Taken())
+                link.announce_secrets()
+                outcome = self._do(order, link, descriptors)
+                if outcome is None:
+                    return
+                fork_hygiene.flush_files()
+                link.finish(outcome)
+        except ConnectionError:
+            pass  # The worker has given the job up.
+        finally:
+            private.listener = None
+            link.detach()
+        _close(descriptors)
+
+    def _do(self, order: Order, link: Link, descriptors: list[int]) -> Outcome | None:
+        """Return the job's outcome, or None if a child has taken it over."""
+        job, around = Job.decode(order.job), order.around
+        self._session = session = self._session or Session(job, around)
+        if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
+            plan = partial(session.plan, job, around, link.lineage, order.found)
+            outcome = child.outcome_of(job, plan)
+            gc.collect()  # What is left now gets frozen, and then stays for good.
+            self._watch_children()
+            return outcome
+        suits_spares = not order.event and session.is_ready(job)
+        try:
+            session.prepare(job, around, link.lineage, bool(order.event))
+            if why := self._objection(descriptors):
+                order.lineage = session.hand_over(job, link.lineage)
+        except BaseException as error:
+            return Failed(failures.describe(error))
+        finally:
+            self._watch_children()
+        if why:
+            fork_hygiene.flush_files()
+            interpreter = self._startup.start(order, descriptors, why)
+            self._interpreters[interpreter.pid] = interpreter
+            self._adopt(interpreter.pid, descriptors)
+        else:
+            self._fork(descriptors, (job, order, suits_spares))
+        return None
+
+    def _watch_children(self) -> None:
+        """Call after the pipeline's code has run, as that may have set a handler of its own."""
+        signal.signal(signal.SIGCHLD, _ignore)
+        signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
+        self._reap()
+
+    def _objection(self, descriptors: list[int]) -> str:
         assert self._session
-        startup = self._startup if threading.active_count() > 1 else None
+        sockets = (self._control, self._woken, self._waker)
+        ours = {*(each.fileno() for each in sockets), *self._children.values(), *descriptors}
+        return self._safety.objection(self._session.fork_choice, ours)
+
+    def _fork(self, descriptors: list[int], given: tuple[Job, Order, bool] | None) -> None:
+        assert self._session
         fork_hygiene.flush_files()
         # Keeps the collector in a fork from touching, and so copying, the host's pages.
         gc.freeze()
         while descriptors:
-            (channel, *pipes), descriptors = descriptors[:DESCRIPTORS], descriptors[DESCRIPTORS:]
-            if not (pid := os.fork()):
+            own, descriptors = descriptors[:DESCRIPTORS], descriptors[DESCRIPTORS:]
+            if not (pid := fork_hygiene.fork()):
+                private.listener = None
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 ours = (self._control.detach(), self._woken.detach(), self._waker.detach())
-                for other in (*ours, *self._children.values(), *descriptors):
-                    os.close(other)
-                child.run(self._session, channel, pipes, assignment, startup)
-            self._children[pid] = channel
-            for descriptor in pipes:
-                os.close(descriptor)
+                _close([*ours, *self._children.values(), *descriptors])
+                child.run_fork(self._session, own, given)
+            self._adopt(pid, own)
+
+    def _adopt(self, pid: int, descriptors: list[int]) -> None:
+        """Keep the child's channel, to tell the worker if it dies."""
+        self._children[pid] = descriptors[0]
+        _close(descriptors[1:])
 
     def _reap(self) -> None:
         for pid in list(self._children):
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
+            status = self._exit_status(pid)
+            if status is not None:
                 if status:
                     self._killed.append((pid, time.monotonic()))
-                message = encode(Exited(os.waitstatus_to_exitcode(status)))
+                message = encode(Exited(status))
                 with socket.socket(fileno=self._children.pop(pid)) as channel, suppress(OSError):
                     channel.send(message, socket.MSG_DONTWAIT)
+
+    def _exit_status(self, pid: int) -> int | None:
+        if pid in self._interpreters:
+            status = self._interpreters[pid].poll()
+            return None if status is None else self._interpreters.pop(pid).returncode
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        return os.waitstatus_to_exitcode(status) if ended else None
+
+
+def _close(descriptors: list[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 def _ignore(*_: object) -> None:

@@ -1,23 +1,20 @@
-"""Do a job in a new interpreter, for a pipeline that starts threads when it is imported.
-
-A fork has none of those threads, so it would wait for ever on a pool, or lose what it queues.
-"""
+"""Do a job in a new interpreter, for a pipeline whose host must not fork."""
 
 import os
+import subprocess
 import sys
 import tempfile
-from typing import NoReturn
 
 from luigi_swf.worker.host.channel import Order, encode
 
 _BOOTSTRAP = """\
 import sys
-stored, channel, seeded, *sys.path[:] = sys.argv[1:]
+stored, channel, life, why, seeded, *sys.path[:] = sys.argv[1:]
 sys.argv[:] = ["luigi-swf"]
 import os
 if seeded: del os.environ["PYTHONHASHSEED"]
-from luigi_swf.worker.host.child import run_in_new_interpreter
-run_in_new_interpreter(int(stored), int(channel))
+from luigi_swf.worker.host.child import run_new_interpreter
+run_new_interpreter(int(stored), int(channel), int(life), why)
 """
 
 
@@ -30,13 +27,19 @@ class StartupState:
         self._path = list(sys.path)
         self._cwd = os.getcwd()
 
-    def become_interpreter(self, order: Order, channel: int, life: int) -> NoReturn:
+    def start(self, order: Order, descriptors: list[int], why: str) -> "subprocess.Popen[bytes]":
+        channel, stdout, stderr, life = descriptors
         with tempfile.TemporaryFile() as stored:
             stored.write(encode(order))
             stored.seek(0)
-            for descriptor in (stored.fileno(), channel, life):
-                os.set_inheritable(descriptor, True)
-            os.chdir(self._cwd)
-            arguments = [str(stored.fileno()), str(channel), self._seed, *self._path]
-            argv = [sys.executable, "-c", _BOOTSTRAP, *arguments]
-            os.execve(sys.executable, argv, self._environment)
+            passed = (stored.fileno(), channel, life)
+            return subprocess.Popen(
+                [sys.executable, "-c", _BOOTSTRAP, *map(str, passed), why, self._seed, *self._path],
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=passed,
+                cwd=self._cwd,
+                env=self._environment,
+                start_new_session=True,
+            )

@@ -1,0 +1,44 @@
+"""Choose the exit status of `luigi-swf run`, with Luigi's `[retcode]` settings if any are set."""
+
+from luigi_swf import config
+from luigi_swf._protocol.results import DISABLED
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.state import Ending, Workflow
+from luigi_swf.decider.task_states import State
+from luigi_swf.errors import ConfigError
+
+
+def configured() -> dict[str, int]:
+    """Return the codes that the config or the flags set. Call while the flags are in force."""
+    from luigi.cmdline_parser import CmdlineParser
+    from luigi.retcodes import retcode
+
+    flags = CmdlineParser.get_instance().known_args
+    codes = {}
+    for name, _ in retcode.get_params():
+        if text := getattr(flags, f"retcode_{name}") or config.text(name, "retcode"):
+            if not (text.strip().isdecimal() and int(text) <= 255):
+                raise ConfigError(f"[retcode] {name} must be a number from 0 to 255, not {text!r}")
+            codes[name] = int(text)
+    return codes
+
+
+def of(workflow: Workflow, retcodes: dict[str, int]) -> int:
+    """As in Luigi the highest code that applies wins, but one that is not set is 1 and not 0."""
+    if workflow.ending is Ending.COMPLETED:
+        return 0
+    causes = set(map(_cause, workflow.graph.in_state(State.FAILED)))
+    if workflow.fatal:
+        causes.add("scheduling_error")
+    if workflow.ending is not Ending.FAILED or not causes:
+        causes.add("not_run")
+    return max(retcodes.get(cause, 1) for cause in causes) or retcodes.get("not_run", 0)
+
+
+def _cause(node: Node) -> str:
+    if node.broken:
+        return "scheduling_error"
+    if node.failure and node.failure.missing_data:
+        return "missing_data"
+    is_disabled = node.failure and node.failure.reason == DISABLED
+    return "task_failed" if node.attempts and not is_disabled else "not_run"

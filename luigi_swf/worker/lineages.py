@@ -1,0 +1,105 @@
+"""Read from a workflow's history how tasks were planned, for a host that did not plan them."""
+
+import threading
+from typing import Any
+
+from luigi_swf._client.follower import Follower
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.lineage import Lineage, PlannedTask
+from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._swf import aws
+from luigi_swf._swf.retry import retry
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.replayer import HistoryLags
+from luigi_swf.decider.state import Workflow
+from luigi_swf.decider.task_states import GOOD
+from luigi_swf.worker.host.channel import LineageWanted
+
+_READ_SECONDS = 600
+
+
+class Lineages:
+    """One for each host. It reads again only when a job shows that the graph has grown."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._follower: Follower | None = None
+        self._workflow: Workflow | None = None
+        self._told: set[str] = set()  # tasks and large values that the host has
+
+    def answer(self, swf: Any, job: Job, around: Surroundings, wanted: LineageWanted) -> Lineage:
+        with self._lock:
+            try:
+                workflow = retry(lambda: self._read(swf, job, around), _may_pass, _READ_SECONDS)
+            except Exception as error:
+                self._follower = self._workflow = None
+                return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
+            lineage = _lineage(workflow, wanted.tasks, set() if wanted.everything else self._told)
+            lineage.context = workflow.context.whole if wanted.everything else {}
+            return lineage
+
+    def free_memory(self) -> None:
+        with self._lock:
+            self._follower = self._workflow = None
+
+    def _read(self, swf: Any, job: Job, around: Surroundings) -> Workflow:
+        if self._workflow and _covers(self._workflow, job):
+            is_context_known = "digest" not in job.context
+            if is_context_known or job.context == self._workflow.context.for_jobs:
+                return self._workflow
+        # The follower moves on by itself when the workflow continues as new.
+        self._follower = self._follower or Follower(
+            swf, around.domain, around.workflow_id, around.run_id
+        )
+        self._workflow = self._follower.refresh()
+        if not _covers(self._workflow, job):
+            raise HistoryLags("SWF has yet to return the history up to this job")
+        return self._workflow
+
+
+def _may_pass(error: Exception) -> bool:
+    return isinstance(error, HistoryLags) or aws.is_transient(error)
+
+
+def _covers(workflow: Workflow, job: Job) -> bool:
+    graph = workflow.graph
+    return (
+        not (workflow.restoring or workflow.context.awaited)
+        and graph.revision >= job.revision
+        and all(task_id in graph.by_id for task_id in job.tasks)
+    )
+
+
+def _lineage(workflow: Workflow, task_ids: list[str], told: set[str]) -> Lineage:
+    graph, lineage = workflow.graph, Lineage()
+    stack = [graph.by_id[task_id] for task_id in task_ids]
+    told.difference_update(task_ids)
+    stack += [graph.root] if task_ids else []
+    while stack:
+        node = stack.pop()
+        if node.id in told:
+            continue
+        planned = _planned(workflow, node)
+        lineage.tasks.append(planned)
+        large = set((planned.ref or {}).get("large", {}).values()) - told
+        lineage.values |= {name: workflow.context.values[name] for name in large}
+        told.update(large, [node.id])
+        stack += node.dependants
+    return lineage
+
+
+def _planned(workflow: Workflow, node: Node) -> PlannedTask:
+    # Only a task that has yielded has dependencies beyond those that it requires.
+    yielders = {
+        each.id: None for each in node.dependants if each.yields and node not in each.required
+    }
+    return PlannedTask(
+        id=node.id,
+        ref=node.ref,
+        anchor=node.anchor,
+        task_list=node.options.task_list,
+        is_finished=node.state in GOOD,
+        required_by=[each.id for each in node.dependants if each.id not in yielders],
+        yielded_by=list(yielders),
+        order=node.index,
+    )
