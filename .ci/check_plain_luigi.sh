@@ -6,8 +6,6 @@ python=$PWD/.venv/bin/python
 
 # These would differ under Luigi on two machines too.
 two_machines="force_in_init priority_order complete_forces_once counted_requires remembered_batch_id"
-# A task is still skipped when another has made its output.
-skipped_wrongly="shares_grandparent_output shared_output_siblings"
 
 compare() {
   local cases=$folder/$1 left_out=$2
@@ -18,6 +16,6 @@ compare() {
 }
 
 for cases in cases more-cases; do
-  compare $cases "$skipped_wrongly" "$PWD/.venv/bin/luigi-swf" run --local
-  compare $cases "$skipped_wrongly $two_machines" "$python" "$folder/on_daemons.py"
+  compare $cases "" "$PWD/.venv/bin/luigi-swf" run --local
+  compare $cases "$two_machines" "$python" "$folder/on_daemons.py"
 done

@@ -24,9 +24,10 @@ from luigi_swf.local.server import Server
 Json = dict[str, Any]
 
 DOMAIN = "recorded"
-WORKFLOW_ID = "recorded"
 DECISION_BY_EVENT = {
     "ActivityTaskScheduled": "ScheduleActivityTask",
+    "StartChildWorkflowExecutionInitiated": "StartChildWorkflowExecution",
+    "SignalExternalWorkflowExecutionInitiated": "SignalExternalWorkflowExecution",
     "MarkerRecorded": "RecordMarker",
     "TimerStarted": "StartTimer",
     "TimerCanceled": "CancelTimer",
@@ -45,11 +46,49 @@ def arguments_of(event: Json) -> Json:
     return {name: value for name, value in attributes_of(event).items() if "EventId" not in name}
 
 
+def in_settled_order(events: list[Json]) -> list[Json]:
+    """External signals arrive in any order, so sort the events up to the next decision."""
+    ids = [e["eventId"] for e in events if e["eventType"] == "ExternalWorkflowExecutionSignaled"]
+    if not ids:
+        return events
+    first = max(
+        n
+        for n, e in enumerate(events[: ids[0]])
+        if "decisionTaskCompletedEventId" in attributes_of(e)
+    )
+    last = next(
+        n for n, e in enumerate(events) if n > first and e["eventType"] == "DecisionTaskStarted"
+    )
+    between = sorted(
+        events[first + 1 : last],
+        key=lambda e: (e["eventType"], json.dumps(attributes_of(e), sort_keys=True)),
+    )
+    moved = {event["eventId"]: number for number, event in enumerate(between, first + 2)}
+    settled = json.loads(json.dumps([*events[: first + 1], *between, *events[last:]], default=str))
+    for event in settled:
+        event["eventId"] = moved.get(event["eventId"], event["eventId"])
+        if (scheduled_id := attributes_of(event).get("scheduledEventId")) in moved:
+            attributes_of(event)["scheduledEventId"] = moved[scheduled_id]
+    return settled
+
+
 class Replay:
     def __init__(self, recorded: list[Json]) -> None:
         self.recorded = recorded
         self.now = 1_500_000_000.0
-        self.engine = Engine(clock=lambda: self.now)
+        # Where a recording names runs, ours get the same ids.
+        named = [attributes_of(event) for event in recorded]
+        own = (
+            each["externalWorkflowExecution"]
+            for each in named
+            if "externalWorkflowExecution" in each
+        )
+        execution = next(own, {"workflowId": "recorded", "runId": "recorded"})
+        self.workflow_id = execution["workflowId"]
+        children = (e for e in recorded if e["eventType"] == "ChildWorkflowExecutionStarted")
+        runs = [execution, *(attributes_of(event)["workflowExecution"] for event in children)]
+        run_ids = (run["runId"] for run in runs)
+        self.engine = Engine(clock=lambda: self.now, new_run_id=lambda: next(run_ids))
         self.server = Server(self.engine, "recorded", poll_seconds=0)
         self.swf = boto3.client(
             "swf",
@@ -69,7 +108,7 @@ class Replay:
             self.register()
             for event in self.recorded:
                 self.cause(event)
-            execution = {"workflowId": WORKFLOW_ID, "runId": self.run_id}
+            execution = {"workflowId": self.workflow_id, "runId": self.run_id}
             return self.swf.get_workflow_execution_history(domain=DOMAIN, execution=execution)[
                 "events"
             ]
@@ -79,21 +118,24 @@ class Replay:
 
     def register(self) -> None:
         self.swf.register_domain(name=DOMAIN, workflowExecutionRetentionPeriodInDays="1")
-        workflow_type = attributes_of(self.recorded[0])["workflowType"]
-        self.swf.register_workflow_type(domain=DOMAIN, **workflow_type)
-        types = [attributes_of(event).get("activityType") for event in self.recorded]
-        for name, version in {(each["name"], each["version"]) for each in types if each}:
-            self.swf.register_activity_type(domain=DOMAIN, name=name, version=version)
+        for kind in ("workflow", "activity"):
+            types = [attributes_of(event).get(f"{kind}Type") for event in self.recorded]
+            for name, version in {(each["name"], each["version"]) for each in types if each}:
+                getattr(self.swf, f"register_{kind}_type")(
+                    domain=DOMAIN, name=name, version=version
+                )
 
     def cause(self, event: Json) -> None:
         swf, arguments = self.swf, arguments_of(event)
-        run = {"domain": DOMAIN, "workflowId": WORKFLOW_ID}
+        run = {"domain": DOMAIN, "workflowId": self.workflow_id}
         scheduled_id = attributes_of(event).get("scheduledEventId", 0)
         token = self.tokens.get(scheduled_id)
         match event["eventType"]:
             case "WorkflowExecutionStarted":
                 self.run_id = swf.start_workflow_execution(**run, **arguments)["runId"]
-            case "WorkflowExecutionSignaled":
+            case "ChildWorkflowExecutionCompleted" | "ChildWorkflowExecutionFailed":
+                self.close_child(event)
+            case "WorkflowExecutionSignaled" if "externalWorkflowExecution" not in arguments:
                 swf.signal_workflow_execution(**run, **arguments)
             case "WorkflowExecutionCancelRequested":
                 swf.request_cancel_workflow_execution(**run)
@@ -114,6 +156,17 @@ class Replay:
                 started = self.recorded[attributes_of(event)["startedEventId"] - 1]
                 self.server.run_in_loop(lambda: self.skip(started))
 
+    def close_child(self, event: Json) -> None:
+        task_list = {"name": f"list-{attributes_of(event)['initiatedEventId']}"}
+        task = self.swf.poll_for_decision_task(domain=DOMAIN, taskList=task_list)
+        kind = DECISION_BY_EVENT[event["eventType"].removeprefix("Child")]
+        outcome = {k: v for k, v in arguments_of(event).items() if not k.startswith("workflow")}
+        decision = {
+            "decisionType": kind,
+            kind[0].lower() + kind[1:] + "DecisionAttributes": outcome,
+        }
+        self.swf.respond_decision_task_completed(taskToken=task["taskToken"], decisions=[decision])
+
     def skip(self, timer_started: Json) -> None:
         self.now += int(attributes_of(timer_started)["startToFireTimeout"])
 
@@ -123,9 +176,9 @@ class Replay:
         self.tokens[scheduled_id] = task["taskToken"] or "no task was handed out"
 
     def scheduled_attributes(self, event: Json) -> Json:
-        """AWS hands out activities in any order. A list for each lets the replay follow it."""
+        """AWS hands out tasks in any order. A list for each lets the replay follow it."""
         attributes = attributes_of(event)
-        if event["eventType"] == "ActivityTaskScheduled":
+        if event["eventType"] in ("ActivityTaskScheduled", "StartChildWorkflowExecutionInitiated"):
             return {**attributes, "taskList": {"name": f"list-{event['eventId']}"}}
         return attributes
 
@@ -145,7 +198,7 @@ class Replay:
             history = self.history()
         except ClientError as error:
             return str(error)
-        for recorded, ours in zip_longest(self.recorded, history):
+        for recorded, ours in zip_longest(*map(in_settled_order, (self.recorded, history))):
             if recorded is None or ours is None:
                 return f"expected {len(self.recorded)} events, got {len(history)}"
             attributes = self.scheduled_attributes(recorded)
@@ -166,11 +219,7 @@ def main() -> int:
     passed = failed = 0
     for path in paths:
         recorded = json.loads(path.read_text())
-        if any(
-            "Child" in each["eventType"] or "External" in each["eventType"] for each in recorded
-        ):
-            print(f"left out {path.name}: it uses child workflows or external signals")
-        elif difference := Replay(recorded).difference():
+        if difference := Replay(recorded).difference():
             print(f"FAILED {path.name}: {difference}")
             failed += 1
         else:

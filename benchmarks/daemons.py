@@ -74,6 +74,7 @@ def _decision_ms(swf, shape, size, number):
         entries[0].deps = ids[1:]
     execution = start(swf, DOMAIN, "1", Launch(Entry(ids[0], options, ref={})), name)
     decider = LuigiSwfDecider(DOMAIN, name, client=swf)
+    decider.run()  # It joins the broker before it plans.
     result = Report(entries).encode(NEWEST_FORMAT)
     if not payload.fits(result):
         parcel = Parcel(result)
@@ -88,6 +89,7 @@ def _decision_ms(swf, shape, size, number):
         task = swf.poll_for_activity_task(domain=DOMAIN, taskList={"name": name})
         swf.respond_activity_task_completed(taskToken=task["taskToken"], result=result)
         result = Report().encode(NEWEST_FORMAT)
+    decider.run()
     return 1000 * statistics.median(spent)
 
 

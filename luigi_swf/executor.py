@@ -52,6 +52,7 @@ class LuigiSwfExecutor:
 
         prepared = launching.prepare([self.workflow_task])
         prepared.refuse_private()
+        prepared.refuse_lost_changes()
         for warning in prepared.warnings:
             warnings.warn(warning, stacklevel=2)
         return start(self._swf, self.domain, self.version, prepared.launch)

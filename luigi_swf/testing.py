@@ -16,7 +16,6 @@ from pathlib import Path
 import luigi
 
 from luigi_swf._client.execution import Execution
-from luigi_swf._client.follower import Follower, has_ended
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._pipeline import launching, parameters
 from luigi_swf._protocol import names
@@ -24,6 +23,7 @@ from luigi_swf._standalone import embedded
 from luigi_swf._standalone.routing import Router, TaskLists
 from luigi_swf._swf import aws, registration
 from luigi_swf._task_logs import LogStore
+from luigi_swf.decider.follower import Follower, has_ended
 from luigi_swf.decider.lookup import Lookup
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
@@ -54,11 +54,28 @@ class _SkippingServer:
             counts = engine.call("DescribeWorkflowExecution", run)["openCounts"]
             newest = {**run, "reverseOrder": True, "maximumPageSize": 1}
             last = engine.call("GetWorkflowExecutionHistory", newest)["events"][0]["eventId"]
-            is_busy = counts["openActivityTasks"] or counts["openDecisionTasks"]
+            is_busy = (
+                counts["openActivityTasks"]
+                or counts["openDecisionTasks"]
+                or _is_broker_busy(engine)
+            )
             if not is_busy and last == last_seen and (due := engine.next_timer()):
                 self._skipped += max(0, due - engine.clock())
 
         self.server.run_in_loop(skip)
+
+
+def _is_broker_busy(engine: Engine) -> bool:
+    """Tell whether the broker has a decision to make."""
+    only = {"startTimeFilter": {"oldestDate": 0}, "executionFilter": {"workflowId": names.BROKER}}
+    for info in engine.call("ListOpenWorkflowExecutions", {"domain": _DOMAIN, **only})[
+        "executionInfos"
+    ]:
+        run = {"domain": _DOMAIN, "execution": info["execution"]}
+        return bool(
+            engine.call("DescribeWorkflowExecution", run)["openCounts"]["openDecisionTasks"]
+        )
+    return False
 
 
 class TestWorkflow:

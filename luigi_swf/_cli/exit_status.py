@@ -24,7 +24,7 @@ def configured() -> dict[str, int]:
 
 
 def of(workflow: Workflow, retcodes: dict[str, int]) -> int:
-    """As in Luigi the highest code that applies wins, but one that is not set is 1 and not 0."""
+    """As in Luigi the highest code that applies wins, or else `not_run`. With none set it is 1."""
     if workflow.ending is Ending.COMPLETED:
         return 0
     causes = set(map(_cause, workflow.graph.in_state(State.FAILED)))
@@ -32,7 +32,8 @@ def of(workflow: Workflow, retcodes: dict[str, int]) -> int:
         causes.add("scheduling_error")
     if workflow.ending is not Ending.FAILED or not causes:
         causes.add("not_run")
-    return max(retcodes.get(cause, 1) for cause in causes) or retcodes.get("not_run", 0)
+    highest = max(retcodes.get(cause, 0) for cause in causes)
+    return highest or retcodes.get("not_run") or int(not causes <= retcodes.keys())
 
 
 def _cause(node: Node) -> str:

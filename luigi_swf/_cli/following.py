@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from luigi_swf._cli import exit_status
 from luigi_swf._client.execution import Execution
-from luigi_swf._client.follower import has_ended
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._text import cut, cut_middle, one_line, printable
+from luigi_swf.decider.follower import has_ended
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import SETTLED, State
@@ -104,6 +104,8 @@ class _Progress:
         attempt = f", attempt {activity.attempt}" if activity.attempt > 1 else ""
         batch = f" and {len(activity.nodes) - 1} more" if len(activity.nodes) > 1 else ""
         line = f"{activity.result:<9} {_label(activity.nodes[0])}{batch} ({seconds:.1f} s{attempt})"
+        if activity.result == "skipped" and activity.nodes[0].ran_in:
+            line += f": run by {_short(activity.nodes[0].ran_in)}"
         yield f"{line}: {_short(failure.summary)}" if failure else line
         if failure and failure.traceback and self._tracebacks < _TRACEBACKS:
             self._tracebacks += 1
@@ -112,6 +114,9 @@ class _Progress:
 
     def _remarks(self, workflow: Workflow) -> list[str]:
         remarks = [one_line(note) for note in workflow.notes]
+        ours = workflow.membership
+        holders = (node.running_in for node in (*ours.claims, *ours.watched) if node.running_in)
+        remarks += [f"Waiting for tasks that {_short(name)} is running." for name in set(holders)]
         if workflow.window_ends and not workflow.verdict and not workflow.ending:
             until = time.strftime("%H:%M:%S", time.localtime(workflow.window_ends))
             remarks.append(f"Nothing more can run. Waiting until {until} for retry or mark-done.")

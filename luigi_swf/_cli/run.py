@@ -39,6 +39,18 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         help="with --local, how many tasks run at a time (default: [core] workers, or 1)",
     )
     parser.add_argument("--version", default=DEFAULT_VERSION, help="the SWF types' version")
+    parser.add_argument(
+        "--priority",
+        type=options.number(float, -1_000_000, 1_000_000),
+        metavar="N",
+        help="add this to every task's priority (default: the root's swf_wf_priority, or 0)",
+    )
+    parser.add_argument(
+        "--max-running",
+        type=options.number(int, 1, 1_000_000),
+        metavar="N",
+        help="run at most this many tasks at a time (default: the root's swf_wf_max_running)",
+    )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--detach", action="store_true", help="print the ids and return")
     mode.add_argument("--dry-run", action="store_true", help="show what would run; start nothing")
@@ -78,6 +90,10 @@ def launch(args: argparse.Namespace, prepare: Callable[[], "Prepared"]) -> "Foll
 
     def prepare_and_warn() -> "Prepared":
         prepared = prepare()
+        prepared.refuse_lost_changes()
+        for name in ("priority", "max_running"):
+            if getattr(args, name) is not None:
+                setattr(prepared.launch, name, getattr(args, name))
         for warning in prepared.warnings:
             print(f"Warning: {one_line(warning)}", file=sys.stderr)
         return prepared

@@ -10,7 +10,7 @@ from luigi_swf._client.status import Status
 from luigi_swf._client.waits import Wait
 from luigi_swf._text import cut, cut_middle, duration, one_line, printable
 from luigi_swf.decider.node import Node
-from luigi_swf.decider.task_states import State
+from luigi_swf.decider.task_states import GOOD, State
 
 _LISTED = 20
 _TRACEBACKS = 5
@@ -18,7 +18,16 @@ _TRACEBACK_CHARS = 6_000
 _LINE_CHARS = 400
 _WORDS = {"complete": "already complete", "marked": "marked done", "backoff": "in backoff"}
 # The waits that someone may have to act on come first.
-_WAIT_ORDER = ("backoff", "mutex", "resource", "task-list", "planning", "scheduling", "dependency")
+_WAIT_ORDER = (
+    "backoff",
+    "execution",
+    "mutex",
+    "resource",
+    "task-list",
+    "planning",
+    "scheduling",
+    "dependency",
+)
 
 
 def clock(moment: float) -> str:
@@ -37,7 +46,7 @@ def listing(executions: list[Listed]) -> str:
 
 def report(status: Status) -> str:
     """Failures come last, where a terminal leaves them in view."""
-    return _joined(status, _heading, _running, _waiting, _failures, _advice)
+    return _joined(status, _heading, _elsewhere, _running, _waiting, _failures, _advice)
 
 
 def live_report(status: Status) -> str:
@@ -76,6 +85,11 @@ def _running(status: Status) -> Iterator[str]:
     if status.record.has_ended:
         return _section("Interrupted", nodes, lambda node: iter(()))
     return _section("Running", nodes, describe)
+
+
+def _elsewhere(status: Status) -> Iterator[str]:
+    nodes = [node for node in status.nodes if node.ran_in and node.state in GOOD]
+    return _section("Run by another workflow", nodes, lambda node: iter([_short(node.ran_in)]))
 
 
 def _waiting(status: Status) -> Iterator[str]:

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from luigi_swf._client.follower import Follower, has_ended
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._swf import aws, history
 from luigi_swf._swf.retry import retry
+from luigi_swf.decider.follower import Follower, has_ended
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.errors import ServiceError
 
@@ -109,9 +109,7 @@ class Execution:
     def _skip_to_latest(self) -> bool:
         """Move along the chain of runs, and tell whether there was a later one."""
         before = self._latest_run_id
-        key = "workflowExecutionContinuedAsNewEventAttributes"
-        while continued := next(self._read(reverseOrder=True, maximumPageSize=1)).get(key):
-            self._latest_run_id = continued["newExecutionRunId"]
+        self._latest_run_id = history.latest_run(self.swf, self.domain, self.workflowId, before)
         return self._latest_run_id != before
 
     def _read(self, **options: Any) -> Iterator[Any]:

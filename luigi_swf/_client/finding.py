@@ -113,4 +113,5 @@ def _runs(backend: Backend, operation: str, filters: dict[str, Any]) -> Iterator
     """Yield runs, the latest start first."""
     request = {"domain": backend.domain, "startTimeFilter": {"oldestDate": 0}, **filters}
     for page in backend.swf.get_paginator(operation).paginate(**request):
-        yield from map(Listed.from_swf, page["executionInfos"])
+        runs = map(Listed.from_swf, page["executionInfos"])
+        yield from (run for run in runs if run.workflow_id != names.BROKER)

@@ -2,9 +2,9 @@
 
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.execution import Execution
-from luigi_swf._client.follower import Follower, has_ended
 from luigi_swf._swf import aws, history
 from luigi_swf._swf.events import Event
+from luigi_swf.decider.follower import Follower, has_ended
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.errors import FormatError
 

@@ -56,6 +56,7 @@ def _start(swf: Any, domain: str, version: str, launch: Launch, decision_list: s
         "executionStartToCloseTimeout": str(launch.timeout or YEAR_SECONDS),
         "taskStartToCloseTimeout": str(DECISION_SECONDS),
         "childPolicy": "TERMINATE",
+        **({"tagList": [names.TAG]} if launch.format >= 2 else {}),
     }
 
     def try_start() -> Execution:

@@ -69,6 +69,7 @@ class Status:
             "max_attempts": node.max_attempts,
             "task_list": node.options.task_list,
             **{name: last.get(name) for name in ("worker", "started_at", "ended_at")},
+            "ran_in": node.ran_in if node.ran_in and node.state in GOOD else None,
             "wait": wait._asdict() if wait else None,
             "error": failure.summary if failure else None,
         }

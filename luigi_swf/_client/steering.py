@@ -14,10 +14,11 @@ from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._protocol.plan import lock_key
+from luigi_swf._protocol.sharing import task_key
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.signals import objection
 from luigi_swf.decider.state import Ending, Workflow
-from luigi_swf.decider.task_states import BAD, State
+from luigi_swf.decider.task_states import BAD, GOOD, State
 from luigi_swf.errors import LuigiSwfError, ServiceError
 
 
@@ -126,8 +127,14 @@ def _restart(record: Record) -> Restart:
         resources = {lock_key(name): amount for name, amount in settings.resources.items()}
         settings = dataclasses.replace(settings, resources=resources)
     large = (launch.root.ref or {}).get("large", {}).values()
+    nodes = workflow.graph.nodes
+    unfinished = workflow.context.unfinished | {
+        task_key(node.id) for node in nodes if node.attempts
+    }
+    unfinished -= {task_key(node.id) for node in nodes if node.state in GOOD}
     launch = dataclasses.replace(
         launch,
+        unfinished=sorted(unfinished),
         context=context,
         settings=settings,
         values={name: workflow.context.values[name] for name in large},

@@ -1,10 +1,12 @@
 """Say why a task, or a whole workflow, is not moving."""
 
+import math
 from typing import NamedTuple
 
 from luigi_swf._client.record import Record
 from luigi_swf._protocol.plan import MUTEX
-from luigi_swf.decider.node import Node
+from luigi_swf._protocol.sharing import SHARED
+from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.state import Activity
 from luigi_swf.decider.task_states import BAD, SETTLED, State
 
@@ -13,7 +15,7 @@ _SILENCE_SECONDS = 10
 
 
 class Wait(NamedTuple):
-    kind: str  # dependency, mutex, resource, backoff, task-list, planning or scheduling
+    kind: str  # dependency, execution, mutex, resource, backoff, task-list, planning or scheduling
     text: str
     until: float | None = None
 
@@ -54,7 +56,14 @@ class Waits:
         if node.state is State.BACKOFF:
             return Wait("backoff", f"in backoff after attempt {node.attempts}", node.due)
         if node.state is State.READY:
-            return self._for_holds(node) or Wait("scheduling", "waits to be scheduled")
+            if node.running_in:
+                return Wait("execution", f"waits for the workflow {node.running_in} to run it")
+            if (
+                node.holds
+                and (name := self._workflow.graph.list_of(node)) in self._workflow.turns.stalled
+            ):
+                return Wait("task-list", f"waits for a worker on the task list {name}")
+            return self._for_holds(node) or self._for_turn(node)
         if node in self._untaken:
             return self._for_worker(self._workflow.graph.list_of(node))
         if node.state in (State.UNPLANNED, State.PLANNING):
@@ -62,9 +71,10 @@ class Waits:
         return None
 
     def _for_holds(self, node: Node) -> Wait | None:
-        for name, amount in node.options.holds:
+        for name, amount in node.holds:
             used, capacity = self._workflow.held.get(name, 0), self._workflow.capacity(name)
-            if not used or used + amount <= capacity:
+            is_set = name in self._workflow.membership.overrides
+            if not (used or is_set) or used + amount <= capacity:
                 continue
             shown = node.options.name_of_hold(name)
             if name.startswith(MUTEX):
@@ -72,6 +82,20 @@ class Waits:
             share = f"{used:g} of {capacity:g} in use"
             return Wait("resource", f"waits for the resource {shown}, {share}")
         return None
+
+    def _for_turn(self, node: Node) -> Wait:
+        workflow = self._workflow
+        shared = [name for name, _ in node.holds if workflow.membership.modes.get(name) == SHARED]
+        if node.gate is not Gate.OPEN and shared and workflow.membership.has_company:
+            name = node.options.name_of_hold(shared[0])
+            return Wait("resource", f"waits for the resource {name}, which other workflows use too")
+        if workflow.attempting >= (workflow.launch.max_running or math.inf):
+            return Wait(
+                "scheduling", f"waits, as only {workflow.launch.max_running} may run at a time"
+            )
+        if node.gate is Gate.CLOSED and node in workflow.membership.unanswered:
+            return Wait("execution", "waits to learn whether another workflow has it")
+        return Wait("scheduling", "waits to be scheduled")
 
     def _for_worker(self, task_list: str) -> Wait:
         if task_list in self.unserved_lists:

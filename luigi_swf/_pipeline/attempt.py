@@ -4,7 +4,7 @@ import importlib
 import os
 import queue
 import time
-from collections.abc import Generator
+from collections.abc import Container, Generator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from types import SimpleNamespace
@@ -25,10 +25,11 @@ from luigi_swf._pipeline import (
     reporting,
 )
 from luigi_swf._pipeline.completeness import (
+    has_finished_for_certain,
+    has_outputs,
     is_complete_soon,
     is_quietly_complete,
     missing,
-    was_done_by_another,
 )
 from luigi_swf._pipeline.planner import by_identity, dependencies, is_complete
 from luigi_swf._pipeline.references import is_external
@@ -48,8 +49,14 @@ _REPORTERS = (
 
 
 class Attempt:
-    def __init__(self, job: Job, members: list[luigi.Task], is_top: bool) -> None:
-        """`is_top` says that the user asked for this very task, so none depends on its output."""
+    def __init__(
+        self, job: Job, members: list[luigi.Task], is_top: bool, examined: Container[str]
+    ) -> None:
+        """`is_top` says that the user asked for this very task, so none depends on its output.
+
+        `examined` holds the tasks whose `complete()` the host has called.
+        """
+        self._examined = examined
         self._job = job
         self._members = [m for m in members if not _is_replaced(m)] or members[:1]
         self._id = job.tasks[0]
@@ -61,6 +68,9 @@ class Attempt:
     def run(self) -> Report | Failure | NewDependencies:
         """May raise Cancelled."""
         task = self._task
+        if self._job.only_check:
+            is_done = options.is_wrapper(task) or is_complete_soon(task)
+            return Report(skipped=is_done, incomplete=not is_done)
         if task.disabled:
             return Failure(DISABLED, final=True)
         try:
@@ -75,7 +85,7 @@ class Attempt:
 
     def _run(self) -> Report | NewDependencies:
         job, task = self._job, self._task
-        if job.skip_if_complete and all(map(was_done_by_another, self._members)):
+        if job.skip_if_complete and all(map(has_finished_for_certain, self._members)):
             return Report(skipped=True)
         task.swf_failed_deps = []
         if not self._deps_are_as_planned():
@@ -159,7 +169,14 @@ class Attempt:
             return not job.failed and all(map(self._is_met, deps.values()))
         if job.trust_deps or options.is_wrapper(task) or not self._config.check_unfulfilled_deps:
             return True
-        ours = (dep for dep in deps.values() if not options.is_wrapper(dep) and self._is_ours(dep))
+        # A first call of complete() may delete the output, as gokart's rerun flag does.
+        ours = (
+            dep
+            for dep_id, dep in deps.items()
+            if not options.is_wrapper(dep)
+            and self._is_ours(dep)
+            and (dep_id in self._examined or not has_outputs(dep))
+        )
         if gone := next((dep for dep in ours if not is_complete_soon(dep)), None):
             builds = instances.has_own_init(type(gone))
             raise PipelineError(

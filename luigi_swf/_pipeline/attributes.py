@@ -34,6 +34,8 @@ KNOWN = frozenset(
         "swf_wf_retry_window",
         "swf_wf_notifications",
         "swf_wf_fork",
+        "swf_wf_priority",
+        "swf_wf_max_running",
         "swf_wf_run_id",
     }
 )
@@ -129,6 +131,20 @@ def fork(root: luigi.Task) -> bool | None:
     if value is not None and not isinstance(value, bool):
         refuse(root, "swf_wf_fork", value, "True or False")
     return value
+
+
+def wf_priority(root: luigi.Task) -> float:
+    value = read(root, "swf_wf_priority")
+    if value is not None and not math.isfinite(number(value)):
+        refuse(root, "swf_wf_priority", value, "a number")
+    return float(value or 0)
+
+
+def max_running(root: luigi.Task) -> int | None:
+    value = read(root, "swf_wf_max_running")
+    if value is not None and not (isinstance(value, int) and number(value) >= 1):
+        refuse(root, "swf_wf_max_running", value, "a whole number from 1 up")
+    return None if value is None else int(value)
 
 
 def tolerance(task: luigi.Task) -> tuple[int, float]:

@@ -3,6 +3,7 @@
 import ast
 import importlib.util
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from functools import cache
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from luigi_swf._protocol.names import digest
 
+WORD = re.compile(r"[^\W\d_]+|\d+")
 _CLOCKS = {"today", "now", "utcnow", "time", "time_ns", "gmtime", "localtime", "time.strftime"}
 _DICE = {"uuid1", "uuid4", "random", "secrets", "urandom", "getpid", "mkdtemp", "mktemp"}
 
@@ -21,14 +23,21 @@ class Declaration(NamedTuple):
     fingerprint: str  # changes when the default is edited, or any code that it uses
     reads_clock: bool
     is_random: bool
+    literal_words: frozenset[str]  # of the strings that are written out in that code
 
 
-@cache
-def of(owner: type, name: str) -> Declaration:
+def class_body(owner: type) -> _Bindings:
+    """Return the statements of a class, by the names that they define."""
     scope = _module_scope(owner.__module__)
     for part in owner.__qualname__.split("."):
         classes = [each for each in scope.get(part, ()) if isinstance(each, ast.ClassDef)]
         scope = _bindings(classes[-1].body) if classes else {}
+    return scope
+
+
+@cache
+def of(owner: type, name: str) -> Declaration:
+    scope = class_body(owner)
     seen: dict[ast.AST, None] = {}
     words: set[str] = set()
     stack = [(owner.__module__, scope, _default_in(each)) for each in scope.get(name, ())]
@@ -40,7 +49,11 @@ def of(owner: type, name: str) -> Declaration:
     texts = [
         ast.unparse(each) for each in seen if not isinstance(each, ast.Import | ast.ImportFrom)
     ]
-    return Declaration(digest(texts), bool(words & _CLOCKS), bool(words & _DICE))
+    constants = (
+        each.value for node in seen for each in ast.walk(node) if isinstance(each, ast.Constant)
+    )
+    literal_words = frozenset(WORD.findall(" ".join(map(str, constants))))
+    return Declaration(digest(texts), bool(words & _CLOCKS), bool(words & _DICE), literal_words)
 
 
 def _default_in(statement: ast.stmt) -> ast.AST:

@@ -8,6 +8,7 @@ from the clock, only the dates in it are published.
 
 import datetime as dt
 import json
+import os
 import re
 import time
 from collections.abc import Iterable
@@ -18,6 +19,7 @@ from typing import Any, NamedTuple
 import luigi
 from luigi.date_interval import DateInterval
 from luigi.parameter import _no_value
+from luigi.task import flatten
 from luigi.task_register import Register
 
 from luigi_swf._pipeline import declarations, imports, parameters, values
@@ -165,10 +167,22 @@ def _pins(default: _Default, is_shown: bool) -> Json:
     if not (is_shown or is_date or dates or _is_timestamp(value)):
         return {}
     source = default.declaration
-    is_whole = is_shown or is_date or (source.reads_clock and type(value) in (int, float))
+    is_whole = (
+        is_shown
+        or is_date
+        or (
+            type(value) in (int, float)
+            and source.reads_clock
+            and str(value) not in os.environ.values()
+        )
+    )
     is_whole &= is_date or len(text) <= TASK_VALUE_CHARS
     lasting: Json = {"clock": source.reads_clock}
-    if dates and (is_shown or source.reads_clock) and not (is_whole and source.is_random):
+    if (
+        dates
+        and (is_shown or _is_made_from_the_clock(value, source))
+        and not (is_whole and source.is_random)
+    ):
         lasting["dates"] = dates
     is_changeable = source.reads_clock or source.is_random or _is_timestamp(value)
     if is_whole and (is_date or dates or is_changeable):
@@ -204,6 +218,25 @@ def _kept(default: _Default, own: Any, fingerprint: str, lasting: Json) -> Any:
     return kept if is_unedited or is_time else own
 
 
+def _is_made_from_the_clock(value: object, source: declarations.Declaration) -> bool:
+    """Tell whether the code and the environment account for all of a text but its dates.
+
+    If not, it may be a secret from a file, and the clock may only serve a fallback.
+    """
+    texts = [str(each) for each in flatten(value)]
+    words = declarations.WORD.findall
+    known = source.literal_words.union(words(" ".join(os.environ.values())))
+    return source.reads_clock and known.issuperset(words(_DATE.sub(" ", " ".join(texts))))
+
+
+def _without_environment(text: str) -> str:
+    """Blank out the variables that have a date in them, and leave all else in its place."""
+    for value in sorted(os.environ.values(), key=len, reverse=True):
+        for spelling in {value, json.dumps(value)[1:-1]} if _DATE.search(value) else ():
+            text = text.replace(spelling, " " * len(spelling))
+    return text
+
+
 def _is_rare(value: object) -> bool:
     """Python shares small numbers and short strings, so their identity says nothing."""
     return len(str(value)) >= 8
@@ -221,9 +254,11 @@ def _is_timestamp(value: Any) -> bool:
 
 
 def _dates_in(text: str) -> list[re.Match[str]]:
+    if not _DATE.search(text):
+        return []
     today = dt.date.today()
     return [
         match
-        for match in _DATE.finditer(text)
+        for match in _DATE.finditer(_without_environment(text))
         if abs(12 * (int(match[1]) - today.year) + int(match[2]) - today.month) <= _NEAR_MONTHS
     ]

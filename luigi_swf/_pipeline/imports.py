@@ -54,13 +54,13 @@ def load_module(name: str) -> ModuleType:
 
 
 def locate(module: str, qualname: str) -> Any:
-    return _attribute(load_module(module), qualname)
+    return find(load_module(module), qualname)
 
 
 def is_reachable(cls: Any) -> bool:
     """Tell whether importing its module is enough to find this very class or function."""
     module = sys.modules.get(getattr(cls, "__module__", ""))
-    return _attribute(module, getattr(cls, "__qualname__", "")) is cls
+    return find(module, getattr(cls, "__qualname__", "")) is cls
 
 
 def name_of(cls: type[luigi.Task]) -> str:
@@ -74,7 +74,7 @@ def task_class(name: str) -> type[luigi.Task]:
     module, qualname, *rest = name.split(":", 2)
     family = rest[0] if rest else qualname
     loaded = None if module == _NO_MODULE else load_module(module)
-    found = _attribute(loaded, qualname)
+    found = find(loaded, qualname)
     if found is not None and not (isinstance(found, type) and issubclass(found, luigi.Task)):
         raise PipelineError(f"{module}.{qualname} is not a Luigi task class")
     if found is None or found.get_task_family() != family:
@@ -118,7 +118,7 @@ def _is_about(error: ModuleNotFoundError, name: str) -> bool:
     return f"{name}.".startswith(f"{error.name}.")
 
 
-def _attribute(found: Any, qualname: str) -> Any:
+def find(found: Any, qualname: str) -> Any:
     for part in qualname.split("."):
         found = getattr(found, part, None) if isinstance(found, type | ModuleType) else None
     return found

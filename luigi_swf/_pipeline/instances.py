@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import luigi
 
-from luigi_swf._pipeline import parameters, values
-from luigi_swf._protocol.payload import Json
+from luigi_swf._pipeline import parameters
 
 _LUIGIS_OWN = frozenset(
     {
@@ -130,27 +129,13 @@ def set_by_script(root: luigi.Task) -> list[str]:
     return differing()
 
 
+def is_luigis(task: luigi.Task, attribute: str) -> bool:
+    return attribute in _LUIGIS_OWN or attribute in task.param_kwargs
+
+
 def is_option(attribute: str) -> bool:
     """Tell whether a payload may set an attribute. Any other might steer the task's code."""
     return attribute.startswith("swf_") or attribute in ("priority", "resources", "worker_timeout")
-
-
-def state(task: luigi.Task) -> Json:
-    """Encode what a task has come to know, for a process that cannot inherit it."""
-    encoded = {}
-    for name in vars(task).keys() - _LUIGIS_OWN - task.param_kwargs.keys():
-        with suppress(values.Unencodable, RecursionError):
-            encoded[name] = values.encode(vars(task)[name])
-    # A flag such as `_loaded` must not come without what was loaded.
-    added = set(added_attributes(task))
-    return encoded if added <= encoded.keys() else {n: encoded[n] for n in encoded.keys() - added}
-
-
-def give_state(task: luigi.Task, encoded: Json) -> None:
-    for name, data in encoded.items():
-        value = values.decode(data)
-        if name not in vars(task) or not parameters.is_same(vars(task)[name], value):
-            vars(task)[name] = value
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from luigi_swf._pipeline import (
     parameters,
     private,
     references,
+    script_changes,
 )
 from luigi_swf._pipeline.planner import shown_params
 from luigi_swf._pipeline.stand_in import Build
@@ -33,6 +34,7 @@ from luigi_swf.errors import PipelineError
 
 # Luigi does not mark these as private.
 _SECRET_FLAGS = {"smtp_password", "sendgrid_apikey"}
+_PLANNING_LISTS = 20
 # These concern only the launcher. Luigi's other core flags matter to a nested `luigi.build()`.
 _LAUNCHER_FLAGS = ("core_module", "core_help", "retcode_")
 
@@ -43,6 +45,14 @@ class Prepared:
     private_flags: Json
     private_values: dict[str, str]
     warnings: list[str]
+    lost_changes: Sequence[str] = ()
+
+    def refuse_lost_changes(self) -> None:
+        if self.lost_changes:
+            raise PipelineError(
+                f"the launching script has set {self.lost_changes[0]}, which workers would not "
+                "see: use a parameter or a config file, or set it in a module of the pipeline"
+            )
 
     def refuse_private(self) -> None:
         """Call unless the private values can be handed to the workers directly."""
@@ -91,7 +101,13 @@ def prepare(
         *unknown_attributes(*members),
         *ignored_settings.warning(context.flags | private_flags),
     ]
-    return Prepared(launch, private_flags, handed, warnings + loading.lost_handlers(context))
+    lost = (
+        script_changes.find(launch, members, handed) if has_script else script_changes.Lost([], [])
+    )
+    context.handlers = [
+        h for h in context.handlers if not any(h["label"] in t for t in lost.handlers)
+    ]
+    return Prepared(launch, private_flags, handed, warnings + lost.handlers, lost.changes)
 
 
 def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tuple[Launch, Json]:
@@ -107,11 +123,15 @@ def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tupl
             handed[name + ref.get("handed_as", "")] = text
     root = members[0] if is_single else Build.of(members, refs)
     ref = refs[0] if is_single else references.standalone(root, [], large)
-    entry = Entry(parameters.identity(root), _options(root, is_local), ref=ref)
+    first_list, *other_lists = _planning_lists(root, is_local)
+    entry = Entry(parameters.identity(root), _options(root, first_list), ref=ref)
     entry.params, entry.priority = shown_params(root), _or_later(lambda: options.priority(root), 0)
     settings = options.machine_settings() | _or_later(lambda: options.workflow_settings(root), {})
     timeout = attributes.timeout(root, "swf_wf_start_to_close_timeout")
-    return Launch(entry, RunContext(), Settings(**settings), timeout, values=large.texts), handed
+    launch = Launch(entry, RunContext(), Settings(**settings), timeout, values=large.texts)
+    launch.other_lists = other_lists
+    launch.priority, launch.max_running = attributes.wf_priority(root), attributes.max_running(root)
+    return launch, handed
 
 
 def _reference(root: luigi.Task, large: references.LargeValues | None, is_parsed: bool) -> Json:
@@ -163,12 +183,20 @@ def unknown_attributes(*roots: luigi.Task) -> list[str]:
     return sorted(set(found))
 
 
-def _options(root: luigi.Task, is_local: bool) -> Options:
-    """Choose the list to plan on. The rest matters only if planning cannot build the root."""
-    find = (
-        options.first_real_list if options.is_wrapper(root) and not is_local else options.own_list
-    )
-    task_list = _or_later(lambda: find(root), None) or options.own_list(root)
+def _planning_lists(root: luigi.Task, is_local: bool) -> list[str]:
+    """A wrapper can be planned on the list of any task below it, so it waits for no one list."""
+    found: dict[str, None] = {}
+
+    def descend() -> None:
+        for name in options.real_lists(root) if not is_local else ():
+            found[name] = None
+
+    _or_later(descend, None)
+    return list(found)[:_PLANNING_LISTS] or [options.own_list(root)]
+
+
+def _options(root: luigi.Task, task_list: str) -> Options:
+    """Apart from the list, these matter only if planning cannot build the root."""
     fallback = Options(root.get_task_family(), task_list)
     chosen: Options = _or_later(lambda: options.of_task(root, task_list, False), fallback)
     return dataclasses.replace(chosen, batch=None)

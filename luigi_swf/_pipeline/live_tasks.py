@@ -31,13 +31,14 @@ class LiveTasks:
         self._asks_complete = asks_complete
         self._matched: dict[str, int] = {}  # a hash of the reference that each task agrees with
         self._parents: Counter[str] = Counter()  # how many of its parents have been asked
-        self._examined: set[str] = set()  # their complete() and requires() have been called
+        self.examined: set[str] = set()  # their complete() and requires() have been called
         self._walked: set[str] = set()  # they have been visited, and so has all above them
         self._plan: dict[str, PlannedTask] = {}
+        self._unrelated: dict[str, PlannedTask] = {}  # their requires() may have changed a module
         self._large: dict[str, str] = {}
 
     def is_ready(self, job: Job) -> bool:
-        return all(self._agrees(each, job) and each in self._examined for each in job.tasks)
+        return all(self._agrees(each, job) and each in self.examined for each in job.tasks)
 
     def is_top(self, task_id: str) -> bool:
         """Tell whether the user asked for this very task, so that none depends on its output."""
@@ -48,13 +49,11 @@ class LiveTasks:
         """Keep the tasks that this host has just planned."""
         for task_id, found in plan.items():
             entry = found.entry
-            if entry.finding is Finding.COMPLETE:
-                continue
             self.tasks.setdefault(task_id, found.task)
             if entry.ref is not None:
                 self._matched.setdefault(task_id, hash(compact(entry.ref)))
             if entry.finding is Finding.PENDING:
-                self._examined.add(task_id)
+                self.examined.add(task_id)
             if entry.deps:
                 self.deps[task_id] = entry.deps
                 self._parents.update(entry.deps)
@@ -75,14 +74,20 @@ class LiveTasks:
                 raise PipelineError(lineage.problem)
             self._large |= lineage.values
             self._plan |= {each.id: each for each in lineage.tasks}
+            self._unrelated |= {each.id: each for each in lineage.tasks if lineage.is_whole}
             self.root_id = next((t.id for t in lineage.tasks if not t.order), self.root_id)
 
     def find(self, task_id: str, job: Job) -> luigi.Task:
         """Return one of the job's tasks as it was planned. Call `learn` first."""
         if not self._agrees(task_id, job):
             planned = self._plan[task_id]
-            for each in self._above(planned):
-                self._visit(each, job)
+            above = self._above(planned)
+            unrelated, self._unrelated = self._unrelated, {}
+            for each in sorted((unrelated | above).values(), key=lambda each: each.order):
+                if each.id in above:
+                    self._visit(each, job)
+                elif each.id != task_id:
+                    self._replay(each.id)
             self._match(planned, job)
             self._check_wiring(planned, job)
             self._matched[task_id] = hash(compact(planned.ref))
@@ -92,7 +97,7 @@ class LiveTasks:
     def examine(self, task_id: str, asks_complete: bool = True) -> None:
         """Make the calls that planning made. Their answers are in the plan already."""
         task = self.tasks[task_id]
-        if task_id in self._examined:
+        if task_id in self.examined:
             return
         if asks_complete and self._asks_complete and not options.is_wrapper(task):
             is_quietly_complete(task)
@@ -100,7 +105,7 @@ class LiveTasks:
             self.deps[task_id] = list(deps)
             for dep_id, dep in deps.items():
                 self.tasks.setdefault(dep_id, dep)
-        self._examined.add(task_id)
+        self.examined.add(task_id)
 
     def _agrees(self, task_id: str, job: Job) -> bool:
         """Another host may have planned it first, with other values, or found another parent."""
@@ -108,8 +113,8 @@ class LiveTasks:
         is_same = self._matched.get(task_id) == hash(compact(told["ref"]))
         return is_same and self._parents[task_id] >= told.get("parents", 0)
 
-    def _above(self, planned: PlannedTask) -> list[PlannedTask]:
-        """Return the ancestors that are yet to be visited, in the order of planning."""
+    def _above(self, planned: PlannedTask) -> dict[str, PlannedTask]:
+        """Return the ancestors that are yet to be visited."""
         found = {self.root_id: self._plan[self.root_id]} if planned.order else {}
         stack = [planned]
         while stack:
@@ -118,7 +123,17 @@ class LiveTasks:
                 if task_id not in found and task_id not in self._walked:
                     found[task_id] = self._plan[task_id]
                     stack.append(found[task_id])
-        return sorted(found.values(), key=lambda each: each.order)
+        return found
+
+    def _replay(self, task_id: str) -> None:
+        """Call only requires(): the task may have run, and its complete() might undo that."""
+        task = self.tasks.get(task_id)
+        if task is None or task_id in self.examined or isinstance(task, RangeBase):
+            return
+        # If it becomes our job, its complete() has to be asked first.
+        with suppress(Exception), instances.unchanged(task):
+            for dep_id, dep in dependencies(task).items():
+                self.tasks.setdefault(dep_id, dep)
 
     def _visit(self, planned: PlannedTask, job: Job) -> None:
         if planned.id in self._walked:
@@ -158,7 +173,7 @@ class LiveTasks:
                 salt = job.wf_run_id
                 self.tasks[task_id] = rebuilding.as_planned(task_id, found, ref, self._large, salt)
                 if self.tasks[task_id] is not found:
-                    self._examined.discard(task_id)
+                    self.examined.discard(task_id)
         elif self._is_superseded(planned):
             self.tasks[task_id] = Build.replacing(task_id, [])
         elif needs_parent:
@@ -182,7 +197,7 @@ class LiveTasks:
     def _is_superseded(self, planned: PlannedTask) -> bool:
         """Tell whether a task that nobody returns was wanted only for a default's old value."""
         parents = [*planned.required_by, *planned.yielded_by]
-        if not (outdated := defaults.outdated()) or not parents or set(parents) - self._examined:
+        if not (outdated := defaults.outdated()) or not parents or set(parents) - self.examined:
             return False
         forms = references.forms(planned.ref, self._large)
         held = {(name, compact(form[1])) for name, form in forms.items()}
@@ -192,7 +207,7 @@ class LiveTasks:
 
     def _check_wiring(self, planned: PlannedTask, job: Job) -> None:
         task = self.tasks[planned.id]
-        may_ask = self._asks_complete and self._examined.issuperset(planned.required_by)
+        may_ask = self._asks_complete and self.examined.issuperset(planned.required_by)
         is_ours = job.task_list in (None, planned.task_list) and not planned.is_finished
         name = missing_attribute(task, planned.ref, may_ask and is_ours)
         if name and not isinstance(task, Build):

@@ -1,11 +1,7 @@
 """Import a pipeline on a worker, and set the process up as the `luigi` command would."""
 
-import json
 import logging
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import luigi
@@ -18,19 +14,12 @@ from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.payload import Json
 from luigi_swf.errors import PipelineError
 
-_TRIAL = """\
-import sys
-result, *sys.path[:] = sys.argv[1:]
-from luigi_swf._pipeline import loading
-loading._try_here(result)
-"""
-
 _is_importing = False
 
 
 def load(context: RunContext, private_flags: Json) -> list[str]:
     """Return a message for each of the launching script's handlers that is missing here."""
-    problems = _import(context)
+    problems = import_pipeline(context)
     patches.apply_flags(context.flags | private_flags)
     if mock := sys.modules.get("luigi.mock"):
         mock.MockFileSystem().get_all_data()  # Starts the manager that its users share.
@@ -46,26 +35,7 @@ def refuse_launch_at_import() -> None:
         )
 
 
-def lost_handlers(context: RunContext) -> list[str]:
-    """Find out which handlers no worker could have, by importing as one does."""
-    if all(map(handlers.is_plain, context.handlers)):
-        return []
-    with tempfile.TemporaryDirectory() as folder:
-        result = Path(folder, "problems")
-        subprocess.run(
-            [sys.executable, "-c", _TRIAL, result, *sys.path],
-            input=json.dumps(vars(context)).encode(),
-            capture_output=True,
-        )
-        # If the import itself fails, the workflow will say so.
-        return list(json.loads(result.read_text())) if result.exists() else []
-
-
-def _try_here(result: str) -> None:
-    Path(result).write_text(json.dumps(_import(RunContext(**json.load(sys.stdin)))))
-
-
-def _import(context: RunContext) -> list[str]:
+def import_pipeline(context: RunContext) -> list[str]:
     global _is_importing
     imports.script_names[:] = context.script
     _is_importing = True

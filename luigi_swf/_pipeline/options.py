@@ -1,6 +1,7 @@
 """Work out how a task is to be scheduled, from its attributes and from Luigi's settings."""
 
 import math
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -54,17 +55,20 @@ def own_list(task: luigi.Task) -> str:
     return attributes.task_list(task) or names.DEFAULT_TASK_LIST
 
 
-def first_real_list(wrapper: luigi.Task) -> str:
-    """Descend to the first task that is no wrapper, and return its list."""
+def real_lists(wrapper: luigi.Task) -> Iterator[str]:
+    """Descend to the tasks that are no wrappers, and yield their lists."""
     stack, seen = [wrapper], set()
     while stack:
         task = stack.pop()
         if not is_wrapper(task):
-            return own_list(task)
-        if task.task_id not in seen:
+            yield own_list(task)
+        elif task.task_id not in seen:
             seen.add(task.task_id)
             stack += reversed(task.deps())
-    return own_list(wrapper)
+
+
+def first_real_list(wrapper: luigi.Task) -> str:
+    return next(real_lists(wrapper), None) or own_list(wrapper)
 
 
 def of_task(
@@ -82,6 +86,7 @@ def of_task(
         tolerated_count=count,
         tolerated_fraction=fraction,
         wrapper=is_wrapper(task),
+        does_nothing=is_external(task) or (is_wrapper(task) and not has_hooks(task)),
         fixed_requires=isinstance(task, RangeBase),
         notify=_events(task, "swf_notifications", error_mail(task, interactive)),
         **_retry_policy(task),
@@ -97,7 +102,8 @@ def priority(task: luigi.Task) -> float:
 
 
 def workflow_settings(root: luigi.Task) -> Json:
-    attributes.fork(root)
+    for check in (attributes.fork, attributes.wf_priority, attributes.max_running):
+        check(root)
     return {
         "retry_window": attributes.seconds(root, "swf_wf_retry_window") or 0,
         "notify": list(_events(root, "swf_wf_notifications")),

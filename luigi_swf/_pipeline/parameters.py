@@ -1,9 +1,11 @@
 """Facts about a task's parameters."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import luigi
@@ -13,6 +15,7 @@ from luigi.task_register import Register
 
 from luigi_swf._pipeline.values import PLAIN
 
+_MOST_PARTS = 20_000_000
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
@@ -88,6 +91,9 @@ def stable_text(task: luigi.Task, name: str) -> str:
     value = task.param_kwargs[name]
     if isinstance(value, luigi.Task):
         return identity(value)
+    # str() leaves out the middle of a long array, and a __repr__ whatever it likes.
+    if not isinstance(value, str) and (contents := _contents(value)):
+        return contents
     try:
         text = str(of_class(type(task))[name].serialize(value))
     except Exception:
@@ -95,6 +101,39 @@ def stable_text(task: luigi.Task, name: str) -> str:
     if _ADDRESS.search(text):
         text += repr([_state_of(each) for each in flatten(value)])
     return _ADDRESS.sub("", text)
+
+
+def _contents(value: object) -> str | None:
+    """Spell out all that a value holds, or return None if it is a handle, as to a connection."""
+    stack: list[Any] = [value]
+    parts, seen = [], {}
+    while stack:
+        each = stack.pop()
+        if type(each) in PLAIN or isinstance(each, float | complex):
+            parts.append(repr(each))
+        elif isinstance(each, bytes | bytearray):
+            parts.append(hashlib.sha256(each).hexdigest())
+        elif isinstance(each, luigi.Task):
+            parts.append(identity(each))
+        elif isinstance(each, type | FunctionType | BuiltinFunctionType | ModuleType):
+            parts.append(getattr(each, "__qualname__", each.__name__))
+        elif type(each) in (tuple, list, dict):
+            parts.append(f"[{len(each)}")
+            if len(parts) > _MOST_PARTS:  # It holds itself.
+                return None
+            stack += each.items() if isinstance(each, dict) else each
+        elif id(each) not in seen:
+            seen[id(each)] = each
+            try:
+                recipe = each.__reduce_ex__(4)
+            except Exception:
+                return None
+            stack += (
+                [recipe]
+                if isinstance(recipe, str)
+                else [list(p) if isinstance(p, Iterator) else p for p in recipe]
+            )
+    return " ".join(parts)
 
 
 def _tasks_among(objects: Iterable[Any]) -> Iterator[luigi.Task]:

@@ -1,6 +1,5 @@
 """One workflow's pipeline in a host: what the host does for a job, and what a child then does."""
 
-import logging
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Protocol
@@ -10,13 +9,13 @@ import luigi
 from luigi_swf._pipeline import (
     attributes,
     defaults,
-    instances,
     loading,
     notifier,
     options,
     patches,
     private,
     rebuilding,
+    state,
 )
 from luigi_swf._pipeline.attempt import Attempt
 from luigi_swf._pipeline.live_tasks import LiveTasks
@@ -31,7 +30,6 @@ from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._text import spellings
 from luigi_swf.errors import PipelineError
 
-logger = logging.getLogger("luigi_swf")
 _NOT_BY_VALUE = {"partial", "wired", "large", "lent", "depth"}
 
 
@@ -75,7 +73,13 @@ class Session:
         planning = Planning(job, self._live, self._reported[around.run_id], around.interactive)
         try:
             if job.kind is JobKind.PLAN:
+                before = state.of_modules()
                 report = planning.of_job()
+                after = state.of_modules()
+                if job.format >= 2 and any(
+                    after.get(name) != each for name, each in before.items()
+                ):
+                    report.settings["has_module_state"] = True
                 report.problems = self._problems or []
                 return report
             task = self._live.find(job.tasks[0], job)
@@ -101,8 +105,9 @@ class Session:
         lineage, live = ask(job.tasks, everything=True), self._live
         deps = (dep for task_id in job.tasks for dep in live.deps.get(task_id, ()))
         for task_id in [*(each.id for each in lineage.tasks), *deps]:
-            if (task := live.tasks.get(task_id)) and (state := instances.state(task)):
-                lineage.states[task.task_id] = state
+            if (task := live.tasks.get(task_id)) and (found := state.of_task(task)):
+                lineage.states[task.task_id] = found
+        lineage.module_state, lineage.is_whole = state.of_modules(), False
         return lineage
 
     def take_over(self, job: Job, around: Surroundings, lineage: Lineage, is_event: bool) -> None:
@@ -112,13 +117,19 @@ class Session:
         def inherit(task: luigi.Task, _: object) -> None:
             if getattr(task, "task_id", None) in lineage.states and id(task) not in given:
                 given[id(task)] = task
-                instances.give_state(task, lineage.states[task.task_id])
+                state.give_task(task, lineage.states[task.task_id], is_early=True)
+
+        def ask(tasks: list[str], everything: bool = False) -> Lineage:
+            return lineage
 
         patches.on_construction.append(inherit)
-        self.prepare(job, around, lambda tasks, everything=False: lineage, is_event)
+        self._load(job, around, ask)
+        state.give_modules(lineage.module_state, is_early=True)
+        self.prepare(job, around, ask, is_event)
         # The calls that were repeated here may have come to other answers.
-        for task in given.values():
-            instances.give_state(task, lineage.states[task.task_id])
+        state.give_modules(lineage.module_state, is_early=False)
+        for task in list(given.values()):
+            state.give_task(task, lineage.states[task.task_id], is_early=False)
 
     def work(
         self, job: Job, around: Surroundings, event: list[str] | None
@@ -132,7 +143,9 @@ class Session:
             return Report()
         members = [self._live.tasks[task_id] for task_id in job.tasks]
         try:
-            return Attempt(job, members, any(map(self._live.is_top, job.tasks))).run()
+            return Attempt(
+                job, members, any(map(self._live.is_top, job.tasks)), self._live.examined
+            ).run()
         except patches.TooManyTasks:
             return _too_many(job)
 
@@ -151,8 +164,6 @@ class Session:
             problems = loading.load(context, around.private_flags)
             options.worker_config()
             self._problems = problems
-            for problem in problems:
-                logger.warning("%s", problem)
         self._context = job.context
 
     def _find_for_hooks(self, job: Job, ask: Ask) -> dict[str, luigi.Task | Exception]:

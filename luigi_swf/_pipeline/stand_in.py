@@ -70,3 +70,11 @@ class Build(luigi.WrapperTask):
     def swf_wf_fork(self) -> bool | None:
         choices = {attributes.fork(each) for each in self.members} - {None}
         return all(choices) if choices else None
+
+    @property
+    def swf_wf_priority(self) -> float:
+        return max(map(attributes.wf_priority, self.members), default=0)
+
+    @property
+    def swf_wf_max_running(self) -> int | None:
+        return min(filter(None, map(attributes.max_running, self.members)), default=None)

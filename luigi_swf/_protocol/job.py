@@ -36,7 +36,8 @@ class Job:
     root: str | None = None  # named when the job concerns the root
     attempt: int = 1
     unplanned: bool = False
-    skip_if_complete: bool = True
+    skip_if_complete: bool = True  # its last worker vanished, so a marker may show that it finished
+    only_check: bool = since(2, False)  # another execution ran it: ask complete(), and do no more
     requires: str | None = None  # digest of the planned dependencies; None skips the comparison
     trust_deps: bool = False  # some were tolerated or marked, so complete() cannot vouch for them
     yields: list[str] = field(default_factory=list)  # digests of those that are settled

@@ -26,6 +26,7 @@ class Settings:
     retry_window: float = 0
     notify: list[str] = field(default_factory=list)
     resources: dict[str, float] = field(default_factory=dict)  # by `lock_key`
+    has_module_state: bool = since(2, False)  # planning has changed the pipeline's globals
 
 
 @dataclass
@@ -64,8 +65,13 @@ class Launch:
     wf_run_id: str | None = None  # set when a failed workflow is started again
     limits: Limits = field(default_factory=Limits)
     continued: Continued | None = None
+    other_lists: list[str] = since(2, [])  # besides its own, those that can plan a wrapper root
+    priority: float = since(2, 0)  # added to that of every task
+    max_running: int | None = since(2, None)
     values: dict[str, str] = since(2, {})  # the root's large values, by digest
-    parcel: str = since(2, "")  # the context and the values follow as signals, under this name
+    # The keys of the tasks that were begun and not finished before it was started again.
+    unfinished: list[str] = since(2, [])
+    parcel: str = since(2, "")  # names the signals that bring the context and the last two
     flags_digest: str = since(2, "")  # stands in for the flags that are in the parcel
     format: int = NEWEST_FORMAT  # of every payload of this execution
 
@@ -73,9 +79,13 @@ class Launch:
         """Return an input that SWF takes, and the pieces that must follow it as signals."""
         if len(self.encode()) <= PAYLOAD_CHARS - _SPARE_CHARS:
             return self, []
-        rest = {"context": to_json(self.context, self.format), "values": self.values}
+        rest: dict[str, Any] = {
+            "context": to_json(self.context, self.format),
+            "values": self.values,
+        }
+        rest["unfinished"] = self.unfinished
         parcel = Parcel(payload.encode(rest, self.format))
-        stub = replace(self, context=RunContext(), values={}, parcel=parcel.name)
+        stub = replace(self, context=RunContext(), values={}, unfinished=[], parcel=parcel.name)
         return replace(stub, flags_digest=self._digest_of_flags()), parcel.pieces
 
     def asks_the_same_as(self, other: "Launch") -> bool:

@@ -24,9 +24,12 @@ class Lineage:
     tasks: list[PlannedTask] = field(default_factory=list)
     values: dict[str, str] = field(default_factory=dict)  # their large values, by digest
     context: Json = field(default_factory=dict)  # the whole RunContext, if it was asked for
+    # Planning changed a module, so these are all the tasks that were planned, related or not.
+    is_whole: bool = False
     problem: str = ""  # why the history could not be read
     # For a new interpreter: the attributes that each task has in the host, by task id.
     states: dict[str, Json] = field(default_factory=dict)
+    module_state: Json = field(default_factory=dict)
 
 
 @dataclass

@@ -12,16 +12,24 @@ DEFAULT_VERSION = "unspecified"
 PLAN_TYPE = "luigi-swf.plan"
 NOTIFY_TYPE = "luigi-swf.notify"
 
+# The workflow id, type and decision task list of a domain's broker.
+BROKER = "luigi-swf.broker"
+# On the executions that use the broker, so that a broker that has lost its state can find them.
+TAG = "luigi-swf"
+
 RETRY_SIGNAL = "retry"
 MARK_DONE_SIGNAL = "mark-done"
 PIECE_SIGNAL = "luigi-swf.piece"
 RELEASE_SIGNAL = "luigi-swf.release"
+LATE_SIGNAL = "luigi-swf.late"
+BROKER_SIGNAL = "luigi-swf.broker"
 DRAIN_SIGNAL = "luigi-swf.drain"
 
 CHECKPOINT_MARKER = "luigi-swf.checkpoint"
 REPLAN_MARKER = "luigi-swf.replan"
 IGNORED_MARKER = "luigi-swf.ignored-signal"
 UNSENT_MARKER = "luigi-swf.unsent-notification"
+REFUSED_MARKER = "luigi-swf.refused"
 UNRUNNABLE_MARKER = "luigi-swf.unrunnable"
 
 _FORBIDDEN = re.compile("[:/|\x00-\x1f\x7f-\x9f\ud800-\udfff]")

@@ -33,6 +33,7 @@ class Options:
     tolerated_count: int = 0
     tolerated_fraction: float = 0
     wrapper: bool = False  # complete exactly when its dependencies are
+    does_nothing: bool = since(2, False)  # it is external, or a wrapper without hooks
     fixed_requires: bool = False  # a Range task, which would go on to its next batch if asked again
     batch: str | None = None  # tasks with the same value may run as one
     batch_size: int | None = None

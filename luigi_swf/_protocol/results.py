@@ -22,6 +22,7 @@ class Report:
     defaults: Json = field(default_factory=dict)
     fatal: str | None = None  # ends the whole workflow
     skipped: bool = False  # it was already complete
+    incomplete: bool = since(2, False)  # the answer to `only_check`
     problems: list[str] = field(default_factory=list)  # of notifications and event handlers
     host: str = ""
     log: str | None = None

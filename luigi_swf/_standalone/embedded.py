@@ -36,6 +36,7 @@ class Daemons:
     slots: int
     logs: LogStore
     interactive: bool = False
+    _decider: LuigiSwfDecider | None = None
     _stop: threading.Event = dataclasses.field(default_factory=threading.Event)
     _pools: list[HostPool] = dataclasses.field(default_factory=list)
 
@@ -47,11 +48,14 @@ class Daemons:
         self._stop.set()
         for hosts in self._pools:
             hosts.close()
+        # A decision that we took with us would hold up other runs until it timed out.
+        if self._decider and self._decider.broker_lock.acquire(timeout=_OUTAGE_SECONDS):
+            self._decider.broker_lock.release()
 
     def launch(self, version: str, decision_list: str, only_list: str | None) -> Execution:
         """Start the workflow and its decider."""
         launch = dataclasses.replace(self.prepared.launch, only_list=only_list, slots=self.slots)
-        decider = LuigiSwfDecider(self.domain, decision_list, client=self.swf)
+        self._decider = decider = LuigiSwfDecider(self.domain, decision_list, client=self.swf)
         execution = start(self.swf, self.domain, version, launch, decision_list)
         watch_closely(execution)
         threading.Thread(target=decider.serve, args=(self._stop, "decider"), daemon=True).start()

@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from luigi_swf._protocol.names import BROKER
 from luigi_swf._standalone import locks
 from luigi_swf.errors import LuigiSwfError
 
@@ -115,6 +116,8 @@ class Folder:
 
         listed = swf.list_open_workflow_executions(domain=DOMAIN, startTimeFilter={"oldestDate": 0})
         for execution in (info["execution"] for info in listed["executionInfos"]):
+            if execution["workflowId"] == BROKER:
+                continue
             described = swf.describe_workflow_execution(domain=DOMAIN, execution=execution)
             lock = self.path / "runs" / described["executionConfiguration"]["taskList"]["name"]
             if not locks.is_held(lock):

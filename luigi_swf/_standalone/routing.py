@@ -5,8 +5,8 @@ import threading
 from collections.abc import Collection, Mapping
 
 from luigi_swf._client.execution import Execution
-from luigi_swf._client.follower import Follower, has_ended
 from luigi_swf._standalone.embedded import Daemons
+from luigi_swf.decider.follower import Follower, has_ended
 from luigi_swf.decider.state import Workflow
 from luigi_swf.worker.host_pool import HostPool
 

@@ -5,6 +5,11 @@ from typing import Any
 
 from luigi_swf._swf.events import Event
 
+LAST: dict[str, Any] = {"reverseOrder": True, "maximumPageSize": 1}
+ENDS = {
+    f"WorkflowExecution{how}"
+    for how in ("Completed", "Failed", "Canceled", "TimedOut", "Terminated")
+}
 _PAGE = 1_000
 
 
@@ -16,6 +21,14 @@ def read(swf: Any, domain: str, workflow_id: str, run_id: str, **options: Any) -
         yield from page["events"]
 
 
+def latest_run(swf: Any, domain: str, workflow_id: str, run_id: str) -> str:
+    """Follow a chain of runs to its end."""
+    key = "workflowExecutionContinuedAsNewEventAttributes"
+    while continued := next(read(swf, domain, workflow_id, run_id, **LAST)).get(key):
+        run_id = continued["newExecutionRunId"]
+    return run_id
+
+
 def events_after(
     swf: Any, domain: str, workflow_id: str, run_id: str, known: int
 ) -> Iterator[Event]:
@@ -25,7 +38,7 @@ def events_after(
         yield from map(Event.from_swf, read(*run))
         return
     # SWF cannot start a page at a given event, so look at the newest one and read backwards.
-    newest = next(read(*run, reverseOrder=True, maximumPageSize=1))["eventId"]
+    newest = next(read(*run, **LAST))["eventId"]
     if newest <= known:
         return
     size = min(newest - known + 20, _PAGE)

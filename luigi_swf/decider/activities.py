@@ -4,10 +4,11 @@ from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.limits import FREE_LOSSES, cleanup_seconds
 from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._protocol.sharing import Outcome
 from luigi_swf._swf.events import Event
-from luigi_swf.decider import attempts, notices, plans
+from luigi_swf.decider import attempts, evidence, fairness, notices, plans
 from luigi_swf.decider.state import Activity, Workflow
-from luigi_swf.decider.task_states import State
+from luigi_swf.decider.task_states import GOOD, State
 
 # A worker kills an attempt by its own clock, which lags SWF's by the time that a reply takes.
 GRACE_SECONDS = 3
@@ -26,6 +27,7 @@ def scheduled(workflow: Workflow, event: Event) -> None:
         channel=control.get("channel", ""),
         notice_count=control.get("notices", 0),
     )
+    fairness.note_scheduled(workflow, activity)
     workflow.activities[event.id] = activity
     workflow.activity_keys[activity.id] = event.id
     workflow.open_by_list[activity.task_list] += 1
@@ -40,7 +42,8 @@ def scheduled(workflow: Workflow, event: Event) -> None:
         for node in activity.nodes:
             graph.move(node, State.PLANNING)
         return
-    activity.holds = dict(activity.nodes[0].options.holds)
+    workflow.attempting += 1
+    activity.holds, activity.only_asks = dict(activity.nodes[0].holds), activity.nodes[0].only_asks
     for name, amount in activity.holds.items():
         workflow.held[name] = workflow.held.get(name, 0) + amount
     for node in activity.nodes:
@@ -53,6 +56,7 @@ def started(workflow: Workflow, event: Event) -> None:
     activity.started_at = workflow.progress_at = event.time
     activity.worker = event.attributes.get("identity", "")
     workflow.queued_by_list[activity.task_list] -= 1
+    fairness.note_started(workflow, activity)
     if activity.kind is not JobKind.RUN:
         return
     for node in activity.nodes:
@@ -73,12 +77,40 @@ def completed(workflow: Workflow, event: Event) -> None:
         notices.sent(workflow, activity, report.problems)
     elif activity.kind is JobKind.PLAN:
         plans.note_wiring(workflow, report)
-        plans.take(workflow, report)
+        plans.take(workflow, report, activity)
         plans.leave_to_attempts(workflow, activity)
     else:
-        activity.result = "skipped" if report.skipped else "succeeded"
-        for node in activity.nodes:
-            attempts.succeed(workflow, node, activity, report.skipped)
+        _succeed(workflow, activity, report.skipped)
+
+
+def reported_late(
+    workflow: Workflow, activity_id: str, task_ids: list[str], finished: bool
+) -> None:
+    """A worker says how an attempt ended that SWF had already given up."""
+    key = workflow.activity_keys.get(activity_id)
+    outcome = Outcome.SUCCEEDED if finished else Outcome.FAILED
+    if key in workflow.dying and finished:
+        del workflow.dying[key]
+        activity = _forget(workflow, key)
+        activity.failure = None
+        _succeed(workflow, activity, was_skipped=False)
+        return
+    for node in (workflow.graph.by_id[task_id] for task_id in task_ids):
+        is_unanswered = key is not None or node.outcome == Outcome.VANISHED
+        is_latest = key is not None or node.state is not State.RUNNING
+        if is_unanswered and is_latest and node.state not in GOOD and not (finished and key):
+            evidence.note(workflow, node, outcome)
+            # A retry that is queued already was told something else.
+            for other, activity in workflow.activities.items():
+                if node in activity.nodes and activity.started_at is None:
+                    workflow.to_withdraw[other] = None
+
+
+def _succeed(workflow: Workflow, activity: Activity, was_skipped: bool) -> None:
+    activity.result = "skipped" if was_skipped else "succeeded"
+    evidence.after_attempt(workflow, activity, Outcome.SUCCEEDED)
+    for node in activity.nodes:
+        attempts.succeed(workflow, node, activity, was_skipped)
 
 
 def failed(workflow: Workflow, event: Event) -> None:
@@ -91,6 +123,7 @@ def failed(workflow: Workflow, event: Event) -> None:
         plans.leave_to_attempts(workflow, activity)
     else:
         activity.result, activity.failure = "failed", failure
+        evidence.after_attempt(workflow, activity, Outcome.FAILED)
         for node in activity.nodes:
             attempts.fail(workflow, node, failure, activity)
 
@@ -101,13 +134,22 @@ def cancelled(workflow: Workflow, event: Event) -> None:
     report = _report(workflow, activity, event.attributes.get("details"))
     if report is None:
         _lose(workflow, activity)
+    elif report.incomplete:
+        activity.result = "checked"
+        for node in activity.nodes:
+            node.resuming = True
+            evidence.refute(workflow, node)
+        _put_back(workflow, activity)
     elif report.handed_back:
         _hand_back(workflow, activity, report.handed_back)
     elif activity.kind is JobKind.RUN and (report.entries or report.fatal):
         activity.result = "suspended"
+        evidence.after_attempt(workflow, activity, Outcome.SUSPENDED)
         plans.suspend(workflow, activity, report)
     elif activity.started_at is None or workflow.cancel_requested:
         activity.result = "cancelled"
+        if activity.kind is JobKind.RUN and activity.started_at is not None:
+            evidence.after_attempt(workflow, activity, Outcome.FAILED)
         _put_back(workflow, activity)
     else:
         _lose(workflow, activity)
@@ -117,7 +159,10 @@ def timed_out(workflow: Workflow, event: Event) -> None:
     key = event.attributes["scheduledEventId"]
     activity = workflow.activities[key]
     if activity.started_at is None:
-        _put_back(workflow, _close(workflow, event))
+        _close(workflow, event)
+        if activity.kind is JobKind.PLAN:
+            fairness.plan_not_taken(workflow, activity)
+        _put_back(workflow, activity)
         return
     activity.ended_at = event.time
     if details := event.attributes.get("details"):
@@ -144,6 +189,7 @@ def apply_timeout(workflow: Workflow, key: int) -> None:
         _lose(workflow, activity)
         return
     activity.result = "timed-out"
+    evidence.after_attempt(workflow, activity, Outcome.FAILED)
     for node in activity.nodes:
         attempts.fail(workflow, node, activity.failure, activity)
 
@@ -174,6 +220,7 @@ def _forget(workflow: Workflow, key: int) -> Activity:
         workflow.outbox.channels[activity.channel].busy = False
     else:
         workflow.working -= 1
+        workflow.attempting -= activity.kind is JobKind.RUN
     give_back(workflow, activity, {})
     return activity
 
@@ -211,6 +258,7 @@ def _lose(workflow: Workflow, activity: Activity) -> None:
     else:
         failure = Failure(f"The worker {activity.worker} was lost")
         activity.result, activity.failure = "lost", failure
+        evidence.after_attempt(workflow, activity, Outcome.VANISHED)
         for node in activity.nodes:
             attempts.lose(workflow, node, failure, activity)
 

@@ -5,9 +5,10 @@ import heapq
 
 from luigi_swf._protocol.limits import FREE_LOSSES
 from luigi_swf._protocol.results import Failure
+from luigi_swf._protocol.sharing import Outcome
 from luigi_swf._text import cut_middle
-from luigi_swf.decider import notices
-from luigi_swf.decider.node import Node
+from luigi_swf.decider import evidence, notices
+from luigi_swf.decider.node import Evidence, Node
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import State
 
@@ -16,6 +17,7 @@ _KEPT_TRACEBACK_CHARS = 1_500
 
 def succeed(workflow: Workflow, node: Node, activity: Activity, was_skipped: bool) -> None:
     node.failure, node.mark_pending = None, False
+    node.evidence, node.planned_at, node.running_in = Evidence.NONE, 0, ""
     # A dependency is open again if it was retried after its failure had been tolerated.
     node.waived = node.bad_deps + node.open_deps > 0 or (
         node.options.wrapper and any(dep.waived for dep in node.deps)
@@ -59,6 +61,8 @@ def fail(workflow: Workflow, node: Node, failure: Failure, activity: Activity | 
 
 def mark(workflow: Workflow, node: Node) -> None:
     node.waived, node.mark_pending, node.due = True, False, None
+    if node.outcome:
+        evidence.note(workflow, node, Outcome.MARKED)
     workflow.graph.move(node, State.MARKED)
 
 

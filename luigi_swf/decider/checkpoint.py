@@ -15,10 +15,14 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Entry, Options
 from luigi_swf._protocol.results import Failure
+from luigi_swf._protocol.sharing import Outcome
+from luigi_swf.decider import evidence
 from luigi_swf.decider.activities import GRACE_SECONDS, apply_timeout
 from luigi_swf.decider.graph import Graph
-from luigi_swf.decider.node import Node
+from luigi_swf.decider.membership import Membership
+from luigi_swf.decider.node import Evidence, Node
 from luigi_swf.decider.outbox import Channel
+from luigi_swf.decider.sharing import attempts_under_way
 from luigi_swf.decider.state import Ending, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
@@ -36,6 +40,13 @@ _NODE_FIELDS = (
     "replans",
     "extra_attempts",
     "due",
+    "planned_at",
+    "found_complete",
+    "evidence",
+    "outcome",
+    "outcome_at",
+    "running_in",
+    "ran_in",
 )
 # Activities are open only if the history overflowed, and they stay behind with their run.
 _LEFT_BEHIND = {
@@ -48,8 +59,13 @@ _LEFT_BEHIND = {
 def save(workflow: Workflow) -> Parcel:
     """Pack the state of a run that has closed. This changes the state, so do not use it again."""
     paused_until = max(workflow.pacing.paused_until, _when_attempts_are_gone(workflow))
+    if workflow.format >= 2:
+        ours = workflow.membership
+        ours.frozen_until = max(ours.frozen_until, _when_attempts_are_gone(workflow))
     for key in list(workflow.dying):
         apply_timeout(workflow, key)  # The pause covers the rest of the grace.
+    for activity in attempts_under_way(workflow):
+        evidence.after_attempt(workflow, activity, Outcome.VANISHED)
     format = workflow.format
     kinds: dict[Options, int] = {}
     # Each task is a JSON string of its own, so that a large graph is never parsed all at once.
@@ -65,7 +81,6 @@ def save(workflow: Workflow) -> Parcel:
     message = {
         **{name: getattr(workflow, name) for name in _WORKFLOW_FIELDS},
         **workflow.context.save(),
-        **({"winding_down": True} if workflow.winding_down else {}),
         "verdict": workflow.verdict,
         "settings": to_json(workflow.settings, format),
         "channels": channels,
@@ -74,6 +89,10 @@ def save(workflow: Workflow) -> Parcel:
         "options": [to_json(options, format) for options in kinds],
         "tasks": rows,
     }
+    if format >= 2:
+        message["winding_down"] = workflow.winding_down
+        message["membership"] = workflow.membership.save()
+        message["root_misses"] = workflow.turns.root_misses
     return Parcel(payload.encode(message, format))
 
 
@@ -91,7 +110,7 @@ def restore(workflow: Workflow, text: str) -> None:
         waiting = [Notice(**notice) for notice in channel["notices"]]
         workflow.outbox.restore(name, Channel(**{**channel, "notices": waiting}))
 
-    workflow.graph = graph = Graph(workflow.launch.only_list)
+    workflow.graph = graph = Graph(workflow.launch.only_list, is_gated=workflow.format >= 2)
     kinds = [Options.from_json(options) for options in message["options"]]
     edges = []
     for row in map(json.loads, message["tasks"]):
@@ -100,6 +119,7 @@ def restore(workflow: Workflow, text: str) -> None:
         node = graph.add(entry, State(row["state"]), row.get("broken", False))
         for name in row.keys() & _NODE_FIELDS:
             setattr(node, name, row[name])
+        node.evidence = Evidence(node.evidence)
         if "failure" in row:
             node.failure = Failure(**row["failure"])
         if node.due is not None:
@@ -111,6 +131,9 @@ def restore(workflow: Workflow, text: str) -> None:
         if yields:
             node.yields = {name: [graph.nodes[n] for n in group] for name, group in yields.items()}
         graph.link(node)
+    if workflow.format >= 2:
+        workflow.membership = Membership.restored(message["membership"], graph)
+        workflow.turns.root_misses = message["root_misses"]
     for node in graph.in_state(State.WAITING):
         if node.state is State.WAITING:
             graph.review(node)

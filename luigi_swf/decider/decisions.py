@@ -11,7 +11,7 @@ from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._text import cut
-from luigi_swf.decider import notices, refusals, scheduling
+from luigi_swf.decider import notices, refusals, scheduling, sharing
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import State
@@ -40,6 +40,16 @@ def decide(workflow: Workflow, checkpoint: Parcel | None = None) -> list[Json]:
             _close(workflow, reply)
         else:
             _carry_on(workflow, reply)
+    return reply.finish()
+
+
+def fail_for(workflow: Workflow, reason: str) -> list[Json]:
+    """Return the decisions that record an error from outside the history, unless it is ending."""
+    if workflow.stopping or workflow.verdict:
+        return []
+    reply = Reply(workflow)
+    reply.add("RecordMarker", markerName=names.REFUSED_MARKER, details=cut(reason, 2_000))
+    reply.wake_at(workflow.now)
     return reply.finish()
 
 
@@ -75,6 +85,7 @@ def _carry_on(workflow: Workflow, reply: Reply) -> None:
     if workflow.window_ends is not None and not workflow.verdict:
         reply.wake_at(workflow.window_ends)
     reply.wake_at(min(workflow.dying.values(), default=math.inf))
+    reply.wake_at(min(sharing.wake_at(workflow), workflow.turns.next_stall))
 
 
 def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:

@@ -12,7 +12,16 @@ from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.pieces import Parcels
 from luigi_swf._protocol.results import Failure
 from luigi_swf._swf.events import Event
-from luigi_swf.decider import activities, attempts, checkpoint, notices, refusals, signals
+from luigi_swf.decider import (
+    activities,
+    attempts,
+    checkpoint,
+    fairness,
+    notices,
+    refusals,
+    sharing,
+    signals,
+)
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
@@ -51,6 +60,8 @@ def fold(workflow: Workflow, events: Iterable[Event]) -> None:
             workflow.deciding = True
         elif event.type in ("DecisionTaskCompleted", "DecisionTaskTimedOut"):
             workflow.deciding = False
+            if event.type == "DecisionTaskCompleted" and not workflow.restoring:
+                sharing.mark_sent(workflow)
         elif event.type not in _HANDLERS:
             continue
         elif workflow.deciding:
@@ -95,13 +106,16 @@ def _before_decision(workflow: Workflow) -> None:
             graph.review(node)
     if workflow.context.awaited and workflow.now >= workflow.launch_deadline:
         workflow.fatal = "Part of the workflow's large input never arrived: launch it again"
-    waiting = graph.ready.lanes or graph.unplanned or graph.counts[State.BACKOFF]
+    sharing.before_verdict(workflow)
+    fairness.free_stalled_holds(workflow)
+    waiting = graph.counts[State.READY] or graph.unplanned or graph.counts[State.BACKOFF]
     if workflow.working or (waiting and not workflow.stopping):
         workflow.verdict = workflow.window_ends = None
     elif workflow.verdict is None or _was_rescued(workflow):
         workflow.verdict = _verdict(workflow)
         if workflow.verdict:
             notices.of_workflow(workflow, workflow.verdict)
+    sharing.after_verdict(workflow)
 
 
 def _was_rescued(workflow: Workflow) -> bool:
@@ -147,6 +161,8 @@ def _marker_recorded(workflow: Workflow, event: Event) -> None:
     elif name == names.UNSENT_MARKER:
         (notice,) = workflow.outbox.take(details, 1)
         workflow.note(f"Notification: the one for {notice.task} does not fit SWF's input limit")
+    elif name == names.REFUSED_MARKER:
+        workflow.fatal = workflow.fatal or details
     elif name == names.REPLAN_MARKER:
         workflow.note("The earlier run could not be read, so the rest was planned afresh")
         _restored(workflow)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.plan import Entry, Finding, Options
-from luigi_swf.decider.node import Node
+from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.ready import Lane, ReadyQueue
 from luigi_swf.decider.task_states import BAD, FOLLOWS_DEPS, GOOD, SETTLED, State, check_transition
 
@@ -29,11 +29,15 @@ def describe_cycle(cycle: list[Node]) -> str:
 
 
 class Graph:
-    def __init__(self, only_list: str | None) -> None:
+    def __init__(self, only_list: str | None, is_gated: bool = False) -> None:
+        """With `is_gated`, a ready task is held back until `set_gate` is called for it."""
         self.nodes: list[Node] = []
         self.by_id: dict[str, Node] = {}
         self.counts: Counter[State] = Counter()
         self.ready = ReadyQueue()
+        self.claimable = ReadyQueue()
+        self.to_gate: dict[Node, None] = {}  # tasks that have become ready, as an ordered set
+        self._is_gated = is_gated
         self.unplanned: dict[str, dict[int, Node]] = {}
         self.unsettled_by_list: Counter[str] = Counter()
         self.priorities_differ = False
@@ -63,6 +67,7 @@ class Graph:
         self.nodes.append(node)
         self.by_id[node.id] = node
         self.priorities_differ |= node.priority != self.root.priority
+        self._close_gate(node)
         self._enter(node)
         return node
 
@@ -94,7 +99,8 @@ class Graph:
         self.lend_priority(planned)
         for node, entry in news:
             if entry.finding is Finding.COMPLETE:
-                self.move(node, State.COMPLETE)
+                node.found_complete = self._is_gated and not node.options.does_nothing
+                self.move(node, State.READY if node.found_complete else State.COMPLETE)
         for node in planned:
             if node.state is State.WAITING:
                 self.review(node)
@@ -126,6 +132,12 @@ class Graph:
                     dep.priority = node.priority
                     self._enter(dep)
                     stack.append(dep)
+
+    def set_gate(self, node: Node, gate: Gate) -> None:
+        if node.state is State.READY and gate is not node.gate:
+            self._leave(node)
+            node.gate = gate
+            self._enter(node)
 
     def review(self, node: Node) -> None:
         """Put a task that is free to run into the state that its dependencies call for."""
@@ -172,6 +184,7 @@ class Graph:
         check_transition(node.id, old, state)
         self._leave(node)
         node.state = state
+        self._close_gate(node)
         self._enter(node)
         opened = (state not in SETTLED) - (old not in SETTLED)
         went_bad = (state in BAD) - (old in BAD)
@@ -182,13 +195,22 @@ class Graph:
             parent.bad_deps += went_bad
         return list(node.dependants)
 
+    def _close_gate(self, node: Node) -> None:
+        if self._is_gated and node.state is State.READY:
+            node.gate, self.to_gate[node] = Gate.CLOSED, None
+
+    def _queue_of(self, node: Node) -> ReadyQueue | None:
+        if node.state is not State.READY or node.gate is Gate.CLOSED:
+            return None
+        return self.ready if node.gate is Gate.OPEN else self.claimable
+
     def _enter(self, node: Node) -> None:
         task_list = self.list_of(node)
         self.counts[node.state] += 1
         if node.state not in SETTLED:
             self.unsettled_by_list[task_list] += 1
-        if node.state is State.READY:
-            self.ready.add(node, self._lane(node))
+        if queue := self._queue_of(node):
+            queue.add(node, self.lane(node))
         elif node.state is State.UNPLANNED:
             self.unplanned.setdefault(task_list, {})[node.index] = node
 
@@ -197,13 +219,13 @@ class Graph:
         self.counts[node.state] -= 1
         if node.state not in SETTLED:
             self.unsettled_by_list[task_list] -= 1
-        if node.state is State.READY:
-            self.ready.remove(node, self._lane(node))
+        if queue := self._queue_of(node):
+            queue.remove(node, self.lane(node))
         elif node.state is State.UNPLANNED:
             del self.unplanned[task_list][node.index]
             if not self.unplanned[task_list]:
                 del self.unplanned[task_list]
 
-    def _lane(self, node: Node) -> Lane:
-        batch = None if node.broken else node.options.batch
-        return Lane(self.list_of(node), node.options.holds, batch)
+    def lane(self, node: Node) -> Lane:
+        batch = None if node.only_asks else node.options.batch
+        return Lane(self.list_of(node), node.holds, batch)

@@ -8,12 +8,12 @@ from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._protocol.payload import Json
-from luigi_swf.decider.node import Node
+from luigi_swf.decider import fairness
+from luigi_swf.decider.node import Evidence, Node
 from luigi_swf.decider.outbox import QUEUE_SECONDS, Channel
 from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import BAD
 
-_TOP_PRIORITY = 2**31 - 1
 _REMEMBERED_YIELDS = 1_500
 _NOTIFY_SECONDS = 600
 _FAILED_IDS_TOLD = 20
@@ -31,15 +31,17 @@ def largest_that_fits(count: int, build: Callable[[int], Json]) -> tuple[int, Js
         count = max(1, min(count - 1, int(0.9 * count / excess)))
 
 
-def plan(workflow: Workflow, nodes: list[Node], serial: int) -> Json:
-    task_list = workflow.graph.list_of(nodes[0])
+def plan(workflow: Workflow, nodes: list[Node], task_list: str, serial: int) -> Json:
     job = _job(workflow, JobKind.PLAN, nodes, task_list)
     control = {"tasks": [node.index for node in nodes]}
     activity_id = f"{names.PLAN_TYPE}~{workflow.last_event_id}.{serial}"
-    return _activity(workflow, job, names.PLAN_TYPE, activity_id, task_list, control)
+    return {
+        **_activity(workflow, job, names.PLAN_TYPE, activity_id, task_list, control),
+        "scheduleToStartTimeout": str(fairness.plan_patience(workflow, nodes) or "NONE"),
+    }
 
 
-def run(workflow: Workflow, nodes: list[Node]) -> Json:
+def run(workflow: Workflow, nodes: list[Node], priority: int) -> Json:
     """Schedule an attempt of one task, or of a batch that its first task leads."""
     node = nodes[0]
     options, task_list = node.options, workflow.graph.list_of(node)
@@ -49,9 +51,8 @@ def run(workflow: Workflow, nodes: list[Node]) -> Json:
     job.start_to_close = options.start_to_close
     job.attempt = node.attempts + (not node.resuming)
     job.unplanned = node.broken
-    # Luigi does not ask complete() again before it resumes or retries a task.
-    luigi_repeats = options.retries_are_luigis and node.failures and not node.extra_attempts
-    job.skip_if_complete = not (node.yields or luigi_repeats)
+    job.skip_if_complete = all(_has_vanished(workflow, each) for each in nodes)
+    job.only_check = node.evidence is Evidence.ELSEWHERE and not node.broken
     job.trust_deps = len(nodes) > 1 or node.bad_deps > 0 or any(dep.waived for dep in node.deps)
     required = names.digest(dep.id for dep in node.required)
     job.requires = None if options.fixed_requires or len(nodes) > 1 else required
@@ -65,7 +66,7 @@ def run(workflow: Workflow, nodes: list[Node]) -> Json:
     return {
         **_activity(workflow, job, type_name, activity_id, task_list, control),
         "scheduleToStartTimeout": str(options.schedule_to_start or "NONE"),
-        "taskPriority": str(round(max(-_TOP_PRIORITY, min(node.priority, _TOP_PRIORITY - 1)))),
+        "taskPriority": str(priority),
     }
 
 
@@ -87,6 +88,12 @@ def notify(workflow: Workflow, name: str, channel: Channel, count: int, serial: 
         **_activity(workflow, job, names.NOTIFY_TYPE, activity_id, task_list, control),
         "scheduleToStartTimeout": str(QUEUE_SECONDS),
     }
+
+
+def _has_vanished(workflow: Workflow, node: Node) -> bool:
+    if workflow.format == 1:
+        return bool(node.losses and not node.failures)
+    return node.evidence is Evidence.VANISHED
 
 
 def _failed_among(group: Sequence[Node]) -> list[int]:
@@ -133,7 +140,7 @@ def _activity(
         "control": payload.encode({"kind": job.kind, **control}, job.format),
         "input": job.encode(),
         "taskList": {"name": task_list},
-        "taskPriority": str(_TOP_PRIORITY),
+        "taskPriority": str(fairness.TOP_PRIORITY),
         "scheduleToStartTimeout": "NONE",
         "scheduleToCloseTimeout": "NONE",
         "startToCloseTimeout": str(job.start_to_close or "NONE"),

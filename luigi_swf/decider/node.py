@@ -3,11 +3,29 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 from luigi_swf._protocol.plan import Options
 from luigi_swf._protocol.results import Failure
 from luigi_swf.decider.task_states import State
+
+
+class Evidence(str, Enum):
+    """What is known of a task's output. A later "yes" from `complete()` alone proves little."""
+
+    NONE = ""  # nothing has happened since planning, so it runs
+    VANISHED = "vanished"  # a worker was lost, so it is skipped if a marker says that it finished
+    SPOILED = "spoiled"  # an attempt did not succeed and may have left an output, so it runs
+    ELSEWHERE = "elsewhere"  # another execution ran it, so it is skipped if `complete()` agrees
+
+
+class Gate(Enum):
+    """Whether the broker lets a ready task start. See `sharing.py`."""
+
+    OPEN = 1
+    CLAIMABLE = 2  # it needs a claim, and has not made one yet
+    CLOSED = 3  # it waits for an answer
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -46,9 +64,29 @@ class Node:
     due: float | None = None  # when its backoff ends
     failure: Failure | None = None  # the latest one, until it succeeds
 
+    # What it shares with other executions, from format 2 on
+    gate: Gate = Gate.OPEN  # while it is ready
+    planned_at: float = 0  # no later than the call of its complete()
+    found_complete: bool = False  # it is complete, unless another execution is still writing it
+    evidence: Evidence = Evidence.NONE
+    outcome: str = ""  # of its latest attempt here; see `Outcome`
+    outcome_at: float = 0
+    running_in: str = ""  # the workflow id of the execution that holds it now
+    ran_in: str = ""  # likewise, of the one that ran it with success
+
+    @property
+    def only_asks(self) -> bool:
+        """Whether its next attempt only plans it, or only asks complete()."""
+        return self.broken or self.evidence is Evidence.ELSEWHERE
+
+    @property
+    def holds(self) -> tuple[tuple[str, float], ...]:
+        return () if self.evidence is Evidence.ELSEWHERE else self.options.holds
+
     @property
     def ref(self) -> Any:
-        return json.loads(self.ref_text)
+        # A task that was found complete has none, so only a parent's requires() can build it.
+        return json.loads(self.ref_text) or {"partial": True}
 
     @property
     def params(self) -> dict[str, str]:

@@ -8,14 +8,14 @@ from luigi_swf._protocol.limits import REPLANS, WORKFLOW_VALUE_CHARS
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf.decider import attempts
+from luigi_swf.decider import attempts, evidence
 from luigi_swf.decider.graph import describe_cycle
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import State
 
 
-def take(workflow: Workflow, report: Report, replanned: Node | None = None) -> None:
+def take(workflow: Workflow, report: Report, by: Activity, replanned: Node | None = None) -> None:
     settings = dict(report.settings)
     resources = {**workflow.settings.resources, **settings.pop("resources", {})}
     workflow.settings = dataclasses.replace(workflow.settings, **settings, resources=resources)
@@ -23,7 +23,13 @@ def take(workflow: Workflow, report: Report, replanned: Node | None = None) -> N
     for problem in report.problems:
         if problem not in workflow.notes:
             workflow.note(problem)
-    _refuse_cycle(workflow, workflow.graph.merge(report.entries, replanned))
+    planned = workflow.graph.merge(report.entries, replanned)
+    _refuse_cycle(workflow, planned)
+    if workflow.format >= 2:
+        workflow.membership.to_announce += planned
+        for node in planned:
+            node.planned_at = node.planned_at or by.started_at or 0
+            evidence.recall_earlier_attempts(workflow, node)
     limit = workflow.launch.limits.tasks
     if report.fatal:
         workflow.fatal = workflow.fatal or report.fatal
@@ -70,10 +76,10 @@ def suspend(workflow: Workflow, activity: Activity, report: Report) -> None:
             reason = f"requires() gave a new answer {REPLANS} times in a row"
             attempts.fail(workflow, leader, Failure(reason, final=True), activity)
         else:
-            take(workflow, report, replanned=leader)
+            take(workflow, report, activity, replanned=leader)
     else:
         leader.replans = 0
-        take(workflow, report)
+        take(workflow, report, activity)
         _add_yield(workflow, activity, [graph.by_id[task_id] for task_id in report.yielded])
     for node in activity.nodes:
         if node.state in (State.RUNNING, State.WAITING, State.READY, State.BLOCKED):

@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterator
 from itertools import chain, takewhile
 from typing import Any
 
@@ -78,18 +78,21 @@ class Replayer:
         then: list[Event],
     ) -> Workflow:
         known = workflow.last_event_id if workflow else 0
-        earlier: Iterable[Event] = ()
-        if known < read_through:
-            earlier = self._read(workflow_id, run_id, known, read_through)
+        earlier = read_between(self._swf, self._domain, workflow_id, run_id, known, read_through)
         if workflow is None:
             return replay(run_id, chain(earlier, then))
         fold(workflow, chain(earlier, then))
         return workflow
 
-    def _read(self, workflow_id: str, run_id: str, known: int, through: int) -> Iterable[Event]:
-        events = history.events_after(self._swf, self._domain, workflow_id, run_id, known)
-        for event in takewhile(lambda event: event.id <= through, events):
-            known = event.id
-            yield event
-        if known < through:
-            raise HistoryLags(f"SWF returned only {known} of {through} events")
+
+def read_between(
+    swf: Any, domain: str, workflow_id: str, run_id: str, known: int, through: int
+) -> Iterator[Event]:
+    if known >= through:
+        return
+    events = history.events_after(swf, domain, workflow_id, run_id, known)
+    for event in takewhile(lambda event: event.id <= through, events):
+        known = event.id
+        yield event
+    if known < through:
+        raise HistoryLags(f"SWF returned only {known} of {through} events")

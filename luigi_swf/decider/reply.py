@@ -58,7 +58,10 @@ class Reply:
     def has_events(self) -> bool:
         """Tell whether the history can take one more activity and still see all of them close."""
         needed = (self._open + 1) * EVENTS_PER_ACTIVITY
-        return self._workflow.last_event_id + needed <= self._usable
+        is_quiet = (
+            self._workflow.membership.is_quiet and not self._workflow.pacing.rollover_forbidden
+        )
+        return self._workflow.last_event_id + needed <= self._usable and not is_quiet
 
     def is_overflowing(self) -> bool:
         """Tell whether SWF is about to terminate the run for its length."""
@@ -87,6 +90,9 @@ class Reply:
     def finish(self) -> list[Json]:
         """Add the timer. One is open at a time, for whichever wait ends first."""
         workflow, timer = self._workflow, self._workflow.timer
+        if timer and workflow.membership.is_left_alone and self._wake_at > timer[1] + 1:
+            self.add("CancelTimer", timerId=timer[0])
+            timer = None
         due = min(self._wake_at, workflow.now + YEAR_SECONDS)
         needed = self._wake_at < math.inf and (timer is None or timer[1] > max(due, workflow.now))
         if needed and not workflow.pacing.timers_forbidden:

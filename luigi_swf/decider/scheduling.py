@@ -1,6 +1,7 @@
 """Choose what to schedule next."""
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -8,8 +9,7 @@ from itertools import islice
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import Options
-from luigi_swf.decider import jobs
+from luigi_swf.decider import fairness, jobs
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Channel
 from luigi_swf.decider.ready import Lane
@@ -44,7 +44,10 @@ def _notification(workflow: Workflow, name: str, channel: Channel, serial: int, 
 
 def schedule_tasks(workflow: Workflow, reply: Reply) -> None:
     unrunnable: list[tuple[int, str]] = []
-    _schedule_plans(workflow, reply, unrunnable)
+    # The broker must know of us first, or it could forget what is finished while we plan.
+    if workflow.format == 1 or workflow.membership.is_answered:
+        _schedule_plans(workflow, reply, unrunnable)
+    _find_workers(workflow, reply)
     _schedule_attempts(workflow, reply, unrunnable)
     if unrunnable:
         details = payload.encode({"tasks": unrunnable[:_UNRUNNABLE_PER_REPLY]}, workflow.format)
@@ -69,7 +72,14 @@ def _schedule_plans(workflow: Workflow, reply: Reply, unrunnable: list[tuple[int
 
 
 def _plan(workflow: Workflow, nodes: list[Node], serial: int, count: int) -> Json:
-    return jobs.plan(workflow, nodes[:count], serial)
+    return jobs.plan(workflow, nodes[:count], fairness.plan_list(workflow, nodes), serial)
+
+
+def _find_workers(workflow: Workflow, reply: Reply) -> None:
+    """Queue an empty plan job on each stalled list, to learn when a worker comes."""
+    for name in workflow.turns.stalled:
+        if not workflow.queued_by_list[name] and reply.can_schedule():
+            reply.schedule(jobs.plan(workflow, [], name, len(reply.decisions)))
 
 
 def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[int, str]]) -> None:
@@ -79,6 +89,7 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
     whose mutex or resource is taken is dropped whole, so its tasks cost nothing.
     """
     graph, slots = workflow.graph, workflow.launch.slots
+    attempting = workflow.attempting
     taken: Counter[str] = Counter()
     streams: dict[Lane, Iterator[Node]] = {}
     unopened = {name: iter(lanes) for name, lanes in graph.ready.heads.items()}
@@ -90,7 +101,8 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
     heapq.heapify(heads)
     while heads and len(unrunnable) < _UNRUNNABLE_PER_REPLY:
         _, _, lane, nodes = heapq.heappop(heads)
-        if not reply.list_has_room(lane.task_list):
+        name = lane.task_list
+        if not reply.list_has_room(name) or fairness.has_queued_enough(workflow, reply, name):
             continue
         if not nodes and (following := next(unopened[lane.task_list], None)):
             heapq.heappush(heads, (*following, []))
@@ -103,13 +115,17 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
         in_flight = workflow.working + reply.scheduled.total()
         if (slots and graph.priorities_differ and in_flight >= slots) or not reply.can_schedule():
             return
+        if attempting >= (workflow.launch.max_running or math.inf):
+            return
         if lane.batch:
             size = min(nodes[0].options.batch_size or _TASKS_PER_ACTIVITY, _TASKS_PER_ACTIVITY)
             nodes += islice(streams[lane], max(0, size - len(nodes)))
-        excess = _beyond_capacity(workflow, nodes[0].options)
-        build = partial(_attempt, workflow, nodes)
+        excess = _beyond_capacity(workflow, nodes[0])
+        priority = fairness.task_priority(workflow, nodes[0], reply.scheduled[name])
+        build = partial(_attempt, workflow, nodes, priority)
         if not excess and (fitting := jobs.largest_that_fits(len(nodes), build)):
             reply.schedule(fitting[1])
+            attempting += 1
             taken.update(dict(lane.holds))
             del nodes[: fitting[0]]
         else:
@@ -118,21 +134,26 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
             heapq.heappush(heads, (-nodes[0].priority, nodes[0].index, lane, nodes))
 
 
-def _attempt(workflow: Workflow, nodes: list[Node], count: int) -> Json:
-    return jobs.run(workflow, nodes[:count])
+def _attempt(workflow: Workflow, nodes: list[Node], priority: int, count: int) -> Json:
+    return jobs.run(workflow, nodes[:count], priority)
 
 
 def _is_free(workflow: Workflow, lane: Lane, taken: Counter[str]) -> bool:
+    if lane.task_list in workflow.turns.stalled and (lane.holds or workflow.launch.max_running):
+        return False
     for name, amount in lane.holds:
         used = workflow.held.get(name, 0) + taken[name]
-        if used and used + amount > workflow.capacity(name) + 1e-9:
+        # Only a limit that someone has set by hand makes too large a task wait and not fail.
+        if (used or name in workflow.membership.overrides) and used + amount > workflow.capacity(
+            name
+        ) + 1e-9:
             return False
     return True
 
 
-def _beyond_capacity(workflow: Workflow, options: Options) -> str | None:
-    for name, amount in options.holds:
+def _beyond_capacity(workflow: Workflow, node: Node) -> str | None:
+    for name, amount in node.holds:
         if amount > (capacity := workflow.capacity(name)):
-            resource = options.name_of_hold(name)[:100]
+            resource = node.options.name_of_hold(name)[:100]
             return f"It needs {amount:g} of {resource!r}, but [resources] allows {capacity:g}"
     return None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._swf.events import Event
-from luigi_swf.decider import activities, attempts
+from luigi_swf.decider import activities, attempts, sharing
 from luigi_swf.decider.lookup import Lookup
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Ending, Workflow
@@ -25,6 +25,11 @@ def apply(workflow: Workflow, event: Event) -> None:
         elif name == names.DRAIN_SIGNAL and workflow.format >= 2:
             workflow.winding_down = True
             workflow.note("Draining: running tasks may finish, and no more will start")
+        elif name == names.BROKER_SIGNAL and workflow.format >= 2:
+            workflow.membership.inbox.append(payload.decode(text))
+        elif name == names.LATE_SIGNAL and workflow.format >= 2:
+            late = payload.decode(text)
+            activities.reported_late(workflow, late["activity"], late["tasks"], late["finished"])
         elif name == names.RELEASE_SIGNAL:
             _lower_holds(workflow, payload.decode(text))
         else:
@@ -91,6 +96,7 @@ def _lower_holds(workflow: Workflow, message: payload.Json) -> None:
         activity = workflow.activities[key]
         kept = {RESOURCE + name: float(amount) for name, amount in message["keep"].items()}
         activities.give_back(workflow, activity, {**activity.holds, **kept})
+        sharing.holds_lowered(workflow, activity)
 
 
 def _ignore(workflow: Workflow, signal: str, reason: str) -> None:

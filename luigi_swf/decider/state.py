@@ -1,6 +1,7 @@
 """Everything that is known about a workflow. Only `fold` changes it."""
 
 import copy
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum
@@ -15,6 +16,7 @@ from luigi_swf._swf.events import Event
 from luigi_swf._text import cut
 from luigi_swf.decider.context import Context
 from luigi_swf.decider.graph import Graph
+from luigi_swf.decider.membership import Membership
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Outbox
 from luigi_swf.decider.pacing import Pacing
@@ -48,6 +50,7 @@ class Activity:
     holds: dict[str, float] = field(default_factory=dict)  # mutexes and resources
     channel: str = ""  # of the outbox, if it notifies
     notice_count: int = 0  # how many of that channel's notices it carries
+    only_asks: bool = False  # it does not call run()
     attempt: int = 0
     worker: str = ""  # the identity that polled
     started_at: float | None = None
@@ -58,6 +61,22 @@ class Activity:
     failure: Failure | None = None
     host: str = ""  # the machine's name
     log: str | None = None  # where the worker wrote its log
+
+
+@dataclass
+class Turns:
+    """What `fairness.py` keeps, mostly by task list."""
+
+    # Attempts that were scheduled since its queue was last empty.
+    streak: Counter[str] = field(default_factory=Counter)
+    last_start: dict[str, float] = field(default_factory=dict)
+    peak: dict[str, tuple[int, float]] = field(default_factory=dict)  # of running ones, and when
+    stalled: dict[str, None] = field(default_factory=dict)  # nothing there may take a hold for now
+    stalls: Counter[str] = field(default_factory=Counter)
+    next_stall: float = math.inf
+    root_misses: int = 0  # how often no worker came to plan a wrapper root
+    # Families of which one task is queued under its own type, for its alarm's sake.
+    watched: set[str] = field(default_factory=set)
 
 
 class Workflow:
@@ -88,10 +107,11 @@ class Workflow:
         self.deadline = continued.deadline if continued else started.time + lifetime
 
         # The work
-        self.graph = Graph(self.launch.only_list)
+        self.graph = Graph(self.launch.only_list, is_gated=self.format >= 2)
         self.graph.add(self.launch.root)
         self.settings = copy.deepcopy(self.launch.settings)  # as planning has amended them
         self.context = Context(self.launch)
+        self.membership = Membership()
         self.generation = 0  # counts retry signals, after which workers load the code afresh
         self.backoffs: list[tuple[float, int]] = []  # a heap of due time and task index
         self.outbox = Outbox()  # notifications that wait to be sent
@@ -105,6 +125,8 @@ class Workflow:
         self.open_by_list: Counter[str] = Counter()  # queued and running ones, by task list
         self.queued_by_list: Counter[str] = Counter()  # those that no worker has taken
         self.working = 0  # how many plan or run, as opposed to notify
+        self.attempting = 0  # how many run
+        self.turns = Turns()  # how it shares task lists and holds
         self.held: dict[str, float] = {}  # the amount in use of each mutex and resource
         self.dying: dict[int, float] = {}  # timed-out ones, and when their process must be gone
         self.to_withdraw: dict[int, None] = {}  # queued ones to cancel, as an ordered set
@@ -136,7 +158,8 @@ class Workflow:
     @property
     def home_list(self) -> str:
         """The list on which planning began, and so the one most likely to have a worker."""
-        return self.launch.only_list or self.launch.root.options.task_list
+        lists = [self.launch.root.options.task_list, *self.launch.other_lists]
+        return self.launch.only_list or lists[self.turns.root_misses % len(lists)]
 
     @property
     def stopping(self) -> bool:
@@ -148,6 +171,8 @@ class Workflow:
     def capacity(self, name: str) -> float:
         if name.startswith(MUTEX):
             return 1
+        if name in self.membership.overrides:
+            return self.membership.overrides[name]
         return self.settings.resources.get(name.removeprefix(RESOURCE), 1)
 
     def counts(self) -> dict[str, int]:

@@ -47,8 +47,9 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     State.PLANNING: _STOPPED | {State.UNPLANNED, State.WAITING, State.READY},
     State.WAITING: _STOPPED | FOLLOWS_DEPS | {State.COMPLETE},
     State.BLOCKED: _STOPPED | FOLLOWS_DEPS,
-    # It fails here if it can never be scheduled, as for want of a resource.
-    State.READY: _STOPPED | FOLLOWS_DEPS | {State.QUEUED, State.FAILED},
+    # It fails here if it can never be scheduled, as for want of a resource. One that was found
+    # complete waits here until it is known that no other execution is still writing it.
+    State.READY: _STOPPED | FOLLOWS_DEPS | {State.QUEUED, State.FAILED, State.COMPLETE},
     State.QUEUED: _STOPPED | FOLLOWS_DEPS | {State.RUNNING},
     State.RUNNING: _STOPPED | FOLLOWS_DEPS | {State.DONE, State.BACKOFF, State.FAILED},
     State.BACKOFF: FOLLOWS_DEPS | {State.MARKED},

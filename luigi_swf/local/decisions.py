@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from luigi_swf.local import between_runs
 from luigi_swf.local.faults import invalid, unsupported
 from luigi_swf.local.ledger import Ledger
 from luigi_swf.local.registry import ACTIVITY, WORKFLOW, Rejection
@@ -11,6 +12,9 @@ from luigi_swf.local.wire import Json, member_name, pick
 
 # A decision's type and attributes.
 Decision = tuple[str, Json]
+_Effect = Callable[[Ledger, Run, int, Json], None]
+
+_CLOSING = {f"{how}WorkflowExecution" for how in ("Complete", "Fail", "Cancel", "ContinueAsNew")}
 
 
 class _Batch:
@@ -20,10 +24,16 @@ class _Batch:
         self.completed_id = completed_id
         self.missed_events = run.waiting_decision is not None
         self.wakes_decider = False
+        self.effects: list[Callable[[], None]] = []  # on other runs, once the batch is through
 
     def record(self, event_type: str, attributes: Json) -> int:
         linked = {**attributes, "decisionTaskCompletedEventId": self.completed_id}
         return self.ledger.record(self.run, event_type, linked)
+
+    def initiate(self, decision_type: str, attributes: Json, effect: _Effect) -> None:
+        given = {**attributes, "decisionTaskCompletedEventId": self.completed_id}
+        if initiated_id := self.ledger.record(self.run, f"{decision_type}Initiated", given):
+            self.effects.append(partial(effect, self.ledger, self.run, initiated_id, given))
 
     def charge(self, decision_type: str, cause: str) -> None:
         if not self.ledger.throttle.allows(decision_type, self.ledger.now):
@@ -44,7 +54,7 @@ def read_batch(decisions: list[Json]) -> list[Decision]:
         for name in decision:
             if name not in ("decisionType", member):
                 raise invalid(f"decisions[{index}].{name} does not belong to {decision_type}")
-        if decision_type.endswith("WorkflowExecution"):
+        if decision_type in _CLOSING:
             if index != len(decisions) - 1:
                 raise invalid(f"decisions[{index}] closes the run, so it must be the last")
         elif member not in decision:
@@ -57,13 +67,18 @@ def carry_out(ledger: Ledger, run: Run, completed_id: int, decisions: list[Decis
     batch = _Batch(ledger, run, completed_id)
     for decision_type, attributes in decisions:
         if run.close_status:
-            return
+            break
         try:
             _ACTIONS[decision_type](batch, attributes)
         except Rejection as rejection:
             subject = pick(attributes, "activityType", "activityId", "timerId")
+            if "workflowId" in attributes:
+                subject = pick(attributes, WORKFLOW, "workflowId", "runId", "control")
+                subject["initiatedEventId"] = 0
             batch.record(f"{decision_type}Failed", {**subject, "cause": rejection.cause})
             batch.wakes_decider = True
+    for effect in batch.effects:
+        effect()
     if batch.wakes_decider:
         ledger.wake(run)
 
@@ -109,6 +124,25 @@ def _cancel_timer(batch: _Batch, attributes: Json) -> None:
     batch.record("TimerCanceled", {**attributes, "startedEventId": timer.started_id})
 
 
+def _start_child(batch: _Batch, attributes: Json) -> None:
+    settings = batch.with_defaults(WORKFLOW, attributes)
+    between_runs.check_child(batch.ledger, batch.run)
+    batch.charge("StartChildWorkflowExecution", "CHILD_CREATION_RATE_EXCEEDED")
+    batch.initiate("StartChildWorkflowExecution", settings, between_runs.start_child)
+
+
+def _signal_external(batch: _Batch, attributes: Json) -> None:
+    name = "SignalExternalWorkflowExecution"
+    batch.charge(name, "SIGNAL_EXTERNAL_WORKFLOW_EXECUTION_RATE_EXCEEDED")
+    batch.initiate(name, attributes, between_runs.signal)
+
+
+def _request_cancel_external(batch: _Batch, attributes: Json) -> None:
+    name = "RequestCancelExternalWorkflowExecution"
+    batch.charge(name, "REQUEST_CANCEL_EXTERNAL_WORKFLOW_EXECUTION_RATE_EXCEEDED")
+    batch.initiate(name, attributes, between_runs.request_cancel)
+
+
 def _close(event_type: str, batch: _Batch, attributes: Json) -> None:
     if batch.missed_events:
         raise Rejection("UNHANDLED_DECISION")
@@ -127,6 +161,7 @@ def _continue_as_new(batch: _Batch, attributes: Json) -> None:
     )
     run_id = batch.ledger.new_run_id()
     batch.record("WorkflowExecutionContinuedAsNew", {**settings, "newExecutionRunId": run_id})
+    settings |= pick(run.settings, "parentWorkflowExecution", "parentInitiatedEventId")
     batch.ledger.start(
         run.domain, run.workflow_id, run_id, {**settings, "continuedExecutionRunId": run.run_id}
     )
@@ -138,6 +173,9 @@ _ACTIONS: dict[str, Callable[[_Batch, Json], None]] = {
     "RecordMarker": _record_marker,
     "StartTimer": _start_timer,
     "CancelTimer": _cancel_timer,
+    "StartChildWorkflowExecution": _start_child,
+    "SignalExternalWorkflowExecution": _signal_external,
+    "RequestCancelExternalWorkflowExecution": _request_cancel_external,
     "CompleteWorkflowExecution": partial(_close, "WorkflowExecutionCompleted"),
     "FailWorkflowExecution": partial(_close, "WorkflowExecutionFailed"),
     "CancelWorkflowExecution": partial(_close, "WorkflowExecutionCanceled"),

@@ -79,7 +79,7 @@ class Ledger:
         self._last_number += 1
         ids = RunIds(self._last_number, domain, workflow_id, run_id)
         self.persistence.add_run(ids)
-        attributes = {**settings, "parentInitiatedEventId": 0}
+        attributes = {"parentInitiatedEventId": 0, **settings}
         self.record_and_wake(self._open(ids), "WorkflowExecutionStarted", attributes)
 
     def record(self, run: Run, event_type: str, attributes: Json) -> int:
@@ -101,6 +101,8 @@ class Ledger:
         self.persistence.add_event(run.number, event)
         if run.close_status:
             self._archive(run)
+            self._tell_parent(run, event_type, attributes)
+            self._apply_child_policy(run, attributes.get("childPolicy"))
         return event_id
 
     def record_and_wake(self, run: Run, event_type: str, attributes: Json) -> None:
@@ -124,6 +126,43 @@ class Ledger:
         run = self._open_by_run_id[ids.run_id] = Run(self.board, *ids)
         self._open_by_domain.setdefault(ids.domain, {})[ids.workflow_id] = run
         return run
+
+    def _tell_parent(self, child: Run, event_type: str, attributes: Json) -> None:
+        parent = self._open_by_run_id.get(
+            child.settings.get("parentWorkflowExecution", {}).get("runId")
+        )
+        if parent is None or child.close_status == "CONTINUED_AS_NEW":
+            return
+        initiated_id = child.settings["parentInitiatedEventId"]
+        outcome = (
+            ()
+            if child.close_status == "TERMINATED"
+            else ("result", "reason", "details", "timeoutType")
+        )
+        closed = {
+            **pick(attributes, *outcome),
+            **pick(child.settings, "workflowType"),
+            "workflowExecution": child.execution(),
+            "initiatedEventId": initiated_id,
+            "startedEventId": parent.children[initiated_id].started_id,
+        }
+        self.record_and_wake(parent, f"Child{event_type}", closed)
+
+    def _apply_child_policy(self, parent: Run, policy: str | None) -> None:
+        """AWS documents it only for a run that was terminated or timed out."""
+        cause = {"cause": "CHILD_POLICY_APPLIED"}
+        for each in (
+            parent.children.values() if parent.close_status in ("TERMINATED", "TIMED_OUT") else ()
+        ):
+            child = self.open_run(parent.domain, each.workflow_id)
+            if child is None or child.settings.get("parentWorkflowExecution") != parent.execution():
+                continue
+            if policy == "TERMINATE":
+                ending = {**cause, **pick(child.settings, "childPolicy")}
+                self.record(child, "WorkflowExecutionTerminated", ending)
+            elif policy == "REQUEST_CANCEL":
+                request = {**cause, "externalInitiatedEventId": 0}
+                self.record_and_wake(child, "WorkflowExecutionCancelRequested", request)
 
     def _archive(self, run: Run) -> None:
         del self._open_by_run_id[run.run_id]

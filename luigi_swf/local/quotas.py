@@ -9,6 +9,7 @@ class Quotas:
     history_events: int = 25_000
     open_activities: int = 1000
     open_timers: int = 1000
+    open_children: int = 1000
     # The stricter reading of AWS's "1 MB".
     request_bytes: int = 1_000_000
     domains: int = 100

@@ -72,6 +72,12 @@ class Timer:
     started_id: int
 
 
+@dataclass(slots=True)
+class ChildRun:
+    workflow_id: str
+    started_id: int = 0
+
+
 class Board:
     """What all open runs are waiting for: pollers, and moments in time."""
 
@@ -102,6 +108,7 @@ class Run:
         self.activities: dict[int, ActivityTask] = {}
         self.activities_by_id: dict[str, ActivityTask] = {}
         self.timers: dict[str, Timer] = {}
+        self.children: dict[int, ChildRun] = {}  # open ones, by the event that initiated them
         self.waiting_decision: DecisionTask | None = None
         self.started_decision: DecisionTask | None = None
         self.previous_started_id = 0
@@ -138,6 +145,8 @@ class Run:
             "executionStatus": "CLOSED" if self.close_status else "OPEN",
             "cancelRequested": self.cancel_requested,
         }
+        if parent := self.settings.get("parentWorkflowExecution"):
+            info["parent"] = parent
         if self.close_status:
             info["closeStatus"] = self.close_status
             info["closeTimestamp"] = self.events[-1]["eventTimestamp"]
@@ -158,7 +167,7 @@ class Run:
                 "openActivityTasks": len(self.activities),
                 "openDecisionTasks": 1 if self.waiting_decision or self.started_decision else 0,
                 "openTimers": len(self.timers),
-                "openChildWorkflowExecutions": 0,
+                "openChildWorkflowExecutions": 0 if self.close_status else len(self.children),
                 "openLambdaFunctions": 0,
             },
             **self._latest,
@@ -277,6 +286,15 @@ class Run:
     def _timer_closed(self, event_id: int, now: float, attributes: Json) -> None:
         self._drop_timer(self.timers[attributes["timerId"]])
 
+    def _child_initiated(self, event_id: int, now: float, attributes: Json) -> None:
+        self.children[event_id] = ChildRun(attributes["workflowId"])
+
+    def _child_started(self, event_id: int, now: float, attributes: Json) -> None:
+        self.children[attributes["initiatedEventId"]].started_id = event_id
+
+    def _child_closed(self, event_id: int, now: float, attributes: Json) -> None:
+        self.children.pop(attributes["initiatedEventId"], None)
+
     def _drop_timer(self, timer: Timer) -> None:
         del self.timers[timer.timer_id]
         self._board.deadlines.discard(timer)
@@ -298,6 +316,10 @@ _HANDLERS: dict[str, Callable[[Run, int, float, Json], None]] = {
     "ActivityTaskFailed": Run._activity_closed,
     "ActivityTaskCanceled": Run._activity_closed,
     "ActivityTaskTimedOut": Run._activity_closed,
+    "StartChildWorkflowExecutionInitiated": Run._child_initiated,
+    "StartChildWorkflowExecutionFailed": Run._child_closed,
+    "ChildWorkflowExecutionStarted": Run._child_started,
+    **{f"Child{closing}": Run._child_closed for closing in CLOSE_STATUS_BY_EVENT},
     "TimerStarted": Run._timer_started,
     "TimerFired": Run._timer_closed,
     "TimerCanceled": Run._timer_closed,

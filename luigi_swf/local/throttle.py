@@ -13,6 +13,8 @@ _NAMES_BY_RATE = {
     (2000, 30): "SignalWorkflowExecution RequestCancelWorkflowExecution",
     (2000, 6): """DescribeWorkflowExecution DescribeActivityType DescribeWorkflowType
         CountOpenWorkflowExecutions CountClosedWorkflowExecutions""",
+    (1200, 120): "SignalExternalWorkflowExecution RequestCancelExternalWorkflowExecution",
+    (500, 12): "StartChildWorkflowExecution",
     (1000, 200): "ScheduleActivityTask",
     (200, 60): "RegisterActivityType RegisterWorkflowType",
     (200, 48): "ListOpenWorkflowExecutions",

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.results import Failure, Report
@@ -32,9 +33,25 @@ class Answers:
     def report(self, report: Report) -> str:
         return dataclasses.replace(report, **self._origin).encode(self._format)
 
-    def complete(self, text: str) -> None:
-        if fitting := self._fitted(text):
-            self._respond("respond_activity_task_completed", result=fitting)
+    def complete(self, text: str) -> bool:
+        """Return False if SWF did not take it."""
+        fitting = self._fitted(text)
+        return fitting is not None and self._respond(
+            "respond_activity_task_completed", result=fitting
+        )
+
+    def tell_late(self, job: Job, finished: bool) -> None:
+        """Say how an attempt ended that SWF has given up, which decides whether it is repeated."""
+        if job.format < 2 or job.kind is not JobKind.RUN or job.only_check or job.unplanned:
+            return
+        late = {"activity": self._task["activityId"], "finished": finished}
+        if self.signal(names.LATE_SIGNAL, payload.encode({**late, "tasks": job.tasks}, job.format)):
+            # The execution has closed, and others may be waiting for this attempt to end.
+            text = payload.encode({**late, "late": job.first_run_id}, job.format)
+            broker = {"domain": self._context.domain, "workflowId": names.BROKER}
+            self._insist(
+                "signal_workflow_execution", signalName=names.BROKER_SIGNAL, input=text, **broker
+            )
 
     def cancel(self, text: str) -> None:
         """CloudWatch counts this as neither a completion nor a failure."""
@@ -44,9 +61,9 @@ class Answers:
     def hand_back(self, reason: str) -> None:
         self.cancel(self.report(Report(handed_back=reason)))
 
-    def fail(self, failure: Failure) -> None:
+    def fail(self, failure: Failure) -> bool:
         fields = dataclasses.replace(failure, **self._origin).encode(self._format)
-        self._respond("respond_activity_task_failed", **fields)
+        return self._respond("respond_activity_task_failed", **fields)
 
     def signal(self, name: str, text: str) -> str | None:
         request = {"domain": self._context.domain, **self._task["workflowExecution"]}
@@ -68,8 +85,8 @@ class Answers:
                 return None
         return self.report(Report(parcel=parcel.name))
 
-    def _respond(self, operation: str, **fields: str) -> None:
-        self._insist(operation, taskToken=self._task["taskToken"], **fields)
+    def _respond(self, operation: str, **fields: str) -> bool:
+        return not self._insist(operation, taskToken=self._task["taskToken"], **fields)
 
     def _insist(self, operation: str, **request: Any) -> str | None:
         """Repeat a call until SWF takes it, or return why it was refused."""
@@ -86,6 +103,7 @@ class Answers:
         try:
             retry(lambda: call(**request), may_pass, tell=tell, wait=self._pause)
         except aws.AWS_ERRORS as error:
-            tell(error)
+            if not (aws.is_unknown(error) and "signalName" in request):
+                tell(error)
             return aws.explain(error)
         return None

@@ -156,7 +156,8 @@ class ChildProcess:
         if why and not self.host.has_said_why:
             self.host.has_said_why = True
             logger.warning(
-                "Each attempt of %s gets a new interpreter, which is slower than a fork: %s",
+                "Each attempt of %s gets a new interpreter, which is slower than a fork and "
+                "gets only copies of what planning left in memory: %s",
                 *map(one_line, (self._workflow_id, why)),
             )
 

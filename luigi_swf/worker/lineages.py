@@ -3,16 +3,16 @@
 import threading
 from typing import Any
 
-from luigi_swf._client.follower import Follower
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import Lineage, PlannedTask
 from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._swf import aws
 from luigi_swf._swf.retry import retry
+from luigi_swf.decider.follower import Follower
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.replayer import HistoryLags
 from luigi_swf.decider.state import Workflow
-from luigi_swf.decider.task_states import GOOD
+from luigi_swf.decider.task_states import GOOD, State
 from luigi_swf.worker.host.channel import LineageWanted
 
 _READ_SECONDS = 600
@@ -26,6 +26,7 @@ class Lineages:
         self._follower: Follower | None = None
         self._workflow: Workflow | None = None
         self._told: set[str] = set()  # tasks and large values that the host has
+        self._whole_at = 0  # the revision at which it was last told the whole graph
 
     def answer(self, swf: Any, job: Job, around: Surroundings, wanted: LineageWanted) -> Lineage:
         with self._lock:
@@ -34,7 +35,11 @@ class Lineages:
             except Exception as error:
                 self._follower = self._workflow = None
                 return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
-            lineage = _lineage(workflow, wanted.tasks, set() if wanted.everything else self._told)
+            is_whole = workflow.settings.has_module_state and not wanted.everything
+            if is_whole := is_whole and self._whole_at != workflow.graph.revision:
+                self._whole_at = workflow.graph.revision
+            told = set() if wanted.everything else self._told
+            lineage = _lineage(workflow, wanted.tasks, told, is_whole)
             lineage.context = workflow.context.whole if wanted.everything else {}
             return lineage
 
@@ -70,11 +75,14 @@ def _covers(workflow: Workflow, job: Job) -> bool:
     )
 
 
-def _lineage(workflow: Workflow, task_ids: list[str], told: set[str]) -> Lineage:
+def _lineage(workflow: Workflow, task_ids: list[str], told: set[str], is_whole: bool) -> Lineage:
     graph, lineage = workflow.graph, Lineage()
     stack = [graph.by_id[task_id] for task_id in task_ids]
     told.difference_update(task_ids)
     stack += [graph.root] if task_ids else []
+    if is_whole:
+        lineage.is_whole = True
+        stack += (node for node in graph.nodes if _was_expanded(node))
     while stack:
         node = stack.pop()
         if node.id in told:
@@ -86,6 +94,15 @@ def _lineage(workflow: Workflow, task_ids: list[str], told: set[str]) -> Lineage
         told.update(large, [node.id])
         stack += node.dependants
     return lineage
+
+
+def _was_expanded(node: Node) -> bool:
+    """Tell whether planning has called its requires()."""
+    is_planned = node.state not in (State.UNPLANNED, State.PLANNING) and not node.broken
+    was_complete = node.found_complete or (
+        node.state is State.COMPLETE and not node.options.wrapper
+    )
+    return is_planned and not was_complete
 
 
 def _planned(workflow: Workflow, node: Node) -> PlannedTask:

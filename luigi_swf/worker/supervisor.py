@@ -92,6 +92,10 @@ class Supervisor:
             self._lease.beat_if_due()
         if is_ours_to_report:
             self._report(ending)
+        elif isinstance(ending, Killed) and not ending.event:
+            # We may still be cut off, and that must not keep a draining worker from its exit.
+            tell = partial(self._answers.tell_late, self._job, finished=False)
+            threading.Thread(target=tell, daemon=True).start()
 
     def _carry_out(self, order: Order) -> Ending | NewDependencies:
         """Give an order to the host. If that dies before it gets to it, give it to the next."""
@@ -224,7 +228,8 @@ class Supervisor:
         answers.log = self._output.location
         match ending:
             case Failed():
-                answers.fail(ending.failure)
+                if not answers.fail(ending.failure):
+                    answers.tell_late(self._job, finished=False)
             case HandedBack():
                 answers.hand_back(ending.reason)
             case Interrupted():
@@ -236,9 +241,12 @@ class Supervisor:
             case Planned():
                 logger.info("Finished %s", self._name)
                 answers.complete(ending.text)
+            case Finished() if ending.report.incomplete:
+                answers.cancel(answers.report(ending.report))
             case Finished():
                 logger.info("Finished %s", self._name)
-                answers.complete(answers.report(ending.report))
+                if not answers.complete(answers.report(ending.report)):
+                    answers.tell_late(self._job, finished=True)
 
     def _pause(self, seconds: float) -> bool:
         self._lease.beat_if_due()

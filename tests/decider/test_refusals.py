@@ -20,17 +20,20 @@ from luigi_swf.local.wire import pick
 FORBIDDEN = "OPERATION_NOT_PERMITTED"
 SHORT = Limits(history_events=600)
 DAY = 86_400
+JOIN_TIMER = "wake~3"
 
 
 @pytest.fixture
 def refuse(monkeypatch):
-    """Make the engine reject a type of decision so many times."""
+    """Make the engine reject a type of decision so many times, once the broker has answered."""
 
     def install(kind, cause, times=math.inf):
         real = engine_decisions._ACTIONS[kind]
 
         def act(batch, attributes):
             nonlocal times
+            if batch.run.workflow_id == names.BROKER or attributes.get("timerId") == JOIN_TIMER:
+                return real(batch, attributes)
             times -= 1
             if times < 0:
                 return real(batch, attributes)
@@ -242,4 +245,4 @@ def test_a_retry_that_races_the_close_is_not_lost():
     assert (world.run().status, order(world)) == ("Completed", ["a", "a"])
     (refusal,) = world.events("FailWorkflowExecutionFailed")
     assert refusal.attributes["cause"] == "UNHANDLED_DECISION"
-    assert not world.events("TimerStarted")
+    assert not world.events("TimerFired")

@@ -87,7 +87,10 @@ def test_the_input_of_a_continued_run_plans_afresh_when_it_is_reused():
     del given["continuedExecutionRunId"], given["parentInitiatedEventId"]
     run_id = world.swf.start_workflow_execution(domain=DOMAIN, workflowId="again", **given)["runId"]
     world.deciders.decide()
-    job = Job.decode(world.runs[-1][-1].attributes["input"])
+    while world.is_decision_due(names.BROKER):
+        world.deciders.decide(for_broker=True)
+    world.deciders.decide()
+    job = Job.decode(world.events("ActivityTaskScheduled")[-1].attributes["input"])
     assert (job.kind, job.tasks, job.wf_run_id) == (JobKind.PLAN, ["link0"], run_id)
 
 

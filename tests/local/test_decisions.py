@@ -73,9 +73,9 @@ def test_a_close_drops_open_work_without_events(swf):
             "the limit is 1000000",
         ),
         (
-            [decision("StartChildWorkflowExecution", workflowId="c", workflowType=WORKFLOW_TYPE)],
+            [decision("ScheduleLambdaFunction", id="c", name="c")],
             "UnsupportedOperationException",
-            "StartChildWorkflowExecution",
+            "ScheduleLambdaFunction",
         ),
     ],
 )

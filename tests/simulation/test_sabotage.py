@@ -9,6 +9,7 @@ from luigi_swf.decider import (
     checkpoint,
     decisions,
     fold,
+    jobs,
     loop,
     notices,
     scheduling,
@@ -60,6 +61,11 @@ def ignore_mutexes(patch):
 @breaks("resource limit")
 def hand_out_too_much_of_a_resource(patch):
     patch(Workflow, "capacity", lambda self, name: 1 if "mutex" in name else 4)
+
+
+@breaks("partial output")
+def skip_a_retry_whose_output_exists(patch):
+    patch(jobs, "_has_vanished", lambda workflow, node: True)
 
 
 @breaks("retry budget")

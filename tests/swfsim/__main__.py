@@ -5,14 +5,16 @@ import logging
 import time
 from collections import Counter
 
-from swfsim.scenarios import simulate
+from swfsim import domain, scenarios
 
 
 def main():
     parser = argparse.ArgumentParser("python -m swfsim", description=__doc__)
     parser.add_argument("first", type=int)
     parser.add_argument("stop", type=int, nargs="?", help="the first seed not to run")
+    parser.add_argument("--domain", action="store_true", help="several executions that share tasks")
     given = parser.parse_args()
+    simulate = domain.simulate if given.domain else scenarios.simulate
     logging.disable()
     seeds = range(given.first, given.stop or given.first + 1)
     totals, failed, began = Counter(), 0, time.monotonic()

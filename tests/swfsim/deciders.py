@@ -8,6 +8,7 @@ from botocore.exceptions import ClientError
 from luigi_swf._protocol.limits import DECISION_SECONDS
 from luigi_swf._swf import retry
 from luigi_swf.decider import loop
+from luigi_swf.decider.broker import serving
 from luigi_swf.decider.replayer import Replayer
 from swfsim.referee import Violation
 from swfsim.service import DOMAIN, Client, client_error
@@ -25,31 +26,32 @@ class Deciders:
         self.before_closing = None  # likewise, for the next decision that closes a run
         self._world, self._audit_rate = world, audit_rate
         self._client = Client(self._call)
-        self._crew = [self._new() for _ in range(count)]
+        self._deciders = [self._new() for _ in range(count)]
         self._time = SimpleNamespace(monotonic=lambda: world.now, sleep=world.pass_time)
 
     def restart(self):
-        self._crew = [self._new() for _ in self._crew]
+        self._deciders = [self._new() for _ in self._deciders]
 
-    def decide(self):
+    def decide(self, for_broker=False):
         world = self._world
-        number = world.rng.randrange(len(self._crew))
+        number = world.rng.randrange(len(self._deciders))
         if world.faults.strikes("decider-restart"):
-            self._crew[number] = self._new()
-        real = loop.time, retry.time, loop.decide, retry.random
+            self._deciders[number] = self._new()
+        real = loop.time, retry.time, serving.time, loop.decide, retry.random
         self._decide = loop.decide
-        loop.time = retry.time = self._time
+        loop.time = retry.time = serving.time = self._time
         loop.decide, retry.random = self._audited, world.rng
         try:
-            self._crew[number].run("sim")
+            self._is_for_broker, decider = for_broker, self._deciders[number]
+            (decider.poll_for_broker if for_broker else decider.poll)("sim")
         except _Killed:
-            self._crew[number] = self._new()
+            self._deciders[number] = self._new()
         except ClientError as error:
             if error.response["Error"]["Code"] not in ("ThrottlingException", "InternalFailure"):
                 raise
             world.pass_time(0.2)
         finally:
-            loop.time, retry.time, loop.decide, retry.random = real
+            loop.time, retry.time, serving.time, loop.decide, retry.random = real
 
     def _new(self):
         return loop.LuigiSwfDecider(DOMAIN, client=self._client)
@@ -74,6 +76,11 @@ class Deciders:
         world, strikes = self._world, self._world.faults.strikes
         is_answer = operation == "RespondDecisionTaskCompleted"
         is_read = operation == "GetWorkflowExecutionHistory"
+        is_signal = operation == "SignalWorkflowExecution"
+        if is_signal and strikes("lost-message"):
+            return {}
+        if is_signal and strikes("repeated-message"):
+            world.engine.call(operation, request)
         if strikes("throttled-call"):
             raise client_error(operation, "ThrottlingException")
         if is_answer:
@@ -97,6 +104,16 @@ class Deciders:
 
     def _before_answer(self, decisions):
         world = self._world
+        if not self._is_for_broker:
+            self._let_tests_meddle(decisions)
+        if world.faults.strikes("decider-dies"):
+            raise _Killed
+        if world.faults.strikes("late-decision"):
+            world.pass_time(DECISION_SECONDS + 1)
+        elif world.faults.strikes("slow-decision"):
+            world.pass_time(world.rng.choice([0.05, 1, 3, 10]))
+
+    def _let_tests_meddle(self, decisions):
         self.replies.append(decisions)
         action, self.before_answer = self.before_answer, None
         if action:
@@ -105,9 +122,3 @@ class Deciders:
             action, self.before_closing = self.before_closing, None
             if action:
                 action()
-        if world.faults.strikes("decider-dies"):
-            raise _Killed
-        if world.faults.strikes("late-decision"):
-            world.pass_time(DECISION_SECONDS + 1)
-        elif world.faults.strikes("slow-decision"):
-            world.pass_time(world.rng.choice([0.05, 1, 3, 10]))

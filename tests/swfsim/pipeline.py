@@ -17,6 +17,7 @@ class Task:
     # What each run does until it succeeds: "fail", "final", "hang", "lose" or "ok".
     script: list[str] = field(default_factory=list)
     complete: bool = False
+    has_marker: bool = False  # its output is written last and at once; a file grows as it runs
     broken: int = 0  # how many times planning it raises
     seconds: float = 1
     priority: float = 0
@@ -38,6 +39,7 @@ class Pipeline:
         self.tasks = {each.id: each for each in tasks}
         self.root = tasks[0]
         self.outputs = {each.id for each in tasks if each.complete}
+        self.partial = set()  # the outputs that exist but must not be relied on
         self.attempted = set()
         self.runs = Counter()
         self._breakages = Counter()
@@ -57,7 +59,11 @@ class Pipeline:
         found = self.tasks[task_id]
         if found.options.wrapper:
             return all(self.is_met(dep, task_list) for dep in self.requires(task_id))
-        return task_list in (None, found.options.task_list) and task_id in self.outputs
+        return (
+            task_list in (None, found.options.task_list)
+            and task_id in self.outputs
+            and task_id not in self.partial
+        )
 
     def entry(self, task_id):
         found = self.tasks[task_id]
@@ -65,7 +71,10 @@ class Pipeline:
         return Entry(task_id, found.options, ref=ref, params=found.params)
 
     def plan(self, task_list, asked=(), yielded=(), by=None, reported=()):
-        """Walk as far as the list reaches, and return the entries."""
+        """Walk as far as the list reaches, and return the entries.
+
+        Here a partial output shows only to a skip. `domain.py` shows it to planning too.
+        """
         entries = {each: self.entry(each) for each in [*filter(None, [by]), *asked, *yielded]}
         queue, asked = deque([*asked, *yielded]), set(asked)
         while queue:
@@ -85,7 +94,9 @@ class Pipeline:
         if self._breakages[found.id] < found.broken:
             self._breakages[found.id] += 1
             entry.finding = Finding.BROKEN
-        elif found.id in self.outputs and not found.options.wrapper:
+        elif (
+            found.id in self.outputs and found.id not in self.partial and not found.options.wrapper
+        ):
             entry.finding = Finding.COMPLETE
         else:
             entry.finding, entry.deps = Finding.PENDING, list(self.requires(found.id))

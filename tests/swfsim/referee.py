@@ -3,6 +3,7 @@
 The rules are written out again here on purpose: nothing is imported from the decider.
 """
 
+import json
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -94,6 +95,12 @@ class Referee:
             raise Violation("tolerance", f"{task} ran without {excused}")
         self.totals["tolerated failures"] += len(excused)
 
+    def accepts(self, tasks):
+        """A worker skips these, as complete() is true."""
+        if partial := self.pipeline.partial.intersection(tasks):
+            raise Violation("partial output", partial)
+        self.totals["skips"] += 1
+
     def delivered(self, notices):
         self.mail += notices
 
@@ -133,6 +140,7 @@ class Referee:
     def _on_MarkerRecorded(self, facts):
         if facts["markerName"] == names.REPLAN_MARKER:
             self.records = defaultdict(Record, {self.pipeline.root.id: Record()})
+            self.pipeline.outputs -= self.pipeline.partial  # Planning afresh forgets who failed.
             self._notices_due.clear()
             self._notices_due_unless_cancelled.clear()
             self._notices_allowed.update((event, None) for event in _ENDINGS.values())
@@ -147,6 +155,8 @@ class Referee:
 
     def _on_WorkflowExecutionSignaled(self, facts):
         name = facts["signalName"]
+        if name == names.LATE_SIGNAL:
+            self._take_late_report(json.loads(facts["input"])["tasks"])
         if name not in (names.RETRY_SIGNAL, names.MARK_DONE_SIGNAL) or self.cancelled:
             return
         running = {task for key in self._started for task in self._run_tasks(self._open[key])}
@@ -159,6 +169,16 @@ class Referee:
                 record.granted, record.is_final, record.not_before = record.granted + 1, False, 0
             elif task not in running:
                 record.marked = True
+
+    def _take_late_report(self, tasks):
+        """Within the grace, it undoes the timeout."""
+        for task in self._dying.intersection(tasks):
+            self._dying.remove(task)
+            self.records[task].succeeded, self.records[task].timed_out_at = True, None
+            self._expect("success", task, self._notices_due)
+            for event in ("retry", "failure"):
+                del self._notices_due_unless_cancelled[event, task]
+            self.totals["late reports"] += 1
 
     def scheduled(self, key, facts):
         self._open[key] = job = Job.decode(facts["input"])
@@ -206,7 +226,11 @@ class Referee:
         self._note_mail_trouble(job, 1 if facts["startedEventId"] else 2)
         for task in self._run_tasks(job) if facts["startedEventId"] else ():
             record, due = self.records[task], self._notices_due_unless_cancelled
-            record.timed_out_at = self._now
+            # A timeout of the task's own leaves it time to clean up.
+            has_cleanup = job.format >= 2 and (
+                facts["timeoutType"] != "HEARTBEAT" or job.own_heartbeat
+            )
+            record.timed_out_at = self._now + 5 * has_cleanup
             self._dying.add(task)
             is_loss = facts["timeoutType"] == "HEARTBEAT" and not job.own_heartbeat
             if is_loss and record.losses < _FREE_LOSSES:

@@ -105,7 +105,7 @@ def _tasks(rng):
     bad_luck, bulk = rng.choice([0, 0.15, 0.4]), 7_000 if rng.random() < 0.05 else 0
     tasks = [_task(rng, each, ids[n + 1 :], lists, bad_luck) for n, each in enumerate(ids)]
     for number, each in enumerate(tasks[1:], 1):
-        each.bulk = bulk
+        each.bulk, each.has_marker = bulk, number % 2 == 0 or bool(each.options.batch)
         parent = tasks[rng.randrange(number) if rng.random() < 0.6 else 0]
         group = rng.choice([parent.deps, *parent.yields, *parent.yields])
         if each.id not in group:

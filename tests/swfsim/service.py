@@ -47,15 +47,18 @@ class Client:
 class _Tapped(InMemory):
     def __init__(self, listener):
         super().__init__()
-        self._listener = listener
+        self._listener, self._ids = listener, {}
+
+    def add_run(self, ids):
+        self._ids[ids.number] = ids
 
     def add_event(self, number, event):
         super().add_event(number, event)
-        self._listener(event)
+        self._listener(self._ids[number], event)
 
 
-def new_engine(clock, quotas, listener=lambda event: None):
-    """Return an engine with the domain registered, which shows the listener every event."""
+def new_engine(clock, quotas, listener=lambda ids, event: None):
+    """Return an engine with the domain registered, whose listener sees each event's run too."""
     run_ids = (f"run/{number}=" for number in itertools.count(1))
     engine = Engine(_Tapped(listener), clock, quotas, lambda: next(run_ids))
     engine.call("RegisterDomain", {"name": DOMAIN, "workflowExecutionRetentionPeriodInDays": "90"})

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from contextlib import suppress
 
 from botocore.exceptions import ClientError
 
@@ -64,11 +65,32 @@ class Attempt:
         outcome = yield from self._work()
         if is_run:
             referee.process_ended(self)
-        if outcome and not self._world.faults.strikes("unreported-result"):
+        if is_run and outcome == Report() and self._world.faults.strikes("late-report"):
+            yield from self._report_late()
+        elif outcome and not self._world.faults.strikes("unreported-result"):
             try:
                 self._report(outcome)
             except ClientError as error:
                 assert error.response["Error"]["Code"] == "UnknownResourceFault", error
+                self._take_back_marker(outcome)
+        else:
+            self._take_back_marker(outcome)
+
+    def _take_back_marker(self, outcome):
+        """Nobody could know of a failure that follows the marker, if its report is lost as well."""
+        pipeline = self._pipeline
+        for each in self.job.tasks if isinstance(outcome, Failure) else ():
+            if pipeline.tasks[each].has_marker and each in pipeline.partial:
+                pipeline.outputs.discard(each)
+
+    def _report_late(self):
+        """The worker is cut off until just after SWF has given the attempt up."""
+        world, job = self._world, self.job
+        with suppress(ClientError):
+            world.swf.record_activity_task_heartbeat(**self._token)
+            yield min(job.heartbeat, self._limit - world.now) + 1
+            late = {"activity": self._polled["activityId"], "tasks": job.tasks, "finished": True}
+            self._signal(names.LATE_SIGNAL, payload.encode(late, job.format))
 
     def _work(self):
         job, world = self.job, self._world
@@ -108,8 +130,11 @@ class Attempt:
             if finding is Finding.BROKEN:
                 return Failure("requires() raised")
             return Report(skipped=True) if finding is Finding.COMPLETE else report
-        if job.skip_if_complete and not task.options.wrapper and pipeline.outputs >= {*job.tasks}:
-            return Report(skipped=True)
+        exists = task.options.wrapper or pipeline.outputs >= {*job.tasks}
+        if job.only_check or (job.skip_if_complete and task.has_marker and exists):
+            if exists:
+                referee.accepts(job.tasks)
+            return Report(skipped=exists, incomplete=not exists)
         pipeline.attempted.update(job.tasks)
         deps = pipeline.requires(task.id)
         if job.requires in (None, names.digest(deps)):
@@ -130,6 +155,10 @@ class Attempt:
 
     def _body(self, task):
         result = self._pipeline.next_result(task.id)
+        # A task that fails may have written its marker and raised afterwards.
+        if not task.options.wrapper and (not task.has_marker or result in ("fail", "final")):
+            self._pipeline.outputs.update(self.job.tasks)
+            self._pipeline.partial.update(self.job.tasks)
         if result == "lose":
             return (yield from self._fall_silent())
         seconds = math.inf if result == "hang" else task.seconds
@@ -152,6 +181,7 @@ class Attempt:
         if result != "ok":
             return Failure("boom", f"Traceback of {task.id}", "ValueError", result == "final")
         self._pipeline.outputs.update(self.job.tasks)
+        self._pipeline.partial.difference_update(self.job.tasks)
         return Report()
 
     def _report(self, outcome):
@@ -172,7 +202,11 @@ class Attempt:
                     return  # The worker dies halfway.
                 self._signal(names.PIECE_SIGNAL, piece)
             text = Report(parcel=parcel.name).encode(format)
-        if outcome.handed_back or (outcome.entries and self.job.kind is JobKind.RUN):
+        if (
+            outcome.handed_back
+            or outcome.incomplete
+            or (outcome.entries and self.job.kind is JobKind.RUN)
+        ):
             swf.respond_activity_task_canceled(**self._token, details=text)
         else:
             swf.respond_activity_task_completed(**self._token, result=text)

@@ -9,11 +9,11 @@ from collections import Counter
 from botocore.exceptions import ClientError
 
 from luigi_swf._client import starting
-from luigi_swf._client.follower import Follower
 from luigi_swf._protocol import names
 from luigi_swf._protocol.launch import Launch, Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._swf.events import Event
+from luigi_swf.decider.follower import Follower
 from luigi_swf.local.quotas import Quotas
 from swfsim.deciders import Deciders
 from swfsim.faults import Faults
@@ -93,7 +93,9 @@ class World:
         """Go on for so long, or until the workflow ends."""
         until = self.now + seconds
         while not self.end:
-            if self.is_decision_due():
+            if self.is_decision_due(names.BROKER):
+                self.deciders.decide(for_broker=True)
+            elif self.is_decision_due():
                 self.deciders.decide()
             elif not self._step(until):
                 break
@@ -105,8 +107,8 @@ class World:
         while not self.end and self._step(until):
             pass
 
-    def is_decision_due(self):
-        return self.engine.has_task("PollForDecisionTask", DOMAIN, names.DECISION_TASK_LIST)
+    def is_decision_due(self, task_list=names.DECISION_TASK_LIST):
+        return self.engine.has_task("PollForDecisionTask", DOMAIN, task_list)
 
     def signal(self, name, text=None, run_id=None):
         request = {"domain": DOMAIN, "workflowId": self.workflow_id, "signalName": name}
@@ -139,7 +141,9 @@ class World:
             heapq.heappop(self._agenda)[2]()
         return True
 
-    def _see(self, wire):
+    def _see(self, ids, wire):
+        if ids.workflow_id == names.BROKER:
+            return
         event = Event.from_swf(wire)
         if event.id == 1:
             self._begin_run(event)

@@ -25,6 +25,7 @@ from luigi_swf.decider.fold import fold, replay
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.store import Store
 
+FORMAT = 1  # It needs no broker.
 WORKERS = 16
 WORKFLOW_ID = "Backfill_2026"
 
@@ -92,7 +93,7 @@ class Simulation:
             workflowId=WORKFLOW_ID,
             workflowType={"name": "Backfill", "version": "1"},
             taskList={"name": "luigi"},
-            input=Launch(root, settings=settings, limits=self.limits).encode(),
+            input=Launch(root, settings=settings, limits=self.limits, format=FORMAT).encode(),
             executionStartToCloseTimeout="86400",
             taskStartToCloseTimeout="15",
             childPolicy="TERMINATE",
@@ -134,16 +135,16 @@ class Simulation:
     def answer(self, job, task):
         token, report = {"taskToken": task["taskToken"]}, Report()
         if job.kind is JobKind.PLAN:
-            parcel = Parcel(Report(self.entries).encode(2))
+            parcel = Parcel(Report(self.entries).encode(FORMAT))
             for piece in parcel.pieces:
                 signal = {"signalName": names.PIECE_SIGNAL, "input": piece}
                 self.call("SignalWorkflowExecution", workflowId=WORKFLOW_ID, **signal)
             report = Report(parcel=parcel.name)
         elif self.is_broken(job.tasks[0]):
             failure = Failure("the archive is truncated", "Traceback: made up\n", "EOFError")
-            self.engine.call("RespondActivityTaskFailed", {**token, **failure.encode(2)})
+            self.engine.call("RespondActivityTaskFailed", {**token, **failure.encode(FORMAT)})
             return
-        self.engine.call("RespondActivityTaskCompleted", {**token, "result": report.encode(2)})
+        self.engine.call("RespondActivityTaskCompleted", {**token, "result": report.encode(FORMAT)})
 
 
 def simulate(folder, domain, size, history_events=25_000):

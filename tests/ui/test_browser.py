@@ -102,7 +102,8 @@ def test_mail_links_show_the_way_but_never_act(project, dashboard, page):
         click_in_webmail(page, mail_link(ui, execution, **fields))
         expect(page.locator(".linked")).to_have_text(name)
         expect(page.locator(".linked")).to_be_in_viewport()
-    assert not events(execution, "WorkflowExecutionSignaled")
+    signals = {each["signalName"] for each in events(execution, "WorkflowExecutionSignaled")}
+    assert signals == {"luigi-swf.broker"}
 
     button(page, "Retry").click()
     expect(page.locator("#attempts")).to_contain_text("#2 failed")

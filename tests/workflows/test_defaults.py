@@ -77,11 +77,14 @@ def test_a_corrected_date_is_taken_up_and_a_given_value_is_not(project):
     assert project.read("root.out") == "10"
 
 
-def test_a_secret_that_looks_like_a_date_stays_each_workers_own(project):
+@pytest.mark.parametrize(
+    "default", ['os.environ["DB"]', 'os.getenv("DB", f"sqlite:///{datetime.date.today()}")']
+)
+def test_a_secret_that_looks_like_a_date_stays_each_workers_own(project, default):
     project.pipeline(
-        """
+        f"""
         class db(luigi.Config):
-            url = luigi.Parameter(default=os.environ["DB"])
+            url = luigi.Parameter(default={default})
         class Root(Step):
             def work(self): return db().url
         """

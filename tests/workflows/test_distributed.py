@@ -185,8 +185,8 @@ def test_a_wide_yield_to_another_list_travels_in_pieces(project):
     execution = project.launch("Root")
     outcome = execution.wait(100)
     assert outcome.counts == {"done": 2, "complete": 2999}
-    assert events(execution, "WorkflowExecutionSignaled")
-    assert project.lines("asked") == ["other"] * 3002
+    assert "luigi-swf.piece" in str(events(execution, "WorkflowExecutionSignaled"))
+    assert project.lines("asked") == ["other"] * 3001
 
 
 def test_a_shared_graph_is_walked_once_for_many_yields(project):
@@ -251,6 +251,7 @@ def test_one_poll_at_a_time_as_in_the_old_interface(project):
         keys = dict(aws_access_key_id="testing", aws_secret_access_key="x", version="unspecified")
         decider = LuigiSwfDecider(domain="test", task_list="luigi", **keys)
         worker = LuigiSwfWorker(domain="test", task_list="default", **keys)
+        decider.run()  # to join the broker, which a thread serves
         for _ in range(2):
             decider.run()
             worker.run(identity="by-hand")

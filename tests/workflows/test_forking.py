@@ -138,3 +138,64 @@ def test_macos_never_forks(project):
     """,
     )
     assert "unsafe on this system" in said
+
+
+def test_a_new_interpreter_gets_what_planning_left(project):
+    project.pipeline(
+        """
+        import dataclasses, functools, tempfile, threading
+        SETTINGS = {"mode": "live"}
+        @functools.cache
+        def scratch(): return tempfile.mkdtemp(dir=".")
+        @functools.lru_cache
+        def token(kind): return os.urandom(8).hex()
+        @dataclasses.dataclass
+        class Listing:
+            targets: list
+        class Setup(Step):
+            def requires(self): SETTINGS["mode"] = "dry"
+        class Part(Step):
+            file = luigi.Parameter()
+            def work(self):
+                pathlib.Path("late.in").touch()
+                pathlib.Path(scratch(), self.batch).write_text(token("a"))
+                return SETTINGS["mode"]
+        class Root(Step):
+            swf_wf_fork = False
+            def requires(self):
+                if not hasattr(self, "batch"):
+                    self.batch, self.lock = os.urandom(8).hex(), threading.Lock()
+                    files = pathlib.Path().glob("*.in")
+                    self.listing = Listing(list(map(luigi.LocalTarget, files)))
+                    scratch(), token("a")
+                parts = [Part(each.path) for each in self.listing.targets]
+                for part in parts:
+                    part.batch = self.batch
+                return [Setup(), *parts]
+            def work(self):
+                with self.lock:
+                    found = pathlib.Path(scratch(), self.batch).read_text()
+                return found == token("a"), [each.path for each in self.listing.targets]
+        """
+    )
+    project.write("first.in", "")
+    done = project.run_local("Root")
+    assert project.read("Root.out") == "(True, ['first.in'])", done.stdout
+    assert project.read("Part-first.in.out") == "dry"
+
+
+@pytest.mark.parametrize(("seeding", "draws"), [("", 3), ("numpy.random.seed(1)", 1)])
+def test_forks_draw_their_own_numbers_unless_a_seed_is_set(project, seeding, draws):
+    project.pipeline(
+        f"""
+        import numpy.random
+        {seeding}
+        class Draw(Step):
+            n = luigi.IntParameter()
+            def work(self): note("draws", numpy.random.random())
+        class Root(luigi.WrapperTask):
+            def requires(self): return map(Draw, range(3))
+        """
+    )
+    assert WHY not in project.run_local("Root").stdout
+    assert len(set(project.lines("draws"))) == draws

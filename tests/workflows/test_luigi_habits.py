@@ -22,6 +22,7 @@ ENDINGS = """
     [
         (["Fails"], 30),
         (["Absent"], 1),
+        (["Absent", "--retcode-not-run=7"], 7),
         (["Absent", "--retcode-missing-data=0"], 0),
         (["Broken", "--retcode-scheduling-error=35"], 35),
         (["Both", "--retcode-missing-data=40"], 40),

@@ -217,7 +217,7 @@ def test_importing_us_loads_no_boto3(project):
     assert project.call("python", "-c", f"{imports}; {loaded}").stdout == "[]\n"
 
 
-def test_a_task_that_someone_else_completes_is_skipped(project):
+def test_a_task_runs_although_its_dependency_has_made_its_output(project):
     project.pipeline(
         """
         class Dep(Step):
@@ -230,8 +230,7 @@ def test_a_task_that_someone_else_completes_is_skipped(project):
         """
     )
     done = project.run_local("Root")
-    assert done.returncode == 0 and "skipped   Root()" in done.stdout
-    assert not project.has("Root.log")
+    assert done.returncode == 0 and project.lines("Root") == ["ran"]
 
 
 def test_status_puts_an_earlier_failure_under_its_own_attempt(project):

@@ -115,3 +115,30 @@ def test_a_script_without_a_guard_is_not_run_again(project):
     said = project.call("python", "launch.py").stdout
     assert "Warning: Workers cannot have the handler started" in said
     assert project.lines("script") == ["ran"] and project.has("Job-1.out")
+
+
+@pytest.mark.parametrize(
+    ("change", "refused"),
+    [
+        ("Top().requires()._dry = True", "the attribute '_dry' of Job_1_"),
+        ("Top.dry = True", "Top.dry"),
+        ("luigi.configuration.get_config().set('site', 'mode', 'dry')", "the setting [site] mode"),
+        ("Top().requires(); Top().complete()", None),
+    ],
+)
+def test_what_else_a_script_sets_is_refused(project, change, refused):
+    project.pipeline(
+        """
+        from flow import Job
+        luigi.configuration.get_config().set("site", "owner", "set at import")
+        class Top(Step):
+            dry = False
+            def requires(self):
+                Job(1).label = "wired"
+                return Job(1)
+        Top.size = 3
+        """,
+        "top",
+    )
+    said = script(project, f"{change}\nluigi_swf.build([Top()], local=True)", "from top import Top")
+    assert (f"script has set {refused}" if refused else "Workflow completed") in said

@@ -66,14 +66,17 @@ def test_a_listing_keeps_the_value_that_it_was_planned_with(project, run, count)
     ("parameter", "value"),
     [
         ("significant=False", "Box(count('asked'))"),
+        ("significant=False", "numpy.array([0] * 999 + [count('asked')] + [0] * 999)"),
         ("visibility=luigi.parameter.ParameterVisibility.PRIVATE", "f'key-{count(\"asked\")}'"),
     ],
 )
 def test_a_value_that_cannot_travel_must_come_out_the_same(project, run, parameter, value):
     outcome = run(
         f"""
+        import numpy
         class Box:
             def __init__(self, content): self.content = content
+            def __repr__(self): return 'Box'
         class Leaf(Step):
             value = luigi.Parameter({parameter})
         class Root(Step):
@@ -245,3 +248,37 @@ def test_a_time_limit_does_not_run_while_the_host_plans_for_another(project):
     eventually(lambda: "handed-back" in process.output())
     project.write("go", "")
     assert process.wait(60) == 0
+
+
+def test_a_setting_that_a_sibling_makes_in_a_module(project, run):
+    assert run(
+        """
+        import numpy
+        SETTINGS = {"mode": "live"}
+        class Setup(Step):
+            priority = 1
+            def requires(self): SETTINGS["mode"] = "dry"
+        class Work(Step):
+            data = luigi.Parameter(significant=False)
+            def work(self): return SETTINGS["mode"], len(self.data)
+        class Root(luigi.WrapperTask):
+            def requires(self): return Setup(), Work(numpy.arange(2000))
+        """
+    )
+    assert project.read("Work.out") == "('dry', 2000)"
+
+
+def test_a_forced_task_keeps_the_output_that_it_has_just_made(project, run):
+    assert run(
+        """
+        class Forced(Step):
+            is_due = True
+            def complete(self):
+                if self.is_due:
+                    self.is_due = pathlib.Path("Forced.out").unlink(missing_ok=True)
+                return super().complete()
+        class Root(Step):
+            def requires(self): return Forced()
+        """
+    )
+    assert project.has("Forced.out") and project.lines("Forced") == ["ran"]

@@ -9,7 +9,7 @@ const TONES = {
   bad: { sign: "✕", states: ["failed", "timed-out", "terminated"] },
   warning: { sign: "↻", states: ["backoff", "lost"] },
   blocked: { sign: "!", states: ["blocked", "interrupted", "cancelled"] },
-  next: { sign: "›", states: ["queued", "ready", "suspended", "handed-back"] },
+  next: { sign: "›", states: ["queued", "ready", "suspended", "handed-back", "checked"] },
   idle: { sign: "…", states: ["waiting", "unplanned"] },
 };
 const ORDER = Object.values(TONES).flatMap((each) => each.states);

@@ -29,7 +29,7 @@ export function tableView({ rows, total, offset, page }, { now }) {
 }
 
 function row(task, isSelected, now) {
-  const detail = task.wait ? waitText(task.wait) : (task.state === "failed" && task.error) || (task.worker && `on ${task.worker}`);
+  const detail = task.wait ? waitText(task.wait) : (task.state === "failed" && task.error) || (task.ran_in && `run by ${task.ran_in}`) || (task.worker && `on ${task.worker}`);
   return html("tr", { class: isSelected && "selected" },
     html("td", { class: "tight" }, badge(task.state)),
     html("td", { class: "wide" },

@@ -43,6 +43,7 @@ export function taskPanel(task, execution) {
       html("div", { class: "title" }, html("h2", {}, task.family), badge(task.state)),
       html("div", { class: "detail mono whole" }, task.id),
       task.wait && html("p", { class: "wait" }, waitText(task.wait)),
+      task.ran_in && html("p", { class: "wait" }, `Run by the workflow ${task.ran_in}`),
       !FINISHED.includes(task.state) && buttons(task, execution)),
     section("parameters", "Parameters", Object.keys(task.params).length > 0 && facts("pairs mono", Object.entries(task.params))),
     section("attempts", "Attempts", task.history.length > 0 && attempts(task)),

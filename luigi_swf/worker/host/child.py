@@ -39,6 +39,7 @@ def run_fork(
             os.dup2(source, target)
             os.close(source)
         fork_hygiene.disown()
+        fork_hygiene.reseed()
         if given is None:
             order = channel.receive(socket)
             # If this ends without a word, the worker gives the job to the host.

@@ -7,6 +7,7 @@ import io
 import multiprocessing.process
 import multiprocessing.util
 import os
+import sys
 import threading
 import warnings
 import weakref
@@ -60,6 +61,13 @@ def disown() -> None:
     _process._children = set()
     _util._finalizer_registry.clear()
     _util._run_after_forkers()
+
+
+def reseed() -> None:
+    """Python seeds `random` anew in a fork. Do so for numpy, unless the pipeline set a seed."""
+    generator = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
+    if generator and getattr(generator._bit_generator, "_seed_seq", None) is not None:
+        generator.seed()
 
 
 def wait_for_helpers() -> None:

@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 from luigi_swf.worker.host import fork_hygiene
@@ -57,7 +58,10 @@ def _try_fork(ours: Collection[int]) -> str:
         time.sleep(pause)
         if (lost := len(_threads()) - int(count)) <= 0:
             return peer and f"the pipeline holds a connection to {peer}, which forks would share"
-    return f"the pipeline has started {lost} thread{'s' * (lost > 1)} that a fork would lack"
+    names = ", ".join(sorted(set(map(_name, _threads() - {str(os.getpid())})))[:3])
+    return (
+        f"the pipeline has started {lost} thread{'s' * (lost > 1)} that a fork would lack ({names})"
+    )
 
 
 def _report(pipe: int, ours: Collection[int]) -> NoReturn:
@@ -71,6 +75,12 @@ def _report(pipe: int, ours: Collection[int]) -> NoReturn:
 
 def _threads() -> set[str]:
     return set(os.listdir("/proc/self/task"))
+
+
+def _name(thread: str) -> str:
+    with suppress(OSError):
+        return Path(f"/proc/self/task/{thread}/comm").read_text(errors="replace").strip()
+    return "ended"
 
 
 def _sockets(ours: Collection[int]) -> dict[int, int]:

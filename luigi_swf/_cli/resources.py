@@ -1,0 +1,95 @@
+"""`luigi-swf resources`: show the domain's resources, or set a limit."""
+
+import argparse
+import json
+from collections.abc import Iterator
+
+from luigi_swf._cli import options, selecting
+from luigi_swf._protocol.payload import Json
+from luigi_swf._text import one_line
+from luigi_swf.errors import ConfigError, LuigiSwfError
+
+_LISTED = 10
+_NAME_CHARS = 256
+_SOURCES = {"set": "set by hand", "config": "from [resources]", "default": "Luigi's default"}
+_USAGE = "luigi-swf resources [--local | --domain DOMAIN] [--json | set NAME N | unset NAME]"
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "resources",
+        help="show who holds and waits for resources, or set a limit",
+        description="Show each resource's limit, holders and waiters, or set a limit.",
+        usage=_USAGE,
+        allow_abbrev=False,
+    )
+    options.add_backend(parser, selecting.LOCAL_HELP)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(handler=_show)
+    actions = parser.add_subparsers(metavar="ACTION", prog="luigi-swf resources")
+    for name, summary in (
+        ("set", "change a limit for open and later workflows; 0 holds tasks back"),
+        ("unset", "go back to the limit in the workers' [resources]"),
+    ):
+        # Without defaults of its own, the flags may stand before the action or after it.
+        action = actions.add_parser(name, help=summary, argument_default=argparse.SUPPRESS)
+        options.add_backend(action, selecting.LOCAL_HELP)
+        action.add_argument("name", metavar="NAME", type=str.strip)
+        if name == "set":
+            action.add_argument("limit", metavar="N", type=options.number(float, 0, 10**15))
+        action.set_defaults(handler=_set)
+
+
+def _configured() -> dict[str, int]:
+    from luigi.configuration import get_config
+
+    try:
+        return dict(get_config().getintdict("resources"))
+    except ValueError as error:
+        raise ConfigError(f"[resources] takes whole numbers: {error}") from None
+
+
+def _show(args: argparse.Namespace) -> int:
+    from luigi_swf._client.resources import overview
+
+    with selecting.visit(args) as backend:
+        found = overview(backend, _configured())
+    if args.json:
+        print(json.dumps(found, indent=2))
+    else:
+        print(
+            "\n".join(line for each in found for line in _lines(each)) or "No resource is in use."
+        )
+    return 0
+
+
+def _lines(resource: Json) -> Iterator[str]:
+    share = f"{resource['in_use']:g} of {resource['limit']:g} in use"
+    yield f"{one_line(resource['name'])}: {share} ({_SOURCES[resource['source']]})"
+    for role, verb in (("holders", "holds"), ("waiters", "waits for")):
+        for user in resource[role][:_LISTED]:
+            yield "  " + one_line(
+                f"{user['task']} in {user['workflow_id']} {verb} {user['amount']:g}"
+            )
+        if len(resource[role]) > _LISTED:
+            yield f"  and {len(resource[role]) - _LISTED:,} more {role}; --json has them all"
+
+
+def _set(args: argparse.Namespace) -> int:
+    from luigi_swf._client.resources import overview, set_limit
+
+    name, limit = args.name, getattr(args, "limit", None)
+    if not 0 < len(name) <= _NAME_CHARS:
+        raise LuigiSwfError(f"a resource's name has 1 to {_NAME_CHARS} characters")
+    with selecting.visit(args) as backend:
+        known = {each["name"]: each["source"] for each in overview(backend, _configured())}
+        alike = [each for each in known if each != name and each.casefold() == name.casefold()]
+        if alike and name not in known:
+            raise LuigiSwfError(f"no resource is named {name!r}: did you mean {alike[0]!r}?")
+        if limit is None and known.get(name) != "set":
+            raise LuigiSwfError(f"the limit of {name!r} has not been set")
+        set_limit(backend, name, limit)
+    now = "comes from [resources] again" if limit is None else f"is now {limit:g}"
+    remark = "" if name in known else " No open workflow uses it yet."
+    print(f"The limit of {one_line(name)} {now}.{remark}")
+    return 0

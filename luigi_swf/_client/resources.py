@@ -1,0 +1,87 @@
+"""Read and set the limits of a domain's resources, and see who holds and waits for them."""
+
+from typing import Any
+
+from luigi_swf._client.backend import Backend
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import RESOURCE, lock_key
+from luigi_swf._swf import aws, broker_mail
+from luigi_swf._swf.retry import retry
+from luigi_swf.decider.broker import recovery
+from luigi_swf.decider.follower import Follower, has_ended
+from luigi_swf.decider.replayer import HistoryLags
+from luigi_swf.decider.state import Workflow
+from luigi_swf.decider.task_states import State
+
+_CONSISTENCY_SECONDS = 20
+
+
+def overview(backend: Backend, configured: dict[str, int]) -> list[Json]:
+    """`configured` is this machine's `[resources]`, for those that no open workflow uses."""
+    swf, domain = backend.swf, backend.domain
+    broker = retry(lambda: recovery.current_state(swf, domain), _may_pass, _CONSISTENCY_SECONDS)
+    found: dict[str, Json] = {}
+    limits: dict[str, list[float]] = {}
+
+    def entry(key: str, name: str) -> Json:
+        return found.setdefault(key, {"name": name, "holders": [], "waiters": []})
+
+    here = {RESOURCE + lock_key(name): (name, limit) for name, limit in configured.items()}
+    for key, (name, _) in (here | broker.overrides).items():
+        entry(key, name)
+    # An execution that is a resource's only user tells the broker nothing of its attempts.
+    for workflow_id, run_id in recovery.open_executions(swf, domain).items():
+        workflow = Follower(swf, domain, workflow_id, run_id).refresh()
+        for key, name, role, user in () if has_ended(workflow) else _uses(workflow):
+            if role:
+                entry(key, name)[role].append({"workflow_id": workflow_id, **user})
+            elif (limit := workflow.settings.resources.get(key.removeprefix(RESOURCE))) is not None:
+                limits.setdefault(key, []).append(limit)
+    for claim in broker.claims.values():
+        for key, amount in claim.needs.items() if claim.expires_at else ():
+            user = {"workflow_id": broker.members[claim.member].workflow_id, "amount": amount}
+            entry(key, key)["holders"].append(
+                {**user, "task": claim.activity, "state": "interrupted"}
+            )
+    for key, each in found.items():
+        each["in_use"] = sum(holder["amount"] for holder in each["holders"])
+        if key in broker.overrides:
+            each["limit"], each["source"] = broker.overrides[key][1], "set"
+        elif key in limits or (key in here and not each["holders"] + each["waiters"]):
+            each["limit"], each["source"] = min(limits.get(key) or [here[key][1]]), "config"
+        else:
+            each["limit"], each["source"] = 1, "default"
+    return sorted(found.values(), key=lambda each: each["name"])
+
+
+def set_limit(backend: Backend, name: str, limit: float | None) -> None:
+    """None goes back to the workers' config."""
+
+    def send() -> None:
+        message = {"set": name, "limit": limit}
+        if not broker_mail.send(backend.swf, backend.domain, message, backend.is_local):
+            raise HistoryLags("the broker closed just as it was told")
+
+    retry(send, lambda error: isinstance(error, HistoryLags), _CONSISTENCY_SECONDS)
+
+
+def _may_pass(error: Exception) -> bool:
+    return isinstance(error, HistoryLags) or aws.is_transient(error)
+
+
+def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:
+    """Return each use of a resource: its key and name, "holders", "waiters" or "", and by whom."""
+    uses: list[Any] = []
+    held = {each.nodes[0]: each.holds for each in workflow.activities.values() if each.holds}
+    for node in workflow.graph.nodes:
+        for key, amount in node.holds if not node.found_complete else ():
+            if not key.startswith(RESOURCE) or node.state is State.COMPLETE:
+                continue
+            name, role = node.options.name_of_hold(key), ""
+            if node in held:
+                role, amount = "holders", held[node].get(key, 0)
+            elif node.state is State.READY and not node.running_in:
+                role = "waiters"
+            user = {"task": node.id, "amount": amount, "state": node.state.value}
+            uses += [(key, name, each, user) for each in {role, ""}]
+    return uses

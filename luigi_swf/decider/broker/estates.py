@@ -1,0 +1,69 @@
+"""Read from a closed execution's history what it has left behind."""
+
+from typing import Any
+
+from luigi_swf._protocol.limits import cleanup_seconds
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.sharing import Outcome, family_key, task_key
+from luigi_swf._swf import history
+from luigi_swf.decider import sharing
+from luigi_swf.decider.activities import GRACE_SECONDS
+from luigi_swf.decider.broker.state import Member
+from luigi_swf.decider.follower import Follower, has_ended
+from luigi_swf.decider.node import Evidence
+from luigi_swf.decider.state import Activity, Workflow
+
+
+def read(swf: Any, domain: str, member: Member, since: float) -> Json | None:
+    """Return None if it is still a member, or if SWF has yet to show its end.
+
+    Successes before `since` are left out. Raises botocore's errors.
+    """
+    run = (swf, domain, member.workflow_id)
+    if member.closed_at is None:
+        latest = next(history.read(*run, history.latest_run(*run, member.run_id), **history.LAST))
+        if latest["eventType"] not in history.ENDS:
+            return None
+    workflow = Follower(*run, member.run_id).refresh()
+    has_left = member.closed_at is not None and (
+        workflow.run_id != member.run_id or workflow.last_event_id >= member.last_event_id
+    )
+    return _estate(workflow, member, since) if has_left or has_ended(workflow) else None
+
+
+def _estate(workflow: Workflow, member: Member, since: float) -> Json:
+    results: dict[str, list[Any]] = {}
+    for node in workflow.graph.nodes:
+        is_news = node.outcome != Outcome.SUCCEEDED or node.outcome_at >= since
+        if node.outcome and is_news and not node.options.does_nothing:
+            result = [task_key(node.id), node.outcome, node.outcome_at]
+            results.setdefault(family_key(node.options.family), []).append(result)
+    closed_at = workflow.end.time if workflow.end else workflow.now
+    # If it left and joined again, its attempts belong to the later member.
+    under_way = sharing.attempts_under_way(workflow) if member.closed_at is None else ()
+    attempts = [
+        {
+            "family": family_key(node.options.family),
+            "task": task_key(node.id),
+            "needs": sharing.needs_of(activity, node),
+            "activity": activity.id,
+            "expires_at": closed_at + _longest_life(workflow, activity),
+            "last_outcome": Outcome.FAILED
+            if node.evidence is Evidence.SPOILED or activity.failure
+            else Outcome.VANISHED,
+        }
+        for activity in under_way
+        if activity.started_at is not None
+        for node in activity.nodes
+    ]
+    if workflow.membership.frozen_until > closed_at:
+        return {"member": member.id, "is_unreadable": True}  # It had lost track of attempts itself.
+    return {"member": member.id, "closed_at": closed_at, "results": results, "attempts": attempts}
+
+
+def _longest_life(workflow: Workflow, activity: Activity) -> float:
+    """A worker that cannot reach SWF kills the attempt at its heartbeat timeout."""
+    if workflow.launch.only_list:
+        return GRACE_SECONDS  # Its worker is part of the command, which ends with the workflow.
+    silence = activity.nodes[0].options.heartbeat or workflow.settings.lost_timeout
+    return silence + cleanup_seconds(workflow.format) + GRACE_SECONDS

@@ -1,0 +1,85 @@
+"""Find the broker's state from before its latest run, whether that was continued or terminated."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from luigi_swf._protocol import names
+from luigi_swf._swf import aws, history
+from luigi_swf.decider.broker.fold import BrokerRun
+from luigi_swf.decider.broker.state import Broker
+from luigi_swf.decider.replayer import HistoryLags
+
+_ROLL_CALL_SECONDS = 60
+
+
+def state_before(swf: Any, domain: str, run: BrokerRun) -> Broker:
+    """Raises botocore's errors, and HistoryLags."""
+    unfinished: list[BrokerRun] = []  # runs that ended before they had got their own state
+    listed = _run_ids(swf, domain)
+    seen, later = {run.run_id}, run
+    while True:
+        previous = later.start.get("continuedExecutionRunId")
+        previous = previous or next((each for each in listed if each not in seen), None)
+        earlier = _read(swf, domain, previous) if previous else None
+        if earlier is None:
+            broker = _roll_call(swf, domain, run.now)
+            break
+        if not earlier.is_closed:
+            raise HistoryLags("SWF has yet to return the end of the broker's previous run")
+        seen.add(earlier.run_id)
+        unfinished.append(later := earlier)
+        if earlier.broker:
+            broker = earlier.broker
+            break
+    for each in reversed(unfinished):
+        each.broker = broker
+        each.catch_up()
+    return broker
+
+
+def current_state(swf: Any, domain: str) -> Broker:
+    """Return the state with every message applied, for a reader."""
+    run_id = next(_run_ids(swf, domain), None)
+    run = run_id and _read(swf, domain, history.latest_run(swf, domain, names.BROKER, run_id))
+    if not run:
+        return Broker()
+    run.broker = run.broker or state_before(swf, domain, run)
+    run.catch_up()
+    return run.broker
+
+
+def open_executions(swf: Any, domain: str) -> dict[str, str]:
+    """Return the run ids, by workflow id, of the open executions that use the broker."""
+    infos = _listed(swf, "open", domain=domain, tagFilter={"tag": names.TAG})
+    return {
+        each["workflowId"]: each["runId"] for each in infos if each["workflowId"] != names.BROKER
+    }
+
+
+def _roll_call(swf: Any, domain: str, now: float) -> Broker:
+    """There is no earlier state to read, so grant nothing until the open executions have joined."""
+    return Broker(absent=open_executions(swf, domain), absent_until=now + _ROLL_CALL_SECONDS)
+
+
+def _run_ids(swf: Any, domain: str) -> Iterator[str]:
+    """Yield them newest first. Listings lag, so a run that has closed may be listed as open."""
+    only = {"domain": domain, "executionFilter": {"workflowId": names.BROKER}}
+    for each in chain(_listed(swf, "open", **only), _listed(swf, "closed", **only)):
+        if each["workflowId"] == names.BROKER:
+            yield each["runId"]
+
+
+def _listed(swf: Any, status: str, **request: Any) -> Iterator[Any]:
+    paginator = swf.get_paginator(f"list_{status}_workflow_executions")
+    for page in paginator.paginate(startTimeFilter={"oldestDate": 0}, **request):
+        yield from (info["execution"] for info in page["executionInfos"])
+
+
+def _read(swf: Any, domain: str, run_id: str) -> BrokerRun | None:
+    with aws.ignoring("UnknownResourceFault"):
+        events = history.events_after(swf, domain, names.BROKER, run_id, 0)
+        run = BrokerRun(run_id, next(events))
+        run.fold(events)
+        return run
+    return None  # It has expired.

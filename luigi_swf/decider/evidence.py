@@ -1,0 +1,78 @@
+"""Keep track of what is known about each task's output, from here and from other executions."""
+
+from luigi_swf._protocol.sharing import Outcome, task_key
+from luigi_swf.decider.node import Evidence, Gate, Node
+from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.decider.task_states import GOOD, State
+
+
+def after_attempt(workflow: Workflow, activity: Activity, outcome: Outcome) -> None:
+    for node in () if activity.only_asks else activity.nodes:
+        note(workflow, node, outcome)
+
+
+def note(workflow: Workflow, node: Node, outcome: Outcome) -> None:
+    if workflow.format < 2:
+        return
+    _learn(workflow, node, outcome, ran_in="")
+    is_spoiled = outcome is Outcome.VANISHED and node.evidence is Evidence.SPOILED
+    node.outcome, node.outcome_at = (Outcome.FAILED if is_spoiled else outcome).value, workflow.now
+    workflow.membership.to_report[node] = None
+
+
+def hear(
+    workflow: Workflow,
+    node: Node,
+    holder: str,
+    outcome: str,
+    time: float,
+    ran_in: str,
+    closed_at: float | None,
+) -> None:
+    """Take the broker's news of a task. `closed_at` is when the execution that ran it closed."""
+    if node.state in GOOD:
+        return
+    node.running_in = holder
+    workflow.graph.to_gate[node] = None
+    # What was over before we planned is no news: complete() has answered since.
+    until = time if outcome == Outcome.SUCCEEDED else closed_at
+    if outcome and (until is None or until >= node.planned_at):
+        if node.found_complete:
+            # This news may be late itself, and the output that we saw be that of a later success.
+            node.planned_at = min(node.planned_at, time)
+        _learn(workflow, node, Outcome(outcome), ran_in)
+
+
+def recall_earlier_attempts(workflow: Workflow, node: Node) -> None:
+    """A workflow that is started again must not trust a file that it had left unfinished.
+
+    It does trust a marker, since another execution may have finished the task in the meantime.
+    """
+    unfinished = workflow.context.unfinished
+    if node.found_complete and unfinished and task_key(node.id) in unfinished:
+        _learn(workflow, node, Outcome.VANISHED, ran_in="")
+
+
+def refute(workflow: Workflow, node: Node) -> None:
+    """Another execution ran it, but `complete()` is false here."""
+    node.evidence, node.planned_at, node.ran_in = Evidence.NONE, workflow.now + 1e-6, ""
+
+
+def _learn(workflow: Workflow, node: Node, outcome: Outcome, ran_in: str) -> None:
+    graph = workflow.graph
+    if node.state is State.READY:  # What it holds may change, and with that its lane.
+        graph.set_gate(node, Gate.CLOSED)
+        graph.to_gate[node] = None
+    if outcome is Outcome.SUCCEEDED:
+        node.evidence, node.ran_in = Evidence.ELSEWHERE, ran_in
+        if node.state is State.BACKOFF:
+            node.due = None
+            graph.review(node)
+    elif outcome is not Outcome.MARKED:
+        node.found_complete, node.ran_in = False, ""
+        if outcome is Outcome.FAILED:
+            node.evidence = Evidence.SPOILED
+        elif outcome is Outcome.VANISHED and node.evidence is not Evidence.SPOILED:
+            node.evidence = Evidence.VANISHED
+        elif node.evidence is Evidence.ELSEWHERE:
+            node.evidence = Evidence.NONE

@@ -1,0 +1,69 @@
+"""What an execution knows of its standing with the broker. `sharing.py` has the rules."""
+
+from dataclasses import asdict, dataclass, field
+
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.sharing import DOMAIN_KEY, SHARED, Line, is_task_key, task_key
+from luigi_swf.decider.graph import Graph
+from luigi_swf.decider.node import Node
+
+FIRST_PING_SECONDS = 30
+_SAVED = ("member", "is_answered", "modes", "overrides", "told_limits", "claims_made", "inbox")
+
+
+@dataclass(slots=True)
+class Claim:
+    number: int  # tells its grant from that of an earlier claim
+    activities: int  # the task's count of activities before the one that the claim is for
+    is_granted: bool = False
+
+
+@dataclass
+class Membership:
+    member: str = ""  # its id at the broker, from when it joins until it leaves
+    is_answered: bool = False  # the broker knows it, so planning may begin
+    line: Line = field(default_factory=Line)
+    inbox: list[Json] = field(default_factory=list)  # messages for the next decision
+    farewells: list[Json] = field(default_factory=list)  # to send, for ids that it has given up
+    modes: dict[str, str] = field(default_factory=dict)  # by topic: OWN, SHARED, or "" until told
+    tasks: dict[str, Node] = field(default_factory=dict)  # those among the topics, by key
+    claims: dict[Node, Claim] = field(default_factory=dict)
+    claims_made: int = 0
+    overrides: dict[str, float] = field(default_factory=dict)  # from `luigi-swf resources set`
+    told_limits: dict[str, float] = field(default_factory=dict)
+    to_announce: list[Node] = field(default_factory=list)  # planned since the last decision
+    to_report: dict[Node, None] = field(default_factory=dict)  # their outcome has changed
+    unanswered: dict[Node, None] = field(default_factory=dict)  # ready, but a topic has no mode
+    watched: dict[Node, None] = field(default_factory=dict)  # found complete, but still running
+    is_left_alone: bool = False  # it has just heard so, and its timer for the broker can go
+    is_quiet: bool = False  # this run is nearly full, so it starts nothing and wants no news
+    frozen_until: float = 0  # attempts that an earlier run left behind may live until then
+    ping_at: float | None = None
+    ping_seconds: float = FIRST_PING_SECONDS
+
+    @property
+    def has_company(self) -> bool:
+        return self.modes.get(DOMAIN_KEY) == SHARED
+
+    def save(self) -> Json:
+        return {
+            **{name: getattr(self, name) for name in _SAVED},
+            "line": vars(self.line),
+            "claims": [[node.index, asdict(claim)] for node, claim in self.claims.items()],
+            "was_quiet": self.is_quiet,
+            "frozen_until": self.frozen_until,
+        }
+
+    @classmethod
+    def restored(cls, saved: Json, graph: Graph) -> "Membership":
+        made = cls(**{name: saved[name] for name in _SAVED}, frozen_until=saved["frozen_until"])
+        made.line = Line(**saved["line"])
+        made.claims = {graph.nodes[index]: Claim(**claim) for index, claim in saved["claims"]}
+        if any(map(is_task_key, made.modes)):
+            keyed = ((task_key(node.id), node) for node in graph.nodes)
+            made.tasks = {key: node for key, node in keyed if key in made.modes}
+        made.tasks |= {task_key(node.id): node for node in made.claims}
+        if saved["was_quiet"]:
+            made.line.put("quiet", False)
+        made.to_announce, made.to_report = list(graph.nodes), dict.fromkeys(made.claims)
+        return made

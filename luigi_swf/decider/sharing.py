@@ -1,0 +1,357 @@
+"""An execution's side of sharing tasks and resources. `_protocol/sharing.py` has the terms.
+
+All of it happens in the fold, just before each decision. So whatever a decider tells the broker
+stays true even if that decider then dies.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+
+from luigi_swf._protocol.job import JobKind
+from luigi_swf._protocol.names import digest
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import MUTEX, RESOURCE
+from luigi_swf._protocol.sharing import (
+    DOMAIN_KEY,
+    OWN,
+    SHARED,
+    Operation,
+    family_key,
+    is_task_key,
+    task_key,
+)
+from luigi_swf.decider import evidence
+from luigi_swf.decider.membership import FIRST_PING_SECONDS, Claim, Membership
+from luigi_swf.decider.node import Gate, Node
+from luigi_swf.decider.ready import Lane
+from luigi_swf.decider.reply import Reply
+from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.decider.task_states import GOOD, State
+
+_CLAIMS_PER_LANE = 100
+_LONGEST_PING_SECONDS = 300
+_UNDER_WAY = (State.QUEUED, State.RUNNING)
+_NOT_PLANNED = (State.UNPLANNED, State.PLANNING)
+
+_family_key = lru_cache(maxsize=1024)(family_key)
+
+
+def before_verdict(workflow: Workflow) -> None:
+    """Take the broker's messages, tell it what has changed, and set the gates of ready tasks."""
+    ours, graph = workflow.membership, workflow.graph
+    if workflow.format < 2 or workflow.now < ours.frozen_until:
+        return
+    if not ours.member and not workflow.stopping and (graph.unplanned or graph.to_gate):
+        _join(workflow)
+    changed: dict[str, bool] = {}  # topics that have become shared, and whether by a recall
+    inbox, ours.inbox = ours.inbox, []
+    for message in inbox:
+        # Anyone may send a signal, so nothing in one may stop the fold.
+        with suppress(KeyError, TypeError, ValueError, AttributeError, IndexError):
+            _take(workflow, message, changed)
+    ours = workflow.membership
+    if ours.has_company and not ours.is_quiet and not Reply(workflow).has_events():
+        ours.is_quiet = True
+        ours.line.put("quiet", True)
+    _tell_changes(workflow, changed)
+    _set_gates(workflow)
+    if not (workflow.stopping or ours.is_quiet):
+        _claim(workflow)
+
+
+def after_verdict(workflow: Workflow) -> None:
+    ours = workflow.membership
+    if ours.member and workflow.verdict:
+        _leave(workflow)
+    elif ours.member:
+        ours.line.tick(workflow.now)
+        _ping_if_waiting(workflow)
+
+
+def messages(workflow: Workflow) -> list[Json]:
+    """Return what the decider is to send to the broker before it answers."""
+    ours = workflow.membership
+    if workflow.restoring:
+        return []
+    return [*ours.farewells, *({**_sender(workflow), **each} for each in ours.line.messages())]
+
+
+def mark_sent(workflow: Workflow) -> None:
+    workflow.membership.farewells, workflow.membership.is_left_alone = [], False
+    workflow.membership.line.mark_sent()
+
+
+def wake_at(workflow: Workflow) -> float:
+    ours = workflow.membership
+    if workflow.now < ours.frozen_until:
+        return ours.frozen_until
+    return min(ours.line.wake_at, math.inf if ours.ping_at is None else ours.ping_at)
+
+
+def needs_of(activity: Activity, node: Node) -> dict[str, float]:
+    """Return the resources that an attempt holds now. A batch's are counted for its first task."""
+    held = activity.holds.items() if node is activity.nodes[0] else ()
+    return {name: amount for name, amount in held if name.startswith(RESOURCE)}
+
+
+def holds_lowered(workflow: Workflow, activity: Activity) -> None:
+    if (leader := activity.nodes[0]) in workflow.membership.claims:
+        workflow.membership.line.put("keep", task_key(leader.id), needs_of(activity, leader))
+
+
+def attempts_under_way(workflow: Workflow) -> Iterable[Activity]:
+    activities = workflow.activities.values()
+    return (each for each in activities if each.kind is JobKind.RUN and not each.only_asks)
+
+
+def _sender(workflow: Workflow) -> Json:
+    return {
+        "member": workflow.membership.member,
+        "run": workflow.run_id,
+        "first_run": workflow.first_run_id,
+        "started": workflow.started_at,
+        "grace": workflow.settings.lost_timeout,
+    }
+
+
+def _join(workflow: Workflow) -> None:
+    """Start from nothing. Attempts are under way only if the broker has lost its state."""
+    before, graph = workflow.membership, workflow.graph
+    member = digest([f"{workflow.run_id} {workflow.last_event_id} {before.member}"], 12)
+    workflow.membership = ours = Membership(member, farewells=before.farewells, inbox=before.inbox)
+    ours.overrides = before.overrides
+    for node in graph.nodes:
+        node.running_in = ""
+        graph.to_gate[node] = None
+    for activity in attempts_under_way(workflow):
+        for node in activity.nodes:
+            _hold(workflow, activity, node)
+            ours.tasks[task_key(node.id)] = node
+            _use(workflow, [*_topics(node), task_key(node.id)])
+    _use(workflow, [DOMAIN_KEY])
+
+
+def _leave(workflow: Workflow) -> None:
+    ours = workflow.membership
+    ours.line.must_speak = True
+    *earlier, last = messages(workflow)
+    farewells = [*earlier, {**last, "left": workflow.last_event_id}]
+    workflow.membership = Membership(farewells=farewells, overrides=ours.overrides)
+
+
+def _take(workflow: Workflow, message: Json, changed: dict[str, bool]) -> None:
+    ours = workflow.membership
+    if "problem" in message:
+        workflow.fatal = workflow.fatal or str(message["problem"])
+    elif "roll_call" in message:
+        ours.line.must_speak |= bool(ours.member)
+    elif message["member"] != ours.member:
+        if "unknown" not in message:
+            ours.farewells.append({"member": message["member"], "left": workflow.last_event_id})
+    elif "unknown" in message:
+        changed.clear()
+        _join(workflow)
+    else:
+        ours.is_answered = True
+        for operation in ours.line.take(message):
+            _obey(workflow, operation, changed)
+            # Alone, we will have nothing to say that could carry the acknowledgement.
+            ours.line.must_speak |= not ours.has_company
+            ours.is_left_alone = ours.modes.get(DOMAIN_KEY) == OWN
+
+
+def _obey(workflow: Workflow, operation: Operation, changed: dict[str, bool]) -> None:
+    ours, graph = workflow.membership, workflow.graph
+    match operation:
+        case ["own" | "shared" | "recall" as name, keys]:
+            for key in keys:
+                ours.modes[key] = OWN if name == "own" else SHARED
+                if name != "own":
+                    changed[key] = changed.get(key) or name == "recall"
+            graph.to_gate |= ours.unanswered
+            ours.unanswered = {}
+        case ["news", key, *news] if key in ours.tasks:
+            evidence.hear(workflow, ours.tasks[key], *news)
+        case ["grant", key, number] if key in ours.tasks:
+            node = ours.tasks[key]
+            if node in ours.claims and ours.claims[node].number == number:
+                ours.claims[node].is_granted, node.running_in = True, ""
+                graph.to_gate[node] = None
+        case ["overrides", limits]:
+            ours.overrides = {str(name): float(limit) for name, limit in limits.items()}
+            graph.to_gate |= dict.fromkeys(graph.in_state(State.READY))
+
+
+def _tell_changes(workflow: Workflow, changed: dict[str, bool]) -> None:
+    """The order matters: the broker must know all that we did as owner before it hands out more."""
+    ours, graph = workflow.membership, workflow.graph
+    nodes, ours.to_announce = ours.to_announce, []
+    named = [ours.tasks[key] for key in changed if key in ours.tasks]
+    if not all(map(is_task_key, changed)):
+        nodes = graph.nodes
+        graph.to_gate |= dict.fromkeys(graph.in_state(State.READY))
+    graph.to_gate |= dict.fromkeys(named)
+    reports, ours.to_report = ours.to_report | dict.fromkeys(named), {}
+    if ours.has_company:
+        _announce(workflow, nodes)
+    for node in reports if ours.tasks else ():
+        if node.outcome and ours.modes.get(key := task_key(node.id)) == SHARED:
+            ours.line.put("result", key, node.outcome, node.outcome_at)
+    for node, claim in list(ours.claims.items()):
+        if node.state not in _UNDER_WAY and not _is_still_wanted(workflow, node, claim):
+            del ours.claims[node]
+            ours.line.put("release", task_key(node.id))
+            graph.to_gate[node] = None
+    for activity in attempts_under_way(workflow) if changed else ():
+        for node in activity.nodes:
+            if node not in ours.claims and SHARED in _modes(ours, node):
+                _hold(workflow, activity, node)
+    ours.line.put_keys("returned", (key for key, is_recall in changed.items() if is_recall))
+
+
+def _announce(workflow: Workflow, nodes: list[Node]) -> None:
+    ours, keys = workflow.membership, dict[str, None]()
+    for node in nodes:
+        if node.state in _NOT_PLANNED or (node.state in GOOD and not node.outcome):
+            continue
+        keys.update(dict.fromkeys(_topics(node)))
+        if not node.options.does_nothing and ours.modes.get(_topics(node)[0]) == SHARED:
+            ours.tasks[key := task_key(node.id)] = node
+            keys[key] = None
+    _use(workflow, keys)
+
+
+def _use(workflow: Workflow, keys: Iterable[str]) -> None:
+    ours = workflow.membership
+    fresh = [key for key in keys if key not in ours.modes]
+    ours.modes.update(dict.fromkeys(fresh, ""))
+    configured = ((RESOURCE + key, limit) for key, limit in workflow.settings.resources.items())
+    limits = {k: n for k, n in configured if k in ours.modes and ours.told_limits.get(k) != n}
+    for key, limit in limits.items():
+        ours.told_limits[key] = limit
+        ours.line.put("limits", {key: limit})
+    ours.line.put_keys("use", fresh)
+
+
+def _topics(node: Node) -> list[str]:
+    """Return a task's family, unless running it does nothing, and then its resources."""
+    family = [] if node.options.does_nothing else [_family_key(node.options.family)]
+    return family + [name for name, _ in node.options.holds if name.startswith(RESOURCE)]
+
+
+def _needs(node: Node) -> dict[str, float]:
+    return {name: amount for name, amount in node.holds if name.startswith(RESOURCE)}
+
+
+def _modes(ours: Membership, node: Node) -> list[str]:
+    """Return the mode of the task itself and of each of its resources."""
+    if not ours.has_company:
+        return [ours.modes.get(DOMAIN_KEY, "")]
+    modes = [ours.modes.get(key, "") for key in _topics(node)]
+    if not node.options.does_nothing and modes[0] == SHARED:
+        modes[0] = ours.modes.get(task_key(node.id), "")
+    return modes
+
+
+def _hold(workflow: Workflow, activity: Activity, node: Node) -> None:
+    ours = workflow.membership
+    ours.claims[node] = Claim(0, node.activities - 1, is_granted=True)
+    ours.line.put("hold", task_key(node.id), needs_of(activity, node))
+
+
+def _is_still_wanted(workflow: Workflow, node: Node, claim: Claim) -> bool:
+    is_unused = node.state is State.READY and node.activities == claim.activities
+    is_barred = workflow.stopping or workflow.membership.is_quiet or _is_stalled(workflow, node)
+    return is_unused and not node.only_asks and not is_barred
+
+
+def _is_stalled(workflow: Workflow, node: Node) -> bool:
+    return bool(node.holds) and workflow.graph.list_of(node) in workflow.turns.stalled
+
+
+def _set_gates(workflow: Workflow) -> None:
+    ours, graph = workflow.membership, workflow.graph
+    # A task that turns out complete may make others ready.
+    while graph.to_gate:
+        nodes, graph.to_gate = graph.to_gate, {}
+        for node in nodes:
+            if node.state is not State.READY:
+                continue
+            modes = _modes(ours, node)
+            if "" in modes:
+                ours.unanswered[node] = None
+            if not node.found_complete:
+                graph.set_gate(node, _gate(workflow, node, modes))
+            elif node.running_in:
+                ours.watched[node] = None
+            elif "" not in modes:
+                ours.watched.pop(node, None)
+                node.found_complete, node.planned_at = False, 0
+                graph.move(node, State.COMPLETE)
+
+
+def _gate(workflow: Workflow, node: Node, modes: list[str]) -> Gate:
+    ours = workflow.membership
+    if node in ours.claims:
+        return Gate.OPEN if ours.claims[node].is_granted else Gate.CLOSED
+    if node.only_asks:
+        return Gate.OPEN
+    if "" in modes:
+        return Gate.CLOSED
+    # One that needs more than there is goes on, to be failed.
+    needs = _needs(node).items()
+    is_hopeless = any(n not in ours.overrides and a > workflow.capacity(n) for n, a in needs)
+    return Gate.CLAIMABLE if SHARED in modes and not is_hopeless else Gate.OPEN
+
+
+def _claim(workflow: Workflow) -> None:
+    """Claim little more than can start, or we would sit on what others could use."""
+    ours, graph = workflow.membership, workflow.graph
+    if not graph.claimable.lanes:
+        return
+    unstarted = [n for n in ours.claims if n.state is not State.RUNNING and not n.running_in]
+    in_lane = Counter(map(graph.lane, unstarted))
+    room = (workflow.launch.max_running or math.inf) - len(unstarted) - graph.counts[State.RUNNING]
+    for lane, heap in sorted(graph.claimable.lanes.items(), key=lambda item: item[1][0][:2]):
+        if _is_stalled(workflow, heap[0][3]):
+            continue
+        count = int(max(0, min(room, _most_claims(workflow, lane) - in_lane[lane])))
+        room -= count and min(count, len(heap))
+        for node in list(islice(graph.claimable.in_order(lane), count)):
+            ours.claims_made += 1
+            ours.claims[node] = Claim(ours.claims_made, node.activities)
+            ours.tasks[key := task_key(node.id)] = node
+            priority = node.priority + workflow.launch.priority
+            ours.line.put("claim", key, _needs(node), priority, ours.claims_made)
+            graph.set_gate(node, Gate.CLOSED)
+
+
+def _most_claims(workflow: Workflow, lane: Lane) -> int:
+    most = min(_CLAIMS_PER_LANE, workflow.launch.slots or _CLAIMS_PER_LANE)
+    for name, amount in lane.holds:
+        if name.startswith(MUTEX):
+            most = min(most, 0 if name in workflow.held else 1)
+        elif amount:
+            most = min(most, max(1, int(workflow.capacity(name) / amount)))
+    return most
+
+
+def _ping_if_waiting(workflow: Workflow) -> None:
+    """If someone has terminated the broker, only a message starts the next one."""
+    ours, now = workflow.membership, workflow.now
+    is_waiting = (
+        ours.unanswered
+        or not ours.is_answered
+        or any(not claim.is_granted for claim in ours.claims.values())
+        or any(node.running_in and node.state is State.READY for node in ours.watched)
+    )
+    if not is_waiting or ours.line.outgoing:
+        ours.ping_at, ours.ping_seconds = None, FIRST_PING_SECONDS
+    elif ours.ping_at is None or now >= ours.ping_at:
+        ours.line.must_speak |= ours.ping_at is not None
+        ours.ping_at = now + ours.ping_seconds
+        ours.ping_seconds = min(2 * ours.ping_seconds, _LONGEST_PING_SECONDS)

@@ -1,0 +1,106 @@
+"""Run seeds with several executions, and see that deliberate breaks of the broker are caught."""
+
+from collections import Counter
+
+import pytest
+from swfsim import domain
+from swfsim.referee import Violation
+
+from luigi_swf._protocol.sharing import Line
+from luigi_swf.decider import evidence, jobs, sharing
+from luigi_swf.decider.broker import estates, recovery, rules
+from luigi_swf.decider.broker.state import Broker
+
+FEATURES = (
+    "brokers Completed",
+    "brokers ContinuedAsNew",
+    "brokers Terminated",
+    "refused rollovers of the broker",
+    "skips for a marker",
+    "skips for another's run",
+    *(
+        f"workflows {how}"
+        for how in ("Canceled", "ContinuedAsNew", "Failed", "Terminated", "TimedOut")
+    ),
+)
+
+
+def test_no_seed_breaks_a_rule_and_together_they_reach_every_feature():
+    totals = Counter()
+    for seed in range(150):
+        try:
+            totals += domain.simulate(seed)
+        except Exception as error:
+            pytest.fail(
+                f"{error!r}; to repeat it: PYTHONPATH=tests python -m swfsim --domain {seed}"
+            )
+    assert [name for name in (*FEATURES, *domain.FAULTS) if not totals[name]] == []
+
+
+def grant_a_task_that_is_held(patch):
+    real = rules._grant
+    patch(rules, "_grant", lambda broker, holders: real(broker, {}))
+
+
+def ignore_limits(patch):
+    patch(Broker, "limit", lambda broker, resource: 99)
+
+
+def keep_results_from_waiters(patch):
+    patch(evidence, "hear", lambda *news: None)
+
+
+def hand_over_without_waiting_for_the_old_attempt(patch):
+    patch(estates, "_longest_life", lambda workflow, activity: -100)
+
+
+def forget_closed_executions_at_once(patch):
+    patch(rules, "MEMORY_SECONDS", -1)
+
+
+def say_nothing_of_running_attempts_at_a_recall(patch):
+    patch(sharing, "_hold", lambda *arguments: None)
+
+
+def start_from_nothing_after_a_termination(patch):
+    patch(recovery, "state_before", lambda *arguments: Broker())
+
+
+def never_look_at_silent_holders(patch):
+    patch(rules, "_awaited", lambda broker, holders: set())
+
+
+def never_send_a_message_again(patch):
+    patch(Line, "tick", lambda line, now: None)
+
+
+def skip_whatever_is_complete(patch):
+    patch(jobs, "_has_vanished", lambda workflow, node: True)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "rule"),
+    [
+        (grant_a_task_that_is_held, "two attempts at once"),
+        (ignore_limits, "resource limit"),
+        (keep_results_from_waiters, "run after success"),
+        (hand_over_without_waiting_for_the_old_attempt, "two attempts at once"),
+        (forget_closed_executions_at_once, "run after success"),
+        (say_nothing_of_running_attempts_at_a_recall, "two attempts at once"),
+        (start_from_nothing_after_a_termination, "run after success"),
+        (never_look_at_silent_holders, "stall"),
+        (never_send_a_message_again, "stall"),
+        (skip_whatever_is_complete, "partial output"),
+    ],
+)
+def test_the_simulation_catches(sabotage, rule, monkeypatch):
+    sabotage(monkeypatch.setattr)
+    broken = set()
+    for seed in range(400):
+        try:
+            domain.build(seed).run()
+        except Violation as violation:
+            broken.add(violation.rule)
+        if rule in broken:
+            break
+    assert rule in broken

@@ -1,0 +1,225 @@
+"""Several executions in one domain, which share tasks and resources through the real broker."""
+
+import heapq
+import itertools
+import math
+import random
+from contextlib import suppress
+
+from botocore.exceptions import ClientError
+
+from luigi_swf._client import starting
+from luigi_swf._protocol import names
+from luigi_swf._protocol.launch import Launch, Settings
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.plan import RESOURCE, lock_key
+from luigi_swf._swf import broker_mail
+from luigi_swf._swf.events import Event
+from luigi_swf.local.quotas import Quotas
+from swfsim.deciders import Deciders
+from swfsim.domain_referee import DomainReferee
+from swfsim.domain_workers import DomainWorkers
+from swfsim.faults import Faults
+from swfsim.pipeline import Pipeline, task
+from swfsim.referee import Violation
+from swfsim.service import DOMAIN, Client, new_engine
+from swfsim.world import EPOCH
+
+FAULTS = {
+    "decider-restart": 0.04,
+    "decider-dies": 0.02,
+    "slow-decision": 0.3,
+    "throttled-call": 0.03,
+    "lost-reply": 0.03,
+    "short-pages": 0.2,
+    "lagging-history": 0.05,
+    "lost-message": 0.08,
+    "repeated-message": 0.2,
+    "lost-worker": 0.03,
+    "cut-off-worker": 0.3,
+}
+DB, CPU = lock_key("db"), lock_key("cpu")
+_LONGEST_SECONDS = 6 * 3600
+
+
+class Domain:
+    """`run` goes on until every execution has ended, and raises a Violation of any rule."""
+
+    def __init__(self, tasks, *, seed=0, fault_rates=None, limits=None, slots=4, resources=None):
+        self.now = EPOCH
+        self.rng = random.Random(seed)
+        self.faults = Faults(self.rng, fault_rates or {})
+        self.pipeline = Pipeline(tasks)
+        self.limits, self.resources = limits or Limits(), resources or {DB: 2, CPU: 3}
+        self.referee = DomainReferee(self)
+        self.histories = {}  # by run id
+        self.run_ids = {}  # by workflow id, oldest first
+        self.open = {}  # the open run of each workflow id
+        self._agenda, self._order, self._launches = [], itertools.count(), 0
+        quotas = Quotas(history_events=self.limits.history_events)
+        self.engine = new_engine(lambda: self.now, quotas, self._see)
+        self.swf = Client(self.engine.call)
+        self.workers = DomainWorkers(self, slots)
+        self.deciders = Deciders(self, 2, audit_rate=0)
+
+    @property
+    def elapsed(self):
+        return self.now - EPOCH
+
+    def after(self, seconds, action):
+        heapq.heappush(self._agenda, (self.now + seconds, next(self._order), action))
+
+    def launch(self, root_id, after=0, resources=None, **more):
+        def start():
+            self._launches -= 1
+            settings = Settings(lost_timeout=20, resources=dict(resources or self.resources))
+            launch = Launch(
+                self.pipeline.entry(root_id), settings=settings, limits=self.limits, **more
+            )
+            if root_id not in self.open:
+                starting.start(self.swf, DOMAIN, "1", launch)
+
+        self._launches += 1
+        self.after(after, start)
+
+    def steer(self, operation, workflow_id):
+        with suppress(ClientError):
+            getattr(self.swf, f"{operation}_workflow_execution")(
+                domain=DOMAIN, workflowId=workflow_id
+            )
+
+    def set_limit(self, name, limit):
+        self.referee.limit_set(lock_key(name), limit)
+        message = {"set": name, "limit": limit}
+        broker_mail.send(self.swf, DOMAIN, message, history_events=self.limits.history_events)
+
+    def events(self, workflow_id, kind):
+        runs = (self.histories[run_id] for run_id in self.run_ids.get(workflow_id, ()))
+        return [event for run in runs for event in run if event.type == kind]
+
+    def run(self, seconds=None, until_idle=False):
+        until = self.now + (seconds or (5 * 86_400 if until_idle else _LONGEST_SECONDS))
+        while (
+            seconds or self._launches or self.open.keys() - {None if until_idle else names.BROKER}
+        ):
+            due = [name for name in (names.DECISION_TASK_LIST, names.BROKER) if self._is_due(name)]
+            if due:
+                self.deciders.decide(for_broker=self.rng.choice(due) == names.BROKER)
+            elif not self._step(until):
+                if seconds:
+                    break
+                raise Violation("stall", f"{list(self.open)} are still open")
+        return self
+
+    def pass_time(self, seconds):
+        until = self.now + seconds
+        while self._step(until):
+            pass
+
+    def _is_due(self, task_list):
+        return self.engine.has_task("PollForDecisionTask", DOMAIN, task_list)
+
+    def _step(self, until):
+        self.workers.poll()
+        planned = self._agenda[0][0] if self._agenda else math.inf
+        due = min(planned, self.engine.next_deadline() or math.inf)
+        self.now = max(self.now, min(due, until))
+        if due > until:
+            return False
+        self.engine.fire_due()
+        while self._agenda and self._agenda[0][0] <= self.now:
+            heapq.heappop(self._agenda)[2]()
+        return True
+
+    def _see(self, ids, wire):
+        event = Event.from_swf(wire)
+        if event.id == 1:
+            self.open[ids.workflow_id] = ids.run_id
+            self.run_ids.setdefault(ids.workflow_id, []).append(ids.run_id)
+            self.faults.begin_run()
+        elif event.type.removeprefix("WorkflowExecution") in _CLOSES:
+            del self.open[ids.workflow_id]
+        self.histories.setdefault(ids.run_id, []).append(event)
+        self.referee.see(ids, event)
+
+
+_CLOSES = {"Completed", "Failed", "Canceled", "TimedOut", "Terminated", "ContinuedAsNew"}
+
+
+def simulate(seed):
+    """Run one seed until even the broker has closed, and return what it reached."""
+    domain = build(seed).run().run(until_idle=True)
+    return +(domain.referee.totals + domain.faults.injected)
+
+
+def build(seed):
+    rng = random.Random(seed)
+    tasks = _tasks(rng)
+    roots = [
+        task(f"root{n}", *rng.sample([t.id for t in tasks], rng.randint(1, len(tasks))), **_WRAPPER)
+        for n in range(rng.randint(2, 5))
+    ]
+    domain = Domain(
+        roots + tasks,
+        seed=seed,
+        fault_rates={kind: rate for kind, rate in FAULTS.items() if rng.random() < 0.5},
+        limits=Limits(history_events=rng.choice([400, 600, 25_000])),
+        slots=rng.choice([1, 3, 10]),
+    )
+    spread = rng.choice([0, 3, 30, 200])
+    # Without its earlier state a broker cannot know of closed executions, so none is cut short.
+    forgets = rng.random() < 0.1
+    for root in roots:
+        start = rng.uniform(0, spread)
+        more = {"max_running": rng.choice([None, None, None, 2]), "priority": rng.choice([0, 0, 5])}
+        ending = (
+            None if forgets else rng.choice([None] * 5 + ["terminate", "request_cancel", "timeout"])
+        )
+        life = rng.uniform(0, rng.choice([5, 60]))
+        domain.launch(
+            root.id, start, timeout=1 + int(life) if ending == "timeout" else None, **more
+        )
+        if ending and ending != "timeout":
+            domain.after(
+                start + life, lambda ending=ending, name=root.id: domain.steer(ending, name)
+            )
+        if ending and rng.random() < 0.6:
+            domain.launch(root.id, start + life + rng.choice([1.1, 5, 100]))
+    for _ in range(rng.randint(1, 3) if forgets or rng.random() < 0.3 else 0):
+        domain.after(rng.uniform(0, spread + 60), lambda: _end_the_broker(domain, forgets))
+    if rng.random() < 0.2 and not forgets:
+        start = rng.uniform(0, spread + 10)
+        domain.after(start, lambda: domain.set_limit("db", rng.choice([0, 1, 4])))
+        domain.after(start + rng.uniform(0, 400), lambda: domain.set_limit("db", None))
+    return domain
+
+
+def _end_the_broker(domain, forgets):
+    if forgets:
+        domain.deciders.expired.update(domain.run_ids.get(names.BROKER, ()))
+        domain.referee.has_forgotten = True
+    domain.steer("terminate", names.BROKER)
+
+
+_WRAPPER = {"family": "Root", "wrapper": True, "does_nothing": True}
+
+
+def _tasks(rng):
+    ids = [f"t{number}" for number in range(rng.randint(2, rng.choice([6, 25])))]
+    families, bad_luck = rng.randint(1, 6), rng.choice([0, 0.2, 0.5])
+    tasks = []
+    for number, task_id in enumerate(ids):
+        later, kind = ids[number + 1 :], rng.randrange(families)
+        given = {"family": f"Family{kind}", "has_marker": kind % 2 == 0}
+        given |= {"seconds": rng.choice([0.1, 1, 8, 50]), "priority": rng.choice([0, 0, 3])}
+        given |= {"retries": rng.choice([0, 1, 3]), "retry_delay": rng.choice([0, 0, 30])}
+        given |= {"task_list": rng.choice(["default", "default", "gpu"])}
+        holds = [(RESOURCE + key, rng.choice([1, 1, 2])) for key in (DB, CPU) if rng.random() < 0.3]
+        given["holds"] = tuple(sorted(holds + [("mutex:m", 1)] * (rng.random() < 0.15)))
+        given["keeps"] = {DB: 0} if rng.random() < 0.2 else None
+        if rng.random() < bad_luck:
+            given["script"] = rng.choices(["fail", "lose", "vanish"], k=rng.randint(1, 3))
+        if later and rng.random() < 0.15:
+            given["yields"] = [[rng.choice(later)]]
+        tasks.append(task(task_id, *rng.sample(later, min(len(later), rng.randint(0, 2))), **given))
+    return tasks

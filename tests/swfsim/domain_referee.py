@@ -1,0 +1,111 @@
+"""Judge a domain from what its workers did and SWF recorded. Nothing comes from the broker."""
+
+import math
+from collections import Counter
+
+from luigi_swf._protocol import names
+from luigi_swf._protocol.plan import MUTEX, RESOURCE
+from swfsim.referee import Violation
+
+_MOST_EVENTS = 200_000
+
+
+class DomainReferee:
+    def __init__(self, domain):
+        self.totals = Counter()
+        self.cancelled = set()  # first run ids, as in all that follows
+        self.starts = []  # the time, task and execution of each run()
+        self.has_forgotten = False  # the broker has lost its state, and with it all results
+        self._domain = domain
+        self._processes, self._succeeded = [], set()
+        self._highest = dict(domain.resources)
+        self._first_runs, self._ended = {}, set()
+        self._writers = {}  # of each output
+        self._last_work = {}  # when each execution last had a process
+        self._seen_partial = {}  # by execution and task: who wrote what planning found, and when
+
+    def limit_set(self, key, limit):
+        self._highest[key] = max(self._highest[key], limit or 0)
+
+    def process_started(self, attempt, task):
+        job = attempt.job
+        if task.id in self._succeeded and not self.has_forgotten:
+            raise Violation("run after success", task.id)
+        if any(each.job.tasks == job.tasks for each in self._processes):
+            raise Violation("two attempts at once", task.id)
+        self._processes.append(attempt)
+        self.starts.append((self._domain.elapsed, task.id, job.first_run_id))
+        self._last_work[job.first_run_id] = math.inf
+        used = Counter()
+        for each in self._processes:
+            for name, amount in self._domain.pipeline.tasks[each.job.tasks[0]].options.holds:
+                key = name.removeprefix(RESOURCE)
+                if not name.startswith(MUTEX) or each.job.first_run_id == job.first_run_id:
+                    used[key] += min(amount, each.kept.get(key, amount))
+        if over := [key for key, amount in used.items() if amount > self._highest.get(key, 1)]:
+            raise Violation("resource limit", over)
+        self.totals["runs"] += 1
+
+    def process_ended(self, attempt):
+        self._processes.remove(attempt)
+        if all(each.job.first_run_id != attempt.job.first_run_id for each in self._processes):
+            self._last_work[attempt.job.first_run_id] = self._domain.now
+
+    def written(self, job, task):
+        self._writers[task] = job.first_run_id
+
+    def succeeded(self, task):
+        self._succeeded.add(task)
+
+    def found_complete(self, job, task):
+        self._seen_partial[job.first_run_id, task] = self._writers.get(task), self._domain.now
+
+    def skips(self, job, task):
+        self.totals["skips for another's run" if job.only_check else "skips for a marker"] += 1
+        self._accept(job, task)
+
+    def relies_on(self, job, tasks):
+        for task in tasks:
+            if task not in self._domain.pipeline.outputs:
+                raise Violation("dependency order", f"{job.tasks} ran before {task}")
+            self._accept(job, task)
+
+    def _accept(self, job, task):
+        """Like Luigi, planning trusts an output that a closed execution has left behind."""
+        if task not in self._domain.pipeline.partial or self.has_forgotten:
+            return
+        writer, found_at = self._seen_partial.get((job.first_run_id, task), (None, 0))
+        if writer is None or self._last_work[writer] > found_at:
+            raise Violation("partial output", f"{job.tasks} took {task}")
+        self.totals["leftovers trusted"] += 1
+
+    def see(self, ids, event):
+        kind, is_broker = (
+            event.type.removeprefix("WorkflowExecution"),
+            ids.workflow_id == names.BROKER,
+        )
+        self.totals["events"] += 1
+        if self.totals["events"] > _MOST_EVENTS:
+            raise Violation("stall", "the domain goes round in circles")
+        if event.id == 1:
+            earlier = event.attributes.get("continuedExecutionRunId")
+            self._first_runs[ids.run_id] = self._first_runs.get(earlier, ids.run_id)
+        elif kind == "CancelRequested":
+            self.cancelled.add(self._first_runs[ids.run_id])
+        elif kind in (
+            "Completed",
+            "Failed",
+            "Canceled",
+            "TimedOut",
+            "Terminated",
+            "ContinuedAsNew",
+        ):
+            self.totals[f"{'brokers' if is_broker else 'workflows'} {kind}"] += 1
+            if event.attributes.get("cause") == "EVENT_LIMIT_EXCEEDED":
+                if not is_broker:
+                    raise Violation("history limit", ids.workflow_id)
+                self.totals["brokers at the event limit"] += 1
+            if kind == "Failed" and not event.attributes["reason"].startswith("Task(s) failed: t"):
+                raise Violation("final state", event.attributes["reason"])
+        elif kind == "ContinueAsNewWorkflowExecutionFailed" and is_broker:
+            self.totals["refused rollovers of the broker"] += 1
