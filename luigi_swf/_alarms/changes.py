@@ -51,7 +51,7 @@ class Plan:
 
 
 def plan(declared: Declared, existing: dict[str, Existing], scope: Scope, prune: Prune) -> Plan:
-    return _Planner(declared, existing, scope, prune).plan()
+    return _ChangeFinder(declared, existing, scope, prune).plan()
 
 
 def write(
@@ -77,7 +77,7 @@ def write(
     return None
 
 
-class _Planner:
+class _ChangeFinder:
     def __init__(
         self, declared: Declared, existing: dict[str, Existing], scope: Scope, prune: Prune
     ) -> None:

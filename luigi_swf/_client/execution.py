@@ -69,16 +69,16 @@ class Execution:
         follower = Follower(self.swf, self.domain, self.workflowId, self.runId, journal)
         began = last_read = time.monotonic()
 
-        def may_pass(error: Exception) -> bool:
+        def is_temporary(error: Exception) -> bool:
             patience = _CONSISTENCY_SECONDS if aws.is_unknown(error) else self.outage_seconds
             is_patient = time.monotonic() <= last_read + patience
             return is_patient and (aws.is_unknown(error) or aws.is_transient(error))
 
         while True:
             try:
-                workflow = retry(follower.refresh, may_pass, deadline - time.monotonic())
+                workflow = retry(follower.refresh, is_temporary, deadline - time.monotonic())
             except aws.AWS_ERRORS as error:
-                if may_pass(error):
+                if is_temporary(error):
                     return  # Only the deadline has ended the tries.
                 raise ServiceError(aws.explain(error)) from error
             self._latest_run_id = follower.run_id

@@ -19,7 +19,7 @@ _CONSISTENCY_SECONDS = 20
 def overview(backend: Backend, configured: dict[str, int]) -> list[Json]:
     """`configured` is this machine's `[resources]`, for those that no open workflow uses."""
     swf, domain = backend.swf, backend.domain
-    broker = retry(lambda: recovery.current_state(swf, domain), _may_pass, _CONSISTENCY_SECONDS)
+    broker = retry(lambda: recovery.current_state(swf, domain), _is_temporary, _CONSISTENCY_SECONDS)
     found: dict[str, Json] = {}
     limits: dict[str, list[float]] = {}
 
@@ -65,7 +65,7 @@ def set_limit(backend: Backend, name: str, limit: float | None) -> None:
     retry(send, lambda error: isinstance(error, HistoryLags), _CONSISTENCY_SECONDS)
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_temporary(error: Exception) -> bool:
     return isinstance(error, HistoryLags) or aws.is_transient(error)
 
 

@@ -36,11 +36,11 @@ def start(
             send = partial(
                 swf.signal_workflow_execution, signalName=names.PIECE_SIGNAL, input=piece
             )
-            retry(partial(send, **run), _may_pass_just_after_start, _PIECE_SECONDS, logger.debug)
+            retry(partial(send, **run), _is_temporary_after_a_start, _PIECE_SECONDS, logger.debug)
     return execution
 
 
-def _may_pass_just_after_start(error: Exception) -> bool:
+def _is_temporary_after_a_start(error: Exception) -> bool:
     return aws.is_unknown(error) or aws.is_transient(error)
 
 
@@ -68,7 +68,7 @@ def _start(swf: Any, domain: str, version: str, launch: Launch, decision_list: s
             raise
         return Execution(swf, domain, workflow_id, run_id)
 
-    def may_pass(error: Exception) -> bool:
+    def is_temporary(error: Exception) -> bool:
         """A new type may be unknown for a moment, and a clash may not be listed yet."""
         return aws.is_unknown(error) or _is_clash(error)
 
@@ -78,9 +78,9 @@ def _start(swf: Any, domain: str, version: str, launch: Launch, decision_list: s
         except aws.AWS_ERRORS as error:
             if aws.is_unknown(error):
                 _register(swf, domain, type_name, version)
-            elif not may_pass(error):
+            elif not is_temporary(error):
                 raise
-        return retry(try_start, may_pass, _CONSISTENCY_SECONDS, tell=logger.debug)
+        return retry(try_start, is_temporary, _CONSISTENCY_SECONDS, tell=logger.debug)
 
 
 def _is_clash(error: Exception) -> bool:

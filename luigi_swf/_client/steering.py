@@ -149,7 +149,7 @@ def _restart(record: Record) -> Restart:
 
 
 def _left_work_in_reach(workflow: Workflow) -> bool:
-    """Planning does not look below a complete task, but it does look through wrappers."""
+    """Tell whether planning would find a failed task, which needs only wrappers above it."""
     stack, seen = [workflow.graph.root], set()
     while stack:
         node = stack.pop()

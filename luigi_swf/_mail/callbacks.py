@@ -31,7 +31,7 @@ def call_all(
         elif allowed <= 0:
             report(f"callback {name} was not called: earlier callbacks used up the time")
         else:
-            call = _Call(callback, context)
+            call = _CallbackRun(callback, context)
             call.start()
             call.join(allowed)
             if call.is_alive():
@@ -43,7 +43,7 @@ def call_all(
                 report(f"callback {name} raised {call.error}")
 
 
-class _Call(threading.Thread):
+class _CallbackRun(threading.Thread):
     def __init__(self, callback: Callback, context: Context) -> None:
         super().__init__(daemon=True)
         self._callback = callback

@@ -11,14 +11,14 @@ _UNSEEN = {"script", "style", "title"}
 
 
 def text_of(html: str) -> str:
-    reader = _Reader()
+    reader = _TextExtractor()
     reader.feed(html)
     reader.close()
     lines = "\n".join(line.rstrip() for line in "".join(reader.parts).splitlines())
     return re.sub(r"\n{3,}", "\n\n", lines).strip() + "\n"
 
 
-class _Reader(HTMLParser):
+class _TextExtractor(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.parts = ["\n"]

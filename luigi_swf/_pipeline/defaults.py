@@ -63,7 +63,9 @@ def to_carry(tasks: Iterable[luigi.Task], format: int) -> Json:
     for key, default in candidates.items():
         if key not in _held:
             value = default.param._default
-            is_shown = key in used or any(value is each and _is_rare(each) for each in shown)
+            is_shown = key in used or any(
+                value is each and _has_own_identity(each) for each in shown
+            )
             carried |= _pins(default, is_shown)
     return {
         k: v for k, v in carried.items() if k not in _held and (format >= 2 or LASTING not in k)
@@ -237,7 +239,7 @@ def _without_environment(text: str) -> str:
     return text
 
 
-def _is_rare(value: object) -> bool:
+def _has_own_identity(value: object) -> bool:
     """Python shares small numbers and short strings, so their identity says nothing."""
     return len(str(value)) >= 8
 

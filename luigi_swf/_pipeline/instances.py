@@ -27,20 +27,20 @@ _LUIGIS_OWN = frozenset(
 )
 
 
-class _Birth(NamedTuple):
+class _ConstructorCall(NamedTuple):
     task: luigi.Task  # keeps id(task) from being reused
     arguments: dict[str, Any]
     attributes: dict[str, Any]
 
 
-_births: dict[int, _Birth] = {}  # of tasks whose class has its own __init__
+_constructor_calls: dict[int, _ConstructorCall] = {}  # of tasks whose class has its own __init__
 _given: dict[str, set[str]] = {}  # by task id, in an attempt that may yield
 
 
 def note_construction(task: luigi.Task, given: dict[str, Any]) -> None:
-    if has_own_init(type(task)) and id(task) not in _births:
+    if has_own_init(type(task)) and id(task) not in _constructor_calls:
         attributes = {name: _snapshot(value) for name, value in vars(task).items()}
-        _births[id(task)] = _Birth(task, given, attributes)
+        _constructor_calls[id(task)] = _ConstructorCall(task, given, attributes)
 
 
 def note_arguments(task: luigi.Task, names: Iterable[str]) -> None:
@@ -62,27 +62,27 @@ def arguments(task: luigi.Task) -> dict[str, Any]:
     cls, given = type(task), dict(task.param_kwargs)
     if not has_own_init(cls):
         return given
-    birth, params = _births.get(id(task)), parameters.of_class(cls)
+    call, params = _constructor_calls.get(id(task)), parameters.of_class(cls)
     accepted = inspect.signature(cls.__init__).parameters
     if not any(each.kind is each.VAR_KEYWORD for each in accepted.values()):
         given = {name: value for name, value in given.items() if name in accepted}
-    if birth is None:
+    if call is None:
         return given
-    normal = dict(cls.get_param_values(list(params.items()), [], birth.arguments))
+    normal = dict(cls.get_param_values(list(params.items()), [], call.arguments))
     # An __init__ that changes its arguments must get the original ones.
     changed = {n for n in given if not parameters.is_same(normal[n], given[n])}
-    return {n: birth.arguments.get(n, v) for n, v in given.items() if n in birth.arguments} | {
+    return {n: call.arguments.get(n, v) for n, v in given.items() if n in call.arguments} | {
         n: v for n, v in given.items() if n not in changed
     }
 
 
 def added_attributes(task: luigi.Task) -> list[str]:
     """Name the attributes that were set or changed after the task was constructed."""
-    cls, birth = type(task), _births.get(id(task))
-    if birth is None and has_own_init(cls):
+    cls, call = type(task), _constructor_calls.get(id(task))
+    if call is None and has_own_init(cls):
         known = {n: v for n, v in vars(task).items() if not n.startswith("swf_") and n != "run"}
     else:
-        known = birth.attributes if birth else task.param_kwargs
+        known = call.attributes if call else task.param_kwargs
     return [
         name
         for name, value in vars(task).items()

@@ -55,7 +55,7 @@ class Prepared:
             )
 
     def refuse_private(self) -> None:
-        """Call unless the private values can be handed to the workers directly."""
+        """Raise if a private value was given at launch. Only a local run can hand one over."""
         flags = [f"--{name.replace('_', '-')}" for name in self.private_flags]
         if given := [*self.private_values, *flags]:
             raise PipelineError(
@@ -125,8 +125,13 @@ def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tupl
     ref = refs[0] if is_single else references.standalone(root, [], large)
     first_list, *other_lists = _planning_lists(root, is_local)
     entry = Entry(parameters.identity(root), _options(root, first_list), ref=ref)
-    entry.params, entry.priority = shown_params(root), _or_later(lambda: options.priority(root), 0)
-    settings = options.machine_settings() | _or_later(lambda: options.workflow_settings(root), {})
+    entry.params, entry.priority = (
+        shown_params(root),
+        _read_or_default(lambda: options.priority(root), 0),
+    )
+    settings = options.machine_settings() | _read_or_default(
+        lambda: options.workflow_settings(root), {}
+    )
     timeout = attributes.timeout(root, "swf_wf_start_to_close_timeout")
     launch = Launch(entry, RunContext(), Settings(**settings), timeout, values=large.texts)
     launch.other_lists = other_lists
@@ -191,18 +196,18 @@ def _planning_lists(root: luigi.Task, is_local: bool) -> list[str]:
         for name in options.real_lists(root) if not is_local else ():
             found[name] = None
 
-    _or_later(descend, None)
+    _read_or_default(descend, None)
     return list(found)[:_PLANNING_LISTS] or [options.own_list(root)]
 
 
 def _options(root: luigi.Task, task_list: str) -> Options:
     """Apart from the list, these matter only if planning cannot build the root."""
     fallback = Options(root.get_task_family(), task_list)
-    chosen: Options = _or_later(lambda: options.of_task(root, task_list, False), fallback)
+    chosen: Options = _read_or_default(lambda: options.of_task(root, task_list, False), fallback)
     return dataclasses.replace(chosen, batch=None)
 
 
-def _or_later(read: Any, fallback: Any) -> Any:
+def _read_or_default(read: Any, fallback: Any) -> Any:
     """Leave it to planning if the pipeline's code raises: it may need the run id, or a worker."""
     try:
         return read()

@@ -108,7 +108,7 @@ class LiveTasks:
         self.examined.add(task_id)
 
     def _agrees(self, task_id: str, job: Job) -> bool:
-        """Another host may have planned it first, with other values, or found another parent."""
+        """Tell whether our object has the job's values, and we have visited all its parents."""
         told = job.refs[task_id]
         is_same = self._matched.get(task_id) == hash(compact(told["ref"]))
         return is_same and self._parents[task_id] >= told.get("parents", 0)

@@ -8,7 +8,7 @@ import luigi
 
 from luigi_swf import config
 from luigi_swf._mail.luigi_errors import error_mail
-from luigi_swf._pipeline.notifications import declared
+from luigi_swf._pipeline.declared_notifications import declared
 from luigi_swf._pipeline.private import secrets
 from luigi_swf._protocol.job import Job, Notice
 from luigi_swf._protocol.results import Report

@@ -13,7 +13,7 @@ from luigi.tools.range import RangeBase
 from luigi_swf import config, notify
 from luigi_swf._mail.luigi_errors import error_mail
 from luigi_swf._pipeline import attributes, parameters, private, task_attribute
-from luigi_swf._pipeline.notifications import declared
+from luigi_swf._pipeline.declared_notifications import declared
 from luigi_swf._pipeline.references import is_external
 from luigi_swf._protocol import names
 from luigi_swf._protocol.formats import NEWEST_FORMAT

@@ -105,7 +105,7 @@ class Planner:
         return self._shared.setdefault(chosen, chosen)
 
     def _is_ours(self, found: Found) -> bool:
-        """If not, note its list, and its options in case its own list cannot even build it."""
+        """Tell whether to plan a task here. If not, note its list and options for the decider."""
         if self.task_list is None or options.is_wrapper(found.task):
             return True
         try:
@@ -165,7 +165,7 @@ class Planner:
                 self._queue.append(self._add(dep_id, dep, found))
 
     def _place_wrapper(self, found: Found, has_deps: bool) -> None:
-        """One without hooks stays on this list, which has a worker and has seen its requires()."""
+        """Choose a wrapper's list. One without hooks stays on this one, which has a worker."""
         task, task_list = found.task, self._here
         if options.has_hooks(task):
             named = attributes.task_list(task)

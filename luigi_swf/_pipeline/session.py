@@ -19,7 +19,7 @@ from luigi_swf._pipeline import (
 )
 from luigi_swf._pipeline.attempt import Attempt
 from luigi_swf._pipeline.live_tasks import LiveTasks
-from luigi_swf._pipeline.planning import Planning
+from luigi_swf._pipeline.plan_reports import PlanReports
 from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import RunContext
@@ -70,7 +70,7 @@ class Session:
         self._load(job, around, ask)
         self._live.learn(job, ask)
         self._reported = {around.run_id: self._reported.get(around.run_id, set())}
-        planning = Planning(job, self._live, self._reported[around.run_id], around.interactive)
+        planning = PlanReports(job, self._live, self._reported[around.run_id], around.interactive)
         try:
             if job.kind is JobKind.PLAN:
                 before = state.of_modules()

@@ -13,7 +13,7 @@ import luigi
 from luigi.parameter import ParameterVisibility
 
 from luigi_swf._pipeline import attributes, parameters, rebuilding
-from luigi_swf._pipeline.notifications import declared
+from luigi_swf._pipeline.declared_notifications import declared
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json, compact
 

@@ -40,8 +40,9 @@ class Job:
     only_check: bool = since(2, False)  # another execution ran it: ask complete(), and do no more
     requires: str | None = None  # digest of the planned dependencies; None skips the comparison
     trust_deps: bool = False  # some were tolerated or marked, so complete() cannot vouch for them
-    yields: list[str] = field(default_factory=list)  # digests of those that are settled
-    failed: dict[str, list[int]] = field(default_factory=dict)  # by digest, among the sorted ids
+    yields: list[str] = field(default_factory=list)  # a digest for each yield whose tasks have run
+    # For such a digest or that of `requires`, the positions of failed tasks among its sorted ids.
+    failed: dict[str, list[int]] = field(default_factory=dict)
     notices: list[Json] = field(default_factory=list)
     workflow: Json = field(default_factory=dict)  # facts for the notices
     revision: int = since(2, 0)  # of the graph, to tell whether a worker's copy is behind

@@ -23,6 +23,6 @@ def released(pins: Json, format: int) -> Json:
             after[key] = value
             continue
         after[f"{key}{FORMER}{digest([payload.compact(value)])}"] = value
-        if format == 1:  # It did not say which were dates, so the worker has to.
+        if format == 1:  # It does not mark the dates, so the worker works that out.
             after[key + LASTING] = {"whole": value}
     return after

@@ -44,7 +44,7 @@ _FIRST_RESEND_SECONDS = 10
 _LONGEST_RESEND_SECONDS = 120
 
 
-class Outcome(str, Enum):
+class AttemptEnd(str, Enum):
     """How a task's latest attempt ended."""
 
     SUCCEEDED = "succeeded"

@@ -31,8 +31,8 @@ def poll_until(stop: threading.Event, poll_once: Callable[[], object]) -> None:
 
     def goes_on(error: Exception) -> bool:
         # The first launch may yet register the domain.
-        may_pass = aws.is_transient(error) or aws.is_unknown(error)
-        if polls == 1 and isinstance(error, aws.AWS_ERRORS) and not may_pass:
+        is_temporary = aws.is_transient(error) or aws.is_unknown(error)
+        if polls == 1 and isinstance(error, aws.AWS_ERRORS) and not is_temporary:
             raise ServiceError(aws.explain(error)) from error
         return True
 

@@ -30,8 +30,8 @@ _HEADERS = {
 def application(access: Access, api: Api, threads: Executor) -> Application:
     routes: Any = [
         (r"/", _Page),
-        (r"/api/session", _Session),
-        (r"/api/([a-z-]+)", _Call),
+        (r"/api/session", _SessionInfo),
+        (r"/api/([a-z-]+)", _ApiCall),
         (r"/static/(.+)", _Static, {"path": str(_STATIC)}),
     ]
     return Application(
@@ -117,7 +117,7 @@ class _Private(_Guarded):
             raise self.refusal(401, "open the address that `luigi-swf ui` printed")
 
 
-class _Session(_Private):
+class _SessionInfo(_Private):
     def get(self) -> None:
         reader = self.settings["api"].reader
         self.write(
@@ -130,7 +130,7 @@ class _Session(_Private):
         )
 
 
-class _Call(_Private):
+class _ApiCall(_Private):
     async def get(self, name: str) -> None:
         await self._answer(self.settings["api"].reads.get(name))
 

@@ -4,7 +4,7 @@ from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.limits import FREE_LOSSES, cleanup_seconds
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf._protocol.sharing import Outcome
+from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._swf.events import Event
 from luigi_swf.decider import attempts, evidence, fairness, notices, plans
 from luigi_swf.decider.state import Activity, Workflow
@@ -33,11 +33,11 @@ def scheduled(workflow: Workflow, event: Event) -> None:
     workflow.open_by_list[activity.task_list] += 1
     workflow.queued_by_list[activity.task_list] += 1
     workflow.pacing.scheduled(attributes["activityType"]["name"], event.time)
-    workflow.progress_at, workflow.drained = event.time, False
+    workflow.progress_at, workflow.queue_withdrawn = event.time, False
     if activity.kind is JobKind.NOTIFY:
         workflow.outbox.channels[activity.channel].busy = True
         return
-    workflow.working += 1
+    workflow.open_jobs += 1
     if activity.kind is JobKind.PLAN:
         for node in activity.nodes:
             graph.move(node, State.PLANNING)
@@ -88,15 +88,15 @@ def reported_late(
 ) -> None:
     """A worker says how an attempt ended that SWF had already given up."""
     key = workflow.activity_keys.get(activity_id)
-    outcome = Outcome.SUCCEEDED if finished else Outcome.FAILED
-    if key in workflow.dying and finished:
-        del workflow.dying[key]
+    outcome = AttemptEnd.SUCCEEDED if finished else AttemptEnd.FAILED
+    if key in workflow.timed_out and finished:
+        del workflow.timed_out[key]
         activity = _forget(workflow, key)
         activity.failure = None
         _succeed(workflow, activity, was_skipped=False)
         return
     for node in (workflow.graph.by_id[task_id] for task_id in task_ids):
-        is_unanswered = key is not None or node.outcome == Outcome.VANISHED
+        is_unanswered = key is not None or node.outcome == AttemptEnd.VANISHED
         is_latest = key is not None or node.state is not State.RUNNING
         if is_unanswered and is_latest and node.state not in GOOD and not (finished and key):
             evidence.note(workflow, node, outcome)
@@ -108,7 +108,7 @@ def reported_late(
 
 def _succeed(workflow: Workflow, activity: Activity, was_skipped: bool) -> None:
     activity.result = "skipped" if was_skipped else "succeeded"
-    evidence.after_attempt(workflow, activity, Outcome.SUCCEEDED)
+    evidence.after_attempt(workflow, activity, AttemptEnd.SUCCEEDED)
     for node in activity.nodes:
         attempts.succeed(workflow, node, activity, was_skipped)
 
@@ -123,7 +123,7 @@ def failed(workflow: Workflow, event: Event) -> None:
         plans.leave_to_attempts(workflow, activity)
     else:
         activity.result, activity.failure = "failed", failure
-        evidence.after_attempt(workflow, activity, Outcome.FAILED)
+        evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
         for node in activity.nodes:
             attempts.fail(workflow, node, failure, activity)
 
@@ -144,12 +144,12 @@ def cancelled(workflow: Workflow, event: Event) -> None:
         _hand_back(workflow, activity, report.handed_back)
     elif activity.kind is JobKind.RUN and (report.entries or report.fatal):
         activity.result = "suspended"
-        evidence.after_attempt(workflow, activity, Outcome.SUSPENDED)
+        evidence.after_attempt(workflow, activity, AttemptEnd.SUSPENDED)
         plans.suspend(workflow, activity, report)
     elif activity.started_at is None or workflow.cancel_requested:
         activity.result = "cancelled"
         if activity.kind is JobKind.RUN and activity.started_at is not None:
-            evidence.after_attempt(workflow, activity, Outcome.FAILED)
+            evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
         _put_back(workflow, activity)
     else:
         _lose(workflow, activity)
@@ -178,18 +178,18 @@ def timed_out(workflow: Workflow, event: Event) -> None:
             activity.failure = Failure(f"Timed out: no heartbeat() within {limit}")
     # A task that has passed a timeout of its own gets time to clean up.
     cleanup = cleanup_seconds(workflow.format) if activity.failure and workflow.format >= 2 else 0
-    workflow.dying[key] = event.time + GRACE_SECONDS + cleanup
+    workflow.timed_out[key] = event.time + GRACE_SECONDS + cleanup
 
 
 def apply_timeout(workflow: Workflow, key: int) -> None:
     """Apply a timeout, now that the attempt's process must be gone."""
-    del workflow.dying[key]
+    del workflow.timed_out[key]
     activity = _forget(workflow, key)
     if activity.failure is None:
         _lose(workflow, activity)
         return
     activity.result = "timed-out"
-    evidence.after_attempt(workflow, activity, Outcome.FAILED)
+    evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
     for node in activity.nodes:
         attempts.fail(workflow, node, activity.failure, activity)
 
@@ -219,7 +219,7 @@ def _forget(workflow: Workflow, key: int) -> Activity:
     if activity.kind is JobKind.NOTIFY:
         workflow.outbox.channels[activity.channel].busy = False
     else:
-        workflow.working -= 1
+        workflow.open_jobs -= 1
         workflow.attempting -= activity.kind is JobKind.RUN
     give_back(workflow, activity, {})
     return activity
@@ -258,7 +258,7 @@ def _lose(workflow: Workflow, activity: Activity) -> None:
     else:
         failure = Failure(f"The worker {activity.worker} was lost")
         activity.result, activity.failure = "lost", failure
-        evidence.after_attempt(workflow, activity, Outcome.VANISHED)
+        evidence.after_attempt(workflow, activity, AttemptEnd.VANISHED)
         for node in activity.nodes:
             attempts.lose(workflow, node, failure, activity)
 

@@ -5,7 +5,7 @@ import heapq
 
 from luigi_swf._protocol.limits import FREE_LOSSES
 from luigi_swf._protocol.results import Failure
-from luigi_swf._protocol.sharing import Outcome
+from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._text import cut_middle
 from luigi_swf.decider import evidence, notices
 from luigi_swf.decider.node import Evidence, Node
@@ -62,7 +62,7 @@ def fail(workflow: Workflow, node: Node, failure: Failure, activity: Activity | 
 def mark(workflow: Workflow, node: Node) -> None:
     node.waived, node.mark_pending, node.due = True, False, None
     if node.outcome:
-        evidence.note(workflow, node, Outcome.MARKED)
+        evidence.note(workflow, node, AttemptEnd.MARKED)
     workflow.graph.move(node, State.MARKED)
 
 

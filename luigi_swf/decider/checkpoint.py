@@ -15,7 +15,7 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Entry, Options
 from luigi_swf._protocol.results import Failure
-from luigi_swf._protocol.sharing import Outcome
+from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf.decider import evidence
 from luigi_swf.decider.activities import GRACE_SECONDS, apply_timeout
 from luigi_swf.decider.graph import Graph
@@ -62,10 +62,10 @@ def save(workflow: Workflow) -> Parcel:
     if workflow.format >= 2:
         ours = workflow.membership
         ours.frozen_until = max(ours.frozen_until, _when_attempts_are_gone(workflow))
-    for key in list(workflow.dying):
-        apply_timeout(workflow, key)  # The pause covers the rest of the grace.
+    for key in list(workflow.timed_out):
+        apply_timeout(workflow, key)  # The next run is paused until the process must be dead.
     for activity in attempts_under_way(workflow):
-        evidence.after_attempt(workflow, activity, Outcome.VANISHED)
+        evidence.after_attempt(workflow, activity, AttemptEnd.VANISHED)
     format = workflow.format
     kinds: dict[Options, int] = {}
     # Each task is a JSON string of its own, so that a large graph is never parsed all at once.

@@ -9,7 +9,7 @@ from luigi_swf._protocol.payload import Json
 _CHARS_IN_A_JOB = 8_000
 
 
-class Context:
+class JobContext:
     def __init__(self, launch: Launch) -> None:
         self.awaited = launch.parcel  # the rest of a large launch, until it has arrived
         self.whole: Json = {}  # a RunContext
@@ -42,7 +42,7 @@ class Context:
         """Take what a plan has found. A default keeps the value that came first."""
         self.values.update(values)
         fresh = {key: value for key, value in defaults.items() if key not in self.defaults}
-        if self._format == 1:  # Its jobs must carry them all.
+        if self._format == 1:  # Every job carries them all, so keep only those that fit.
             room = _CHARS_IN_A_JOB - len(repr(self.defaults))
             fresh = {k: v for k, v in fresh.items() if (room := room - len(k) - len(repr(v))) > 0}
         if fresh:

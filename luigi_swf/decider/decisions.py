@@ -36,10 +36,10 @@ def decide(workflow: Workflow, checkpoint: Parcel | None = None) -> list[Json]:
             ignored = {"count": len(workflow.ignored), "notes": workflow.ignored[:5]}
             details = payload.encode(ignored, workflow.format)
             reply.add("RecordMarker", markerName=names.IGNORED_MARKER, details=details)
-        if workflow.verdict and (not workflow.outbox or _is_spent(workflow, reply)):
+        if workflow.verdict and (not workflow.outbox or _history_is_full(workflow, reply)):
             _close(workflow, reply)
         else:
-            _carry_on(workflow, reply)
+            _schedule_work(workflow, reply)
     return reply.finish()
 
 
@@ -53,9 +53,9 @@ def fail_for(workflow: Workflow, reason: str) -> list[Json]:
     return reply.finish()
 
 
-def _is_spent(workflow: Workflow, reply: Reply) -> bool:
+def _history_is_full(workflow: Workflow, reply: Reply) -> bool:
     """Tell whether the history has no room for more work, and nothing is left open in it."""
-    drained = workflow.drained and not workflow.pacing.rollover_forbidden
+    drained = workflow.queue_withdrawn and not workflow.pacing.rollover_forbidden
     return not workflow.activities and (drained or not reply.has_events())
 
 
@@ -67,10 +67,10 @@ def _must_continue(workflow: Workflow, reply: Reply, is_paused: bool) -> bool:
         return reply.is_overflowing() and not pacing.strikes[refusals.ROLLOVER]
     if workflow.verdict and not workflow.outbox and not pacing.strikes[refusals.CLOSE]:
         return False  # Closing takes no more room than continuing.
-    return reply.is_overflowing() or _is_spent(workflow, reply)
+    return reply.is_overflowing() or _history_is_full(workflow, reply)
 
 
-def _carry_on(workflow: Workflow, reply: Reply) -> None:
+def _schedule_work(workflow: Workflow, reply: Reply) -> None:
     scheduling.schedule_notifications(workflow, reply)
     if workflow.context.awaited and not workflow.stopping:
         reply.wake_at(workflow.launch_deadline)
@@ -84,7 +84,7 @@ def _carry_on(workflow: Workflow, reply: Reply) -> None:
         reply.wake_at(workflow.backoffs[0][0])
     if workflow.window_ends is not None and not workflow.verdict:
         reply.wake_at(workflow.window_ends)
-    reply.wake_at(min(workflow.dying.values(), default=math.inf))
+    reply.wake_at(min(workflow.timed_out.values(), default=math.inf))
     reply.wake_at(min(sharing.wake_at(workflow), workflow.turns.next_stall))
 
 

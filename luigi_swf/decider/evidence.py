@@ -1,22 +1,25 @@
 """Keep track of what is known about each task's output, from here and from other executions."""
 
-from luigi_swf._protocol.sharing import Outcome, task_key
+from luigi_swf._protocol.sharing import AttemptEnd, task_key
 from luigi_swf.decider.node import Evidence, Gate, Node
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
 
-def after_attempt(workflow: Workflow, activity: Activity, outcome: Outcome) -> None:
+def after_attempt(workflow: Workflow, activity: Activity, outcome: AttemptEnd) -> None:
     for node in () if activity.only_asks else activity.nodes:
         note(workflow, node, outcome)
 
 
-def note(workflow: Workflow, node: Node, outcome: Outcome) -> None:
+def note(workflow: Workflow, node: Node, outcome: AttemptEnd) -> None:
     if workflow.format < 2:
         return
     _learn(workflow, node, outcome, ran_in="")
-    is_spoiled = outcome is Outcome.VANISHED and node.evidence is Evidence.SPOILED
-    node.outcome, node.outcome_at = (Outcome.FAILED if is_spoiled else outcome).value, workflow.now
+    is_spoiled = outcome is AttemptEnd.VANISHED and node.evidence is Evidence.SPOILED
+    node.outcome, node.outcome_at = (
+        (AttemptEnd.FAILED if is_spoiled else outcome).value,
+        workflow.now,
+    )
     workflow.membership.to_report[node] = None
 
 
@@ -35,12 +38,12 @@ def hear(
     node.running_in = holder
     workflow.graph.to_gate[node] = None
     # What was over before we planned is no news: complete() has answered since.
-    until = time if outcome == Outcome.SUCCEEDED else closed_at
+    until = time if outcome == AttemptEnd.SUCCEEDED else closed_at
     if outcome and (until is None or until >= node.planned_at):
         if node.found_complete:
             # This news may be late itself, and the output that we saw be that of a later success.
             node.planned_at = min(node.planned_at, time)
-        _learn(workflow, node, Outcome(outcome), ran_in)
+        _learn(workflow, node, AttemptEnd(outcome), ran_in)
 
 
 def recall_earlier_attempts(workflow: Workflow, node: Node) -> None:
@@ -50,7 +53,7 @@ def recall_earlier_attempts(workflow: Workflow, node: Node) -> None:
     """
     unfinished = workflow.context.unfinished
     if node.found_complete and unfinished and task_key(node.id) in unfinished:
-        _learn(workflow, node, Outcome.VANISHED, ran_in="")
+        _learn(workflow, node, AttemptEnd.VANISHED, ran_in="")
 
 
 def refute(workflow: Workflow, node: Node) -> None:
@@ -58,21 +61,21 @@ def refute(workflow: Workflow, node: Node) -> None:
     node.evidence, node.planned_at, node.ran_in = Evidence.NONE, workflow.now + 1e-6, ""
 
 
-def _learn(workflow: Workflow, node: Node, outcome: Outcome, ran_in: str) -> None:
+def _learn(workflow: Workflow, node: Node, outcome: AttemptEnd, ran_in: str) -> None:
     graph = workflow.graph
     if node.state is State.READY:  # What it holds may change, and with that its lane.
         graph.set_gate(node, Gate.CLOSED)
         graph.to_gate[node] = None
-    if outcome is Outcome.SUCCEEDED:
+    if outcome is AttemptEnd.SUCCEEDED:
         node.evidence, node.ran_in = Evidence.ELSEWHERE, ran_in
         if node.state is State.BACKOFF:
             node.due = None
             graph.review(node)
-    elif outcome is not Outcome.MARKED:
+    elif outcome is not AttemptEnd.MARKED:
         node.found_complete, node.ran_in = False, ""
-        if outcome is Outcome.FAILED:
+        if outcome is AttemptEnd.FAILED:
             node.evidence = Evidence.SPOILED
-        elif outcome is Outcome.VANISHED and node.evidence is not Evidence.SPOILED:
+        elif outcome is AttemptEnd.VANISHED and node.evidence is not Evidence.SPOILED:
             node.evidence = Evidence.VANISHED
         elif node.evidence is Evidence.ELSEWHERE:
             node.evidence = Evidence.NONE

@@ -91,7 +91,7 @@ def _before_decision(workflow: Workflow) -> None:
     if workflow.restoring:
         return
     graph = workflow.graph
-    for key, due in list(workflow.dying.items()):
+    for key, due in list(workflow.timed_out.items()):
         # Without timers the workflow is failing, so nothing will start beside the attempt.
         if due <= workflow.now or workflow.pacing.timers_forbidden:
             activities.apply_timeout(workflow, key)
@@ -109,7 +109,7 @@ def _before_decision(workflow: Workflow) -> None:
     sharing.before_verdict(workflow)
     fairness.free_stalled_holds(workflow)
     waiting = graph.counts[State.READY] or graph.unplanned or graph.counts[State.BACKOFF]
-    if workflow.working or (waiting and not workflow.stopping):
+    if workflow.open_jobs or (waiting and not workflow.stopping):
         workflow.verdict = workflow.window_ends = None
     elif workflow.verdict is None or _was_rescued(workflow):
         workflow.verdict = _verdict(workflow)
@@ -184,7 +184,7 @@ def _note_cancel_request(workflow: Workflow, event: Event) -> None:
     key = workflow.activity_keys.get(event.attributes["activityId"])
     if key is not None:
         workflow.activities[key].cancel_requested = True
-        workflow.drained |= key not in workflow.to_withdraw and not workflow.stopping
+        workflow.queue_withdrawn |= key not in workflow.to_withdraw and not workflow.stopping
         workflow.to_withdraw.pop(key, None)
 
 

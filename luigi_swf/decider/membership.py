@@ -12,7 +12,7 @@ _SAVED = ("member", "is_answered", "modes", "overrides", "told_limits", "claims_
 
 
 @dataclass(slots=True)
-class Claim:
+class OwnClaim:
     number: int  # tells its grant from that of an earlier claim
     activities: int  # the task's count of activities before the one that the claim is for
     is_granted: bool = False
@@ -27,7 +27,7 @@ class Membership:
     farewells: list[Json] = field(default_factory=list)  # to send, for ids that it has given up
     modes: dict[str, str] = field(default_factory=dict)  # by topic: OWN, SHARED, or "" until told
     tasks: dict[str, Node] = field(default_factory=dict)  # those among the topics, by key
-    claims: dict[Node, Claim] = field(default_factory=dict)
+    claims: dict[Node, OwnClaim] = field(default_factory=dict)
     claims_made: int = 0
     overrides: dict[str, float] = field(default_factory=dict)  # from `luigi-swf resources set`
     told_limits: dict[str, float] = field(default_factory=dict)
@@ -58,7 +58,7 @@ class Membership:
     def restored(cls, saved: Json, graph: Graph) -> "Membership":
         made = cls(**{name: saved[name] for name in _SAVED}, frozen_until=saved["frozen_until"])
         made.line = Line(**saved["line"])
-        made.claims = {graph.nodes[index]: Claim(**claim) for index, claim in saved["claims"]}
+        made.claims = {graph.nodes[index]: OwnClaim(**claim) for index, claim in saved["claims"]}
         if any(map(is_task_key, made.modes)):
             keyed = ((task_key(node.id), node) for node in graph.nodes)
             made.tasks = {key: node for key, node in keyed if key in made.modes}

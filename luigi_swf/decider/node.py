@@ -39,7 +39,7 @@ class Node:
     params_text: str  # its public parameters, for people
     anchor: str | None  # the task that a worker must build before this one
     priority: float  # its own, or that of a more urgent dependant
-    state: State = State.UNPLANNED
+    state: State = State.UNPLANNED  # see `task_states.py`
 
     # Its edges
     required: Sequence["Node"] = ()  # what requires() returned
@@ -48,7 +48,9 @@ class Node:
     dependants: list["Node"] = field(default_factory=list)  # the tasks that have it in `deps`
     open_deps: int = 0  # how many of `deps` have neither succeeded nor finally failed
     bad_deps: int = 0  # how many are failed or blocked
-    ticket: int = 0  # raised when it leaves the ready queue, which makes its entry there stale
+    queue_version: int = (
+        0  # raised when it leaves the ready queue, which makes its entry there stale
+    )
 
     # What has happened to it
     broken: bool = False  # planning it raised, so its attempt plans it again
@@ -69,7 +71,7 @@ class Node:
     planned_at: float = 0  # no later than the call of its complete()
     found_complete: bool = False  # it is complete, unless another execution is still writing it
     evidence: Evidence = Evidence.NONE
-    outcome: str = ""  # of its latest attempt here; see `Outcome`
+    outcome: str = ""  # of its latest attempt here; see `AttemptEnd`
     outcome_at: float = 0
     running_in: str = ""  # the workflow id of the execution that holds it now
     ran_in: str = ""  # likewise, of the one that ran it with success

@@ -75,7 +75,7 @@ def undelivered(workflow: Workflow, activity: Activity, reason: str) -> None:
 
 
 def not_taken(workflow: Workflow, activity: Activity) -> None:
-    """Workers may only be busy, so the wait counts just when it holds the workflow open."""
+    """No worker took a notification. We give up on it only if all other work is over."""
     channel = workflow.outbox.channels[activity.channel]
     channel.misses += 1
     if workflow.verdict and not activity.cancel_requested:

@@ -42,7 +42,7 @@ class Outbox:
     def add(self, task_list: str, notice: Notice) -> None:
         name = f"{notice.event} {notice.of_workflow:d} {task_list}"
         channel = self.channels.setdefault(name, Channel(task_list))
-        # Endless retries can outrun the mail. Past a backlog, one notice stands for a task's rest.
+        # Endless retries can outrun the mail. In a long backlog, keep one notice for each task.
         if len(channel.notices) >= _BACKLOG and self._waiting[name, notice.task]:
             return
         if len(channel.notices) >= _FULL_TRACEBACKS:

@@ -29,15 +29,15 @@ class Pacing:
     _sent_this_second: int = 0
     _last_struck: dict[str, int] = field(default_factory=dict)
 
-    def strike(self, subject: str, decision_id: int, now: float, may_pass: bool) -> bool:
+    def strike(self, subject: str, decision_id: int, now: float, is_temporary: bool) -> bool:
         """Count a refusal and pause. Return False if this reply's refusal was already counted."""
         if self._last_struck.get(subject) == decision_id:
             return False
         self._last_struck[subject] = decision_id
         self.strikes[subject] += 1
-        # Without timers nothing ends a pause, so the few tries come back to back.
+        # If timers are forbidden nothing would end a pause, so try again at once.
         if not self.timers_forbidden or self.is_out(subject):
-            longest = _LONGEST_THROTTLED_PAUSE if may_pass else _LONGEST_PAUSE
+            longest = _LONGEST_THROTTLED_PAUSE if is_temporary else _LONGEST_PAUSE
             pause = min(2 ** min(self.strikes[subject] - 1, 20), longest)
             self.paused_until = max(self.paused_until, now + pause)
         return True
@@ -46,7 +46,7 @@ class Pacing:
         return self.strikes[subject] >= STRIKES_ALLOWED
 
     def throttled(self, decision_id: int, now: float) -> None:
-        if self.strike(_SCHEDULING_RATE, decision_id, now, may_pass=True):
+        if self.strike(_SCHEDULING_RATE, decision_id, now, is_temporary=True):
             self.slow_to(max(_SLOWEST_PACE, self.pace // 2) if self.pace else _FIRST_PACE, now)
 
     def slow_to(self, pace: int | None, now: float) -> None:

@@ -41,7 +41,7 @@ def take(workflow: Workflow, report: Report, by: Activity, replanned: Node | Non
 
 
 def note_wiring(workflow: Workflow, report: Report) -> None:
-    """A parent on another list may be planned after a task has run, and set an attribute on it."""
+    """Note attributes that parents on other lists set on tasks. Fail if one has started."""
     for entry in report.entries if workflow.format >= 2 else ():
         node = workflow.graph.by_id.get(entry.id)
         if node is None or node.state is State.COMPLETE or entry.finding is not Finding.UNPLANNED:

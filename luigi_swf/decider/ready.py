@@ -27,14 +27,14 @@ class ReadyQueue:
     def add(self, node: Node, lane: Lane) -> None:
         heap = self.lanes.setdefault(lane, [])
         head = heap[0] if heap else None
-        heapq.heappush(heap, (-node.priority, node.index, node.ticket, node))
+        heapq.heappush(heap, (-node.priority, node.index, node.queue_version, node))
         self._rank(lane, head)
 
     def remove(self, node: Node, lane: Lane) -> None:
-        node.ticket += 1
+        node.queue_version += 1
         heap = self.lanes[lane]
         head = heap[0]
-        while heap and heap[0][2] != heap[0][3].ticket:
+        while heap and heap[0][2] != heap[0][3].queue_version:
             heapq.heappop(heap)
         self._rank(lane, head)
 
@@ -57,8 +57,8 @@ class ReadyQueue:
         heap = self.lanes[lane]
         frontier = [(heap[0], 0)]
         while frontier:
-            (_, _, ticket, node), position = heapq.heappop(frontier)
-            if ticket == node.ticket:
+            (_, _, queue_version, node), position = heapq.heappop(frontier)
+            if queue_version == node.queue_version:
                 yield node
             for child in range(2 * position + 1, min(2 * position + 3, len(heap))):
                 heapq.heappush(frontier, (heap[child], child))

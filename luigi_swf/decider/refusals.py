@@ -16,7 +16,7 @@ _TRANSIENT_CAUSES = ("RATE_EXCEEDED", "LIMIT_EXCEEDED")
 
 def of_schedule(workflow: Workflow, event: Event) -> None:
     attributes, pacing = event.attributes, workflow.pacing
-    if _may_pass(workflow, event):
+    if _is_temporary(workflow, event):
         pacing.throttled(attributes["decisionTaskCompletedEventId"], event.time)
         return
     type_name = attributes["activityType"]["name"]
@@ -33,7 +33,7 @@ def of_schedule(workflow: Workflow, event: Event) -> None:
 def of_timer(workflow: Workflow, event: Event) -> None:
     pacing = workflow.pacing
     pacing.timer_refusals += 1
-    if not _may_pass(workflow, event):
+    if not _is_temporary(workflow, event):
         pacing.timers_forbidden, pacing.paused_until = True, 0
         _fail(workflow, explain(event, "to start a timer"))
 
@@ -56,11 +56,11 @@ def of_rollover(workflow: Workflow, event: Event) -> None:
 
 
 def of_close(workflow: Workflow, event: Event) -> None:
-    """The outcome is settled and may have been mailed, so it waits for the fix."""
+    """Keep trying to close, rather than fail: the result may have been mailed already."""
     if event.attributes["cause"] == "UNHANDLED_DECISION":
         return
     decision_id = event.attributes["decisionTaskCompletedEventId"]
-    workflow.pacing.strike(CLOSE, decision_id, event.time, may_pass=False)
+    workflow.pacing.strike(CLOSE, decision_id, event.time, is_temporary=False)
     if workflow.pacing.strikes[CLOSE] == 1:
         workflow.note(explain(event, event.type.removesuffix("Failed")))
 
@@ -71,16 +71,18 @@ def explain(event: Event, what: str) -> str:
     return f"SWF refused {what}: {cause}{hint}"
 
 
-def _may_pass(workflow: Workflow, event: Event) -> bool:
-    """Waiting for a cause to pass takes a timer."""
+def _is_temporary(workflow: Workflow, event: Event) -> bool:
+    """Tell whether the cause will pass, and we may start a timer to wait for that."""
     cause: str = event.attributes["cause"]
     return cause.endswith(_TRANSIENT_CAUSES) and not workflow.pacing.timers_forbidden
 
 
 def _gives_up(workflow: Workflow, event: Event, subject: str) -> bool:
-    pacing, may_pass = workflow.pacing, _may_pass(workflow, event)
-    pacing.strike(subject, event.attributes["decisionTaskCompletedEventId"], event.time, may_pass)
-    if may_pass or not pacing.is_out(subject):
+    pacing, is_temporary = workflow.pacing, _is_temporary(workflow, event)
+    pacing.strike(
+        subject, event.attributes["decisionTaskCompletedEventId"], event.time, is_temporary
+    )
+    if is_temporary or not pacing.is_out(subject):
         return False
     pacing.paused_until = 0
     return True

@@ -24,7 +24,7 @@ class Reply:
         events = workflow.launch.limits.history_events
         # The margin is for what we cannot refuse: signals, and decision tasks that time out.
         margin = max(events // 12, min(events // 3, 200))
-        # Each signal that races a rollover has it refused, so leave room for several tries.
+        # SWF refuses to continue a run if a signal came meanwhile, so leave room for several tries.
         self._last_resort = events - max(margin // 4, min(margin // 2, 100))
         self._usable = self._last_resort if workflow.pacing.rollover_forbidden else events - margin
         # Queued activities alone must not fill a fresh run, or it would roll over without end.
@@ -90,7 +90,13 @@ class Reply:
     def finish(self) -> list[Json]:
         """Add the timer. One is open at a time, for whichever wait ends first."""
         workflow, timer = self._workflow, self._workflow.timer
-        if timer and workflow.membership.is_left_alone and self._wake_at > timer[1] + 1:
+        is_closing = self.decisions and self.decisions[-1]["decisionType"].endswith("Execution")
+        if (
+            timer
+            and workflow.membership.is_left_alone
+            and not is_closing
+            and self._wake_at > timer[1] + 1
+        ):
             self.add("CancelTimer", timerId=timer[0])
             timer = None
         due = min(self._wake_at, workflow.now + YEAR_SECONDS)

@@ -112,7 +112,7 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
             streams[lane] = graph.ready.in_order(lane)
             nodes.append(next(streams[lane]))
         # A local run queues only what its slots can take, so that priorities hold exactly.
-        in_flight = workflow.working + reply.scheduled.total()
+        in_flight = workflow.open_jobs + reply.scheduled.total()
         if (slots and graph.priorities_differ and in_flight >= slots) or not reply.can_schedule():
             return
         if attempting >= (workflow.launch.max_running or math.inf):

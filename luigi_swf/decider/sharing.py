@@ -25,7 +25,7 @@ from luigi_swf._protocol.sharing import (
     task_key,
 )
 from luigi_swf.decider import evidence
-from luigi_swf.decider.membership import FIRST_PING_SECONDS, Claim, Membership
+from luigi_swf.decider.membership import FIRST_PING_SECONDS, Membership, OwnClaim
 from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.ready import Lane
 from luigi_swf.decider.reply import Reply
@@ -259,11 +259,11 @@ def _modes(ours: Membership, node: Node) -> list[str]:
 
 def _hold(workflow: Workflow, activity: Activity, node: Node) -> None:
     ours = workflow.membership
-    ours.claims[node] = Claim(0, node.activities - 1, is_granted=True)
+    ours.claims[node] = OwnClaim(0, node.activities - 1, is_granted=True)
     ours.line.put("hold", task_key(node.id), needs_of(activity, node))
 
 
-def _is_still_wanted(workflow: Workflow, node: Node, claim: Claim) -> bool:
+def _is_still_wanted(workflow: Workflow, node: Node, claim: OwnClaim) -> bool:
     is_unused = node.state is State.READY and node.activities == claim.activities
     is_barred = workflow.stopping or workflow.membership.is_quiet or _is_stalled(workflow, node)
     return is_unused and not node.only_asks and not is_barred
@@ -309,7 +309,7 @@ def _gate(workflow: Workflow, node: Node, modes: list[str]) -> Gate:
 
 
 def _claim(workflow: Workflow) -> None:
-    """Claim little more than can start, or we would sit on what others could use."""
+    """OwnClaim little more than can start, or we would sit on what others could use."""
     ours, graph = workflow.membership, workflow.graph
     if not graph.claimable.lanes:
         return
@@ -323,7 +323,7 @@ def _claim(workflow: Workflow) -> None:
         room -= count and min(count, len(heap))
         for node in list(islice(graph.claimable.in_order(lane), count)):
             ours.claims_made += 1
-            ours.claims[node] = Claim(ours.claims_made, node.activities)
+            ours.claims[node] = OwnClaim(ours.claims_made, node.activities)
             ours.tasks[key := task_key(node.id)] = node
             priority = node.priority + workflow.launch.priority
             ours.line.put("claim", key, _needs(node), priority, ours.claims_made)

@@ -29,7 +29,10 @@ def apply(workflow: Workflow, event: Event) -> None:
             workflow.membership.inbox.append(payload.decode(text))
         elif name == names.LATE_SIGNAL and workflow.format >= 2:
             late = payload.decode(text)
-            activities.reported_late(workflow, late["activity"], late["tasks"], late["finished"])
+            if late["late"] == workflow.first_run_id:  # A workflow id may be used again.
+                activities.reported_late(
+                    workflow, late["activity"], late["tasks"], late["finished"]
+                )
         elif name == names.RELEASE_SIGNAL:
             _lower_holds(workflow, payload.decode(text))
         else:

@@ -14,7 +14,7 @@ from luigi_swf._protocol.plan import MUTEX, RESOURCE
 from luigi_swf._protocol.results import Failure
 from luigi_swf._swf.events import Event
 from luigi_swf._text import cut
-from luigi_swf.decider.context import Context
+from luigi_swf.decider.context import JobContext
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.membership import Membership
 from luigi_swf.decider.node import Node
@@ -80,38 +80,41 @@ class Turns:
 
 
 class Workflow:
+    """One run's state, as its events have made it."""
+
     def __init__(self, run_id: str, started: Event, journal: list[Activity] | None = None) -> None:
         """Begin with a run's first event. A journal, if given, collects every started attempt."""
         if started.type != "WorkflowExecutionStarted":
             raise FormatError(f"the history begins with {started.type}")
         # This run, and how far its history has been folded
-        self.run_id = run_id
+        self.run_id = run_id  # SWF's id of this run
         self.start: Any = started.attributes  # of WorkflowExecutionStarted
-        self.launch = Launch.decode(self.start.get("input"))
+        self.launch = Launch.decode(self.start.get("input"))  # what the launcher sent
         self.format = self.launch.format  # decides how payloads are written, and the fold's rules
-        self.journal = journal
-        self.last_event_id = started.id
+        self.journal = journal  # every started attempt, if a reader asked for them
+        self.last_event_id = started.id  # of the latest event that is folded
         self.now = started.time  # the latest event's time, which is the decider's only clock
         self.deciding = False  # a decision task has started and not ended
         self.held_back: list[Event] = []  # events that came meanwhile; see `fold`
 
         # The chain of runs. An input that was merely reused, as by the AWS console, starts afresh.
         self.previous_run_id: str | None = self.start.get("continuedExecutionRunId")
+        # Facts about the run before this one, for which `previous_run_id` is SWF's id.
         self.continued = continued = self.launch.continued if self.previous_run_id else None
         self.restoring = continued is not None  # the checkpoint has yet to be copied into this run
         self.early_signals: list[Event] = []  # those that came while restoring
-        self.first_run_id = continued.first_run_id if continued else run_id
+        self.first_run_id = continued.first_run_id if continued else run_id  # names the chain
         self.started_at = continued.started_at if continued else started.time  # of the first run
         lifetime = int(self.start["executionStartToCloseTimeout"])
         # When SWF times the whole chain out.
         self.deadline = continued.deadline if continued else started.time + lifetime
 
         # The work
-        self.graph = Graph(self.launch.only_list, is_gated=self.format >= 2)
+        self.graph = Graph(self.launch.only_list, is_gated=self.format >= 2)  # the tasks
         self.graph.add(self.launch.root)
         self.settings = copy.deepcopy(self.launch.settings)  # as planning has amended them
-        self.context = Context(self.launch)
-        self.membership = Membership()
+        self.context = JobContext(self.launch)  # flags, pinned defaults and large values
+        self.membership = Membership()  # its standing with the broker
         self.generation = 0  # counts retry signals, after which workers load the code afresh
         self.backoffs: list[tuple[float, int]] = []  # a heap of due time and task index
         self.outbox = Outbox()  # notifications that wait to be sent
@@ -124,21 +127,21 @@ class Workflow:
         self.activity_keys: dict[str, int] = {}  # those ids, by activity id
         self.open_by_list: Counter[str] = Counter()  # queued and running ones, by task list
         self.queued_by_list: Counter[str] = Counter()  # those that no worker has taken
-        self.working = 0  # how many plan or run, as opposed to notify
+        self.open_jobs = 0  # how many plan or run, as opposed to notify
         self.attempting = 0  # how many run
         self.turns = Turns()  # how it shares task lists and holds
         self.held: dict[str, float] = {}  # the amount in use of each mutex and resource
-        self.dying: dict[int, float] = {}  # timed-out ones, and when their process must be gone
+        self.timed_out: dict[int, float] = {}  # when their process must be gone, by event id
         self.to_withdraw: dict[int, None] = {}  # queued ones to cancel, as an ordered set
         self.progress_at = started.time  # when one was last scheduled or started
-        self.drained = False  # queued ones were withdrawn, so that this run can end
+        self.queue_withdrawn = False  # queued ones were withdrawn, so that this run can end
 
         # Waiting
         self.pacing = Pacing()  # what SWF has refused
         self.timer: tuple[str, float] | None = None  # the one open timer's id and due time
 
         # The end
-        self.cancel_requested = bool(continued and continued.cancel_requested)
+        self.cancel_requested = bool(continued and continued.cancel_requested)  # by an operator
         self.winding_down = False  # running tasks may finish, and then it is cancelled
         self.fatal: str | None = None  # an error that fails the whole workflow, such as a cycle
         self.window_ends: float | None = None  # until then a failing workflow waits for signals
@@ -164,7 +167,7 @@ class Workflow:
     @property
     def stopping(self) -> bool:
         """Whether no further task should start."""
-        # Work that is left over below a marked task is what the operator meant to skip.
+        # Once the root has succeeded, tasks that are left below a marked one need not start.
         excused = self.graph.root.state in GOOD and self.graph.counts[State.MARKED] > 0
         return self.cancel_requested or self.winding_down or self.fatal is not None or excused
 

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Collection
 
 from luigi_swf.local.faults import invalid, unknown
-from luigi_swf.local.persistence import ClosedRun, Heartbeat, Persistence, RunIds
+from luigi_swf.local.persistence import ClosedRun, Persistence, RunIds, StoredHeartbeat
 from luigi_swf.local.quotas import Quotas
 from luigi_swf.local.registry import Registry
-from luigi_swf.local.run import CLOSE_STATUS_BY_EVENT, ActivityTask, Board, Run
+from luigi_swf.local.run import CLOSE_STATUS_BY_EVENT, ActivityTask, PendingWork, Run
 from luigi_swf.local.throttle import Throttle
 from luigi_swf.local.wire import Json, member_name, pick
 
@@ -30,7 +30,7 @@ class Ledger:
         self.quotas = quotas
         # The time of the call in progress.
         self.now = now
-        self.board = Board()
+        self.board = PendingWork()
         self.throttle = Throttle(quotas)
         self.registry = Registry(persistence, quotas, lambda: self.now)
         self._new_run_id = new_run_id
@@ -115,7 +115,7 @@ class Ledger:
 
     def record_heartbeat(self, activity: ActivityTask, details: str | None) -> None:
         activity.run.hear_from(activity, self.now, details)
-        heartbeat = Heartbeat(activity.scheduled_id, self.now, details)
+        heartbeat = StoredHeartbeat(activity.scheduled_id, self.now, details)
         self.persistence.save_heartbeat(activity.run.number, heartbeat)
 
     def erase_expired(self) -> None:

@@ -19,7 +19,7 @@ class RunIds(NamedTuple):
     run_id: str
 
 
-class Heartbeat(NamedTuple):
+class StoredHeartbeat(NamedTuple):
     scheduled_id: int
     time: float
     details: str | None
@@ -61,13 +61,13 @@ class Persistence(Protocol):
 
     def last_run_number(self) -> int: ...
 
-    def open_runs(self) -> Iterable[tuple[RunIds, list[Json], list[Heartbeat]]]: ...
+    def open_runs(self) -> Iterable[tuple[RunIds, list[Json], list[StoredHeartbeat]]]: ...
 
     def add_run(self, ids: RunIds) -> None: ...
 
     def add_event(self, number: int, event: Json) -> None: ...
 
-    def save_heartbeat(self, number: int, heartbeat: Heartbeat) -> None: ...
+    def save_heartbeat(self, number: int, heartbeat: StoredHeartbeat) -> None: ...
 
     def close_run(self, run: ClosedRun, events: list[Json], expires: float) -> None: ...
 
@@ -101,7 +101,7 @@ class InMemory:
     def last_run_number(self) -> int:
         return 0
 
-    def open_runs(self) -> Iterable[tuple[RunIds, list[Json], list[Heartbeat]]]:
+    def open_runs(self) -> Iterable[tuple[RunIds, list[Json], list[StoredHeartbeat]]]:
         return ()
 
     def add_run(self, ids: RunIds) -> None:
@@ -110,7 +110,7 @@ class InMemory:
     def add_event(self, number: int, event: Json) -> None:
         pass
 
-    def save_heartbeat(self, number: int, heartbeat: Heartbeat) -> None:
+    def save_heartbeat(self, number: int, heartbeat: StoredHeartbeat) -> None:
         pass
 
     def close_run(self, run: ClosedRun, events: list[Json], expires: float) -> None:

@@ -78,7 +78,7 @@ class ChildRun:
     started_id: int = 0
 
 
-class Board:
+class PendingWork:
     """What all open runs are waiting for: pollers, and moments in time."""
 
     def __init__(self) -> None:
@@ -92,7 +92,7 @@ class Board:
 
 class Run:
     def __init__(
-        self, board: Board, number: int, domain: str, workflow_id: str, run_id: str
+        self, board: PendingWork, number: int, domain: str, workflow_id: str, run_id: str
     ) -> None:
         self._board = board
         # Counts up across runs, and so orders those that have the same timestamp.

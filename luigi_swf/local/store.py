@@ -10,7 +10,7 @@ from math import inf
 from typing import Any
 
 from luigi_swf.errors import LuigiSwfError
-from luigi_swf.local.persistence import ClosedRun, Heartbeat, Position, RunIds, RunQuery
+from luigi_swf.local.persistence import ClosedRun, Position, RunIds, RunQuery, StoredHeartbeat
 from luigi_swf.local.wire import Json, to_json
 
 FORMAT_VERSION = 1
@@ -146,13 +146,13 @@ class Store:
     def last_run_number(self) -> int:
         return self._execute("SELECT max(number) FROM runs")[0][0] or 0
 
-    def open_runs(self) -> Iterator[tuple[RunIds, list[Json], list[Heartbeat]]]:
+    def open_runs(self) -> Iterator[tuple[RunIds, list[Json], list[StoredHeartbeat]]]:
         rows = self._execute(
             "SELECT number, domain, workflow_id, run_id FROM runs WHERE expires IS NULL"
         )
         for ids in sorted(map(RunIds._make, rows)):
             heartbeats = [
-                Heartbeat(key % _IDS_PER_RUN, time, json.loads(details))
+                StoredHeartbeat(key % _IDS_PER_RUN, time, json.loads(details))
                 for key, time, details in self._execute(
                     "SELECT * FROM heartbeats WHERE key BETWEEN ? AND ?", *_keys_of(ids.number)
                 )
@@ -168,7 +168,7 @@ class Store:
         key = number * _IDS_PER_RUN + event["eventId"]
         self._execute("INSERT INTO events VALUES (?, ?)", key, to_json(event))
 
-    def save_heartbeat(self, number: int, heartbeat: Heartbeat) -> None:
+    def save_heartbeat(self, number: int, heartbeat: StoredHeartbeat) -> None:
         self._execute(
             "REPLACE INTO heartbeats VALUES (?, ?, ?)",
             number * _IDS_PER_RUN + heartbeat.scheduled_id,

@@ -35,7 +35,7 @@ class Answers:
 
     def complete(self, text: str) -> bool:
         """Return False if SWF did not take it."""
-        fitting = self._fitted(text)
+        fitting = self._send_ahead_if_long(text)
         return fitting is not None and self._respond(
             "respond_activity_task_completed", result=fitting
         )
@@ -44,18 +44,23 @@ class Answers:
         """Say how an attempt ended that SWF has given up, which decides whether it is repeated."""
         if job.format < 2 or job.kind is not JobKind.RUN or job.only_check or job.unplanned:
             return
-        late = {"activity": self._task["activityId"], "finished": finished}
-        if self.signal(names.LATE_SIGNAL, payload.encode({**late, "tasks": job.tasks}, job.format)):
-            # The execution has closed, and others may be waiting for this attempt to end.
-            text = payload.encode({**late, "late": job.first_run_id}, job.format)
-            broker = {"domain": self._context.domain, "workflowId": names.BROKER}
-            self._insist(
-                "signal_workflow_execution", signalName=names.BROKER_SIGNAL, input=text, **broker
+        late = {
+            "late": job.first_run_id,
+            "activity": self._task["activityId"],
+            "finished": finished,
+        }
+        text = payload.encode({**late, "tasks": job.tasks}, job.format)
+        if self.signal(names.LATE_SIGNAL, text):
+            # Its run has closed. It may go on in a new one, or others may be waiting for the task.
+            own = self._task["workflowExecution"]["workflowId"]
+            self.signal(names.LATE_SIGNAL, text, {"workflowId": own})
+            self.signal(
+                names.BROKER_SIGNAL, payload.encode(late, job.format), {"workflowId": names.BROKER}
             )
 
     def cancel(self, text: str) -> None:
-        """CloudWatch counts this as neither a completion nor a failure."""
-        if fitting := self._fitted(text):
+        """Close the activity as cancelled, which CloudWatch counts as no success or failure."""
+        if fitting := self._send_ahead_if_long(text):
             self._respond("respond_activity_task_canceled", details=fitting)
 
     def hand_back(self, reason: str) -> None:
@@ -65,15 +70,17 @@ class Answers:
         fields = dataclasses.replace(failure, **self._origin).encode(self._format)
         return self._respond("respond_activity_task_failed", **fields)
 
-    def signal(self, name: str, text: str) -> str | None:
-        request = {"domain": self._context.domain, **self._task["workflowExecution"]}
-        return self._insist("signal_workflow_execution", signalName=name, input=text, **request)
+    def signal(self, name: str, text: str, to: Json | None = None) -> str | None:
+        request = {"domain": self._context.domain, **(to or self._task["workflowExecution"])}
+        return self._call_until_taken(
+            "signal_workflow_execution", signalName=name, input=text, **request
+        )
 
     @property
     def _origin(self) -> Json:
         return {"host": self._context.host_name, "log": self.log}
 
-    def _fitted(self, text: str) -> str | None:
+    def _send_ahead_if_long(self, text: str) -> str | None:
         """Send a long report ahead in pieces, and return a short one that names them."""
         if payload.fits(text):
             return text
@@ -86,22 +93,22 @@ class Answers:
         return self.report(Report(parcel=parcel.name))
 
     def _respond(self, operation: str, **fields: str) -> bool:
-        return not self._insist(operation, taskToken=self._task["taskToken"], **fields)
+        return not self._call_until_taken(operation, taskToken=self._task["taskToken"], **fields)
 
-    def _insist(self, operation: str, **request: Any) -> str | None:
+    def _call_until_taken(self, operation: str, **request: Any) -> str | None:
         """Repeat a call until SWF takes it, or return why it was refused."""
 
         def tell(error: Exception) -> None:
             logger.warning("%s: %s", self._task["activityId"], aws.explain(error))
 
-        def may_pass(error: Exception) -> bool:
+        def is_temporary(error: Exception) -> bool:
             return isinstance(error, aws.AWS_ERRORS) and not aws.is_refusal(error)
 
         if self._context.abort.is_set():
             return "the worker is stopping"
         call = getattr(self._context.swf, operation)
         try:
-            retry(lambda: call(**request), may_pass, tell=tell, wait=self._pause)
+            retry(lambda: call(**request), is_temporary, tell=tell, wait=self._pause)
         except aws.AWS_ERRORS as error:
             if not (aws.is_unknown(error) and "signalName" in request):
                 tell(error)

@@ -41,7 +41,7 @@ class ChildProcess:
             self._poller.register(descriptor, select.POLLIN)
 
     def messages(self, timeout: float) -> Iterator[Message]:
-        """Wait for messages and output. The last message is an Outcome."""
+        """Wait for messages and output. The last message is an JobResult."""
         ready = [descriptor for descriptor, _ in self._poller.poll(max(0, timeout) * 1000)]
         chunks = self._read_output(ready)
         # A private value is announced before it can be printed, so read the channel second.
@@ -57,7 +57,7 @@ class ChildProcess:
                 os.kill(self.pid, signal.SIGTERM)
 
     def answer(self, find: Callable[[], Lineage]) -> None:
-        """Reading the history may take long, and the activity needs its heartbeats meanwhile."""
+        """Answer the host from a thread, so that heartbeats go on while the history is read."""
         connection = self._channel.dup()
 
         def send() -> None:

@@ -74,7 +74,7 @@ class Lease:
             self.cancel_requested = self._is_workflow_cancelled()
 
     def _is_workflow_cancelled(self) -> bool:
-        """The decider also withdraws queued activities. One that started first should go on."""
+        """If it is not, the decider only meant to withdraw a queued task, which may go on."""
         try:
             described = self._swf.describe_workflow_execution(**self._execution)
         except aws.AWS_ERRORS as error:

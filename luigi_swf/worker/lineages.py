@@ -31,7 +31,7 @@ class Lineages:
     def answer(self, swf: Any, job: Job, around: Surroundings, wanted: LineageWanted) -> Lineage:
         with self._lock:
             try:
-                workflow = retry(lambda: self._read(swf, job, around), _may_pass, _READ_SECONDS)
+                workflow = retry(lambda: self._read(swf, job, around), _is_temporary, _READ_SECONDS)
             except Exception as error:
                 self._follower = self._workflow = None
                 return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
@@ -62,7 +62,7 @@ class Lineages:
         return self._workflow
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_temporary(error: Exception) -> bool:
     return isinstance(error, HistoryLags) or aws.is_transient(error)
 
 

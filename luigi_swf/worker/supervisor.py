@@ -48,7 +48,7 @@ class HandedBack:
     reason: str
 
 
-Ending = Finished | Planned | Failed | Interrupted | HandedBack
+JobEnd = Finished | Planned | Failed | Interrupted | HandedBack
 
 
 class Supervisor:
@@ -97,7 +97,7 @@ class Supervisor:
             tell = partial(self._answers.tell_late, self._job, finished=False)
             threading.Thread(target=tell, daemon=True).start()
 
-    def _carry_out(self, order: Order) -> Ending | NewDependencies:
+    def _carry_out(self, order: Order) -> JobEnd | NewDependencies:
         """Give an order to the host. If that dies before it gets to it, give it to the next."""
         job = self._job
         may_use_spare = job.kind is JobKind.RUN and not job.unplanned and not order.found
@@ -128,7 +128,7 @@ class Supervisor:
 
         process.terminate(time.monotonic() + cleanup_seconds(self._job.format), tick)
 
-    def _watch(self, process: ChildProcess, may_hand_back: bool) -> Ending | NewDependencies:
+    def _watch(self, process: ChildProcess, may_hand_back: bool) -> JobEnd | NewDependencies:
         lease, is_told, job = self._lease, False, self._job
         # A time limit must not run out while the host plans for other jobs.
         has_limit = may_hand_back and job.format >= 2 and job.start_to_close
@@ -137,7 +137,7 @@ class Supervisor:
             for message in process.messages(_TICK_SECONDS):
                 if isinstance(message, channel.Exited):
                     return Interrupted() if is_told else self._crash(message.status)
-                if isinstance(message, Ending | NewDependencies):
+                if isinstance(message, JobEnd | NewDependencies):
                     return message
                 self._take(process, message)
             is_behind_others = not process.is_taken and process.host.users > 1
@@ -214,7 +214,7 @@ class Supervisor:
             try:
                 while time.monotonic() < deadline and not self._context.abort.is_set():
                     for each in process.messages(_TICK_SECONDS):
-                        if isinstance(each, channel.Outcome):
+                        if isinstance(each, channel.JobResult):
                             return
                         self._take(process, each)
                     if keep_lease:
@@ -223,7 +223,7 @@ class Supervisor:
             finally:
                 process.close()
 
-    def _report(self, ending: Ending) -> None:
+    def _report(self, ending: JobEnd) -> None:
         answers = self._answers
         answers.log = self._output.location
         match ending:

@@ -81,7 +81,7 @@ def cut_waits_short_at_a_rollover(patch):
 
 @breaks("abandoned attempt")
 def roll_over_without_draining(patch):
-    patch(decisions, "_is_spent", lambda workflow, reply: not reply.has_events())
+    patch(decisions, "_history_is_full", lambda workflow, reply: not reply.has_events())
 
 
 @breaks("history limit")

@@ -19,9 +19,10 @@ class DomainReferee:
         self._domain = domain
         self._processes, self._succeeded = [], set()
         self._highest = dict(domain.resources)
-        self._first_runs, self._ended = {}, set()
+        self._first_runs = {}
         self._writers = {}  # of each output
-        self._last_work = {}  # when each execution last had a process
+        self._last_start = {}  # of a process, by execution
+        self._ends = {}  # of each task's latest process
         self._seen_partial = {}  # by execution and task: who wrote what planning found, and when
 
     def limit_set(self, key, limit):
@@ -35,7 +36,7 @@ class DomainReferee:
             raise Violation("two attempts at once", task.id)
         self._processes.append(attempt)
         self.starts.append((self._domain.elapsed, task.id, job.first_run_id))
-        self._last_work[job.first_run_id] = math.inf
+        self._last_start[job.first_run_id], self._ends[task.id] = self._domain.now, math.inf
         used = Counter()
         for each in self._processes:
             for name, amount in self._domain.pipeline.tasks[each.job.tasks[0]].options.holds:
@@ -48,8 +49,7 @@ class DomainReferee:
 
     def process_ended(self, attempt):
         self._processes.remove(attempt)
-        if all(each.job.first_run_id != attempt.job.first_run_id for each in self._processes):
-            self._last_work[attempt.job.first_run_id] = self._domain.now
+        self._ends[attempt.job.tasks[0]] = self._domain.now
 
     def written(self, job, task):
         self._writers[task] = job.first_run_id
@@ -75,7 +75,7 @@ class DomainReferee:
         if task not in self._domain.pipeline.partial or self.has_forgotten:
             return
         writer, found_at = self._seen_partial.get((job.first_run_id, task), (None, 0))
-        if writer is None or self._last_work[writer] > found_at:
+        if writer is None or max(self._last_start[writer], self._ends[task]) > found_at:
             raise Violation("partial output", f"{job.tasks} took {task}")
         self.totals["leftovers trusted"] += 1
 

@@ -151,8 +151,8 @@ class _Attempt:
                 self._tell_late(finished=is_report)
 
     def _tell_late(self, finished):
-        if not self._signal(names.LATE_SIGNAL, {"tasks": self.job.tasks, "finished": finished}):
-            late = {"late": self.job.first_run_id, "finished": finished}
+        late = {"late": self.job.first_run_id, "tasks": self.job.tasks, "finished": finished}
+        if not self._signal(names.LATE_SIGNAL, late):
             self._signal(names.BROKER_SIGNAL, late, {"workflowId": names.BROKER})
 
     def _signal(self, name, message, to=None):

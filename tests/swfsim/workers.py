@@ -90,6 +90,7 @@ class Attempt:
             world.swf.record_activity_task_heartbeat(**self._token)
             yield min(job.heartbeat, self._limit - world.now) + 1
             late = {"activity": self._polled["activityId"], "tasks": job.tasks, "finished": True}
+            late["late"] = job.first_run_id
             self._signal(names.LATE_SIGNAL, payload.encode(late, job.format))
 
     def _work(self):
@@ -155,10 +156,8 @@ class Attempt:
 
     def _body(self, task):
         result = self._pipeline.next_result(task.id)
-        # A task that fails may have written its marker and raised afterwards.
-        if not task.options.wrapper and (not task.has_marker or result in ("fail", "final")):
-            self._pipeline.outputs.update(self.job.tasks)
-            self._pipeline.partial.update(self.job.tasks)
+        if not task.options.wrapper and not task.has_marker:
+            self._write_partly()
         if result == "lose":
             return (yield from self._fall_silent())
         seconds = math.inf if result == "hang" else task.seconds
@@ -179,10 +178,16 @@ class Attempt:
         if end >= self._limit:
             return None
         if result != "ok":
+            if not task.options.wrapper:
+                self._write_partly()  # Even a marker may be followed by an exception.
             return Failure("boom", f"Traceback of {task.id}", "ValueError", result == "final")
         self._pipeline.outputs.update(self.job.tasks)
         self._pipeline.partial.difference_update(self.job.tasks)
         return Report()
+
+    def _write_partly(self):
+        self._pipeline.outputs.update(self.job.tasks)
+        self._pipeline.partial.update(self.job.tasks)
 
     def _report(self, outcome):
         swf, world, format = self._world.swf, self._world, self.job.format

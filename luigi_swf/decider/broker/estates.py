@@ -4,7 +4,7 @@ from typing import Any
 
 from luigi_swf._protocol.limits import cleanup_seconds
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.sharing import Outcome, family_key, task_key
+from luigi_swf._protocol.sharing import AttemptEnd, family_key, task_key
 from luigi_swf._swf import history
 from luigi_swf.decider import sharing
 from luigi_swf.decider.activities import GRACE_SECONDS
@@ -34,7 +34,7 @@ def read(swf: Any, domain: str, member: Member, since: float) -> Json | None:
 def _estate(workflow: Workflow, member: Member, since: float) -> Json:
     results: dict[str, list[Any]] = {}
     for node in workflow.graph.nodes:
-        is_news = node.outcome != Outcome.SUCCEEDED or node.outcome_at >= since
+        is_news = node.outcome != AttemptEnd.SUCCEEDED or node.outcome_at >= since
         if node.outcome and is_news and not node.options.does_nothing:
             result = [task_key(node.id), node.outcome, node.outcome_at]
             results.setdefault(family_key(node.options.family), []).append(result)
@@ -48,9 +48,9 @@ def _estate(workflow: Workflow, member: Member, since: float) -> Json:
             "needs": sharing.needs_of(activity, node),
             "activity": activity.id,
             "expires_at": closed_at + _longest_life(workflow, activity),
-            "last_outcome": Outcome.FAILED
+            "last_outcome": AttemptEnd.FAILED
             if node.evidence is Evidence.SPOILED or activity.failure
-            else Outcome.VANISHED,
+            else AttemptEnd.VANISHED,
         }
         for activity in under_way
         if activity.started_at is not None

@@ -2,7 +2,7 @@
 
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE, lock_key
-from luigi_swf._protocol.sharing import DOMAIN_KEY, SHARED, Operation, Outcome
+from luigi_swf._protocol.sharing import DOMAIN_KEY, SHARED, AttemptEnd, Operation
 from luigi_swf.decider.broker.state import FIRST_PROBE_SECONDS, RECALLED, Broker, Claim, Member
 
 
@@ -112,7 +112,7 @@ def _add(broker: Broker, claim: Claim) -> None:
 
 
 def _record(broker: Broker, member: Member, task: str, outcome: str, time: float) -> None:
-    result, known = [Outcome(outcome).value, time, member.id], broker.results.get(task)
+    result, known = [AttemptEnd(outcome).value, time, member.id], broker.results.get(task)
     if task in broker.topics and known != result and (known is None or known[1] <= time):
         broker.results[task], broker.newsworthy[task] = result, None
 
@@ -134,7 +134,7 @@ def _tell_overrides(broker: Broker, member: Member) -> None:
 
 def _reported_late(broker: Broker, message: Json, now: float) -> None:
     """A worker has killed or finished an attempt, and found its execution closed."""
-    outcome = (Outcome.SUCCEEDED if message["finished"] else Outcome.FAILED).value
+    outcome = (AttemptEnd.SUCCEEDED if message["finished"] else AttemptEnd.FAILED).value
     for member in broker.members.values():
         if member.first_run_id == message["late"]:
             member.late_reports[str(message["activity"])] = outcome

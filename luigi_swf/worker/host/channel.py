@@ -6,8 +6,8 @@ one line of JSON:
 
 1. The worker sends an `Order`, and the host answers `Taken` when its turn has come.
 2. The host may send `LineageWanted`, and waits for the `Lineage`.
-3. If the job is all planning, the host sends the `Outcome`. Otherwise it starts a child.
-4. The child sends `Started`, any number of reports, and the `Outcome`. Meanwhile the worker may
+3. If the job is all planning, the host sends the `JobResult`. Otherwise it starts a child.
+4. The child sends `Started`, any number of reports, and the `JobResult`. Meanwhile the worker may
    send `CANCEL_REQUEST`.
 
 Worker and host are always of the same release, so none of this is a stored format.
@@ -50,13 +50,13 @@ class Taken:
 @dataclass
 class LineageWanted:
     tasks: list[str]
-    everything: bool  # also what this host has been told before, and the context
+    everything: bool  # send the context too, and the tasks that this host was sent before
 
 
 @dataclass
 class Started:
     pid: int
-    suits_spares: bool  # the host did nothing for this job, so one like it may go to a spare fork
+    suits_spares: bool  # the host did no work for it, so a fork made in advance could have run it
     why_not_forked: str = ""  # if it is a new interpreter
 
 
@@ -118,7 +118,7 @@ class Exited:
     status: int | None  # None if the host has died too
 
 
-Outcome = Finished | Planned | NewDependencies | Failed | Interrupted | Exited
+JobResult = Finished | Planned | NewDependencies | Failed | Interrupted | Exited
 Message = (
     Order
     | Taken
@@ -130,7 +130,7 @@ Message = (
     | Heartbeat
     | StatusUpdate
     | ResourcesKept
-    | Outcome
+    | JobResult
 )
 
 _TYPES = {cls.__name__: cls for cls in get_args(Message)}

@@ -30,7 +30,7 @@ def set_up_interpreter() -> None:
 def run_fork(
     session: Session, descriptors: list[int], given: tuple[Job, Order, bool] | None
 ) -> NoReturn:
-    """`given` is the job, and whether it suits spares. A spare has none, and waits for one."""
+    """Do one job. `given` is None for a spare, a fork made in advance that waits for its job."""
     try:
         os.setpgid(0, 0)
         socket, stdout, stderr, life = descriptors
@@ -75,7 +75,7 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
         os._exit(1)
 
 
-def outcome_of(job: Job, work: Callable[[], Result]) -> channel.Outcome:
+def outcome_of(job: Job, work: Callable[[], Result]) -> channel.JobResult:
     try:
         result = work()
     except reporting.Cancelled:

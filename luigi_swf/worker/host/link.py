@@ -45,7 +45,7 @@ class Link:
         answer = channel.receive(self._socket.fileno())
         return answer if isinstance(answer, Lineage) else Lineage(problem="the job has ended")
 
-    def finish(self, outcome: channel.Outcome) -> None:
+    def finish(self, outcome: channel.JobResult) -> None:
         self.send(*self._unsent.values(), outcome)
 
     def running(self, timeout: float, stops_itself: bool) -> None:

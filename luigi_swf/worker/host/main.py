@@ -24,8 +24,8 @@ from luigi_swf.worker.host.channel import (
     MOST_SPARES,
     Exited,
     Failed,
+    JobResult,
     Order,
-    Outcome,
     Taken,
     encode,
     receive,
@@ -114,7 +114,7 @@ class Host:
             link.detach()
         _close(descriptors)
 
-    def _do(self, order: Order, link: Link, descriptors: list[int]) -> Outcome | None:
+    def _do(self, order: Order, link: Link, descriptors: list[int]) -> JobResult | None:
         """Return the job's outcome, or None if a child has taken it over."""
         job, around = Job.decode(order.job), order.around
         self._session = session = self._session or Session(job, around)

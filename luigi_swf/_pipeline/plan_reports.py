@@ -21,7 +21,7 @@ from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import Failure, Report
 
 
-class Planning:
+class PlanReports:
     def __init__(self, job: Job, live: LiveTasks, reported: set[str], interactive: bool) -> None:
         """`reported` holds the tasks that this host has walked below, so that none is twice."""
         self._job, self._live, self._reported = job, live, reported
