@@ -111,6 +111,33 @@ def throttled():
     yield "Throttled fan-out of 5,000: refusals per task", refused / 5000, (0, 0.05), detail
 
 
+def fair_share():
+    def chain_seconds(root):
+        began = time.perf_counter()
+        execution = start(swf, DOMAIN, "1", launching.prepare([root]).launch)
+        execution.poll_seconds = 0.2
+        if not execution.wait(600):
+            raise SystemExit(f"{execution} did not complete")
+        return time.perf_counter() - began
+
+    with local_server() as (swf, spawn):
+        spawn("decider", "run", "--domain", DOMAIN)
+        spawn("worker", "run", "--domain", DOMAIN, "--workers", "2")
+        chain_seconds(pipelines.Chain(1))  # The daemons have now started.
+        alone = chain_seconds(pipelines.Chain(5))
+        backfill = start(swf, DOMAIN, "1", launching.prepare([pipelines.Backfill(3000)]).launch)
+        while backfill.describe()["openCounts"]["openActivityTasks"] < 800:
+            time.sleep(0.1)
+        beside = chain_seconds(pipelines.Chain(9))
+    detail = f"four steps: {beside:.1f} s against {alone:.1f} s"
+    yield (
+        "Seconds more a step beside a backfill of 3,000",
+        max(0, beside - alone) / 4,
+        (0, 3),
+        detail,
+    )
+
+
 def flat_memory():
     with local_server() as (swf, spawn):
         daemons = {role: spawn(role, "run", "--domain", DOMAIN) for role in ("decider", "worker")}

@@ -1,5 +1,7 @@
 """Tasks that each write one small file. Writing one twice is an error."""
 
+import time
+
 import luigi
 
 
@@ -19,6 +21,17 @@ class FanOut(luigi.WrapperTask):
 
     def requires(self):
         return [Small(n) for n in range(self.n)]
+
+
+class Short(Small):
+    def run(self):
+        time.sleep(0.05)
+        super().run()
+
+
+class Backfill(FanOut):
+    def requires(self):
+        return [Short(n) for n in range(self.n)]
 
 
 class Chain(Small):

@@ -13,6 +13,7 @@ MEASURES = {
     "scaling": whole_runs.scaling,
     "decision": daemons.warm_decision,
     "flat-memory": daemons.flat_memory,
+    "fair-share": daemons.fair_share,
     "throttled": daemons.throttled,
     "sizes": whole_runs.sizes,
 }

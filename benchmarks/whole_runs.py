@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from luigi_swf._protocol.names import BROKER
 from luigi_swf._standalone.folder import DOMAIN, Folder
 from luigi_swf._swf import history
 
@@ -48,9 +49,12 @@ def _billed(parent):
     with Folder(create=False, parent=parent) as folder:
         everything = {"domain": DOMAIN, "startTimeFilter": {"oldestDate": 0}}
         infos = folder.swf.list_closed_workflow_executions(**everything)["executionInfos"]
+        infos += folder.swf.list_open_workflow_executions(**everything)["executionInfos"]
         runs = [(info["execution"]["workflowId"], info["execution"]["runId"]) for info in infos]
         events = (event for ids in runs for event in history.read(folder.swf, DOMAIN, *ids))
-        return sum(event["eventType"] in BILLED for event in events), len(runs)
+        return sum(event["eventType"] in BILLED for event in events), sum(
+            name != BROKER for name, _ in runs
+        )
 
 
 def race(task, size, rounds=ROUNDS):
@@ -67,7 +71,8 @@ def fan_out():
 
 
 def chain():
-    _, ours, luigis, detail = race("Chain", 1000)
+    first, ours, luigis, detail = race("Chain", 1000)
+    yield "Billable units beyond its activities", first.billed - 1001, (0, 20), "the broker's too"
     yield "Chain of 1,000: times as fast as Luigi", luigis / ours, (1, math.inf), detail
 
 
