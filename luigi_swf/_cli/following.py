@@ -14,6 +14,7 @@ from luigi_swf._client.outcome import Outcome
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._text import cut, cut_middle, one_line, printable
 from luigi_swf.decider.follower import has_ended
+from luigi_swf.decider.membership import FIRST_PING_SECONDS
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import SETTLED, State
@@ -116,7 +117,11 @@ class _Progress:
         remarks = [one_line(note) for note in workflow.notes]
         ours = workflow.membership
         holders = (node.running_in for node in (*ours.claims, *ours.watched) if node.running_in)
-        remarks += [f"Waiting for tasks that {_short(name)} is running." for name in set(holders)]
+        remarks += [f"Waiting for the workflow {_short(name)}." for name in set(holders)]
+        if ours.unanswered and ours.ping_seconds > 2 * FIRST_PING_SECONDS:
+            remarks.append(
+                "Another open workflow does not answer: is its decider or `run --local` stopped?"
+            )
         if workflow.window_ends and not workflow.verdict and not workflow.ending:
             until = time.strftime("%H:%M:%S", time.localtime(workflow.window_ends))
             remarks.append(f"Nothing more can run. Waiting until {until} for retry or mark-done.")

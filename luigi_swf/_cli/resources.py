@@ -81,7 +81,7 @@ def _set(args: argparse.Namespace) -> int:
     name, limit = args.name, getattr(args, "limit", None)
     if not 0 < len(name) <= _NAME_CHARS:
         raise LuigiSwfError(f"a resource's name has 1 to {_NAME_CHARS} characters")
-    with selecting.visit(args) as backend:
+    with selecting.visit(args, create=limit is not None) as backend:
         known = {each["name"]: each["source"] for each in overview(backend, _configured())}
         alike = [each for each in known if each != name and each.casefold() == name.casefold()]
         if alike and name not in known:

@@ -35,7 +35,7 @@ def add_command(
 
 
 @contextmanager
-def visit(args: argparse.Namespace) -> Iterator["Backend"]:
+def visit(args: argparse.Namespace, create: bool = False) -> Iterator["Backend"]:
     """Inside the block, botocore's errors become errors of one line."""
     from luigi_swf._client.backend import Backend
     from luigi_swf._standalone.backend import LocalBackend
@@ -44,7 +44,7 @@ def visit(args: argparse.Namespace) -> Iterator["Backend"]:
 
     with aws.explained():
         if args.local:
-            with Folder(create=False) as folder:
+            with Folder(create=create) as folder:
                 yield LocalBackend(folder.swf, DOMAIN, LogStore(folder.logs), folder)
         else:
             domain = config.domain(args.domain)

@@ -13,8 +13,8 @@ from luigi_swf._protocol import names, pins
 from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
+from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import lock_key
-from luigi_swf._protocol.sharing import task_key
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.signals import objection
 from luigi_swf.decider.state import Ending, Workflow
@@ -127,14 +127,9 @@ def _restart(record: Record) -> Restart:
         resources = {lock_key(name): amount for name, amount in settings.resources.items()}
         settings = dataclasses.replace(settings, resources=resources)
     large = (launch.root.ref or {}).get("large", {}).values()
-    nodes = workflow.graph.nodes
-    unfinished = workflow.context.unfinished | {
-        task_key(node.id) for node in nodes if node.attempts
-    }
-    unfinished -= {task_key(node.id) for node in nodes if node.state in GOOD}
+    context.unfinished = _unfinished(workflow, context.unfinished)
     launch = dataclasses.replace(
         launch,
-        unfinished=sorted(unfinished),
         context=context,
         settings=settings,
         values={name: workflow.context.values[name] for name in large},
@@ -146,6 +141,16 @@ def _restart(record: Record) -> Restart:
     )
     version, task_list = workflow.start["workflowType"]["version"], workflow.start["taskList"]
     return Restart(launch, version, task_list["name"])
+
+
+def _unfinished(workflow: Workflow, earlier: Json) -> Json:
+    found = dict(earlier)
+    for node in workflow.graph.nodes:
+        if node.state in GOOD:
+            found.pop(node.id, None)
+        elif node.attempts and not node.options.does_nothing:
+            found[node.id] = {"ref": node.ref, "parents": [each.id for each in node.dependants]}
+    return found
 
 
 def _left_work_in_reach(workflow: Workflow) -> bool:

@@ -57,7 +57,7 @@ class Waits:
             return Wait("backoff", f"in backoff after attempt {node.attempts}", node.due)
         if node.state is State.READY:
             if node.running_in:
-                return Wait("execution", f"waits for the workflow {node.running_in} to run it")
+                return Wait("execution", f"waits for the workflow {node.running_in}")
             if (
                 node.holds
                 and (name := self._workflow.graph.list_of(node)) in self._workflow.turns.stalled
@@ -86,7 +86,11 @@ class Waits:
     def _for_turn(self, node: Node) -> Wait:
         workflow = self._workflow
         shared = [name for name, _ in node.holds if workflow.membership.modes.get(name) == SHARED]
-        if node.gate is not Gate.OPEN and shared and workflow.membership.has_company:
+        if (
+            node.gate in (Gate.CLAIMABLE, Gate.CLOSED)
+            and shared
+            and workflow.membership.has_company
+        ):
             name = node.options.name_of_hold(shared[0])
             return Wait("resource", f"waits for the resource {name}, which other workflows use too")
         if workflow.attempting >= (workflow.launch.max_running or math.inf):
@@ -94,7 +98,9 @@ class Waits:
                 "scheduling", f"waits, as only {workflow.launch.max_running} may run at a time"
             )
         if node.gate is Gate.CLOSED and node in workflow.membership.unanswered:
-            return Wait("execution", "waits to learn whether another workflow has it")
+            return Wait(
+                "execution", "waits for the other open workflows' deciders to say if they have it"
+            )
         return Wait("scheduling", "waits to be scheduled")
 
     def _for_worker(self, task_list: str) -> Wait:

@@ -30,6 +30,7 @@ from luigi_swf._pipeline.completeness import (
     is_complete_soon,
     is_quietly_complete,
     missing,
+    writes_files,
 )
 from luigi_swf._pipeline.planner import by_identity, dependencies, is_complete
 from luigi_swf._pipeline.references import is_external
@@ -38,6 +39,7 @@ from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.results import DISABLED, Failure, Report
+from luigi_swf._protocol.sharing import family_key
 from luigi_swf.errors import PipelineError
 
 _REPORTERS = (
@@ -205,7 +207,8 @@ class Attempt:
             if deps and name not in settled and name not in self._job.failed:
                 # complete() may leave attributes of its own behind.
                 wired = {key: instances.added_attributes(dep) for key, dep in deps.items()}
-                if not asked.complete(self._is_met):
+                is_plain = asked.custom_complete is None
+                if not asked.complete(partial(self._is_met, doubts_others=is_plain)):
                     generator.close()
                     return self._describe_yield(deps, wired)
             paths = asked.paths
@@ -238,7 +241,13 @@ class Attempt:
     def _is_ours(self, task: luigi.Task) -> bool:
         return self._job.task_list in (None, options.own_list(task))
 
-    def _is_met(self, task: luigi.Task) -> bool:
+    def _may_be_half_written(self, task: luigi.Task) -> bool:
+        """Tell whether another execution may be at work on it, which only the broker knows."""
+        own = self._job.own_families
+        is_ours_alone = own is None or family_key(task.get_task_family()) in own
+        return not is_ours_alone and not is_external(task) and writes_files(task)
+
+    def _is_met(self, task: luigi.Task, doubts_others: bool = False) -> bool:
         """Ask complete(), but never of a task on another list: that is for its own planner."""
         stack, seen = [task], set()
         while stack:
@@ -248,7 +257,11 @@ class Attempt:
             seen.add(each.task_id)
             if options.is_wrapper(each):
                 stack += each.deps()
-            elif not self._is_ours(each) or not is_quietly_complete(each):
+            elif (
+                not self._is_ours(each)
+                or not is_quietly_complete(each)
+                or (doubts_others and self._may_be_half_written(each))
+            ):
                 return False
         if self._config.cache_task_completion:
             self._known_complete |= seen

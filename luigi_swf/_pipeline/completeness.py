@@ -31,14 +31,16 @@ def is_complete_soon(task: luigi.Task) -> bool:
 
 def has_finished_for_certain(task: luigi.Task) -> bool:
     """Ask of a task whose worker vanished. A file may be half written, but a marker comes last."""
-    if any(
-        isinstance(each, FileSystemTarget) or hasattr(each, "path")
-        for each in flatten(task.output())
-    ):
+    if writes_files(task):
         return False
     # If it runs after all, it must find what the call in planning left.
     with instances.unchanged(task):
         return luigi.WrapperTask not in type(task).__mro__ and is_quietly_complete(task)
+
+
+def writes_files(task: luigi.Task) -> bool:
+    targets = flatten(task.output())
+    return any(isinstance(each, FileSystemTarget) or hasattr(each, "path") for each in targets)
 
 
 def has_outputs(task: luigi.Task) -> bool:

@@ -15,6 +15,7 @@ from luigi_swf._pipeline import (
 )
 from luigi_swf._pipeline.live_tasks import LiveTasks, missing_attribute
 from luigi_swf._pipeline.planner import Planner
+from luigi_swf._pipeline.unfinished import Unfinished
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Finding
@@ -22,11 +23,18 @@ from luigi_swf._protocol.results import Failure, Report
 
 
 class PlanReports:
-    def __init__(self, job: Job, live: LiveTasks, reported: set[str], interactive: bool) -> None:
+    def __init__(
+        self,
+        job: Job,
+        live: LiveTasks,
+        reported: set[str],
+        interactive: bool,
+        unfinished: Unfinished,
+    ) -> None:
         """`reported` holds the tasks that this host has walked below, so that none is twice."""
         self._job, self._live, self._reported = job, live, reported
         self._planner = Planner(
-            job.task_list, job.task_limit, job.format, live.tasks, reported, interactive
+            job.task_list, job.task_limit, job.format, live.tasks, reported, interactive, unfinished
         )
 
     def of_job(self) -> Report:

@@ -6,6 +6,8 @@ from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, field
 
 import luigi
+from luigi.task import flatten
+from luigi.tools.range import RangeBase
 
 from luigi_swf._pipeline import (
     attributes,
@@ -17,6 +19,7 @@ from luigi_swf._pipeline import (
     references,
 )
 from luigi_swf._pipeline.references import LargeValues
+from luigi_swf._pipeline.unfinished import Unfinished
 from luigi_swf._protocol import names
 from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.limits import SHOWN_VALUE_CHARS
@@ -50,6 +53,7 @@ class Planner:
     live: Mapping[str, luigi.Task] = field(default_factory=dict)  # that this process has already
     reported: Container[str] = ()  # tasks that an earlier plan has walked below
     interactive: bool = False
+    unfinished: Unfinished = field(default_factory=lambda: Unfinished({}))
     fire_events: bool = True
     found: dict[str, Found] = field(default_factory=dict)
     _shared: dict[Options, Options] = field(default_factory=dict)
@@ -144,7 +148,11 @@ class Planner:
         except Exception as error:
             bad_options = error  # It matters only if the task has to run.
         found.error_event = luigi.Event.DEPENDENCY_MISSING
-        if not is_wrapper and not is_incomplete and is_complete(task):
+        is_range = isinstance(task, RangeBase)  # It looks at its tasks' outputs, on whatever list.
+        hidden = self.unfinished.below(
+            entry.id, lambda dep: is_range or self.task_list in (None, options.own_list(dep))
+        )
+        if not is_wrapper and not is_incomplete and self._is_really_complete(found, bool(hidden)):
             self._fire(task, luigi.Event.DEPENDENCY_PRESENT)
             entry.finding = Finding.COMPLETE
             return
@@ -156,6 +164,7 @@ class Planner:
             self._fire(task, luigi.Event.DEPENDENCY_MISSING)
             return
         deps = dependencies(task)
+        deps |= {dep_id: dep for dep_id, dep in hidden.items() if dep_id not in deps}
         if is_wrapper:
             self._place_wrapper(found, bool(deps))
         entry.deps = list(deps)
@@ -163,6 +172,13 @@ class Planner:
             self._fire(task, luigi.Event.DEPENDENCY_DISCOVERED, dep)
             if dep_id not in self.found:
                 self._queue.append(self._add(dep_id, dep, found))
+
+    def _is_really_complete(self, found: Found, has_unfinished_deps: bool) -> bool:
+        """A task without outputs of its own may be complete only by those of its dependencies."""
+        task = found.task
+        if not is_complete(task) or self.unfinished.must_run(found.entry.id, task):
+            return False
+        return not has_unfinished_deps or bool(flatten(task.output()))
 
     def _place_wrapper(self, found: Found, has_deps: bool) -> None:
         """Choose a wrapper's list. One without hooks stays on this one, which has a worker."""

@@ -21,6 +21,7 @@ from luigi_swf._pipeline.attempt import Attempt
 from luigi_swf._pipeline.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan_reports import PlanReports
 from luigi_swf._pipeline.stand_in import Build
+from luigi_swf._pipeline.unfinished import Unfinished
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
@@ -43,6 +44,7 @@ class Session:
         self._live = LiveTasks()
         self._context: Json | None = None  # as the latest job gave it
         self._problems: list[str] | None = None  # None until the pipeline is imported
+        self._unfinished = Unfinished({})
         self._reported: dict[str, set[str]] = {}  # by run id
         self._for_hooks: dict[str, luigi.Task | Exception] = {}
         rebuilding.handed.update(around.private_values)
@@ -70,7 +72,9 @@ class Session:
         self._load(job, around, ask)
         self._live.learn(job, ask)
         self._reported = {around.run_id: self._reported.get(around.run_id, set())}
-        planning = PlanReports(job, self._live, self._reported[around.run_id], around.interactive)
+        planning = PlanReports(
+            job, self._live, self._reported[around.run_id], around.interactive, self._unfinished
+        )
         try:
             if job.kind is JobKind.PLAN:
                 before = state.of_modules()
@@ -160,6 +164,7 @@ class Session:
             whole = lineage.context
         context = RunContext(**whole)
         defaults.hold(context.defaults)
+        self._unfinished = Unfinished(context.unfinished)
         if self._problems is None:
             problems = loading.load(context, around.private_flags)
             options.worker_config()

@@ -45,6 +45,8 @@ class Job:
     failed: dict[str, list[int]] = field(default_factory=dict)
     notices: list[Json] = field(default_factory=list)
     workflow: Json = field(default_factory=dict)  # facts for the notices
+    # In company, the keys of the families that no other execution has. None if it is alone.
+    own_families: list[str] | None = since(2, None)
     revision: int = since(2, 0)  # of the graph, to tell whether a worker's copy is behind
     format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
 

@@ -38,6 +38,9 @@ class RunContext:
     flags: dict[str, Any] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)  # see `pins`
     handlers: list[dict[str, str]] = since(2, [])  # Luigi's event handlers in a launching script
+    # Tasks that were begun and not finished before a `retry` started the workflow again, by id.
+    # Each has its "ref" and its "parents".
+    unfinished: dict[str, Any] = since(2, {})
 
 
 @dataclass
@@ -69,9 +72,7 @@ class Launch:
     priority: float = since(2, 0)  # added to that of every task
     max_running: int | None = since(2, None)
     values: dict[str, str] = since(2, {})  # the root's large values, by digest
-    # The keys of the tasks that were begun and not finished before it was started again.
-    unfinished: list[str] = since(2, [])
-    parcel: str = since(2, "")  # names the signals that bring the context and the last two
+    parcel: str = since(2, "")  # the context and the values follow as signals, under this name
     flags_digest: str = since(2, "")  # stands in for the flags that are in the parcel
     format: int = NEWEST_FORMAT  # of every payload of this execution
 
@@ -79,18 +80,22 @@ class Launch:
         """Return an input that SWF takes, and the pieces that must follow it as signals."""
         if len(self.encode()) <= PAYLOAD_CHARS - _SPARE_CHARS:
             return self, []
-        rest: dict[str, Any] = {
+        rest = {
             "context": to_json(self.context, self.format),
             "values": self.values,
         }
-        rest["unfinished"] = self.unfinished
         parcel = Parcel(payload.encode(rest, self.format))
-        stub = replace(self, context=RunContext(), values={}, unfinished=[], parcel=parcel.name)
+        stub = replace(self, context=RunContext(), values={}, parcel=parcel.name)
         return replace(stub, flags_digest=self._digest_of_flags()), parcel.pieces
 
     def asks_the_same_as(self, other: "Launch") -> bool:
         ours, theirs = ({**each.root.ref, "defaulted": None} for each in (self, other))
-        return ours == theirs and self._digest_of_flags() == other._digest_of_flags()
+        is_paced_alike = (self.priority, self.max_running) == (other.priority, other.max_running)
+        return (
+            ours == theirs
+            and is_paced_alike
+            and self._digest_of_flags() == other._digest_of_flags()
+        )
 
     def _digest_of_flags(self) -> str:
         flags = self.context.flags.items()

@@ -37,6 +37,7 @@ DOMAIN_KEY = "*"
 OWN = "own"
 SHARED = "shared"
 
+_FAMILY = "f:"
 _TASK = "t:"
 _KEYS_PER_OPERATION = 500
 _MESSAGE_CHARS = 20_000
@@ -55,11 +56,15 @@ class AttemptEnd(str, Enum):
 
 
 def family_key(family: str) -> str:
-    return f"f:{digest([family], 12)}"
+    return _FAMILY + digest([family], 12)
 
 
 def task_key(task_id: str) -> str:
     return _TASK + digest([task_id], 14)
+
+
+def is_family_key(key: str) -> bool:
+    return key.startswith(_FAMILY)
 
 
 def is_task_key(key: str) -> bool:

@@ -15,7 +15,6 @@ class JobContext:
         self.whole: Json = {}  # a RunContext
         self.for_jobs: Json = {}  # the same, or its digest if it is too large for every job
         self.values: dict[str, str] = {}  # large parameter values, by digest
-        self.unfinished = set(launch.unfinished)
         self._format = launch.format
         self._set(to_json(launch.context, launch.format), launch.values)
 
@@ -27,15 +26,14 @@ class JobContext:
     def save(self) -> Json:
         if self._format == 1:
             return {"defaults": self.defaults}
-        rest = {"values": self.values, "unfinished": sorted(self.unfinished)}
-        return {"context": self.whole, **rest, "awaited": self.awaited}
+        return {"context": self.whole, "values": self.values, "awaited": self.awaited}
 
     def restore(self, saved: Json) -> None:
         """Take what `save` returned, or the parcel of a large launch."""
         if self._format == 1:
             self._set({**self.whole, "defaults": saved["defaults"]}, {})
         else:
-            self.awaited, self.unfinished = saved.get("awaited", ""), set(saved["unfinished"])
+            self.awaited = saved.get("awaited", "")
             self._set(saved["context"], saved["values"])
 
     def add(self, defaults: Json, values: dict[str, str]) -> None:

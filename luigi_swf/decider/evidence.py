@@ -1,6 +1,6 @@
 """Keep track of what is known about each task's output, from here and from other executions."""
 
-from luigi_swf._protocol.sharing import AttemptEnd, task_key
+from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf.decider.node import Evidence, Gate, Node
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import GOOD, State
@@ -33,6 +33,8 @@ def hear(
     closed_at: float | None,
 ) -> None:
     """Take the broker's news of a task. `closed_at` is when the execution that ran it closed."""
+    if outcome == AttemptEnd.SUCCEEDED and time > node.outcome_at:
+        node.outcome = ""  # Or we would report our setback again once that success is forgotten.
     if node.state in GOOD:
         return
     node.running_in = holder
@@ -44,16 +46,6 @@ def hear(
             # This news may be late itself, and the output that we saw be that of a later success.
             node.planned_at = min(node.planned_at, time)
         _learn(workflow, node, AttemptEnd(outcome), ran_in)
-
-
-def recall_earlier_attempts(workflow: Workflow, node: Node) -> None:
-    """A workflow that is started again must not trust a file that it had left unfinished.
-
-    It does trust a marker, since another execution may have finished the task in the meantime.
-    """
-    unfinished = workflow.context.unfinished
-    if node.found_complete and unfinished and task_key(node.id) in unfinished:
-        _learn(workflow, node, AttemptEnd.VANISHED, ran_in="")
 
 
 def refute(workflow: Workflow, node: Node) -> None:

@@ -1,11 +1,13 @@
 """Keep one workflow's backlog, or one list without workers, from holding back other work."""
 
 import math
+from collections.abc import Callable, Iterable
 
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._protocol.sharing import SHARED
-from luigi_swf.decider.node import Node
+from luigi_swf.decider.node import Gate, Node
+from luigi_swf.decider.ready import Lane
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import State
@@ -26,7 +28,9 @@ def task_priority(workflow: Workflow, node: Node, scheduled: int) -> int:
     if workflow.format >= 2:
         fine = max(-_FINE_PRIORITIES, min(level, _FINE_PRIORITIES))
         ahead = workflow.turns.streak[task_list] if workflow.queued_by_list[task_list] else 0
-        bonus = max(0, _HEAD_START - ahead - scheduled) if fine == level else 0
+        bonus = (
+            max(node.gate is Gate.GRANTED, _HEAD_START - ahead - scheduled) if fine == level else 0
+        )
         level = fine * _STEP + (level - fine) + bonus + _HEAD_START * (level > fine)
     return max(-TOP_PRIORITY, min(level, TOP_PRIORITY - 1))
 
@@ -62,6 +66,16 @@ def note_started(workflow: Workflow, activity: Activity) -> None:
         turns.watched.difference_update(node.options.family for node in activity.nodes)
 
 
+def watch_for_stalls(workflow: Workflow, reply: Reply, scheduled: list[Lane]) -> None:
+    """If no worker takes the attempts just scheduled, no event will wake the decider."""
+    lanes = {lane for lane in scheduled if lane.holds or workflow.launch.max_running}
+    if workflow.format < 2 or not lanes:
+        return
+    is_in_the_way = _in_the_way_test(workflow, workflow.attempting + len(scheduled))
+    if any(is_in_the_way(lane.task_list, dict(lane.holds)) for lane in lanes):
+        reply.wake_at(workflow.now + _STALL_SECONDS)
+
+
 def free_stalled_holds(workflow: Workflow) -> None:
     """Withdraw attempts that hold what others need while no worker comes for them.
 
@@ -74,18 +88,16 @@ def free_stalled_holds(workflow: Workflow) -> None:
     if workflow.format < 2 or not (workflow.held or workflow.launch.max_running or turns.stalls):
         return
     queued = {key: each for key, each in workflow.activities.items() if each.started_at is None}
-    wanted_on: dict[str, set[str]] = {}  # the lists whose ready tasks need each hold
-    has_lists = sum(map(bool, workflow.graph.unsettled_by_list.values())) > 1
-    for lane in workflow.graph.ready.lanes if queued and has_lists else ():
-        for hold, _ in lane.holds:
-            wanted_on.setdefault(hold, set()).add(lane.task_list)
+    if not queued:
+        return
+    is_in_the_way = _in_the_way_test(workflow, workflow.attempting)
     for key, activity in queued.items():
         name = activity.task_list
         if activity.cancel_requested or activity.kind is JobKind.NOTIFY:
             continue
         if not activity.nodes and name not in turns.stalled:
             workflow.to_withdraw[key] = None  # It was only there to find a worker.
-        if activity.kind is not JobKind.RUN or not _is_in_the_way(workflow, activity, wanted_on):
+        if activity.kind is not JobKind.RUN or not is_in_the_way(name, activity.holds):
             continue
         # The patience grows, so that a task still gets its turn on a list that is always busy.
         patience = _STALL_SECONDS * 2 ** (turns.stalls[name] - (name in turns.stalled))
@@ -97,16 +109,26 @@ def free_stalled_holds(workflow: Workflow) -> None:
             turns.stalled[name] = workflow.to_withdraw[key] = None
 
 
-def _is_in_the_way(workflow: Workflow, activity: Activity, wanted_on: dict[str, set[str]]) -> bool:
-    graph, ours, here = workflow.graph, workflow.membership, {activity.task_list}
-    is_capped = workflow.attempting >= (workflow.launch.max_running or math.inf)
-    if is_capped and (graph.ready.heads.keys() | graph.claimable.heads.keys()) - here:
-        return True
-    return any(
-        wanted_on.get(hold, here) - here
-        or (hold.startswith(RESOURCE) and ours.has_company and ours.modes.get(hold) == SHARED)
-        for hold in activity.holds
-    )
+def _in_the_way_test(workflow: Workflow, attempting: int) -> Callable[[str, Iterable[str]], bool]:
+    """The test tells whether an attempt on a list, with these holds, keeps others from starting."""
+    graph, ours = workflow.graph, workflow.membership
+    is_capped = attempting >= (workflow.launch.max_running or math.inf)
+    capped_lists = graph.ready.heads.keys() | graph.claimable.heads.keys() if is_capped else set()
+    wanted_on: dict[str, set[str]] = {}  # the lists whose ready tasks need each hold
+    has_lists = sum(map(bool, graph.unsettled_by_list.values())) > 1
+    for lane in graph.ready.lanes if has_lists else ():
+        for hold, _ in lane.holds:
+            wanted_on.setdefault(hold, set()).add(lane.task_list)
+
+    def is_in_the_way(task_list: str, holds: Iterable[str]) -> bool:
+        here = {task_list}
+        return bool(capped_lists - here) or any(
+            wanted_on.get(hold, here) - here
+            or (hold.startswith(RESOURCE) and ours.has_company and ours.modes.get(hold) == SHARED)
+            for hold in holds
+        )
+
+    return is_in_the_way
 
 
 def plan_list(workflow: Workflow, nodes: list[Node]) -> str:

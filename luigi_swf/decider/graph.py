@@ -202,7 +202,7 @@ class Graph:
     def _queue_of(self, node: Node) -> ReadyQueue | None:
         if node.state is not State.READY or node.gate is Gate.CLOSED:
             return None
-        return self.ready if node.gate is Gate.OPEN else self.claimable
+        return self.claimable if node.gate is Gate.CLAIMABLE else self.ready
 
     def _enter(self, node: Node) -> None:
         task_list = self.list_of(node)
@@ -228,4 +228,4 @@ class Graph:
 
     def lane(self, node: Node) -> Lane:
         batch = None if node.only_asks else node.options.batch
-        return Lane(self.list_of(node), node.holds, batch)
+        return Lane(self.list_of(node), node.holds, batch, node.gate is Gate.GRANTED)

@@ -53,6 +53,8 @@ def run(workflow: Workflow, nodes: list[Node], priority: int) -> Json:
     job.unplanned = node.broken
     job.skip_if_complete = all(_has_vanished(workflow, each) for each in nodes)
     job.only_check = node.evidence is Evidence.ELSEWHERE and not node.broken
+    if workflow.membership.has_company:
+        job.own_families = workflow.membership.own_families()
     job.trust_deps = len(nodes) > 1 or node.bad_deps > 0 or any(dep.waived for dep in node.deps)
     required = names.digest(dep.id for dep in node.required)
     job.requires = None if options.fixed_requires or len(nodes) > 1 else required

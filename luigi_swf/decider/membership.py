@@ -1,13 +1,23 @@
 """What an execution knows of its standing with the broker. `sharing.py` has the rules."""
 
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.sharing import DOMAIN_KEY, SHARED, Line, is_task_key, task_key
+from luigi_swf._protocol.sharing import (
+    DOMAIN_KEY,
+    OWN,
+    SHARED,
+    Line,
+    is_family_key,
+    is_task_key,
+    task_key,
+)
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.node import Node
 
 FIRST_PING_SECONDS = 30
+_FAMILIES_TOLD = 100
 _SAVED = ("member", "is_answered", "modes", "overrides", "told_limits", "claims_made", "inbox")
 
 
@@ -26,6 +36,7 @@ class Membership:
     inbox: list[Json] = field(default_factory=list)  # messages for the next decision
     farewells: list[Json] = field(default_factory=list)  # to send, for ids that it has given up
     modes: dict[str, str] = field(default_factory=dict)  # by topic: OWN, SHARED, or "" until told
+    families: dict[str, None] = field(default_factory=dict)  # those among the topics
     tasks: dict[str, Node] = field(default_factory=dict)  # those among the topics, by key
     claims: dict[Node, OwnClaim] = field(default_factory=dict)
     claims_made: int = 0
@@ -45,6 +56,11 @@ class Membership:
     def has_company(self) -> bool:
         return self.modes.get(DOMAIN_KEY) == SHARED
 
+    def own_families(self) -> list[str]:
+        return list(
+            islice((key for key in self.families if self.modes[key] == OWN), _FAMILIES_TOLD)
+        )
+
     def save(self) -> Json:
         return {
             **{name: getattr(self, name) for name in _SAVED},
@@ -59,6 +75,7 @@ class Membership:
         made = cls(**{name: saved[name] for name in _SAVED}, frozen_until=saved["frozen_until"])
         made.line = Line(**saved["line"])
         made.claims = {graph.nodes[index]: OwnClaim(**claim) for index, claim in saved["claims"]}
+        made.families = dict.fromkeys(filter(is_family_key, made.modes))
         if any(map(is_task_key, made.modes)):
             keyed = ((task_key(node.id), node) for node in graph.nodes)
             made.tasks = {key: node for key, node in keyed if key in made.modes}

@@ -21,11 +21,12 @@ class Evidence(str, Enum):
 
 
 class Gate(Enum):
-    """Whether the broker lets a ready task start. See `sharing.py`."""
+    """Whether the broker lets a ready task start. See `gates.py`."""
 
     OPEN = 1
     CLAIMABLE = 2  # it needs a claim, and has not made one yet
     CLOSED = 3  # it waits for an answer
+    GRANTED = 4  # open, for its claim has been granted
 
 
 @dataclass(slots=True, eq=False, repr=False)

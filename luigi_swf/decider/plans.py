@@ -8,7 +8,7 @@ from luigi_swf._protocol.limits import REPLANS, WORKFLOW_VALUE_CHARS
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf.decider import attempts, evidence
+from luigi_swf.decider import attempts
 from luigi_swf.decider.graph import describe_cycle
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
@@ -29,7 +29,6 @@ def take(workflow: Workflow, report: Report, by: Activity, replanned: Node | Non
         workflow.membership.to_announce += planned
         for node in planned:
             node.planned_at = node.planned_at or by.started_at or 0
-            evidence.recall_earlier_attempts(workflow, node)
     limit = workflow.launch.limits.tasks
     if report.fatal:
         workflow.fatal = workflow.fatal or report.fatal

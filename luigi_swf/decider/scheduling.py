@@ -48,7 +48,7 @@ def schedule_tasks(workflow: Workflow, reply: Reply) -> None:
     if workflow.format == 1 or workflow.membership.is_answered:
         _schedule_plans(workflow, reply, unrunnable)
     _find_workers(workflow, reply)
-    _schedule_attempts(workflow, reply, unrunnable)
+    fairness.watch_for_stalls(workflow, reply, _schedule_attempts(workflow, reply, unrunnable))
     if unrunnable:
         details = payload.encode({"tasks": unrunnable[:_UNRUNNABLE_PER_REPLY]}, workflow.format)
         reply.add("RecordMarker", markerName=names.UNRUNNABLE_MARKER, details=details)
@@ -82,14 +82,16 @@ def _find_workers(workflow: Workflow, reply: Reply) -> None:
             reply.schedule(jobs.plan(workflow, [], name, len(reply.decisions)))
 
 
-def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[int, str]]) -> None:
-    """Schedule ready tasks, the highest priority first.
+def _schedule_attempts(
+    workflow: Workflow, reply: Reply, unrunnable: list[tuple[int, str]]
+) -> list[Lane]:
+    """Schedule ready tasks, the highest priority first, and return the lane of each attempt.
 
     Ready tasks are kept in lanes (see `ready.py`), and this merges the lanes with a heap. A lane
     whose mutex or resource is taken is dropped whole, so its tasks cost nothing.
     """
     graph, slots = workflow.graph, workflow.launch.slots
-    attempting = workflow.attempting
+    scheduled: list[Lane] = []
     taken: Counter[str] = Counter()
     streams: dict[Lane, Iterator[Node]] = {}
     unopened = {name: iter(lanes) for name, lanes in graph.ready.heads.items()}
@@ -102,11 +104,13 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
     while heads and len(unrunnable) < _UNRUNNABLE_PER_REPLY:
         _, _, lane, nodes = heapq.heappop(heads)
         name = lane.task_list
-        if not reply.list_has_room(name) or fairness.has_queued_enough(workflow, reply, name):
+        is_held_back = not lane.is_granted and fairness.has_queued_enough(workflow, reply, name)
+        # A lane of granted tasks may still follow one that is held back.
+        if not reply.list_has_room(name) or (is_held_back and not workflow.membership.claims):
             continue
         if not nodes and (following := next(unopened[lane.task_list], None)):
             heapq.heappush(heads, (*following, []))
-        if not _is_free(workflow, lane, taken):
+        if is_held_back or not _is_free(workflow, lane, taken):
             continue
         if not nodes:
             streams[lane] = graph.ready.in_order(lane)
@@ -114,9 +118,9 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
         # A local run queues only what its slots can take, so that priorities hold exactly.
         in_flight = workflow.open_jobs + reply.scheduled.total()
         if (slots and graph.priorities_differ and in_flight >= slots) or not reply.can_schedule():
-            return
-        if attempting >= (workflow.launch.max_running or math.inf):
-            return
+            break
+        if workflow.attempting + len(scheduled) >= (workflow.launch.max_running or math.inf):
+            break
         if lane.batch:
             size = min(nodes[0].options.batch_size or _TASKS_PER_ACTIVITY, _TASKS_PER_ACTIVITY)
             nodes += islice(streams[lane], max(0, size - len(nodes)))
@@ -125,13 +129,14 @@ def _schedule_attempts(workflow: Workflow, reply: Reply, unrunnable: list[tuple[
         build = partial(_attempt, workflow, nodes, priority)
         if not excess and (fitting := jobs.largest_that_fits(len(nodes), build)):
             reply.schedule(fitting[1])
-            attempting += 1
+            scheduled.append(lane)
             taken.update(dict(lane.holds))
             del nodes[: fitting[0]]
         else:
             unrunnable.append((nodes.pop(0).index, excess or _TOO_LARGE))
         if nodes := nodes or list(islice(streams[lane], 1)):
             heapq.heappush(heads, (-nodes[0].priority, nodes[0].index, lane, nodes))
+    return scheduled
 
 
 def _attempt(workflow: Workflow, nodes: list[Node], priority: int, count: int) -> Json:

@@ -5,39 +5,32 @@ stays true even if that decider then dies.
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
-from itertools import islice
 
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import MUTEX, RESOURCE
+from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._protocol.sharing import (
     DOMAIN_KEY,
     OWN,
     SHARED,
     Operation,
-    family_key,
+    is_family_key,
     is_task_key,
     task_key,
 )
-from luigi_swf.decider import evidence
+from luigi_swf.decider import evidence, gates
 from luigi_swf.decider.membership import FIRST_PING_SECONDS, Membership, OwnClaim
-from luigi_swf.decider.node import Gate, Node
-from luigi_swf.decider.ready import Lane
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
-_CLAIMS_PER_LANE = 100
 _LONGEST_PING_SECONDS = 300
 _UNDER_WAY = (State.QUEUED, State.RUNNING)
 _NOT_PLANNED = (State.UNPLANNED, State.PLANNING)
-
-_family_key = lru_cache(maxsize=1024)(family_key)
 
 
 def before_verdict(workflow: Workflow) -> None:
@@ -58,9 +51,9 @@ def before_verdict(workflow: Workflow) -> None:
         ours.is_quiet = True
         ours.line.put("quiet", True)
     _tell_changes(workflow, changed)
-    _set_gates(workflow)
+    gates.set_gates(workflow)
     if not (workflow.stopping or ours.is_quiet):
-        _claim(workflow)
+        gates.make_claims(workflow)
 
 
 def after_verdict(workflow: Workflow) -> None:
@@ -131,7 +124,7 @@ def _join(workflow: Workflow) -> None:
         for node in activity.nodes:
             _hold(workflow, activity, node)
             ours.tasks[task_key(node.id)] = node
-            _use(workflow, [*_topics(node), task_key(node.id)])
+            _use(workflow, [*gates.topics_of(node), task_key(node.id)])
     _use(workflow, [DOMAIN_KEY])
 
 
@@ -182,7 +175,10 @@ def _obey(workflow: Workflow, operation: Operation, changed: dict[str, bool]) ->
                 ours.claims[node].is_granted, node.running_in = True, ""
                 graph.to_gate[node] = None
         case ["overrides", limits]:
-            ours.overrides = {str(name): float(limit) for name, limit in limits.items()}
+            overrides = {str(name): float(limit) for name, limit in limits.items()}
+            changes = {name for name, _ in overrides.items() ^ ours.overrides.items()}
+            ours.overrides = overrides
+            _start_over(workflow, lambda node: not changes.isdisjoint(dict(node.holds)))
             graph.to_gate |= dict.fromkeys(graph.in_state(State.READY))
 
 
@@ -202,15 +198,28 @@ def _tell_changes(workflow: Workflow, changed: dict[str, bool]) -> None:
         if node.outcome and ours.modes.get(key := task_key(node.id)) == SHARED:
             ours.line.put("result", key, node.outcome, node.outcome_at)
     for node, claim in list(ours.claims.items()):
-        if node.state not in _UNDER_WAY and not _is_still_wanted(workflow, node, claim):
+        if node.state not in _UNDER_WAY and not gates.is_still_wanted(workflow, node, claim):
             del ours.claims[node]
             ours.line.put("release", task_key(node.id))
             graph.to_gate[node] = None
     for activity in attempts_under_way(workflow) if changed else ():
         for node in activity.nodes:
-            if node not in ours.claims and SHARED in _modes(ours, node):
+            if node not in ours.claims and SHARED in gates.modes_of(ours, node):
                 _hold(workflow, activity, node)
+    if wanted := {node for node in named if node.state is State.QUEUED and not node.only_asks}:
+        _start_over(workflow, wanted.__contains__)  # It may be far back in our queue.
     ours.line.put_keys("returned", (key for key, is_recall in changed.items() if is_recall))
+
+
+def _start_over(workflow: Workflow, concerns: Callable[[Node], bool]) -> None:
+    """Have tasks that have not started yet ask for their turn again."""
+    for key, activity in workflow.activities.items():
+        is_queued = activity.kind is JobKind.RUN and activity.started_at is None
+        if is_queued and any(map(concerns, activity.nodes)):
+            workflow.to_withdraw[key] = None
+    for node, claim in workflow.membership.claims.items():
+        if claim.is_granted and node.state is State.READY and concerns(node):
+            claim.activities = -1  # So it counts as used, and is released.
 
 
 def _announce(workflow: Workflow, nodes: list[Node]) -> None:
@@ -218,8 +227,8 @@ def _announce(workflow: Workflow, nodes: list[Node]) -> None:
     for node in nodes:
         if node.state in _NOT_PLANNED or (node.state in GOOD and not node.outcome):
             continue
-        keys.update(dict.fromkeys(_topics(node)))
-        if not node.options.does_nothing and ours.modes.get(_topics(node)[0]) == SHARED:
+        keys.update(dict.fromkeys(gates.topics_of(node)))
+        if not node.options.does_nothing and ours.modes.get(gates.topics_of(node)[0]) == SHARED:
             ours.tasks[key := task_key(node.id)] = node
             keys[key] = None
     _use(workflow, keys)
@@ -229,6 +238,7 @@ def _use(workflow: Workflow, keys: Iterable[str]) -> None:
     ours = workflow.membership
     fresh = [key for key in keys if key not in ours.modes]
     ours.modes.update(dict.fromkeys(fresh, ""))
+    ours.families.update(dict.fromkeys(filter(is_family_key, fresh)))
     configured = ((RESOURCE + key, limit) for key, limit in workflow.settings.resources.items())
     limits = {k: n for k, n in configured if k in ours.modes and ours.told_limits.get(k) != n}
     for key, limit in limits.items():
@@ -237,107 +247,10 @@ def _use(workflow: Workflow, keys: Iterable[str]) -> None:
     ours.line.put_keys("use", fresh)
 
 
-def _topics(node: Node) -> list[str]:
-    """Return a task's family, unless running it does nothing, and then its resources."""
-    family = [] if node.options.does_nothing else [_family_key(node.options.family)]
-    return family + [name for name, _ in node.options.holds if name.startswith(RESOURCE)]
-
-
-def _needs(node: Node) -> dict[str, float]:
-    return {name: amount for name, amount in node.holds if name.startswith(RESOURCE)}
-
-
-def _modes(ours: Membership, node: Node) -> list[str]:
-    """Return the mode of the task itself and of each of its resources."""
-    if not ours.has_company:
-        return [ours.modes.get(DOMAIN_KEY, "")]
-    modes = [ours.modes.get(key, "") for key in _topics(node)]
-    if not node.options.does_nothing and modes[0] == SHARED:
-        modes[0] = ours.modes.get(task_key(node.id), "")
-    return modes
-
-
 def _hold(workflow: Workflow, activity: Activity, node: Node) -> None:
     ours = workflow.membership
     ours.claims[node] = OwnClaim(0, node.activities - 1, is_granted=True)
     ours.line.put("hold", task_key(node.id), needs_of(activity, node))
-
-
-def _is_still_wanted(workflow: Workflow, node: Node, claim: OwnClaim) -> bool:
-    is_unused = node.state is State.READY and node.activities == claim.activities
-    is_barred = workflow.stopping or workflow.membership.is_quiet or _is_stalled(workflow, node)
-    return is_unused and not node.only_asks and not is_barred
-
-
-def _is_stalled(workflow: Workflow, node: Node) -> bool:
-    return bool(node.holds) and workflow.graph.list_of(node) in workflow.turns.stalled
-
-
-def _set_gates(workflow: Workflow) -> None:
-    ours, graph = workflow.membership, workflow.graph
-    # A task that turns out complete may make others ready.
-    while graph.to_gate:
-        nodes, graph.to_gate = graph.to_gate, {}
-        for node in nodes:
-            if node.state is not State.READY:
-                continue
-            modes = _modes(ours, node)
-            if "" in modes:
-                ours.unanswered[node] = None
-            if not node.found_complete:
-                graph.set_gate(node, _gate(workflow, node, modes))
-            elif node.running_in:
-                ours.watched[node] = None
-            elif "" not in modes:
-                ours.watched.pop(node, None)
-                node.found_complete, node.planned_at = False, 0
-                graph.move(node, State.COMPLETE)
-
-
-def _gate(workflow: Workflow, node: Node, modes: list[str]) -> Gate:
-    ours = workflow.membership
-    if node in ours.claims:
-        return Gate.OPEN if ours.claims[node].is_granted else Gate.CLOSED
-    if node.only_asks:
-        return Gate.OPEN
-    if "" in modes:
-        return Gate.CLOSED
-    # One that needs more than there is goes on, to be failed.
-    needs = _needs(node).items()
-    is_hopeless = any(n not in ours.overrides and a > workflow.capacity(n) for n, a in needs)
-    return Gate.CLAIMABLE if SHARED in modes and not is_hopeless else Gate.OPEN
-
-
-def _claim(workflow: Workflow) -> None:
-    """OwnClaim little more than can start, or we would sit on what others could use."""
-    ours, graph = workflow.membership, workflow.graph
-    if not graph.claimable.lanes:
-        return
-    unstarted = [n for n in ours.claims if n.state is not State.RUNNING and not n.running_in]
-    in_lane = Counter(map(graph.lane, unstarted))
-    room = (workflow.launch.max_running or math.inf) - len(unstarted) - graph.counts[State.RUNNING]
-    for lane, heap in sorted(graph.claimable.lanes.items(), key=lambda item: item[1][0][:2]):
-        if _is_stalled(workflow, heap[0][3]):
-            continue
-        count = int(max(0, min(room, _most_claims(workflow, lane) - in_lane[lane])))
-        room -= count and min(count, len(heap))
-        for node in list(islice(graph.claimable.in_order(lane), count)):
-            ours.claims_made += 1
-            ours.claims[node] = OwnClaim(ours.claims_made, node.activities)
-            ours.tasks[key := task_key(node.id)] = node
-            priority = node.priority + workflow.launch.priority
-            ours.line.put("claim", key, _needs(node), priority, ours.claims_made)
-            graph.set_gate(node, Gate.CLOSED)
-
-
-def _most_claims(workflow: Workflow, lane: Lane) -> int:
-    most = min(_CLAIMS_PER_LANE, workflow.launch.slots or _CLAIMS_PER_LANE)
-    for name, amount in lane.holds:
-        if name.startswith(MUTEX):
-            most = min(most, 0 if name in workflow.held else 1)
-        elif amount:
-            most = min(most, max(1, int(workflow.capacity(name) / amount)))
-    return most
 
 
 def _ping_if_waiting(workflow: Workflow) -> None:

@@ -66,6 +66,8 @@ class Supervisor:
         self._lease = Lease(context.swf, context.domain, task, job, context.heartbeat_interval)
         self._lease.details = {"host": context.host_name, "log": location}
         self._answers = Answers(context, task, job.format, self._pause)
+        # A plan job has no task if it only looks for a worker.
+        self._subject = f"Task {job.tasks[0]}" if job.tasks else "Planning"
         self._stops_itself = False
         self._worker_timeout: float = 0
         self._worker_deadline = self._kill_at = math.inf
@@ -179,7 +181,7 @@ class Supervisor:
     def _reason_to_kill(self) -> Killed | Interrupted | None:
         """Every deadline of an attempt is checked here."""
         lease, now = self._lease, time.monotonic()
-        subject = f"Task {self._job.tasks[0]}"
+        subject = self._subject
         is_mute = now >= lease.last_sign_of_life + self._job.heartbeat - lease.interval
         # SWF's clock started first, so its refusal may come just before our own deadline.
         if now >= lease.time_limit - (1 if lease.is_revoked else 0):
@@ -202,7 +204,7 @@ class Supervisor:
             how = "with the interpreter that holds the pipeline; see its log"
         elif status < 0:
             how += f" ({signal.strsignal(-status)})"
-        reason = f"Task {self._job.tasks[0]} died unexpectedly {how}"
+        reason = f"{self._subject} died unexpectedly {how}"
         return Killed(Failure(reason), _PROCESS_FAILURE_EVENT)
 
     def _fire(self, event: str, message: str, keep_lease: bool) -> None:

@@ -1,11 +1,12 @@
 import math
 
 import pytest
+from swfsim.clock import EPOCH
 from swfsim.pipeline import task
 from swfsim.reading import jobs, order, scheduled_at, waits
 from swfsim.service import DOMAIN
 from swfsim.shapes import chain, fan_out
-from swfsim.world import EPOCH, World
+from swfsim.world import World
 
 from luigi_swf._protocol import names
 from luigi_swf._protocol.job import Job, JobKind

@@ -55,13 +55,14 @@ def test_two_hundred_executions_share_a_task_and_a_resource():
 def test_the_broker_rolls_over_under_steady_traffic():
     tasks = [task(f"{side}{n}", holds=ONE_DB, seconds=0.2) for side in "ab" for n in range(200)]
     roots = [root(side, *(f"{side}{n}" for n in range(200))) for side in "ab"]
-    rates = {"slow-decision": 0.9}
-    domain = Domain(roots + tasks, limits=Limits(history_events=600), fault_rates=rates)
-    domain.launch("a")
-    domain.launch("b")
-    totals = domain.run().referee.totals
-    assert totals["workflows Completed"] == 2 and totals["refused rollovers of the broker"]
-    assert totals["brokers ContinuedAsNew"] > 3 and not totals["brokers at the event limit"]
+    rates, limits, totals = {"slow-decision": 0.9}, Limits(history_events=600), Counter()
+    for seed in range(3):
+        domain = Domain(roots + tasks, seed=seed, limits=limits, fault_rates=rates)
+        domain.launch("a")
+        domain.launch("b")
+        totals += domain.run().referee.totals
+    assert totals["workflows Completed"] == 6 and totals["refused rollovers of the broker"]
+    assert totals["brokers ContinuedAsNew"] > 9 and not totals["brokers at the event limit"]
 
 
 def test_a_limit_of_zero_holds_tasks_back_and_outlasts_the_broker():
@@ -192,3 +193,19 @@ def test_junk_signals_harm_neither_side(text):
         signal = {"signalName": names.BROKER_SIGNAL, **({"input": text} if text else {})}
         domain.swf.signal_workflow_execution(domain=DOMAIN, workflowId=name, **signal)
     assert domain.run().run(until_idle=True).referee.totals["workflows Completed"] == 1
+
+
+def test_a_shared_task_does_not_wait_in_a_backlog():
+    domain = Domain([*backfill("fill", 1000), root("urgent", "fill700")], slots=2)
+    domain.launch("fill")
+    domain.launch("urgent", after=10)
+    # It may wait for the 64 tasks of the backfill's head start, but not for all 700.
+    assert starts(domain.run(), "fill700")[0] < starts(domain, "fill100")[0]
+
+
+def test_a_lower_limit_takes_queued_tasks_back():
+    tasks = [task(f"a{n}", holds=ONE_DB, seconds=10) for n in range(6)]
+    domain = Domain([root("one", *(each.id for each in tasks)), *tasks], slots=2, resources={DB: 6})
+    domain.launch("one")
+    domain.run(15).set_limit("db", 0)
+    assert max(starts(domain.run(100), "a")) < 15 and len(starts(domain, "a")) < 6

@@ -27,7 +27,7 @@ FEATURES = (
 
 def test_no_seed_breaks_a_rule_and_together_they_reach_every_feature():
     totals = Counter()
-    for seed in range(150):
+    for seed in (*range(150), 2057, 8842):  # In the last two, a setback outlives a later success.
         try:
             totals += domain.simulate(seed)
         except Exception as error:

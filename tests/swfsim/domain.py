@@ -1,8 +1,5 @@
 """Several executions in one domain, which share tasks and resources through the real broker."""
 
-import heapq
-import itertools
-import math
 import random
 from contextlib import suppress
 
@@ -16,6 +13,7 @@ from luigi_swf._protocol.plan import RESOURCE, lock_key
 from luigi_swf._swf import broker_mail
 from luigi_swf._swf.events import Event
 from luigi_swf.local.quotas import Quotas
+from swfsim.clock import Clockwork
 from swfsim.deciders import Deciders
 from swfsim.domain_referee import DomainReferee
 from swfsim.domain_workers import DomainWorkers
@@ -23,7 +21,6 @@ from swfsim.faults import Faults
 from swfsim.pipeline import Pipeline, task
 from swfsim.referee import Violation
 from swfsim.service import DOMAIN, Client, new_engine
-from swfsim.world import EPOCH
 
 FAULTS = {
     "decider-restart": 0.04,
@@ -42,11 +39,11 @@ DB, CPU = lock_key("db"), lock_key("cpu")
 _LONGEST_SECONDS = 6 * 3600
 
 
-class Domain:
+class Domain(Clockwork):
     """`run` goes on until every execution has ended, and raises a Violation of any rule."""
 
     def __init__(self, tasks, *, seed=0, fault_rates=None, limits=None, slots=4, resources=None):
-        self.now = EPOCH
+        super().__init__()
         self.rng = random.Random(seed)
         self.faults = Faults(self.rng, fault_rates or {})
         self.pipeline = Pipeline(tasks)
@@ -55,19 +52,12 @@ class Domain:
         self.histories = {}  # by run id
         self.run_ids = {}  # by workflow id, oldest first
         self.open = {}  # the open run of each workflow id
-        self._agenda, self._order, self._launches = [], itertools.count(), 0
+        self._launches = 0
         quotas = Quotas(history_events=self.limits.history_events)
         self.engine = new_engine(lambda: self.now, quotas, self._see)
         self.swf = Client(self.engine.call)
         self.workers = DomainWorkers(self, slots)
         self.deciders = Deciders(self, 2, audit_rate=0)
-
-    @property
-    def elapsed(self):
-        return self.now - EPOCH
-
-    def after(self, seconds, action):
-        heapq.heappush(self._agenda, (self.now + seconds, next(self._order), action))
 
     def launch(self, root_id, after=0, resources=None, **more):
         def start():
@@ -102,7 +92,11 @@ class Domain:
         while (
             seconds or self._launches or self.open.keys() - {None if until_idle else names.BROKER}
         ):
-            due = [name for name in (names.DECISION_TASK_LIST, names.BROKER) if self._is_due(name)]
+            due = [
+                name
+                for name in (names.DECISION_TASK_LIST, names.BROKER)
+                if self.is_decision_due(name)
+            ]
             if due:
                 self.deciders.decide(for_broker=self.rng.choice(due) == names.BROKER)
             elif not self._step(until):
@@ -110,26 +104,6 @@ class Domain:
                     break
                 raise Violation("stall", f"{list(self.open)} are still open")
         return self
-
-    def pass_time(self, seconds):
-        until = self.now + seconds
-        while self._step(until):
-            pass
-
-    def _is_due(self, task_list):
-        return self.engine.has_task("PollForDecisionTask", DOMAIN, task_list)
-
-    def _step(self, until):
-        self.workers.poll()
-        planned = self._agenda[0][0] if self._agenda else math.inf
-        due = min(planned, self.engine.next_deadline() or math.inf)
-        self.now = max(self.now, min(due, until))
-        if due > until:
-            return False
-        self.engine.fire_due()
-        while self._agenda and self._agenda[0][0] <= self.now:
-            heapq.heappop(self._agenda)[2]()
-        return True
 
     def _see(self, ids, wire):
         event = Event.from_swf(wire)

@@ -1,7 +1,6 @@
 """Judge a domain from what its workers did and SWF recorded. Nothing comes from the broker."""
 
-import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 from luigi_swf._protocol import names
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
@@ -22,8 +21,7 @@ class DomainReferee:
         self._first_runs = {}
         self._writers = {}  # of each output
         self._last_start = {}  # of a process, by execution
-        self._ends = {}  # of each task's latest process
-        self._seen_partial = {}  # by execution and task: who wrote what planning found, and when
+        self._found = defaultdict(list)  # by execution and task: whose output it saw, and when
 
     def limit_set(self, key, limit):
         self._highest[key] = max(self._highest[key], limit or 0)
@@ -36,7 +34,7 @@ class DomainReferee:
             raise Violation("two attempts at once", task.id)
         self._processes.append(attempt)
         self.starts.append((self._domain.elapsed, task.id, job.first_run_id))
-        self._last_start[job.first_run_id], self._ends[task.id] = self._domain.now, math.inf
+        self._last_start[job.first_run_id] = self._domain.now
         used = Counter()
         for each in self._processes:
             for name, amount in self._domain.pipeline.tasks[each.job.tasks[0]].options.holds:
@@ -49,7 +47,6 @@ class DomainReferee:
 
     def process_ended(self, attempt):
         self._processes.remove(attempt)
-        self._ends[attempt.job.tasks[0]] = self._domain.now
 
     def written(self, job, task):
         self._writers[task] = job.first_run_id
@@ -58,7 +55,8 @@ class DomainReferee:
         self._succeeded.add(task)
 
     def found_complete(self, job, task):
-        self._seen_partial[job.first_run_id, task] = self._writers.get(task), self._domain.now
+        if task in self._writers and all(each.job.tasks[0] != task for each in self._processes):
+            self._found[job.first_run_id, task].append((self._writers[task], self._domain.now))
 
     def skips(self, job, task):
         self.totals["skips for another's run" if job.only_check else "skips for a marker"] += 1
@@ -74,8 +72,8 @@ class DomainReferee:
         """Like Luigi, planning trusts an output that a closed execution has left behind."""
         if task not in self._domain.pipeline.partial or self.has_forgotten:
             return
-        writer, found_at = self._seen_partial.get((job.first_run_id, task), (None, 0))
-        if writer is None or max(self._last_start[writer], self._ends[task]) > found_at:
+        found = self._found[job.first_run_id, task]
+        if all(self._last_start[writer] > time for writer, time in found):
             raise Violation("partial output", f"{job.tasks} took {task}")
         self.totals["leftovers trusted"] += 1
 

@@ -2,7 +2,7 @@
 
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import Job, JobKind
-from swfsim.world import EPOCH
+from swfsim.clock import EPOCH
 
 
 def jobs(world, kind=JobKind.RUN):

@@ -1,7 +1,5 @@
 """One workflow, with everything around it, on a clock that skips from one event to the next."""
 
-import heapq
-import itertools
 import math
 import random
 from collections import Counter
@@ -15,6 +13,7 @@ from luigi_swf._protocol.limits import Limits
 from luigi_swf._swf.events import Event
 from luigi_swf.decider.follower import Follower
 from luigi_swf.local.quotas import Quotas
+from swfsim.clock import Clockwork
 from swfsim.deciders import Deciders
 from swfsim.faults import Faults
 from swfsim.pipeline import Pipeline
@@ -22,12 +21,11 @@ from swfsim.referee import Referee, Violation
 from swfsim.service import DOMAIN, Client, new_engine
 from swfsim.workers import Workers
 
-EPOCH = 1_700_000_000
 _AWS_LIMITS = Limits()
 _CLOSES = {"Completed", "Failed", "Canceled", "TimedOut", "Terminated"}
 
 
-class World:
+class World(Clockwork):
     """Starts the workflow at once. `run` lets it go on, and raises a Violation of any rule.
 
     `may_be_fatal` is for workflows that end on an error of their own, such as a cycle, which the
@@ -52,7 +50,7 @@ class World:
         may_be_fatal=False,
         most_events=1_000_000,
     ):
-        self.now = EPOCH
+        super().__init__()
         self.rng = random.Random(seed)
         self.faults = Faults(self.rng, fault_rates or {})
         self.pipeline = Pipeline(tasks)
@@ -62,7 +60,6 @@ class World:
         self.runs, self.end = [], None
         self.event_counts = Counter()
         self._events_left = most_events
-        self._agenda, self._order = [], itertools.count()
         shrunken = {
             "history_events": limits.history_events,
             "open_activities": limits.open_activities,
@@ -79,15 +76,8 @@ class World:
         self.workflow_id = self.execution.workflowId
 
     @property
-    def elapsed(self):
-        return self.now - EPOCH
-
-    @property
     def status(self):
         return self.end.type.removeprefix("WorkflowExecution") if self.end else "Open"
-
-    def after(self, seconds, action):
-        heapq.heappush(self._agenda, (self.now + seconds, next(self._order), action))
 
     def run(self, seconds=math.inf):
         """Go on for so long, or until the workflow ends."""
@@ -100,15 +90,6 @@ class World:
             elif not self._step(until):
                 break
         return self
-
-    def pass_time(self, seconds):
-        """Let everything but the deciders go on."""
-        until = self.now + seconds
-        while not self.end and self._step(until):
-            pass
-
-    def is_decision_due(self, task_list=names.DECISION_TASK_LIST):
-        return self.engine.has_task("PollForDecisionTask", DOMAIN, task_list)
 
     def signal(self, name, text=None, run_id=None):
         request = {"domain": DOMAIN, "workflowId": self.workflow_id, "signalName": name}
@@ -128,18 +109,6 @@ class World:
     def state(self):
         """Return the workflow as a client sees it."""
         return Follower(self.swf, DOMAIN, self.workflow_id, self.execution.runId).refresh()
-
-    def _step(self, until):
-        self.workers.poll()
-        planned = self._agenda[0][0] if self._agenda else math.inf
-        due = min(planned, self.engine.next_deadline() or math.inf)
-        self.now = max(self.now, min(due, until))
-        if due > until:
-            return False
-        self.engine.fire_due()
-        while self._agenda and self._agenda[0][0] <= self.now and not self.end:
-            heapq.heappop(self._agenda)[2]()
-        return True
 
     def _see(self, ids, wire):
         if ids.workflow_id == names.BROKER:

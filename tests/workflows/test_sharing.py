@@ -28,6 +28,19 @@ SHARED = """
         n = luigi.IntParameter()
         def requires(self): return Load()
         def work(self): return self.input().open().read().split()
+    class Yields(Report):
+        requires = Step.requires
+        def run(self): self.save((yield Load()).open().read().split())
+    class Delegate(luigi.Task):
+        def requires(self): return Load()
+        def complete(self): return Load().complete()
+    class Delegates(Report):
+        def requires(self): return Delegate()
+        def work(self): return Load().output().open().read().split()
+    class Missing(luigi.WrapperTask):
+        def requires(self): return [] if Load().complete() else Load()
+    class Ranges(Delegates):
+        def requires(self): return Missing()
 """
 
 
@@ -114,7 +127,7 @@ def test_two_local_runs_and_a_file_that_is_half_written(project):
     first = project.spawn(*run, "Report", "--n", "1")
     eventually(lambda: project.read("Load.out"))
     second = project.spawn(*run, "Report", "--n", "2")
-    eventually(lambda: "Waiting for tasks that Report_1_" in second.output())
+    eventually(lambda: "Waiting for the workflow Report_1_" in second.output())
     assert "waits for the workflow Report_1_" in project.cli("status", "--local", "Report_2").stdout
     project.write("go1", "")
     assert (first.wait(60), second.wait(60)) == (0, 0)
@@ -140,13 +153,51 @@ def test_a_yielded_task_runs_once(project):
     assert first.wait(60) and second.wait(60) and project.lines("Load") == ["ran"]
 
 
-def test_starting_again_does_not_trust_what_a_failed_attempt_left(project):
+def test_a_yield_does_not_take_a_file_that_is_half_written(project):
+    project.pipeline(SHARED)
+    project.cluster()
+    first = project.launch("Report", "--n", "1")
+    eventually(lambda: project.read("Load.out"))
+    second = project.launch("Yields", "--n", "2")
+    eventually(lambda: first.workflowId in waits_for(project, second.workflowId))
+    project.write("go1", "")
+    assert first.wait(60) and second.wait(60)
+    assert project.read("Yields-2.out") == "['half', 'whole']" and len(project.lines("Load")) == 1
+
+
+@pytest.mark.parametrize("root", ["Report", "Yields", "Delegates", "Ranges"])
+def test_starting_again_does_not_trust_what_a_failed_attempt_left(project, root):
     project.pipeline(SHARED)
     for name in ("go1", "fail1", "go2"):
         project.write(name, "")
-    assert project.run_local("Report", "--n", "1").returncode == 1
-    assert project.cli("retry", "--local", "Report").returncode == 0
-    assert project.read("Report-1.out") == "['half', 'whole']"
+    assert project.run_local(root, "--n", "1").returncode == 1
+    assert project.cli("retry", "--local", root).returncode == 0
+    assert project.read(f"{root}-1.out") == "['half', 'whole']"
+
+
+def test_a_worker_comes_back_to_a_list_whose_task_gave_way(project):
+    project.pipeline(
+        """
+        class Gate(Step):
+            def work(self): wait_for("go")
+        class Report(Step):
+            resources = {"db": 1}
+            def requires(self): return Gate()
+        class Score(Report):
+            swf_task_list, priority = "gpu", 1
+        class Root(Step):
+            def requires(self): return Score(), Report()
+        """
+    )
+    _, gpu = project.cluster("default", "gpu")
+    execution = project.launch("Root")
+    eventually(lambda: status(project, "Root")["counts"] == {"waiting": 3, "running": 1})
+    gpu.terminate()
+    gpu.wait(60)
+    project.write("go", "")
+    eventually(lambda: project.has("Report.out"))
+    project.worker("gpu")
+    assert execution.wait(60) and not events(execution, "ActivityTaskTimedOut")
 
 
 @pytest.mark.parametrize("ending", ["fail", "cancel", "terminate"])

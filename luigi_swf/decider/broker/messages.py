@@ -160,6 +160,12 @@ def _settle(broker: Broker, estate: Json, now: float) -> None:
         return
     member.closed_at = member.closed_at or float(estate["closed_at"])
     drop_topics(broker, member)
+    # A setback that it told us of may have been followed by a success too old for the estate.
+    broker.results = {
+        task: result
+        for task, result in broker.results.items()
+        if result[2] != member.id or result[0] == AttemptEnd.SUCCEEDED
+    }
     _use(broker, member, DOMAIN_KEY, SHARED)
     for family, results in estate["results"].items():
         _use(broker, member, family, SHARED)

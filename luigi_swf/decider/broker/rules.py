@@ -112,13 +112,18 @@ def _tell_news(broker: Broker, holders: dict[str, str]) -> None:
 def _tell(broker: Broker, member: Member, task: str, holder: str | None) -> None:
     outcome, time, by = broker.results.get(task, ("", 0, member.id))
     news = [
-        broker.members[holder].workflow_id if holder and holder != member.id else "",
+        _name(broker.members[holder]) if holder and holder != member.id else "",
         *(("", 0, "", None) if by == member.id else (outcome, time, *_about(broker.members[by]))),
     ]
     # Many members may wait for one task, and each has to hear a thing only once.
     if member.closed_at is None and member.told.get(task, _NO_NEWS) != news:
         member.told[task] = news
         member.line.put("news", task, *news)
+
+
+def _name(holder: Member) -> str:
+    remark = ", which has closed, until its attempt is dead" if holder.is_settled else ""
+    return holder.workflow_id + remark
 
 
 def _about(member: Member) -> tuple[str, float | None]:

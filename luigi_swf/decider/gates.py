@@ -1,0 +1,119 @@
+"""Work out which ready tasks the broker lets start, and claim those that need it."""
+
+import math
+from collections import Counter
+from functools import lru_cache
+from itertools import islice
+
+from luigi_swf._protocol.plan import MUTEX, RESOURCE
+from luigi_swf._protocol.sharing import (
+    DOMAIN_KEY,
+    SHARED,
+    family_key,
+    task_key,
+)
+from luigi_swf.decider.membership import Membership, OwnClaim
+from luigi_swf.decider.node import Gate, Node
+from luigi_swf.decider.ready import Lane
+from luigi_swf.decider.state import Workflow
+from luigi_swf.decider.task_states import State
+
+_CLAIMS_PER_LANE = 100
+_family_key = lru_cache(maxsize=1024)(family_key)
+
+
+def topics_of(node: Node) -> list[str]:
+    """Return a task's family, unless running it does nothing, and then its resources."""
+    family = [] if node.options.does_nothing else [_family_key(node.options.family)]
+    return family + [name for name, _ in node.options.holds if name.startswith(RESOURCE)]
+
+
+def _needs(node: Node) -> dict[str, float]:
+    return {name: amount for name, amount in node.holds if name.startswith(RESOURCE)}
+
+
+def modes_of(ours: Membership, node: Node) -> list[str]:
+    """Return the mode of the task itself and of each of its resources."""
+    if not ours.has_company:
+        return [ours.modes.get(DOMAIN_KEY, "")]
+    modes = [ours.modes.get(key, "") for key in topics_of(node)]
+    if not node.options.does_nothing and modes[0] == SHARED:
+        modes[0] = ours.modes.get(task_key(node.id), "")
+    return modes
+
+
+def set_gates(workflow: Workflow) -> None:
+    ours, graph = workflow.membership, workflow.graph
+    # A task that turns out complete may make others ready.
+    while graph.to_gate:
+        nodes, graph.to_gate = graph.to_gate, {}
+        for node in nodes:
+            if node.state is not State.READY:
+                continue
+            modes = modes_of(ours, node)
+            if "" in modes:
+                ours.unanswered[node] = None
+            if not node.found_complete:
+                graph.set_gate(node, _gate(workflow, node, modes))
+            elif node.running_in:
+                ours.watched[node] = None
+            elif "" not in modes:
+                ours.watched.pop(node, None)
+                node.found_complete, node.planned_at = False, 0
+                graph.move(node, State.COMPLETE)
+
+
+def _gate(workflow: Workflow, node: Node, modes: list[str]) -> Gate:
+    ours = workflow.membership
+    if node in ours.claims:
+        return Gate.GRANTED if ours.claims[node].is_granted else Gate.CLOSED
+    if node.only_asks:
+        return Gate.OPEN
+    if "" in modes:
+        return Gate.CLOSED
+    # One that needs more than there is goes on, to be failed.
+    needs = _needs(node).items()
+    is_hopeless = any(n not in ours.overrides and a > workflow.capacity(n) for n, a in needs)
+    return Gate.CLAIMABLE if SHARED in modes and not is_hopeless else Gate.OPEN
+
+
+def make_claims(workflow: Workflow) -> None:
+    """Claim little more than can start, or we would sit on what others could use."""
+    ours, graph = workflow.membership, workflow.graph
+    if not graph.claimable.lanes:
+        return
+    unstarted = [n for n in ours.claims if n.state is not State.RUNNING and not n.running_in]
+    in_lane = Counter(graph.lane(node)._replace(is_granted=False) for node in unstarted)
+    room = (workflow.launch.max_running or math.inf) - len(unstarted) - graph.counts[State.RUNNING]
+    for lane, heap in sorted(graph.claimable.lanes.items(), key=lambda item: item[1][0][:2]):
+        if _is_stalled(workflow, heap[0][3]):
+            continue
+        count = int(max(0, min(room, _most_claims(workflow, lane) - in_lane[lane])))
+        room -= count and min(count, len(heap))
+        for node in list(islice(graph.claimable.in_order(lane), count)):
+            ours.claims_made += 1
+            ours.claims[node] = OwnClaim(ours.claims_made, node.activities)
+            ours.tasks[key := task_key(node.id)] = node
+            priority = node.priority + workflow.launch.priority
+            ours.line.put("claim", key, _needs(node), priority, ours.claims_made)
+            graph.set_gate(node, Gate.CLOSED)
+
+
+def _most_claims(workflow: Workflow, lane: Lane) -> int:
+    most = min(_CLAIMS_PER_LANE, workflow.launch.slots or _CLAIMS_PER_LANE)
+    for name, amount in lane.holds:
+        if name.startswith(MUTEX):
+            most = min(most, 0 if name in workflow.held else 1)
+        elif amount:
+            most = min(most, max(1, int(workflow.capacity(name) / amount)))
+    return most
+
+
+def is_still_wanted(workflow: Workflow, node: Node, claim: OwnClaim) -> bool:
+    is_unused = node.state is State.READY and node.activities == claim.activities
+    is_barred = workflow.stopping or workflow.membership.is_quiet or _is_stalled(workflow, node)
+    return is_unused and not node.only_asks and not is_barred
+
+
+def _is_stalled(workflow: Workflow, node: Node) -> bool:
+    return bool(node.holds) and workflow.graph.list_of(node) in workflow.turns.stalled
