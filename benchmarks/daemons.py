@@ -1,5 +1,6 @@
 """Measure the decider and a worker against a local server."""
 
+import multiprocessing
 import os
 import shlex
 import statistics
@@ -7,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
 
 import pipelines
 import psutil
@@ -54,16 +56,22 @@ def local_server(*flags):
 
 def warm_decision():
     for shape in ("chain", "fan-out"):
-        with local_server() as (swf, _):
-            rounds = [[_decision_ms(swf, shape, size, n) for size in (100, 3000)] for n in range(3)]
+        rounds = [[_decision_ms(shape, size) for size in (100, 3000)] for _ in range(3)]
         small, large = map(statistics.median, zip(*rounds, strict=True))
         detail = f"{large:.2f} ms against {small:.2f} ms"
         yield f"Warm decision, {shape}: CPU at 3,000 against 100", large / small, (0, 1.5), detail
 
 
-def _decision_ms(swf, shape, size, number):
+def _decision_ms(shape, size):
+    # A new domain has no other workflow to wake the decider, and its threads end with its process.
+    with local_server() as (swf, _), multiprocessing.Pool(1) as pool:
+        return pool.apply(_play, (urlsplit(swf.meta.endpoint_url).port, shape, size))
+
+
+def _play(port, shape, size):
     """Play the worker, and time the decider's poll and reply after each task."""
-    name = f"{shape}-{size}-{number}"
+    swf = aws.local_client(port, KEY)
+    name = f"{shape}-{size}"
     options = Options("Link", name)
     ids = [f"{name}-{n}" for n in range(size)]
     entries = [Entry(task_id, options, Finding.PENDING, {"class": "x:Link"}) for task_id in ids]
