@@ -33,10 +33,7 @@ class Slot:
     def name(self, scope: Scope) -> str:
         ending = _ending(scope)
         room = _MAX_NAME - len(ending) - len(" #") - _DIGEST
-        return (
-            _send_ahead_if_long(self.old_name, " ".join(printable(self.old_name).split()), room)
-            + ending
-        )
+        return _fitted(self.old_name, " ".join(printable(self.old_name).split()), room) + ending
 
     def name_for(self, rule: Rule, scope: Scope) -> str:
         """The name that tells this rule from the slot's others."""
@@ -59,10 +56,10 @@ def is_old_name(name: str, family: str) -> bool:
 def _ending(scope: Scope) -> str:
     # SWF allows no "/" in a domain or a version. A "[" could make one scope end like another.
     text = f"{scope.domain}/{scope.version}"
-    return f" [{_send_ahead_if_long(text, text.replace('[', '('), _MAX_SCOPE)}]"
+    return f" [{_fitted(text, text.replace('[', '('), _MAX_SCOPE)}]"
 
 
-def _send_ahead_if_long(original: str, clean: str, room: int) -> str:
+def _fitted(original: str, clean: str, room: int) -> str:
     """Keep texts distinct that cleaning or cutting would make alike."""
     if clean == original and len(original) <= room:
         return original

@@ -5,11 +5,11 @@ from typing import Any
 from luigi_swf._client.backend import Backend
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE, lock_key
-from luigi_swf._swf import aws, broker_mail
+from luigi_swf._swf import broker_mail
 from luigi_swf._swf.retry import retry
 from luigi_swf.decider.broker import recovery
 from luigi_swf.decider.follower import Follower, has_ended
-from luigi_swf.decider.replayer import HistoryLags
+from luigi_swf.decider.replayer import HistoryLags, may_read_later
 from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import State
 
@@ -19,7 +19,9 @@ _CONSISTENCY_SECONDS = 20
 def overview(backend: Backend, configured: dict[str, int]) -> list[Json]:
     """`configured` is this machine's `[resources]`, for those that no open workflow uses."""
     swf, domain = backend.swf, backend.domain
-    broker = retry(lambda: recovery.current_state(swf, domain), _is_temporary, _CONSISTENCY_SECONDS)
+    broker = retry(
+        lambda: recovery.current_state(swf, domain), may_read_later, _CONSISTENCY_SECONDS
+    )
     found: dict[str, Json] = {}
     limits: dict[str, list[float]] = {}
 
@@ -63,10 +65,6 @@ def set_limit(backend: Backend, name: str, limit: float | None) -> None:
             raise HistoryLags("the broker closed just as it was told")
 
     retry(send, lambda error: isinstance(error, HistoryLags), _CONSISTENCY_SECONDS)
-
-
-def _is_temporary(error: Exception) -> bool:
-    return isinstance(error, HistoryLags) or aws.is_transient(error)
 
 
 def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:

@@ -8,11 +8,18 @@ from luigi_swf._protocol import payload
 from luigi_swf._protocol.plan import Entry, Finding, Options
 from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.ready import Lane, ReadyQueue
-from luigi_swf.decider.task_states import BAD, FOLLOWS_DEPS, GOOD, SETTLED, State, check_transition
+from luigi_swf.decider.task_states import (
+    BAD,
+    FOLLOWS_DEPS,
+    GOOD,
+    NOT_PLANNED,
+    SETTLED,
+    State,
+    check_transition,
+)
 
 _CYCLE_NAMES = 20
 _LARGE = 10_000
-_NOT_PLANNED = frozenset({State.UNPLANNED, State.PLANNING})
 
 
 def free_old_graphs(size: int) -> None:
@@ -51,7 +58,7 @@ class Graph:
     @property
     def revision(self) -> int:
         """A number that grows whenever a task is added or planned."""
-        return 2 * len(self.nodes) - sum(self.counts[state] for state in _NOT_PLANNED)
+        return 2 * len(self.nodes) - sum(self.counts[state] for state in NOT_PLANNED)
 
     def list_of(self, node: Node) -> str:
         return self._only_list or node.options.task_list
@@ -83,7 +90,7 @@ class Graph:
             (node, entry)
             for entry in entries
             if entry.finding is not Finding.UNPLANNED
-            and ((node := self.by_id[entry.id]).state in _NOT_PLANNED or node is replanned)
+            and ((node := self.by_id[entry.id]).state in NOT_PLANNED or node is replanned)
         ]
         for node, entry in news:
             self._set(node, State.WAITING)

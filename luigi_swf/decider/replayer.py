@@ -85,6 +85,10 @@ class Replayer:
         return workflow
 
 
+def may_read_later(error: Exception) -> bool:
+    return isinstance(error, HistoryLags) or aws.is_transient(error)
+
+
 def read_between(
     swf: Any, domain: str, workflow_id: str, run_id: str, known: int, through: int
 ) -> Iterator[Event]:

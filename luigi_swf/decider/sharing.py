@@ -26,11 +26,10 @@ from luigi_swf.decider.membership import FIRST_PING_SECONDS, Membership, OwnClai
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Workflow
-from luigi_swf.decider.task_states import GOOD, State
+from luigi_swf.decider.task_states import GOOD, NOT_PLANNED, State
 
 _LONGEST_PING_SECONDS = 300
 _UNDER_WAY = (State.QUEUED, State.RUNNING)
-_NOT_PLANNED = (State.UNPLANNED, State.PLANNING)
 
 
 def before_verdict(workflow: Workflow) -> None:
@@ -225,7 +224,7 @@ def _start_over(workflow: Workflow, concerns: Callable[[Node], bool]) -> None:
 def _announce(workflow: Workflow, nodes: list[Node]) -> None:
     ours, keys = workflow.membership, dict[str, None]()
     for node in nodes:
-        if node.state in _NOT_PLANNED or (node.state in GOOD and not node.outcome):
+        if node.state in NOT_PLANNED or (node.state in GOOD and not node.outcome):
             continue
         keys.update(dict.fromkeys(gates.topics_of(node)))
         if not node.options.does_nothing and ours.modes.get(gates.topics_of(node)[0]) == SHARED:

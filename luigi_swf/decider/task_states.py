@@ -30,6 +30,7 @@ class State(str, Enum):
     CANCELLED = "cancelled"  # a cancel request stopped it
 
 
+NOT_PLANNED = frozenset({State.UNPLANNED, State.PLANNING})
 GOOD = frozenset({State.DONE, State.COMPLETE, State.MARKED})
 BAD = frozenset({State.FAILED, State.BLOCKED})
 SETTLED = GOOD | BAD

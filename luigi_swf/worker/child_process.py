@@ -41,7 +41,7 @@ class ChildProcess:
             self._poller.register(descriptor, select.POLLIN)
 
     def messages(self, timeout: float) -> Iterator[Message]:
-        """Wait for messages and output. The last message is an JobResult."""
+        """Wait for messages and output. The last message is a JobResult."""
         ready = [descriptor for descriptor, _ in self._poller.poll(max(0, timeout) * 1000)]
         chunks = self._read_output(ready)
         # A private value is announced before it can be printed, so read the channel second.

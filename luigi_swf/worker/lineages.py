@@ -10,9 +10,9 @@ from luigi_swf._swf import aws
 from luigi_swf._swf.retry import retry
 from luigi_swf.decider.follower import Follower
 from luigi_swf.decider.node import Node
-from luigi_swf.decider.replayer import HistoryLags
+from luigi_swf.decider.replayer import HistoryLags, may_read_later
 from luigi_swf.decider.state import Workflow
-from luigi_swf.decider.task_states import GOOD, State
+from luigi_swf.decider.task_states import GOOD, NOT_PLANNED, State
 from luigi_swf.worker.host.channel import LineageWanted
 
 _READ_SECONDS = 600
@@ -31,7 +31,9 @@ class Lineages:
     def answer(self, swf: Any, job: Job, around: Surroundings, wanted: LineageWanted) -> Lineage:
         with self._lock:
             try:
-                workflow = retry(lambda: self._read(swf, job, around), _is_temporary, _READ_SECONDS)
+                workflow = retry(
+                    lambda: self._read(swf, job, around), may_read_later, _READ_SECONDS
+                )
             except Exception as error:
                 self._follower = self._workflow = None
                 return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
@@ -60,10 +62,6 @@ class Lineages:
         if not _covers(self._workflow, job):
             raise HistoryLags("SWF has yet to return the history up to this job")
         return self._workflow
-
-
-def _is_temporary(error: Exception) -> bool:
-    return isinstance(error, HistoryLags) or aws.is_transient(error)
 
 
 def _covers(workflow: Workflow, job: Job) -> bool:
@@ -98,7 +96,7 @@ def _lineage(workflow: Workflow, task_ids: list[str], told: set[str], is_whole: 
 
 def _was_expanded(node: Node) -> bool:
     """Tell whether planning has called its requires()."""
-    is_planned = node.state not in (State.UNPLANNED, State.PLANNING) and not node.broken
+    is_planned = node.state not in NOT_PLANNED and not node.broken
     was_complete = node.found_complete or (
         node.state is State.COMPLETE and not node.options.wrapper
     )
