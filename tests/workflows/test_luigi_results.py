@@ -280,6 +280,8 @@ CASES = {
                 self.set_status_message("busy")
                 self.set_progress_percentage(50)
                 threading.Timer(0.2, note, ["late"]).start()
+                for _ in range(40):  # Each pool's SIGTERM comes while its forks are starting.
+                    multiprocessing.Pool(4).terminate()
                 with multiprocessing.Pool(2) as pool:
                     return pool.map(square, range(4))
         """,

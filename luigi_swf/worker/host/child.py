@@ -94,7 +94,7 @@ def outcome_of(job: Job, work: Callable[[], Result]) -> channel.JobResult:
 
 def _connect(socket: int, greeting: Started) -> Link:
     reporting.reporter = link = Link(socket)
-    signal.signal(signal.SIGTERM, link.on_sigterm)
+    fork_hygiene.handle_here_only(signal.SIGTERM, link.on_sigterm)
     descendants.mark()
     link.send(greeting)
     link.announce_secrets()

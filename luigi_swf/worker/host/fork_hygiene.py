@@ -7,10 +7,12 @@ import io
 import multiprocessing.process
 import multiprocessing.util
 import os
+import signal
 import sys
 import threading
 import warnings
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +29,29 @@ def fork() -> int:
         warnings.simplefilter("ignore", DeprecationWarning)
         pid = os.fork()
     return pid
+
+
+def handle_here_only(number: int, handler: Callable[..., object]) -> None:
+    """Set a handler that this process's forks do not inherit.
+
+    Python drops a handled signal that reaches a fork as it starts, or as it is about to block. A
+    pool that sent it would then wait for that fork for ever.
+    """
+    masks = threading.local()
+
+    def block() -> None:
+        masks.before = signal.pthread_sigmask(signal.SIG_BLOCK, {number})
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, masks.before)
+
+    def reset() -> None:
+        if signal.getsignal(number) is handler:
+            signal.signal(number, signal.SIG_DFL)
+        unblock()
+
+    signal.signal(number, handler)
+    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=reset)
 
 
 def flush_files() -> None:

@@ -22,7 +22,6 @@ class Link:
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, descriptor)
         self._lock = threading.RLock()
-        self._pid = os.getpid()
         self._last_sent: dict[str, float] = {}
         self._unsent: dict[str, Message] = {}
         self._cancel_seen = False
@@ -67,10 +66,9 @@ class Link:
         return self._cancel_seen
 
     def on_sigterm(self, number: int, frame: FrameType | None) -> None:
-        if os.getpid() == self._pid and self.cancel_requested():
+        if self.cancel_requested():
             raise Cancelled
-        # It came from someone else, or this is a child of the task, such as a pool's.
-        signal.signal(number, signal.SIG_DFL)
+        signal.signal(number, signal.SIG_DFL)  # It came from someone else.
         os.kill(os.getpid(), number)
 
     def _send_seldom(self, kind: str, message: Message) -> bool:
