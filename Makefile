@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-like-aws lint bench
 
 demo: .venv/has-package
 	@scratch=$$(mktemp -d) && cd "$$scratch" && \
@@ -10,6 +10,11 @@ demo: .venv/has-package
 
 test: .venv/has-test
 	"$(BIN)/pytest" -n 3
+
+# Yields, rollovers, shared tasks, cancels and kills, on `server --like-aws` with two deciders.
+LIKE_AWS := chaos distributed large outages sharing sick_machines timeouts_and_cancel
+test-like-aws: .venv/has-test
+	TEST_LIKE_AWS=1 "$(BIN)/pytest" -n 4 $(LIKE_AWS:%=tests/workflows/test_%.py)
 
 lint: .venv/has-test .venv/has-lint
 	"$(BIN)/ruff" check .

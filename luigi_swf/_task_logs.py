@@ -1,9 +1,11 @@
 """Where attempts' logs are kept: a folder, or an `s3://` prefix."""
 
+import io
 import os
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from luigi_swf.errors import LuigiSwfError
 _SUFFIX = ".attempt.log"
 _S3 = "s3://"
 _NAME_CHARS = 150
+_PIECE_CHARS = 1 << 18
 _DAY_SECONDS = 24 * 3600
 
 
@@ -26,32 +29,30 @@ class LogStore:
         self.is_remote = root.lower().startswith(_S3)
         self.root = root.rstrip("/") if self.is_remote else str(Path(root).expanduser().absolute())
         self.retention_days = config.number("task-log-retention-days", 14)
+        self.most_bytes = int(1_000_000 * config.number("task-log-max-mb", 10))
 
     def location(self, domain: str, workflow_id: str, run_id: str, activity_id: str) -> str:
         parts = map(_file_name, (domain, workflow_id, digest([run_id]), activity_id))
         return f"{self.root}/{'/'.join(parts)}{_SUFFIX}"
 
-    def read(self, location: str, tail_bytes: int | None = None) -> str | None:
-        """Return a log, or its end, or None if there is none."""
-        if not self.is_remote:
-            try:
-                with open(location, "rb") as log:
-                    size = os.fstat(log.fileno()).st_size
-                    log.seek(max(0, size - (tail_bytes or size)))
-                    return log.read().decode(errors="replace")
-            except FileNotFoundError:
-                return None
-            except OSError as error:
-                raise LuigiSwfError(f"cannot read {location}: {error.strerror}") from error
-        bucket, key = _bucket_and_key(location)
-        part = {"Range": f"bytes=-{tail_bytes}"} if tail_bytes else {}
-        with aws.explained(), aws.ignoring("NoSuchKey"):
-            body: bytes = self._s3.get_object(Bucket=bucket, Key=key, **part)["Body"].read()
-            return body.decode(errors="replace")
-        return None
+    def read(self, location: str, tail_bytes: int | None = None) -> Iterator[str] | None:
+        """Return a log, or its end, in pieces. None means that there is no log."""
+        source = self._open_remote if self.is_remote else _open_file
+        with _explained(location):
+            stream = source(location, tail_bytes)
+        return stream and _pieces(stream, location)
 
-    def upload(self, path: str, location: str) -> None:
-        self._s3.upload_file(path, *_bucket_and_key(location))
+    def upload(self, content: bytes, location: str) -> None:
+        bucket, key = _bucket_and_key(location)
+        self._s3.put_object(Bucket=bucket, Key=key, Body=content)
+
+    def problems(self) -> list[str]:
+        """Say why this user could not store logs in a folder."""
+        existing = next(
+            each for each in (Path(self.root), *Path(self.root).parents) if os.path.exists(each)
+        )
+        is_usable = self.is_remote or (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK))
+        return [] if is_usable else [f"task logs cannot be written in {self.root}"]
 
     def prune(self) -> None:
         """Delete our own local logs once they are past retention. 0 days keeps them for ever."""
@@ -65,9 +66,40 @@ class LogStore:
                     path.parent.rmdir()
                     path.parent.parent.rmdir()
 
+    def _open_remote(self, location: str, tail_bytes: int | None) -> Any:
+        bucket, key = _bucket_and_key(location)
+        part = {"Range": f"bytes=-{tail_bytes}"} if tail_bytes else {}
+        with aws.ignoring("NoSuchKey"):
+            return self._s3.get_object(Bucket=bucket, Key=key, **part)["Body"]
+        return None
+
     @cached_property
     def _s3(self) -> Any:
         return aws.client("s3")
+
+
+def _open_file(location: str, tail_bytes: int | None) -> Any:
+    with suppress(FileNotFoundError):
+        log = Path(location).open("rb")  # noqa: SIM115
+        size = os.fstat(log.fileno()).st_size
+        log.seek(max(0, size - (tail_bytes or size)))
+        return log
+    return None
+
+
+def _pieces(stream: Any, location: str) -> Iterator[str]:
+    with _explained(location), io.TextIOWrapper(stream, "utf-8", "replace", newline="") as log:
+        while piece := log.read(_PIECE_CHARS) + log.readline(_PIECE_CHARS):
+            yield piece
+
+
+@contextmanager
+def _explained(location: str) -> Iterator[None]:
+    try:
+        with aws.explained():
+            yield
+    except OSError as error:
+        raise LuigiSwfError(f"cannot read {location}: {error.strerror}") from error
 
 
 def _bucket_and_key(location: str) -> tuple[str, str]:

@@ -10,7 +10,9 @@ import logging
 import math
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -19,29 +21,36 @@ from luigi_swf.errors import ConfigError
 
 SECTION = "swfscheduler"
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+# The least value of each key that is a number. A whole one means that the key takes no fraction.
+_NUMBERS: dict[str, float] = {
+    "alarm-walk-limit": 1,
+    "callback-timeout-sec": 0.01,
+    "cancel-grace-sec": 0.0,
+    "cw_api_sleep": 0.0,
+    "decider-pid-file-wait-sec": 0.0,
+    "late-output-sec": 0.0,
+    "mail-retry-sec": 0.0,
+    "num-workers": 0,
+    "task-log-max-mb": 0.01,
+    "task-log-retention-days": 0.0,
+    "worker-lost-timeout": 1.0,
+    "worker-pid-file-wait-sec": 0.0,
+}
 KEYS = (
-    "late-output-sec",
-    "alarm-walk-limit",
+    *_NUMBERS,
     "allowed-modules",
     "aws_access_key_id",
     "aws_secret_access_key",
-    "callback-timeout-sec",
-    "cancel-grace-sec",
-    "cw_api_sleep",
     "domain",
     "mail-html-template",
-    "mail-retry-sec",
     "mail-subject-template",
-    "num-workers",
     "task-log-dir",
-    "task-log-retention-days",
     "ui-url",
-    "worker-lost-timeout",
     "worker-task-list",
     *(
         f"{role}-{key}"
         for role in ("decider", "worker")
-        for key in ("log", "log-err", "log-out", "pid-file-dir", "pid-file-wait-sec")
+        for key in ("log", "log-err", "log-out", "pid-file-dir")
     ),
 )
 
@@ -65,8 +74,8 @@ def text(key: str, section: str = SECTION) -> str | None:
     return value
 
 
-def number(key: str, default: float, minimum: float = 0) -> float:
-    value = text(key)
+def number(key: str, default: float) -> float:
+    value, minimum = text(key), _NUMBERS[key]
     if value is None:
         return default
     try:
@@ -75,14 +84,9 @@ def number(key: str, default: float, minimum: float = 0) -> float:
         parsed = math.nan
     if not minimum <= parsed < math.inf:
         raise ConfigError(f"[{SECTION}] {key} must be a number from {minimum:g} up, not {value!r}")
+    if isinstance(minimum, int) and parsed != int(parsed):
+        raise ConfigError(f"[{SECTION}] {key} must be a whole number, not {parsed:g}")
     return parsed
-
-
-def integer(key: str, default: int, minimum: int = 0) -> int:
-    value = number(key, default, minimum)
-    if value != int(value):
-        raise ConfigError(f"[{SECTION}] {key} must be a whole number, not {value:g}")
-    return int(value)
 
 
 def words(key: str) -> list[str]:
@@ -105,6 +109,19 @@ def unknown_keys() -> list[str]:
             hint = f"; did you mean {known[near[0]]}?" if near else ""
             warnings.append(f"[{SECTION}] has the unknown key {option!r}{hint}")
     return warnings
+
+
+def bad_values() -> list[str]:
+    """Return the error of each setting that cannot be used. None of them quotes a secret."""
+    reads: list[Callable[[], object]] = [log_level, ui_url]
+    reads += [partial(number, key, 0) if key in _NUMBERS else partial(text, key) for key in KEYS]
+    errors = []
+    for read in reads:
+        try:
+            read()
+        except ConfigError as error:
+            errors.append(str(error))
+    return list(dict.fromkeys(errors))
 
 
 def has_log_level() -> bool:

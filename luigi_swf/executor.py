@@ -1,5 +1,6 @@
 """Launch a workflow from Python."""
 
+import logging
 import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ from luigi_swf._protocol import names
 
 if TYPE_CHECKING:
     from luigi_swf._client.execution import Execution
+
+logger = logging.getLogger("luigi_swf")
 
 
 class LuigiSwfExecutor:
@@ -49,12 +52,14 @@ class LuigiSwfExecutor:
     def execute(self) -> "Execution":
         """Start the workflow and return at once."""
         from luigi_swf._client.starting import start
+        from luigi_swf._swf import aws
 
         prepared = launching.prepare([self.workflow_task])
         prepared.refuse_private()
         prepared.refuse_lost_changes()
         for warning in prepared.warnings:
             warnings.warn(warning, stacklevel=2)
+        logger.info("Launching in the domain %r in %s", self.domain, aws.place(self._swf))
         return start(self._swf, self.domain, self.version, prepared.launch)
 
     @cached_property

@@ -17,6 +17,8 @@ from luigi_swf._client.execution import Execution
 
 BIN = Path(sys.executable).parent
 DOMAIN = "test"
+# With this, servers are as awkward as AWS and deciders come in pairs. See `make test-like-aws`.
+LIKE_AWS = bool(os.environ.get("TEST_LIKE_AWS"))
 
 # Every pipeline that a test writes starts with this.
 PRELUDE = """\
@@ -92,6 +94,7 @@ class Project:
         }
         self.processes = []
         self.port = 0
+        self.closers = []
 
     def write(self, name, text):
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -151,7 +154,9 @@ class Project:
     def server(self, *flags):
         """Start the local server, on the same port and data as before if this is a restart."""
         where = ("--port", str(self.port), "--data", "swf-data")
-        process = self.spawn("server", *where, "--poll-seconds", "1", *flags)
+        process = self.spawn(
+            "server", *where, "--poll-seconds", "1", *flags, *["--like-aws"] * LIKE_AWS
+        )
         eventually(lambda: "AWS_ACCESS_KEY_ID" in process.output())
         words = shlex.split(process.output())
         self.env.update(word.split("=", 1) for word in words if word.startswith("AWS_"))
@@ -172,6 +177,8 @@ class Project:
         self.connect(f"http://127.0.0.1:{port}")
 
     def decider(self, **env):
+        if LIKE_AWS and not any("decider" in each.args for each in self.processes):
+            self.spawn("decider", "run", "--domain", DOMAIN, **env)
         return self.spawn("decider", "run", "--domain", DOMAIN, **env)
 
     def worker(self, task_list="default", slots=1, **env):
@@ -218,9 +225,12 @@ class Project:
         for process in self.survivors():
             with suppress(psutil.Error):
                 process.kill()
+        for close in self.closers:
+            close()
 
 
 def events(execution, kind):
     """Return the attributes of the latest run's events of one type."""
+    time.sleep(LIKE_AWS)  # No condition tells that a read has caught up.
     key = f"{kind[0].lower()}{kind[1:]}EventAttributes"
     return [event[key] for event in execution.history() if event["eventType"] == kind]

@@ -1,10 +1,11 @@
 """CloudWatch's alarm calls, paged, batched and paced to its rates."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from luigi_swf import config
+from luigi_swf._alarms.rules import AlarmError
 from luigi_swf._swf import aws
 from luigi_swf._swf.rate_limit import TokenBucket
 
@@ -32,6 +33,18 @@ class CloudWatch:
                 if page.get("NextToken"):
                     self._wait("describe_alarms", _READ_PAUSE)
         return found
+
+    def check(self, requests: Iterable[dict[str, Any]]) -> None:
+        """CloudWatch refuses a topic of another region, and would do so halfway through a sync."""
+        here = (self._client.meta.partition, self._client.meta.region_name)
+        for request in requests:
+            for topic in request["AlarmActions"]:
+                parts = topic.split(":")
+                if parts[2:3] == ["sns"] and tuple(parts[1:4:2]) != here:
+                    raise AlarmError(
+                        f"{request['AlarmName']}: the topic {topic} is not in {here[1]}, where the "
+                        "alarm would be: use a topic there, or set AWS_REGION"
+                    )
 
     def put(self, request: dict[str, Any]) -> None:
         self._write("put_metric_alarm", **request)

@@ -24,6 +24,7 @@ class SingleAlarm:
         muted = self._old is not None and self._old.muted
         change = changes.write(self._name, self._settings, self._rule, owners, self._current, muted)
         if change:
+            self._cloudwatch.check([change.request])
             self._cloudwatch.put(change.request)
         return change is not None
 

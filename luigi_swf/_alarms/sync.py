@@ -19,6 +19,7 @@ class Sync:
         self._cloudwatch = CloudWatch()
         current = existing.ours(self._cloudwatch.alarms(names.PREFIX), scope)
         self.plan = changes.plan(declared, current, scope, prune)
+        self._cloudwatch.check(c.request for c in self.plan.changes if c.action != "delete")
 
     def apply(self) -> None:
         # Deleting comes last, so that a sync which fails midway leaves nothing unwatched.

@@ -38,7 +38,7 @@ class _Walker:
     def __init__(self, root_classes: set[type]) -> None:
         self.declared = Declared()
         self._root_classes = root_classes
-        self._limit = config.integer("alarm-walk-limit", _DEFAULT_LIMIT, minimum=1)
+        self._limit = int(config.number("alarm-walk-limit", _DEFAULT_LIMIT))
         self._rules: dict[_Key, list[Rule]] = {}
         self._dependencies: dict[_Key, list[luigi.Task]] = {}
 

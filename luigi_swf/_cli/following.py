@@ -12,6 +12,7 @@ from luigi_swf._cli import exit_status
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._protocol.job import JobKind
+from luigi_swf._swf import aws
 from luigi_swf._text import cut, cut_middle, one_line, printable
 from luigi_swf.decider.follower import has_ended
 from luigi_swf.decider.membership import FIRST_PING_SECONDS
@@ -30,6 +31,10 @@ _INTERRUPTED = 130
 
 def ids(execution: Execution) -> str:
     return f"Workflow id: {one_line(execution.workflowId)}\nRun id: {execution.runId}"
+
+
+def tell_region(execution: Execution) -> None:
+    print(one_line(f"Domain {execution.domain} in {aws.place(execution.swf)}"), file=sys.stderr)
 
 
 class Followed(NamedTuple):
@@ -107,6 +112,8 @@ class _Progress:
         line = f"{activity.result:<9} {_label(activity.nodes[0])}{batch} ({seconds:.1f} s{attempt})"
         if activity.result == "skipped" and activity.nodes[0].ran_in:
             line += f": run by {_short(activity.nodes[0].ran_in)}"
+        if failure and not self._is_local and activity.host not in failure.summary:
+            line += f" on {_short(activity.host)}"
         yield f"{line}: {_short(failure.summary)}" if failure else line
         if failure and failure.traceback and self._tracebacks < _TRACEBACKS:
             self._tracebacks += 1

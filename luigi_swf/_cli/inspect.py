@@ -80,7 +80,7 @@ def _logs(args: argparse.Namespace) -> int:
             raise LuigiSwfError(f"{node.id} ({state}) has had no {which} in this execution")
         is_whole = True
         for each in attempts:
-            where = f"{one_line(each.worker)} at {clock(each.started_at or 0)}"
+            where = f"{one_line(each.where)} at {clock(each.started_at or 0)}"
             print(f"--- attempt {each.attempt}, {status.result(each)}, on {where}")
             log = read_log(record, each)
             is_whole &= not log.is_missing
@@ -88,6 +88,8 @@ def _logs(args: argparse.Namespace) -> int:
                 print(f"({one_line(log.remark)})")
             # Without its log, the history still has the traceback.
             fallback = (each.failure.traceback or each.failure.summary) if each.failure else ""
-            if text := log.text or fallback:
-                print(printable(text).removesuffix("\n"), flush=True)
+            piece = "\n"
+            for piece in log.pieces or filter(None, [fallback]):
+                print(printable(piece), end="")
+            print(end="" if piece.endswith("\n") else "\n", flush=True)
     return 0 if is_whole else 1

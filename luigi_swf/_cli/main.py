@@ -14,7 +14,17 @@ from luigi_swf._version import __version__
 from luigi_swf.errors import AlreadyRunning, LuigiSwfError
 
 # These modules import Luigi and boto3 only inside their handlers, to keep start-up short.
-_COMMAND_MODULES = ("run", "inspect", "steer", "resources", "ui", "daemons", "alarms", "server")
+_COMMAND_MODULES = (
+    "run",
+    "inspect",
+    "steer",
+    "resources",
+    "ui",
+    "daemons",
+    "alarms",
+    "server",
+    "doctor",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -118,6 +118,7 @@ def _run_remotely(args: argparse.Namespace, prepared: "Prepared") -> "Followed |
         execution = start(aws.client("swf"), domain, args.version, prepared.launch)
     except AlreadyRunning as clash:
         execution = _join(clash)
+    following.tell_region(execution)
     if args.detach:
         print(following.ids(execution))
         return None

@@ -8,6 +8,8 @@ import sys
 
 from luigi_swf._cli import options
 
+_AWS_LATENCY_SECONDS = 0.02
+
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser(
@@ -25,6 +27,12 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     )
     parser.add_argument(
         "--data", required=True, metavar="DIR", help="the directory that keeps the server's state"
+    )
+    parser.add_argument(
+        "--like-aws",
+        action="store_true",
+        help="be as awkward as AWS: throttle, keep abandoned polls, take 20 ms a call, let reads "
+        "lag by up to a second, keep no strict order, and refuse what AWS may refuse",
     )
     parser.add_argument("--throttle", action="store_true", help="enforce AWS's rate limits")
     parser.add_argument(
@@ -51,22 +59,25 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _serve(args: argparse.Namespace) -> int:
     from luigi_swf.local.engine import Engine
+    from luigi_swf.local.quirks import Quirks
     from luigi_swf.local.quotas import Quotas
     from luigi_swf.local.server import Server
     from luigi_swf.local.store import Store
 
-    quotas = Quotas(history_events=args.history_events, throttle=args.throttle)
+    quotas = Quotas(history_events=args.history_events, throttle=args.throttle or args.like_aws)
+    quirks = Quirks.like_aws() if args.like_aws else Quirks()
     with Store(args.data) as store:
         # A made-up key is kept, so that running clients outlast a restart of the server.
         access_key_id = os.environ.get("AWS_ACCESS_KEY_ID") or store.setting(
             "access_key_id", "LOCAL" + os.urandom(16).hex().upper()
         )
         server = Server(
-            Engine(store, quotas=quotas),
+            Engine(store, quotas=quotas, quirks=quirks),
             access_key_id,
             args.port,
             args.poll_seconds,
-            args.keep_abandoned_polls,
+            args.keep_abandoned_polls or args.like_aws,
+            latency=_AWS_LATENCY_SECONDS if args.like_aws else 0,
         )
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: server.stop())

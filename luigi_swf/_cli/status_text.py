@@ -114,7 +114,7 @@ def _failures(status: Status) -> Iterator[str]:
         yield _short(node.label)
         attempts = reversed(status.record.attempts_of(node.id))
         if last := next((each for each in attempts if each.failure), None):
-            yield _short(f"attempt {last.attempt} on {last.worker}")
+            yield _short(f"attempt {last.attempt} on {last.where}")
         if failure is None:
             return
         if failure.traceback and failure.traceback not in told and len(told) < _TRACEBACKS:

@@ -9,7 +9,6 @@ from luigi_swf._cli import selecting
 from luigi_swf._cli.local_signals import local_signals
 from luigi_swf._protocol.limits import REASON_CHARS
 from luigi_swf._text import cut, one_line
-from luigi_swf.errors import LuigiSwfError
 
 if TYPE_CHECKING:
     from luigi_swf._client.execution import Execution
@@ -67,7 +66,9 @@ def _start_again(args: argparse.Namespace, record: "Record", restart: "Restart")
     name = one_line(record.workflow_id)
     print(f"{name} has closed. Starting it again, for every task that is not complete.", flush=True)
     if not isinstance(record.backend, LocalBackend):
-        print(following.ids(restart.start(record.backend)))
+        execution = restart.start(record.backend)
+        following.tell_region(execution)
+        print(following.ids(execution))
         return 0
     prepared, slots = Prepared(restart.launch, {}, {}, []), restart.launch.slots or 1
     with local_signals() as drain, HostPool(args.environment, args.cwd, warm=True) as hosts:
@@ -102,12 +103,9 @@ def _open_execution(args: argparse.Namespace) -> Iterator["Execution"]:
     """No history is folded, so this also reaches executions that we cannot read."""
     from luigi_swf._client.execution import Execution
     from luigi_swf._client.finding import find
-    from luigi_swf.decider.state import Ending
 
     with selecting.visit(args) as backend:
-        found = find(backend, args.workflow, args.run_id)
-        if found.ended_at is not None and found.status != Ending.CONTINUED:
-            raise LuigiSwfError(f"{found.workflow_id} has already closed ({found.status})")
+        found = find(backend, args.workflow, args.run_id, is_open=True)
         yield Execution(backend.swf, backend.domain, found.workflow_id, found.run_id)
 
 

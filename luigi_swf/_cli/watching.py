@@ -46,9 +46,4 @@ def _screenful(text: str) -> str:
 
 
 def _refresh(record: Record) -> None:
-    def is_temporary(error: Exception) -> bool:
-        # A run that has only just been continued into may not be readable yet.
-        is_new = aws.is_unknown(error) and record.run_id != record.workflow.run_id
-        return not record.backend.is_local and (is_new or aws.is_transient(error))
-
-    retry(record.refresh, is_temporary)
+    retry(record.refresh, lambda error: not record.backend.is_local and aws.is_transient(error))

@@ -14,6 +14,11 @@ class Backend:
     is_local: ClassVar[bool] = False
 
     @property
+    def lag_seconds(self) -> float:
+        """How long to doubt a read which says that something does not exist."""
+        return 0 if self.is_local else 3
+
+    @property
     def flags(self) -> list[str]:
         """What a command needs to get here."""
         return ["--local"] if self.is_local else ["--domain", self.domain]

@@ -1,5 +1,6 @@
 """A handle on one execution. Every call reaches the latest run of its chain."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator
@@ -7,11 +8,13 @@ from typing import Any
 
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._swf import aws, history
-from luigi_swf._swf.retry import retry
+from luigi_swf._swf.events import ENDS
+from luigi_swf._swf.retry import retry, warn
 from luigi_swf.decider.follower import Follower, has_ended
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.errors import ServiceError
 
+logger = logging.getLogger("luigi_swf")
 # SWF may deny knowing a run just after its start.
 _CONSISTENCY_SECONDS = 20
 
@@ -31,19 +34,24 @@ class Execution:
 
     def describe(self) -> dict[str, Any]:
         """Return SWF's DescribeWorkflowExecution reply."""
-        with aws.explained():
+
+        def read() -> Any:
             self._skip_to_latest()
             execution = {"workflowId": self.workflowId, "runId": self._latest_run_id}
-            described: dict[str, Any] = self.swf.describe_workflow_execution(
-                domain=self.domain, execution=execution
-            )
-            return described
+            return self.swf.describe_workflow_execution(domain=self.domain, execution=execution)
+
+        with aws.explained():
+            return dict(history.patiently(read))
 
     def history(self) -> list[dict[str, Any]]:
         """Return the latest run's events."""
-        with aws.explained():
+
+        def read() -> list[Any]:
             self._skip_to_latest()
             return list(self._read())
+
+        with aws.explained():
+            return history.patiently(read)
 
     def signal(self, signame: str, input: str | None = None) -> None:
         self._steer("signal_workflow_execution", signalName=signame, input=input)
@@ -70,14 +78,13 @@ class Execution:
         began = last_read = time.monotonic()
 
         def is_temporary(error: Exception) -> bool:
-            patience = _CONSISTENCY_SECONDS if aws.is_unknown(error) else self.outage_seconds
-            is_patient = time.monotonic() <= last_read + patience
-            return is_patient and (aws.is_unknown(error) or aws.is_transient(error))
+            patience = _CONSISTENCY_SECONDS if history.may_be_lag(error) else self.outage_seconds
+            return time.monotonic() <= last_read + patience and history.may_read_later(error)
 
         while True:
             try:
-                workflow = retry(follower.refresh, is_temporary, deadline - time.monotonic())
-            except aws.AWS_ERRORS as error:
+                workflow = retry(follower.refresh, is_temporary, deadline - time.monotonic(), _tell)
+            except (history.HistoryLags, *aws.AWS_ERRORS) as error:
                 if is_temporary(error):
                     return  # Only the deadline has ended the tries.
                 raise ServiceError(aws.explain(error)) from error
@@ -96,15 +103,24 @@ class Execution:
     def _steer(self, operation: str, **fields: str | None) -> None:
         given = {name: value for name, value in fields.items() if value is not None}
         request = {"domain": self.domain, "workflowId": self.workflowId, **given}
-        with aws.explained():
+
+        def send() -> Exception | None:
+            """Return the refusal if the workflow has ended."""
             while True:
                 try:
                     getattr(self.swf, operation)(**request, runId=self._latest_run_id)
-                    return
+                    return None
                 except aws.AWS_ERRORS as error:
-                    is_closed = aws.is_unknown(error)
-                    if not (is_closed and self._skip_to_latest()):
+                    if not aws.is_unknown(error):
                         raise
+                    if next(self._read(**history.LAST))["eventType"] in ENDS:
+                        return error
+                    if not self._skip_to_latest():
+                        raise  # The history has yet to show why.
+
+        with aws.explained():
+            if refusal := history.patiently(send):
+                raise refusal
 
     def _skip_to_latest(self) -> bool:
         """Move along the chain of runs, and tell whether there was a later one."""
@@ -114,3 +130,7 @@ class Execution:
 
     def _read(self, **options: Any) -> Iterator[Any]:
         return history.read(self.swf, self.domain, self.workflowId, self._latest_run_id, **options)
+
+
+def _tell(error: Exception) -> None:
+    (logger.debug if history.may_be_lag(error) else warn)(error)

@@ -1,6 +1,7 @@
 """List executions, and find the one that a person means."""
 
 import difflib
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -8,9 +9,12 @@ from typing import Any
 
 from luigi_swf._client.backend import Backend
 from luigi_swf._protocol import names
+from luigi_swf._swf.history import HistoryLags
+from luigi_swf._swf.retry import retry
 from luigi_swf.decider.state import Ending
 from luigi_swf.errors import LuigiSwfError
 
+logger = logging.getLogger("luigi_swf")
 RUNNING = "running"
 # SWF cannot search by prefix, and it allows few listings a second.
 _SEARCHED_RUNS = 10_000
@@ -69,10 +73,25 @@ def executions(backend: Backend, closed_limit: int) -> list[Listed]:
     return list(found.values())
 
 
-def find(backend: Backend, name: str, run_id: str | None = None) -> Listed:
+class _NotListed(HistoryLags):
+    """Listings lag, so a run that has just started or closed may be in neither."""
+
+
+def find(backend: Backend, name: str, run_id: str | None = None, is_open: bool = False) -> Listed:
     """Take a workflow id, a family or a prefix. Without a run id, return the latest run."""
     if not name:
         raise LuigiSwfError("the workflow's name is empty")
+
+    def look() -> Listed:
+        found = _find(backend, name, run_id)
+        if is_open and found.ended_at is not None and found.status != Ending.CONTINUED:
+            raise _NotListed(f"{found.workflow_id} has already closed ({found.status})")
+        return found
+
+    return retry(look, lambda e: isinstance(e, _NotListed), backend.lag_seconds, logger.debug)
+
+
+def _find(backend: Backend, name: str, run_id: str | None) -> Listed:
     exact = {"executionFilter": {"workflowId": names.swf_name(name)}}
     for run in chain(_open(backend, **exact), _closed(backend, **exact)):
         if run.workflow_id == names.swf_name(name) and run_id in (None, run.run_id):
@@ -81,13 +100,13 @@ def find(backend: Backend, name: str, run_id: str | None = None) -> Listed:
     alike = [run for run in runs if run.family == name]
     alike = alike or [run for run in runs if run.workflow_id.startswith(name)]
     if not alike:
-        raise LuigiSwfError(f"no workflow matches {name!r} in {backend.domain}{_near(name, runs)}")
+        raise _NotListed(f"no workflow matches {name!r} in {backend.domain}{_near(name, runs)}")
     latest: dict[str, Listed] = {}
     for run in alike:
         if run_id in (None, run.run_id):
             latest.setdefault(run.workflow_id, run)
     if not latest:
-        raise LuigiSwfError(f"no execution of {name!r} has the run id {run_id!r}")
+        raise _NotListed(f"no execution of {name!r} has the run id {run_id!r}")
     if len(latest) > 1:
         shown = [f"{run.workflow_id} ({run.status})" for run in islice(latest.values(), _NAMED)]
         more = ", ..." if len(latest) > _NAMED else ""

@@ -46,10 +46,11 @@ class Record:
     @classmethod
     def read(cls, backend: Backend, workflow_id: str, run_id: str) -> "Record":
         """Take any run of the chain."""
-        return cls(backend, workflow_id, earliest_run(backend, workflow_id, run_id))
+        first = earliest_run(backend, workflow_id, run_id)
+        return history.patiently(lambda: cls(backend, workflow_id, first), backend.lag_seconds)
 
     def refresh(self) -> None:
-        self.workflow = self._follower.refresh()
+        self.workflow = history.patiently(self._follower.refresh, self.backend.lag_seconds)
 
     @property
     def run_id(self) -> str:
@@ -74,7 +75,7 @@ class Record:
 
 def earliest_run(backend: Backend, workflow_id: str, run_id: str) -> str:
     """Return the first run of a chain, or else the oldest that SWF still keeps."""
-    run = _beginning(backend, workflow_id, run_id)
+    run = history.patiently(lambda: _beginning(backend, workflow_id, run_id), backend.lag_seconds)
     if run.first_run_id != run_id:
         with aws.ignoring("UnknownResourceFault"):
             return _beginning(backend, workflow_id, run.first_run_id).run_id

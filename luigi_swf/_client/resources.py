@@ -3,13 +3,13 @@
 from typing import Any
 
 from luigi_swf._client.backend import Backend
+from luigi_swf._client.open_workflows import OpenWorkflows
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE, lock_key
 from luigi_swf._swf import broker_mail
+from luigi_swf._swf.history import HistoryLags, may_read_later
 from luigi_swf._swf.retry import retry
 from luigi_swf.decider.broker import recovery
-from luigi_swf.decider.follower import Follower, has_ended
-from luigi_swf.decider.replayer import HistoryLags, may_read_later
 from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import State
 
@@ -32,9 +32,8 @@ def overview(backend: Backend, configured: dict[str, int]) -> list[Json]:
     for key, (name, _) in (here | broker.overrides).items():
         entry(key, name)
     # An execution that is a resource's only user tells the broker nothing of its attempts.
-    for workflow_id, run_id in recovery.open_executions(swf, domain).items():
-        workflow = Follower(swf, domain, workflow_id, run_id).refresh()
-        for key, name, role, user in () if has_ended(workflow) else _uses(workflow):
+    for workflow_id, workflow in OpenWorkflows(swf, domain).read().items():
+        for key, name, role, user in _uses(workflow):
             if role:
                 entry(key, name)[role].append({"workflow_id": workflow_id, **user})
             elif (limit := workflow.settings.resources.get(key.removeprefix(RESOURCE))) is not None:

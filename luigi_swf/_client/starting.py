@@ -1,7 +1,9 @@
 """Start an execution, registering what is missing."""
 
+import dataclasses
 import datetime
 import logging
+import secrets
 from functools import partial
 from typing import Any
 
@@ -25,10 +27,11 @@ def start(
     version: str,
     launch: Launch,
     decision_list: str = names.DECISION_TASK_LIST,
+    nonce: str | None = None,
 ) -> Execution:
-    """Raises AlreadyRunning if an execution with the root's id is open."""
+    """Raises AlreadyRunning if the root's id is open, unless it was started with this `nonce`."""
     check_names(domain, version)
-    launch, pieces = launch.fitted()
+    launch, pieces = dataclasses.replace(launch, nonce=nonce or secrets.token_hex(8)).fitted()
     execution = _start(swf, domain, version, launch, decision_list)
     run = {"domain": domain, "workflowId": execution.workflowId, "runId": execution.runId}
     with aws.explained():
@@ -36,12 +39,8 @@ def start(
             send = partial(
                 swf.signal_workflow_execution, signalName=names.PIECE_SIGNAL, input=piece
             )
-            retry(partial(send, **run), _is_temporary_after_a_start, _PIECE_SECONDS, logger.debug)
+            retry(partial(send, **run), history.may_read_later, _PIECE_SECONDS, logger.debug)
     return execution
-
-
-def _is_temporary_after_a_start(error: Exception) -> bool:
-    return aws.is_unknown(error) or aws.is_transient(error)
 
 
 def _start(swf: Any, domain: str, version: str, launch: Launch, decision_list: str) -> Execution:
@@ -56,7 +55,7 @@ def _start(swf: Any, domain: str, version: str, launch: Launch, decision_list: s
         "executionStartToCloseTimeout": str(launch.timeout or YEAR_SECONDS),
         "taskStartToCloseTimeout": str(DECISION_SECONDS),
         "childPolicy": "TERMINATE",
-        **({"tagList": [names.TAG]} if launch.format >= 2 else {}),
+        **({"tagList": [names.TAG]} if launch.format >= 2 and not launch.is_solitary else {}),
     }
 
     def try_start() -> Execution:
@@ -64,23 +63,23 @@ def _start(swf: Any, domain: str, version: str, launch: Launch, decision_list: s
             run_id = swf.start_workflow_execution(**request)["runId"]
         except aws.AWS_ERRORS as error:
             if _is_clash(error) and (found := _open_execution(swf, domain, workflow_id)):
-                return _if_ours(found, launch, error)
+                return _if_ours(found, launch)
             raise
         return Execution(swf, domain, workflow_id, run_id)
 
     def is_temporary(error: Exception) -> bool:
         """A new type may be unknown for a moment, and a clash may not be listed yet."""
-        return aws.is_unknown(error) or _is_clash(error)
+        return history.may_be_lag(error) or _is_clash(error) or aws.may_have_arrived(error)
 
     with aws.explained():
         try:
             return try_start()
-        except aws.AWS_ERRORS as error:
+        except (history.HistoryLags, *aws.AWS_ERRORS) as error:
             if aws.is_unknown(error):
                 _register(swf, domain, type_name, version)
             elif not is_temporary(error):
                 raise
-        return retry(try_start, is_temporary, _CONSISTENCY_SECONDS, tell=logger.debug)
+        return retry(try_start, is_temporary, _CONSISTENCY_SECONDS, logger.debug, longest_pause=1)
 
 
 def _is_clash(error: Exception) -> bool:
@@ -118,16 +117,16 @@ def _open_execution(swf: Any, domain: str, workflow_id: str) -> Execution | None
     return None
 
 
-def _if_ours(execution: Execution, launch: Launch, error: Any) -> Execution:
+def _if_ours(execution: Execution, launch: Launch) -> Execution:
     """A start whose reply was lost is sent again, and then clashes with itself."""
     where = (execution.swf, execution.domain, execution.workflowId, execution.runId)
-    first = next(history.read(*where, maximumPageSize=1))
+    first = history.patiently(lambda: next(history.read(*where, maximumPageSize=1)))
     try:
         theirs = Launch.decode(first["workflowExecutionStartedEventAttributes"].get("input"))
+        if theirs.nonce == launch.nonce:
+            return execution
         is_same = theirs.asks_the_same_as(launch)
     except FormatError:
         is_same = False
-    if is_same and error.response["ResponseMetadata"].get("RetryAttempts"):
-        return execution
     detail = "" if is_same else " with other parameters or flags: wait for it, or cancel it"
     raise AlreadyRunning(f"{execution.workflowId} is already running{detail}", execution, is_same)

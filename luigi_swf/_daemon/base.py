@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import socket
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -13,6 +14,7 @@ from luigi_swf import config
 from luigi_swf._daemon import detaching, logs
 from luigi_swf._daemon.lifetime import Lifetime, Serve
 from luigi_swf._daemon.pid_file import PidFile, Pids
+from luigi_swf._swf import aws
 from luigi_swf._version import __version__
 from luigi_swf.errors import LuigiSwfError
 
@@ -23,6 +25,7 @@ _PROBATION_SECONDS = 1
 
 
 class Poller(Protocol):
+    swf: Any
     domain: str
     task_list: str
 
@@ -78,7 +81,10 @@ class Daemon(ABC):
     def run(self) -> None:
         """Serve in the foreground, with no pid file or log file."""
         self._log_to(logging.StreamHandler())
-        Lifetime(detached=False).serve(self._prepare())
+        try:
+            Lifetime(detached=False).serve(self._prepare())
+        finally:
+            logs.flush()
 
     def begin_start(self, drain_running: bool = False) -> detaching.Starting:
         streams = {
@@ -99,7 +105,7 @@ class Daemon(ABC):
         self._log_to(logs.LogFile(self.logfilename or self._log_path("log", "log")))
         patience = config.number(f"{self.role}-pid-file-wait-sec", _WEEK_SECONDS)
         serve, lifetime, pid_file = self._prepare(), Lifetime(detached=True), self._pid_file()
-        started = f"started as pid {os.getpid()}"
+        started = f"started as pid {os.getpid()}, for {self._where}"
         proven_at = time.monotonic() + _PROBATION_SECONDS
 
         def on_tick() -> None:
@@ -113,7 +119,7 @@ class Daemon(ABC):
         try:
             if _wait_for_turn(pid_file, lifetime, patience, startup):
                 lifetime.serve(serve, on_tick)
-            startup.send(f"{started}, and stopped")
+            startup.send(f"started as pid {os.getpid()}, and stopped")
         finally:
             pid_file.leave()
 
@@ -121,11 +127,14 @@ class Daemon(ABC):
         for warning in config.unknown_keys():
             logger.warning("%s", warning)
         # Only a host reads it, and there a bad value would fail every workflow.
-        config.number("worker-lost-timeout", 0, minimum=1)
+        config.number("worker-lost-timeout", 0)
         config.ui_url()
         poller, serve = self._build()
-        where = f"task list {poller.task_list!r} of domain {poller.domain!r}"
-        logger.info("luigi-swf %s: %s (pid %d) for %s", __version__, self.name, os.getpid(), where)
+        self._where = (
+            f"task list {poller.task_list!r} of domain {poller.domain!r} in {aws.place(poller.swf)}"
+        )
+        who = f"{self.name} on {socket.gethostname()} (pid {os.getpid()})"
+        logger.info("luigi-swf %s: %s for %s", __version__, who, self._where)
         return serve
 
     @abstractmethod

@@ -9,6 +9,7 @@ from typing import IO, Any, NoReturn
 
 from daemon import DaemonContext
 
+from luigi_swf._daemon import logs
 from luigi_swf.errors import LuigiSwfError
 
 logger = logging.getLogger("luigi_swf")
@@ -90,5 +91,6 @@ def _become_daemon(
         logger.exception("The daemon crashed")
         startup.send(f"the daemon crashed: {error!r}", is_good=False)
     finally:
+        logs.flush()
         # Returning would run the rest of the caller's program a second time.
         os._exit(status)

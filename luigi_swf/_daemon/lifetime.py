@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from luigi_swf._daemon import logs
+
 Serve = Callable[[threading.Event], None]
 
 logger = logging.getLogger("luigi_swf")
@@ -37,17 +39,12 @@ class Lifetime:
     def serve(self, serve: Serve, on_tick: Callable[[], None] = lambda: None) -> None:
         while not self._signals.empty():
             self._obey(self.pause())
-        others = set(threading.enumerate())
         with ThreadPoolExecutor(1) as pool:
             serving = pool.submit(serve, self._stop)
             serving.add_done_callback(lambda _: self._signals.put(None))
             while not serving.done():
                 self._obey(self.pause())
                 on_tick()
-        # A decider may still be holding back an answer.
-        for thread in set(threading.enumerate()) - others:
-            if not thread.daemon:
-                thread.join()
         serving.result()
         logger.info("Stopped")
 
@@ -57,6 +54,7 @@ class Lifetime:
         name = signal.Signals(number).name
         if number in _INSISTENT and self._was_terminated:
             logger.warning("%s: stopping at once", name)
+            logs.flush()
             # Hosts and attempts die with this process.
             os._exit(128 + number)
         self._was_terminated |= number in _INSISTENT

@@ -3,18 +3,44 @@
 import io
 import logging
 import os
+from functools import partial
 from logging.handlers import WatchedFileHandler
 from pathlib import Path
 from typing import IO, Any
+
+from luigi_swf._daemon.spool import Spool
 
 Destination = str | os.PathLike[str] | IO[Any]
 
 
 def configure(handler: logging.Handler, level: int | str, line_format: str) -> None:
-    logging.basicConfig(level=level, format=line_format, handlers=[handler], force=True)
+    handler.setFormatter(logging.Formatter(line_format))
+    logging.basicConfig(level=level, handlers=[_InBackground(handler)], force=True)
     # At DEBUG they would write session tokens and whole payloads.
     for library in ("boto3", "botocore", "s3transfer", "urllib3"):
         logging.getLogger(library).setLevel(max(logging.root.level, logging.WARNING))
+
+
+def flush() -> None:
+    for handler in logging.root.handlers:
+        handler.flush()
+
+
+class _InBackground(logging.Handler):
+    def __init__(self, handler: logging.Handler) -> None:
+        super().__init__()
+        self._handler, self._spool = handler, Spool(self._tell_dropped)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._spool.put(partial(self._handler.emit, record), len(record.getMessage()))
+
+    def flush(self) -> None:
+        self._spool.wait()
+
+    def _tell_dropped(self, chars: int) -> None:
+        text = f"{chars:,} characters of this log were dropped, as it could not be written"
+        facts = {"name": "luigi_swf", "levelname": "WARNING", "msg": text}
+        self._handler.emit(logging.makeLogRecord(facts))
 
 
 class LogFile(WatchedFileHandler):

@@ -1,5 +1,6 @@
 """Deliver a batch of notifications. Runs on a worker, with the pipeline imported."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ from luigi_swf._mail.luigi_errors import ErrorEmail
 from luigi_swf._mail.mail_queue import MailQueue
 from luigi_swf._mail.message import Mail, shortened, split_recipients
 from luigi_swf._mail.render import Renderer
+from luigi_swf._protocol.limits import NOTICES_PER_ALLOWANCE
 from luigi_swf._text import one_line
 from luigi_swf.errors import ConfigError, LuigiSwfError
 from luigi_swf.notify import Callback, Context, Email
@@ -42,8 +44,11 @@ def deliver(
                 queue = _filled_queue(mails, mask, problems)
                 queue.send_once()
         if calls:
-            timeout = _seconds("callback-timeout-sec", 30, problems, minimum=0.01)
-            call_all(calls, timeout, started + _CALLBACKS_TOTAL_SEC, problems.add)
+            timeout = _seconds("callback-timeout-sec", 30, problems)
+            allowances = math.ceil(
+                len({(c.task_id, c.attempt) for _, c in calls}) / NOTICES_PER_ALLOWANCE
+            )
+            call_all(calls, timeout, started + _CALLBACKS_TOTAL_SEC * allowances, problems.add)
         if queue:
             queue.retry_for(min(_seconds("mail-retry-sec", 60, problems), _LONGEST_RETRY_SEC))
     return problems.lines()
@@ -75,11 +80,11 @@ def _filled_queue(
     settings = luigi.notifications.email()
     renderer = Renderer(settings.prefix, settings.traceback_max_length, mask, problems.add)
     queue = MailQueue(transports.configured(), problems.add)
-    batches: dict[Email, list[tuple[Email, Context]]] = {}
-    for item in items:
-        batch = batches.setdefault(item[0], [])
-        if item not in batch:
-            batch.append(item)
+    batches: dict[Email, dict[object, tuple[Email, Context]]] = {}
+    for email, context in items:
+        # An Email that is declared twice gets an event once.
+        event = (context.event, context.scope, context.task_id, context.attempt, context.exception)
+        batches.setdefault(email, {}).setdefault(event, (email, context))
     for email, batch in batches.items():
         with problems.caught("mail not sent"):
             to = split_recipients(email.to)
@@ -87,13 +92,13 @@ def _filled_queue(
                 # Luigi publishes to the first and ignores the owners' addresses after it.
                 to = to[:1]
             sender = (email.sender or settings.sender).strip()
-            queue.add(Mail(sender, tuple(to), renderer.render(batch)))
+            queue.add(Mail(sender, tuple(to), renderer.render(list(batch.values()))))
     return queue
 
 
-def _seconds(key: str, default: float, problems: _Problems, minimum: float = 0) -> float:
+def _seconds(key: str, default: float, problems: _Problems) -> float:
     try:
-        return config.number(key, default, minimum)
+        return config.number(key, default)
     except ConfigError as error:
         problems.add(f"{error}; using {default:g}")
         return default

@@ -20,6 +20,8 @@ _DETAILED_GROUPS = 5
 _LISTED_IN_GROUP = 10
 _CUSTOM_BODIES = 20
 _MAX_SUBJECT = 400
+# Each list of further tasks, so that no mail server finds a digest too large.
+_NAMED = 1_000
 
 _TemplatePath = str | os.PathLike[str]
 
@@ -42,7 +44,9 @@ class Renderer:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._built_in.globals.update(wording=wording, traceback_limit=traceback_limit)
+        self._built_in.globals.update(
+            wording=wording, traceback_limit=traceback_limit, named=_NAMED
+        )
         self._built_in.filters.update(shortened=shortened, one_line=one_line)
 
     def render(self, items: Sequence[tuple[Email, Context]]) -> Content:

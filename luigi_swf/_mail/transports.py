@@ -3,6 +3,7 @@
 import re
 import smtplib
 import ssl
+import uuid
 import warnings
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -141,9 +142,6 @@ class Ses(_ToMailboxes):
 class Sns:
     max_recipients = 1
 
-    def __init__(self) -> None:
-        self._service = _AwsService("sns")
-
     def address(self, recipient: str) -> str:
         if not _TOPIC_ARN.fullmatch(recipient):
             raise ValueError(f"[email] method is sns, and {recipient!r} is not a topic's ARN")
@@ -152,8 +150,10 @@ class Sns:
     def send(self, mail: Mail, addresses: Sequence[str]) -> dict[str, Refusal]:
         (topic,) = addresses
         subject = header_text(mail.content.subject).encode("ascii", "replace").decode()
-        refusal = self._service.call(
+        queued = {"MessageGroupId": "luigi-swf", "MessageDeduplicationId": uuid.uuid4().hex}
+        refusal = _AwsService("sns", region=topic.split(":")[3]).call(
             "publish",
+            **(queued if topic.endswith(".fifo") else {}),
             TopicArn=topic,
             Subject=shortened(subject, _SNS_MAX_SUBJECT),
             Message=mail.content.text.encode()[:_SNS_MAX_BYTES].decode(errors="ignore") or subject,
@@ -182,11 +182,11 @@ class Sendgrid(_ToMailboxes):
 class _AwsService:
     """Loads boto3 only for those who send through AWS."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, region: str | None = None) -> None:
         from luigi_swf._swf import aws
 
         self._name = name.upper()
-        self._client = aws.client(name)
+        self._client = aws.client(name, region=region)
 
     def call(self, operation: str, **request: Any) -> Refusal | None:
         from luigi_swf._swf import aws

@@ -29,4 +29,12 @@ def describe(error: BaseException, explanation: object = None) -> Failure:
         reason=secrets.mask(message or name),
         traceback=secrets.mask(f"{text}{extra}\n" if extra else text),
         error="" if is_plain else name,
+        missing_module=_is_import_error(error),
     )
+
+
+def _is_import_error(error: BaseException | None) -> bool:
+    """Our own errors name the original as their cause."""
+    while isinstance(error, LuigiSwfError):
+        error = error.__cause__
+    return isinstance(error, ImportError)

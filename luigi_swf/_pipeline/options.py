@@ -118,7 +118,7 @@ def machine_settings(format: int = NEWEST_FORMAT) -> Json:
             (lock_key(k) if format >= 2 else k): v for k, v in resources.items()
         }
     if config.text("worker-lost-timeout"):
-        timeout = config.number("worker-lost-timeout", 0, minimum=1)
+        timeout = config.number("worker-lost-timeout", 0)
         settings["lost_timeout"] = min(math.ceil(timeout), YEAR_SECONDS)
     return settings
 

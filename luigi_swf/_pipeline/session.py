@@ -63,13 +63,12 @@ class Session:
     def is_ready(self, job: Job) -> bool:
         """Tell whether an attempt can start without the host doing anything for it."""
         is_attempt = job.kind is JobKind.RUN and not job.unplanned
-        return is_attempt and job.context == self._context and self._live.is_ready(job)
+        return is_attempt and self.is_loaded(job) and self._live.is_ready(job)
 
     def plan(
         self, job: Job, around: Surroundings, ask: Ask, found: NewDependencies | None
     ) -> Report | Failure:
         """Do a job that is all planning. The tasks stay in this process."""
-        self._load(job, around, ask)
         self._live.learn(job, ask)
         self._reported = {around.run_id: self._reported.get(around.run_id, set())}
         planning = PlanReports(
@@ -93,9 +92,8 @@ class Session:
         except patches.TooManyTasks:
             return _too_many(job)
 
-    def prepare(self, job: Job, around: Surroundings, ask: Ask, is_event: bool) -> None:
+    def prepare(self, job: Job, ask: Ask, is_event: bool) -> None:
         """Do here what a child needs to have been done."""
-        self._load(job, around, ask)
         if is_event or job.kind is JobKind.NOTIFY:
             self._for_hooks = self._find_for_hooks(job, ask)
             return
@@ -127,9 +125,9 @@ class Session:
             return lineage
 
         patches.on_construction.append(inherit)
-        self._load(job, around, ask)
+        self.load(job, around, ask)
         state.give_modules(lineage.module_state, is_early=True)
-        self.prepare(job, around, ask, is_event)
+        self.prepare(job, ask, is_event)
         # The calls that were repeated here may have come to other answers.
         state.give_modules(lineage.module_state, is_early=False)
         for task in list(given.values()):
@@ -153,9 +151,11 @@ class Session:
         except patches.TooManyTasks:
             return _too_many(job)
 
-    def _load(self, job: Job, around: Surroundings, ask: Ask) -> None:
-        if job.context == self._context:
-            return
+    def is_loaded(self, job: Job) -> bool:
+        return job.context == self._context
+
+    def load(self, job: Job, around: Surroundings, ask: Ask) -> None:
+        """Import the pipeline, and take the job's defaults. This comes before all else."""
         whole = job.context
         if "digest" in whole:
             lineage = ask([], everything=True)

@@ -48,11 +48,19 @@ class Job:
     # In company, the keys of the families that no other execution has. None if it is alone.
     own_families: list[str] | None = since(2, None)
     revision: int = since(2, 0)  # of the graph, to tell whether a worker's copy is behind
+    patience: int = since(2, 1)  # SWF waits this many times `heartbeat`, after outages
+    # Too many notices to carry: their "channel" and "count", as of the history's "event".
+    notices_at: Json = since(2, {})
     format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
 
     @property
     def first_run_id(self) -> str:
         return self.host.partition(" ")[0]
+
+    @property
+    def is_timed_by_swf(self) -> bool:
+        """A local run's worker cannot be lost, but it can be suspended. So it keeps the time."""
+        return self.task_list is not None or self.format == 1
 
     def encode(self) -> str:
         data = to_json(self, self.format)

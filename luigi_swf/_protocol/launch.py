@@ -74,6 +74,8 @@ class Launch:
     values: dict[str, str] = since(2, {})  # the root's large values, by digest
     parcel: str = since(2, "")  # the context and the values follow as signals, under this name
     flags_digest: str = since(2, "")  # stands in for the flags that are in the parcel
+    nonce: str = since(2, "")  # lets a launcher know its own start if the reply was lost
+    is_solitary: bool = since(2, False)  # it shares nothing, and leaves the broker alone
     format: int = NEWEST_FORMAT  # of every payload of this execution
 
     def fitted(self) -> tuple["Launch", list[str]]:

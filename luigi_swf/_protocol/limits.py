@@ -17,6 +17,8 @@ WORKFLOW_VALUE_CHARS = 128_000_000
 SHOWN_VALUE_CHARS = 200
 FREE_LOSSES = 3
 REPLANS = 10
+# A delivery gets its allowance of time once for each of so many notices.
+NOTICES_PER_ALLOWANCE = 1_000
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ RELEASE_SIGNAL = "luigi-swf.release"
 LATE_SIGNAL = "luigi-swf.late"
 BROKER_SIGNAL = "luigi-swf.broker"
 DRAIN_SIGNAL = "luigi-swf.drain"
+WITHDRAW_SIGNAL = "luigi-swf.withdraw"
 
 CHECKPOINT_MARKER = "luigi-swf.checkpoint"
 REPLAN_MARKER = "luigi-swf.replan"
@@ -63,3 +64,8 @@ def digest(texts: Iterable[str], length: int = 10) -> str:
     """Identify a set of strings, such as the task ids of one `yield`."""
     joined = "\n".join(sorted(texts))
     return hashlib.sha256(joined.encode(errors="surrogatepass")).hexdigest()[:length]
+
+
+def is_slot_of(identity: str, worker: str) -> bool:
+    """A worker with several slots adds the number of each to its identity."""
+    return worker in (identity, identity.rpartition("-")[0])

@@ -10,6 +10,9 @@ from luigi_swf._protocol.plan import Entry, pack_entries, unpack_entries
 from luigi_swf._text import cut, cut_middle
 
 DISABLED = "The task is disabled"
+# Why a worker killed an attempt, as it says in a late report.
+OVERRAN = "overran"
+CUT_OFF = "cut-off"
 
 
 @dataclass
@@ -29,6 +32,10 @@ class Report:
     parcel: str | None = None  # the real report came ahead, in signals
     values: dict[str, str] = since(2, {})  # large values that the entries name by digest
     handed_back: str = since(2, "")  # why this worker leaves the job to another
+    cut_short: str = since(2, "")  # the `AttemptEnd` of a handed-back attempt that had begun
+    # It cannot run this pipeline: its "worker" name, the "traceback", and the "others" that are
+    # busy on the same task list.
+    unable: Json = since(2, {})
 
     def encode(self, format: int) -> str:
         data = to_json(self, format)
@@ -53,8 +60,15 @@ class Failure:
     error: str = ""  # the exception's class
     final: bool = False  # no retry, whatever the budget
     missing_data: bool = False
+    missing_module: bool = since(2, False)
+    timed_out: bool = since(2, False)  # in a local run, whose worker keeps the time
     host: str = ""
     log: str | None = None
+
+    @classmethod
+    def overran(cls, attribute: str, seconds: int | None) -> "Failure":
+        how = "no heartbeat() within" if "heartbeat" in attribute else "it ran past"
+        return cls(f"Timed out: {how} {attribute} ({seconds} s)", timed_out=True)
 
     @property
     def summary(self) -> str:

@@ -73,6 +73,7 @@ class Daemons:
             interactive=self.interactive,
             private_flags=self.prepared.private_flags,
             private_values=self.prepared.private_values,
+            has_peers=False,
             abort=self._stop,
         )
         arguments = (self._stop, "worker", self.slots)

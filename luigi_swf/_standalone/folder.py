@@ -17,7 +17,7 @@ from typing import Any
 
 from luigi_swf._protocol.names import BROKER
 from luigi_swf._standalone import locks
-from luigi_swf.errors import LuigiSwfError
+from luigi_swf.errors import LuigiSwfError, ServiceError
 
 NAME = ".luigi-swf"
 DOMAIN = "local"
@@ -50,9 +50,20 @@ class Folder:
             raise LuigiSwfError(f"cannot use {self.path}: {error.strerror}") from error
         return self
 
-    def __exit__(self, *_: object) -> None:
-        """If we are the last to leave, see the server out."""
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._left.set()
+        has_died = isinstance(error, ServiceError) and self._has_lost_its_server()
+        self._leave()
+        if has_died:
+            raise LuigiSwfError(
+                f"the local server of {self.path} has died: run the command again"
+            ) from error
+
+    def _has_lost_its_server(self) -> bool:
+        return self.path.is_dir() and not locks.is_held(self.path / locks.SERVER)
+
+    def _leave(self) -> None:
+        """If we are the last to leave, see the server out."""
         if not self.path.is_dir():
             self._use.close()
             return

@@ -24,7 +24,7 @@ def main(folder: Path) -> None:
 
     with locks.acquire(folder / locks.SERVER), Store(folder) as store:
         key = secrets.token_hex(16)
-        server = Server(Engine(store), key)
+        server = Server(Engine(store), key, outlives_its_store=True)
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
         with open(os.open(folder / "endpoint.json", flags, 0o600), "w") as endpoint:
             json.dump({"port": server.port, "key": key}, endpoint)
@@ -40,3 +40,5 @@ if __name__ == "__main__":
         main(Path(sys.argv[1]))
     except LuigiSwfError as error:
         sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"cannot write in {sys.argv[1]}: {error.strerror}")

@@ -2,16 +2,19 @@
 
 import json
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from typing import Any
+from urllib.parse import urlsplit
 
 import botocore.session
 from botocore.config import Config
 from botocore.exceptions import (
     BotoCoreError,
     ClientError,
+    CredentialRetrievalError,
     HTTPClientError,
     NoCredentialsError,
 )
@@ -23,14 +26,30 @@ from luigi_swf.errors import ConfigError, ServiceError
 AWS_ERRORS = (BotoCoreError, ClientError)
 DEFAULT_REGION = "us-east-1"
 _TRANSIENT_CODES = {"ThrottlingException", "Throttling", "LimitExceededFault", "RequestTimeout"}
-# SWF holds a poll for 60 s, which is also botocore's default read timeout.
-_CLIENT_CONFIG = Config(
-    connect_timeout=10,
-    read_timeout=70,
+# The request may be fine, and work once the clock is set or the credentials are renewed.
+_SIGNING_CODES = {
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "InvalidClientTokenId",
+    "InvalidSignatureException",
+    "RequestExpired",
+    "RequestTimeTooSkewed",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClientException",
+}
+_CONFIG = Config(
+    connect_timeout=5,
+    read_timeout=30,
     max_pool_connections=1000,
     retries={"mode": "standard", "total_max_attempts": 3},
 )
+_SWF_CONFIG = _CONFIG.merge(Config(read_timeout=10))
+# SWF holds a poll for 60 s. The poll loop is what repeats one.
+_POLL_CONFIG = _CONFIG.merge(
+    Config(read_timeout=70, retries={"mode": "standard", "total_max_attempts": 1})
+)
 _LOCAL_CONFIG = Config(
+    read_timeout=None,  # Either end may be suspended, and a dead server closes the connection.
     proxies={},
     defaults_mode="legacy",  # type: ignore[arg-type]  # "auto" would ask EC2's metadata service
     use_fips_endpoint=False,
@@ -38,10 +57,32 @@ _LOCAL_CONFIG = Config(
 )
 
 
-def client(
-    service: str, access_key_id: str | None = None, secret_access_key: str | None = None
-) -> Any:
-    """Make a client from the given keys, else the config's, else boto3's usual chain."""
+class SwfClient:
+    """A boto3 client whose polls wait longer than its other calls."""
+
+    def __init__(self, make: Callable[[Config], Any]) -> None:
+        self._make, self._quick = make, make(_SWF_CONFIG)
+        self._patient: Any = None
+        self._lock = threading.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._quick, name)
+
+    def poll_for_activity_task(self, **request: Any) -> Any:
+        return self._for_polls().poll_for_activity_task(**request)
+
+    def poll_for_decision_task(self, **request: Any) -> Any:
+        chosen = self._quick if "nextPageToken" in request else self._for_polls()
+        return chosen.poll_for_decision_task(**request)
+
+    def _for_polls(self) -> Any:
+        with self._lock:
+            self._patient = self._patient or self._make(_POLL_CONFIG)
+        return self._patient
+
+
+def session(access_key_id: str | None = None, secret_access_key: str | None = None) -> Any:
+    """Take the given keys, else the config's, else boto3's usual chain."""
     import boto3
 
     if not access_key_id and not secret_access_key:
@@ -50,12 +91,46 @@ def client(
     if bool(access_key_id) != bool(secret_access_key):
         raise ConfigError("give both aws_access_key_id and aws_secret_access_key, or neither")
     with explained():
-        session: Any = boto3.Session(access_key_id, secret_access_key)
+        return boto3.Session(access_key_id, secret_access_key)
+
+
+def find_region(chosen: Any) -> tuple[str, str]:
+    """Return the region and what names it. The order is the AWS CLI's; boto3 skips the first."""
+    for variable in ("AWS_REGION", "AWS_DEFAULT_REGION"):
+        if value := os.environ.get(variable, "").strip().lower():
+            return value, variable
+    if value := chosen._session.get_scoped_config().get("region", "").strip().lower():
+        return value, f"the profile {chosen.profile_name}"
+    return DEFAULT_REGION, "the fallback, as AWS_REGION is not set"
+
+
+def client(
+    service: str,
+    access_key_id: str | None = None,
+    secret_access_key: str | None = None,
+    region: str | None = None,
+) -> Any:
+    chosen = session(access_key_id, secret_access_key)
+
+    def make(settings: Config) -> Any:
+        where = region or find_region(chosen)[0]
+        return _tuned(chosen.client(service, region_name=where, config=settings))
+
+    with explained():
         try:
-            region = session.region_name or DEFAULT_REGION
-            return _tuned(session.client(service, region_name=region, config=_CLIENT_CONFIG))
+            return SwfClient(make) if service == "swf" else make(_CONFIG)
         except ValueError as error:
             raise ConfigError(f"bad AWS settings: {error}") from error
+
+
+def endpoint(made: Any) -> str:
+    """Return a client's address, without any user name or password."""
+    url = urlsplit(made.meta.endpoint_url)
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+
+
+def place(made: Any) -> str:
+    return f"region {made.meta.region_name} ({endpoint(made)})"
 
 
 def local_client(port: int, access_key_id: str) -> Any:
@@ -69,7 +144,7 @@ def local_client(port: int, access_key_id: str) -> Any:
         endpoint_url=f"http://127.0.0.1:{port}",
         aws_access_key_id=access_key_id,
         aws_secret_access_key="local",
-        config=_CLIENT_CONFIG.merge(_LOCAL_CONFIG),
+        config=_CONFIG.merge(_LOCAL_CONFIG),
     )
     return _tuned(made)
 
@@ -77,6 +152,15 @@ def local_client(port: int, access_key_id: str) -> Any:
 def _tuned(made: Any) -> Any:
     for operation in ("PollForDecisionTask", "GetWorkflowExecutionHistory"):
         made.meta.events.register(f"before-parse.swf.{operation}", _take_events)
+    sign = made._request_signer.sign
+
+    def sign_or_explain(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return sign(*args, **kwargs)
+        except RuntimeError as error:  # What botocore raises if a refresh brings expired ones.
+            raise CredentialRetrievalError(provider="their source", error_msg=error) from error
+
+    made._request_signer.sign = sign_or_explain
     return made
 
 
@@ -108,15 +192,25 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, BotoConnectionError | HTTPClientError)
 
 
+def may_have_arrived(error: BaseException) -> bool:
+    """Tell whether SWF may have carried out a call although it failed."""
+    return is_transient(error) and not isinstance(error, BotoConnectionError)
+
+
 def is_unknown(error: BaseException) -> bool:
     """Tell whether SWF does not know the domain, type, run or task that a call names."""
     return error_code(error) == "UnknownResourceFault"
 
 
 def is_refusal(error: BaseException) -> bool:
-    """Tell whether the service has said no to the request itself. Credentials may be renewed."""
+    """Tell whether the service has said no to the request itself."""
     is_answer = isinstance(error, ClientError) and not is_transient(error)
-    return is_answer and not error_code(error).startswith("ExpiredToken")
+    return is_answer and error_code(error) not in _SIGNING_CODES
+
+
+def may_pass(error: BaseException) -> bool:
+    """Tell whether a call may work later, once the network, the clock or the keys are mended."""
+    return isinstance(error, AWS_ERRORS) and not is_refusal(error)
 
 
 def explain(error: BaseException) -> str:

@@ -11,7 +11,7 @@ from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.limits import DECISION_SECONDS, YEAR_SECONDS, Limits
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
-from luigi_swf._swf import aws, registration
+from luigi_swf._swf import aws, history, registration
 
 _VERSION = "1"
 # The deciders of local runs come and go with their commands, and may take a task with them.
@@ -45,7 +45,7 @@ def send(
             if not aws.is_unknown(error):
                 raise
             registration.register_workflow_type(swf, domain, names.BROKER, _VERSION)
-            swf.start_workflow_execution(**request)
+            history.patiently(lambda: swf.start_workflow_execution(**request))
     return send_if_open(swf, domain, message)
 
 

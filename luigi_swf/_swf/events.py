@@ -4,6 +4,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+ENDS = {
+    f"WorkflowExecution{how}"
+    for how in ("Completed", "Failed", "Canceled", "TimedOut", "Terminated")
+}
+
 
 class Event(NamedTuple):
     id: int

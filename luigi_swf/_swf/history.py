@@ -1,24 +1,49 @@
 """Read a run's history from SWF, fetching no more than is new."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from luigi_swf._swf import aws
 from luigi_swf._swf.events import Event
+from luigi_swf._swf.retry import Result, retry
+from luigi_swf.errors import ServiceError
+
+logger = logging.getLogger("luigi_swf")
 
 LAST: dict[str, Any] = {"reverseOrder": True, "maximumPageSize": 1}
-ENDS = {
-    f"WorkflowExecution{how}"
-    for how in ("Completed", "Failed", "Canceled", "TimedOut", "Terminated")
-}
+LAG_SECONDS = 10
 _PAGE = 1_000
+
+
+class HistoryLags(ServiceError):
+    """SWF's reads are eventually consistent, and this one was not yet whole."""
+
+
+def may_be_lag(error: Exception) -> bool:
+    """SWF may also deny knowing a run that has just started."""
+    return isinstance(error, HistoryLags) or aws.is_unknown(error)
+
+
+def may_read_later(error: Exception) -> bool:
+    return may_be_lag(error) or aws.is_transient(error)
+
+
+def patiently(read: Callable[[], Result], seconds: float = LAG_SECONDS) -> Result:
+    """Repeat a read for as long as its error may only be lag."""
+    return retry(read, may_be_lag, seconds, logger.debug, longest_pause=0.5)
 
 
 def read(swf: Any, domain: str, workflow_id: str, run_id: str, **options: Any) -> Iterator[Any]:
     """Yield events as boto3 returns them, a page at a time."""
     execution = {"workflowId": workflow_id, "runId": run_id}
     paginator = swf.get_paginator("get_workflow_execution_history")
+    is_empty = True
     for page in paginator.paginate(domain=domain, execution=execution, **options):
+        is_empty &= not page["events"]
         yield from page["events"]
+    if is_empty:
+        raise HistoryLags("SWF has yet to return the start of the history")
 
 
 def latest_run(swf: Any, domain: str, workflow_id: str, run_id: str) -> str:

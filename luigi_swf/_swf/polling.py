@@ -17,6 +17,13 @@ def identity(given: object) -> str:
     return f"{socket.gethostname()}:{os.getpid()}" if given is None else str(given)[:256]
 
 
+def log(error: Exception) -> None:
+    if isinstance(error, (LuigiSwfError, *aws.AWS_ERRORS)):
+        warn(error)
+    else:
+        logger.error("Unexpected error; carrying on", exc_info=error)
+
+
 def poll_until(stop: threading.Event, poll_once: Callable[[], object]) -> None:
     """Poll until `stop` is set. The poll in flight is finished, as SWF may still give it a task.
 
@@ -37,10 +44,8 @@ def poll_until(stop: threading.Event, poll_once: Callable[[], object]) -> None:
         return True
 
     def tell(error: Exception) -> None:
-        if not isinstance(error, (LuigiSwfError, *aws.AWS_ERRORS)):
-            logger.exception("Unexpected error; carrying on")
-        elif not stop.is_set():
-            warn(error)
+        if not stop.is_set():
+            log(error)
 
     while not stop.is_set():
         try:

@@ -27,6 +27,7 @@ def retry(
     seconds: float = math.inf,
     tell: Callable[[Exception], object] = warn,
     wait: Callable[[float], object] | None = None,
+    longest_pause: float = _LONGEST_PAUSE,
 ) -> Result:
     """Return the call's result, or raise its last error.
 
@@ -45,4 +46,4 @@ def retry(
             tell(error)
             if (wait or time.sleep)(pause):
                 raise
-        longest = min(2 * longest, _LONGEST_PAUSE)
+        longest = min(2 * longest, longest_pause)

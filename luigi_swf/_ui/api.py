@@ -74,8 +74,8 @@ class Api:
         if index >= len(attempts):
             raise LuigiSwfError("the task has had no such attempt")
         log = read_log(record, attempts[index], _LOG_BYTES)
-        is_cut = len(log.text.encode()) >= _LOG_BYTES
-        return {"text": log.text, "remark": log.remark, "is_cut": is_cut}
+        text = "".join(log.pieces)
+        return {"text": text, "remark": log.remark, "is_cut": len(text.encode()) >= _LOG_BYTES}
 
     def _retry(self, query: Query) -> Json:
         with self._record(query, to_steer=True) as record:

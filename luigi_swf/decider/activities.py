@@ -3,15 +3,19 @@
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.limits import FREE_LOSSES, cleanup_seconds
-from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._swf.events import Event
-from luigi_swf.decider import attempts, evidence, fairness, notices, plans
+from luigi_swf._text import cut
+from luigi_swf.decider import attempts, evidence, fairness, notices, plans, unfit
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
 # A worker kills an attempt by its own clock, which lags SWF's by the time that a reply takes.
 GRACE_SECONDS = 3
+# For a worker's word that it has killed a task which passed a timeout of its own.
+_WORD_SECONDS = 10
 
 
 def scheduled(workflow: Workflow, event: Event) -> None:
@@ -27,6 +31,8 @@ def scheduled(workflow: Workflow, event: Event) -> None:
         channel=control.get("channel", ""),
         notice_count=control.get("notices", 0),
     )
+    if attributes["heartbeatTimeout"] != "NONE":
+        activity.heartbeat = int(attributes["heartbeatTimeout"])
     fairness.note_scheduled(workflow, activity)
     workflow.activities[event.id] = activity
     workflow.activity_keys[activity.id] = event.id
@@ -71,6 +77,7 @@ def started(workflow: Workflow, event: Event) -> None:
 def completed(workflow: Workflow, event: Event) -> None:
     activity = _close(workflow, event)
     report = _report(workflow, activity, event.attributes.get("result"))
+    workflow.unfit.pop(activity.task_list, None)
     if report is None:
         _lose(workflow, activity)
     elif activity.kind is JobKind.NOTIFY:
@@ -83,23 +90,27 @@ def completed(workflow: Workflow, event: Event) -> None:
         _succeed(workflow, activity, report.skipped)
 
 
-def reported_late(
-    workflow: Workflow, activity_id: str, task_ids: list[str], finished: bool
-) -> None:
-    """A worker says how an attempt ended that SWF had already given up."""
-    key = workflow.activity_keys.get(activity_id)
-    outcome = AttemptEnd.SUCCEEDED if finished else AttemptEnd.FAILED
+def reported_late(workflow: Workflow, late: Json) -> None:
+    """A worker says how an attempt ended that SWF has given up, or is about to."""
+    key, finished = workflow.activity_keys.get(late["activity"]), late["finished"]
+    nodes = [workflow.graph.by_id[task_id] for task_id in late["tasks"]]
     if key in workflow.timed_out and finished:
         del workflow.timed_out[key]
         activity = _forget(workflow, key)
         activity.failure = None
         _succeed(workflow, activity, was_skipped=False)
         return
-    for node in (workflow.graph.by_id[task_id] for task_id in task_ids):
+    if key is not None and not finished:
+        workflow.activities[key].killed_for = str(late.get("why", ""))
+        if key in workflow.timed_out:
+            workflow.timed_out[key] = workflow.now
+    for node in nodes if key is None and late.get("why") == CUT_OFF else ():
+        attempts.forgive_loss(node, late["activity"])
+    for node in () if late.get("only_asks") else nodes:
         is_unanswered = key is not None or node.outcome == AttemptEnd.VANISHED
         is_latest = key is not None or node.state is not State.RUNNING
         if is_unanswered and is_latest and node.state not in GOOD and not (finished and key):
-            evidence.note(workflow, node, outcome)
+            evidence.note(workflow, node, AttemptEnd.SUCCEEDED if finished else AttemptEnd.FAILED)
             # A retry that is queued already was told something else.
             for other, activity in workflow.activities.items():
                 if node in activity.nodes and activity.started_at is None:
@@ -117,12 +128,15 @@ def failed(workflow: Workflow, event: Event) -> None:
     activity = _close(workflow, event)
     failure = Failure.decode(event.attributes.get("reason"), event.attributes.get("details"))
     activity.host, activity.log = failure.host, failure.log
+    workflow.unfit.pop(activity.task_list, None)
     if activity.kind is JobKind.NOTIFY:
         notices.undelivered(workflow, activity, failure.reason)
     elif activity.kind is JobKind.PLAN:
+        if workflow.format >= 2:
+            workflow.note(f"Planning failed on {activity.where}: {failure.summary}")
         plans.leave_to_attempts(workflow, activity)
     else:
-        activity.result, activity.failure = "failed", failure
+        activity.result, activity.failure = "timed-out" if failure.timed_out else "failed", failure
         evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
         for node in activity.nodes:
             attempts.fail(workflow, node, failure, activity)
@@ -141,7 +155,7 @@ def cancelled(workflow: Workflow, event: Event) -> None:
             evidence.refute(workflow, node)
         _put_back(workflow, activity)
     elif report.handed_back:
-        _hand_back(workflow, activity, report.handed_back)
+        _hand_back(workflow, activity, report)
     elif activity.kind is JobKind.RUN and (report.entries or report.fatal):
         activity.result = "suspended"
         evidence.after_attempt(workflow, activity, AttemptEnd.SUSPENDED)
@@ -171,21 +185,26 @@ def timed_out(workflow: Workflow, event: Event) -> None:
     if activity.kind is JobKind.RUN:
         options = activity.nodes[0].options
         if event.attributes["timeoutType"] != "HEARTBEAT":
-            limit = f"swf_start_to_close_timeout ({options.start_to_close} s)"
-            activity.failure = Failure(f"Timed out: it ran past {limit}")
+            activity.failure = Failure.overran("swf_start_to_close_timeout", options.start_to_close)
         elif options.heartbeat:
-            limit = f"swf_heartbeat_timeout ({options.heartbeat} s)"
-            activity.failure = Failure(f"Timed out: no heartbeat() within {limit}")
-    # A task that has passed a timeout of its own gets time to clean up.
-    cleanup = cleanup_seconds(workflow.format) if activity.failure and workflow.format >= 2 else 0
-    workflow.timed_out[key] = event.time + GRACE_SECONDS + cleanup
+            activity.failure = Failure.overran("swf_heartbeat_timeout", options.heartbeat)
+    workflow.timed_out[key] = event.time + GRACE_SECONDS
+    if activity.killed_for is not None:
+        workflow.timed_out[key] = event.time
+    elif activity.failure and workflow.format >= 2:
+        # A live worker lets the task clean up, and then says so. Without that word the worker may
+        # be lost, or be behind SWF's clock, so only the end of its lease is certain.
+        is_silent = event.attributes["timeoutType"] == "HEARTBEAT"
+        last_beat = event.time if details else activity.started_at
+        lease_ends = event.time if is_silent else max(event.time, last_beat + activity.heartbeat)
+        workflow.timed_out[key] = lease_ends + cleanup_seconds(workflow.format) + _WORD_SECONDS
 
 
 def apply_timeout(workflow: Workflow, key: int) -> None:
     """Apply a timeout, now that the attempt's process must be gone."""
     del workflow.timed_out[key]
     activity = _forget(workflow, key)
-    if activity.failure is None:
+    if activity.failure is None or (workflow.format >= 2 and activity.killed_for != OVERRAN):
         _lose(workflow, activity)
         return
     activity.result = "timed-out"
@@ -248,7 +267,7 @@ def _put_back(workflow: Workflow, activity: Activity) -> None:
 
 def _lose(workflow: Workflow, activity: Activity) -> None:
     if activity.kind is JobKind.NOTIFY:
-        notices.undelivered(workflow, activity, "the worker was lost")
+        notices.undelivered(workflow, activity, f"the worker {activity.where} was lost")
     elif activity.kind is JobKind.PLAN:
         for node in activity.nodes:
             node.replans += 1
@@ -256,19 +275,37 @@ def _lose(workflow: Workflow, activity: Activity) -> None:
             plans.leave_to_attempts(workflow, activity)
         _put_back(workflow, activity)
     else:
-        failure = Failure(f"The worker {activity.worker} was lost")
+        how = "could not reach SWF in time" if activity.killed_for == CUT_OFF else "was lost"
+        failure = Failure(f"The worker {activity.where} {how}")
         activity.result, activity.failure = "lost", failure
         evidence.after_attempt(workflow, activity, AttemptEnd.VANISHED)
         for node in activity.nodes:
             attempts.lose(workflow, node, failure, activity)
 
 
-def _hand_back(workflow: Workflow, activity: Activity, reason: str) -> None:
-    """The worker could not take the job on, so it counts as no attempt."""
+def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
+    """The worker could not take the job on, or see it through, so it counts as no attempt."""
     activity.result = "handed-back"
-    note = f"The worker {activity.worker} left its work to another: {reason}"
+    note = cut(f"The worker {activity.where} left its work to another: {report.handed_back}", 400)
     if note not in workflow.notes:
         workflow.note(note)
-    for node in activity.nodes:
-        node.resuming = activity.kind is JobKind.RUN
-    _put_back(workflow, activity)
+    if report.cut_short and activity.kind is JobKind.RUN:
+        evidence.after_attempt(workflow, activity, AttemptEnd(report.cut_short))
+    failure = unfit.verdict(workflow, activity, report) if report.unable else None
+    if activity.kind is JobKind.NOTIFY:
+        if failure:
+            notices.sent(
+                workflow, activity, [f"{activity.notice_count} given up: {failure.reason}"]
+            )
+    elif failure and not workflow.stopping:
+        activity.result, activity.failure, workflow.fatal = "failed", failure, failure.reason
+        for node in activity.nodes:
+            if node.state is State.PLANNING:
+                workflow.graph.move(node, State.UNPLANNED)
+                node.broken = True
+            if node.state in (State.UNPLANNED, State.RUNNING):
+                attempts.fail(workflow, node, failure, activity)
+    else:
+        for node in activity.nodes:
+            node.resuming = activity.kind is JobKind.RUN
+        _put_back(workflow, activity)

@@ -4,7 +4,7 @@ import dataclasses
 import heapq
 
 from luigi_swf._protocol.limits import FREE_LOSSES
-from luigi_swf._protocol.results import Failure
+from luigi_swf._protocol.results import CUT_OFF, Failure
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._text import cut_middle
 from luigi_swf.decider import evidence, notices
@@ -29,13 +29,23 @@ def succeed(workflow: Workflow, node: Node, activity: Activity, was_skipped: boo
 
 def lose(workflow: Workflow, node: Node, failure: Failure, activity: Activity) -> None:
     """The worker went away, which is not the task's fault until it keeps happening."""
-    if node.losses >= FREE_LOSSES:
+    if activity.killed_for == CUT_OFF:
+        node.outages += 1
+    elif node.losses >= FREE_LOSSES:
         fail(workflow, node, failure, activity)
         return
-    node.losses += 1
+    else:
+        node.losses += 1
+        node.lost_activity = activity.id if workflow.format >= 2 else ""
     resume(workflow, node)
     if node.state is State.READY:
         notices.of_task(workflow, "retry", node, activity, failure)
+
+
+def forgive_loss(node: Node, activity_id: str) -> None:
+    """The worker was not lost after all, but cut off from SWF."""
+    if node.lost_activity == activity_id:
+        node.losses, node.outages, node.lost_activity = node.losses - 1, node.outages + 1, ""
 
 
 def fail(workflow: Workflow, node: Node, failure: Failure, activity: Activity | None) -> None:

@@ -6,6 +6,7 @@ to read further back than one run.
 
 import heapq
 import json
+import math
 
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.formats import to_json
@@ -37,6 +38,8 @@ _NODE_FIELDS = (
     "attempts",
     "failures",
     "losses",
+    "lost_activity",
+    "outages",
     "replans",
     "extra_attempts",
     "due",
@@ -158,7 +161,7 @@ def _row(node: Node, kinds: dict[Options, int], format: int) -> Json:
 def _when_attempts_are_gone(workflow: Workflow) -> float:
     """A worker kills an attempt of a closed run within its heartbeat timeout."""
     timeouts = [
-        activity.nodes[0].options.heartbeat or workflow.settings.lost_timeout
+        workflow.settings.lost_timeout if math.isinf(activity.heartbeat) else activity.heartbeat
         for activity in workflow.activities.values()
         if activity.kind is JobKind.RUN
     ]

@@ -92,8 +92,15 @@ def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
     """Return the activities to cancel. A started one stops only if the workflow is cancelled."""
     activities = workflow.activities
     if workflow.stopping:
-        work = (each for each in activities.values() if each.kind is not JobKind.NOTIFY)
-        return (each for each in work if workflow.cancel_requested or each.started_at is None)
+        return (
+            each
+            for key, each in activities.items()
+            if key in workflow.to_withdraw
+            or (
+                each.kind is not JobKind.NOTIFY
+                and (workflow.cancel_requested or each.started_at is None)
+            )
+        )
     none_started = workflow.queued_by_list.total() == len(activities)
     if none_started and not reply.has_events():
         progress_at = workflow.now if reply.scheduled else workflow.progress_at

@@ -27,11 +27,16 @@ class Follower:
     def refresh(self) -> Workflow:
         """Fetch what is new and return the state. Raises botocore's errors.
 
-        While a new run is still copying its checkpoint, the run before it stands in: its
-        `ending` is CONTINUED, which is not an end.
+        While a new run is not yet readable, or is copying its checkpoint, the run before it
+        stands in: its `ending` is CONTINUED, which is not an end.
         """
         while True:
-            workflow = self._advance()
+            try:
+                workflow = self._advance()
+            except Exception as error:
+                if not (self._earlier and self._current is None and history.may_be_lag(error)):
+                    raise
+                return self._earlier
             if not workflow.restoring:
                 self._earlier = None
             if workflow.ending is not Ending.CONTINUED or workflow.end is None:

@@ -1,12 +1,14 @@
 """Build the decision that schedules one activity."""
 
+import dataclasses
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.formats import to_json
-from luigi_swf._protocol.job import Job, JobKind
-from luigi_swf._protocol.limits import PAYLOAD_CHARS
+from luigi_swf._protocol.job import Job, JobKind, Notice
+from luigi_swf._protocol.limits import NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf.decider import fairness
 from luigi_swf.decider.node import Evidence, Node
@@ -17,6 +19,7 @@ from luigi_swf.decider.task_states import BAD
 _REMEMBERED_YIELDS = 1_500
 _NOTIFY_SECONDS = 600
 _FAILED_IDS_TOLD = 20
+_MOST_DOUBLINGS = 5
 
 
 def largest_that_fits(count: int, build: Callable[[int], Json]) -> tuple[int, Json] | None:
@@ -49,6 +52,7 @@ def run(workflow: Workflow, nodes: list[Node], priority: int) -> Json:
     job.heartbeat = options.heartbeat or job.heartbeat
     job.own_heartbeat = options.heartbeat is not None
     job.start_to_close = options.start_to_close
+    job.patience = 2 ** min(max(each.outages for each in nodes), _MOST_DOUBLINGS)
     job.attempt = node.attempts + (not node.resuming)
     job.unplanned = node.broken
     job.skip_if_complete = all(_has_vanished(workflow, each) for each in nodes)
@@ -72,15 +76,19 @@ def run(workflow: Workflow, nodes: list[Node], priority: int) -> Json:
     }
 
 
-def notify(workflow: Workflow, name: str, channel: Channel, count: int, serial: int) -> Json:
-    graph, notices = workflow.graph, channel.notices[:count]
-    askers = (graph.by_id[notice.task] for notice in notices if notice.for_task)
-    nodes = list(dict.fromkeys([graph.root, *askers]))
+def notify(
+    workflow: Workflow, name: str, channel: Channel, count: int, serial: int, carries: bool = True
+) -> Json:
+    """Unless the job `carries` its notices, the worker reads them from the history."""
+    notices = channel.notices[:count]
     # The task's own list may have lost its last worker.
     task_list = workflow.home_list if channel.misses % 2 else channel.task_list
-    job = _job(workflow, JobKind.NOTIFY, nodes, task_list)
-    job.start_to_close = _NOTIFY_SECONDS
-    job.notices = [to_json(notice, job.format) for notice in notices]
+    job = _job(workflow, JobKind.NOTIFY, [workflow.graph.root], task_list)
+    if carries:
+        job = dataclasses.replace(job, **about(workflow, notices))
+    else:
+        job.notices_at = {"channel": name, "count": count, "event": workflow.last_event_id}
+    job.start_to_close = _NOTIFY_SECONDS * math.ceil(count / NOTICES_PER_ALLOWANCE)
     job.workflow = {"counts": workflow.counts(), "closing": workflow.verdict is not None}
     if notices[0].of_workflow:
         job.workflow["failed"] = workflow.failed_ids()[:_FAILED_IDS_TOLD]
@@ -89,6 +97,17 @@ def notify(workflow: Workflow, name: str, channel: Channel, count: int, serial: 
     return {
         **_activity(workflow, job, names.NOTIFY_TYPE, activity_id, task_list, control),
         "scheduleToStartTimeout": str(QUEUE_SECONDS),
+    }
+
+
+def about(workflow: Workflow, notices: list[Notice]) -> Json:
+    """Return the fields of a notify job that hold its notices."""
+    askers = (workflow.graph.by_id[notice.task] for notice in notices if notice.for_task)
+    nodes = list(dict.fromkeys([workflow.graph.root, *askers]))
+    return {
+        "tasks": [node.id for node in nodes],
+        "refs": _refs(workflow, nodes),
+        "notices": [to_json(notice, workflow.format) for notice in notices],
     }
 
 
@@ -136,6 +155,7 @@ def _refs(workflow: Workflow, nodes: Iterable[Node]) -> dict[str, Json]:
 def _activity(
     workflow: Workflow, job: Job, type_name: str, activity_id: str, task_list: str, control: Any
 ) -> Json:
+    is_timed = job.is_timed_by_swf
     return {
         "activityType": {"name": type_name, "version": workflow.start["workflowType"]["version"]},
         "activityId": activity_id,
@@ -145,6 +165,8 @@ def _activity(
         "taskPriority": str(fairness.TOP_PRIORITY),
         "scheduleToStartTimeout": "NONE",
         "scheduleToCloseTimeout": "NONE",
-        "startToCloseTimeout": str(job.start_to_close or "NONE"),
-        "heartbeatTimeout": str(job.heartbeat),
+        "startToCloseTimeout": str((is_timed and job.start_to_close) or "NONE"),
+        "heartbeatTimeout": str(
+            min(job.heartbeat * job.patience, YEAR_SECONDS) if is_timed else "NONE"
+        ),
     }

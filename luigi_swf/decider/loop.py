@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from luigi_swf import config
@@ -13,7 +12,7 @@ from luigi_swf._protocol import names
 from luigi_swf._protocol.limits import DECISION_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import aws, broker_mail, polling, registration
-from luigi_swf._swf.events import Event
+from luigi_swf._swf.decision_tasks import DecisionPoller, DecisionTask
 from luigi_swf._swf.retry import retry, warn
 from luigi_swf.decider import refusals, sharing
 from luigi_swf.decider.broker.serving import BrokerDecider
@@ -29,6 +28,9 @@ _CLOSING = {"CompleteWorkflowExecution", "FailWorkflowExecution", "CancelWorkflo
 _BACKLOG = 50
 _LINGER_SECONDS = 0.2
 _BROKER_SECONDS = 120
+# A decision that takes longer than this goes on in its thread, while the next one is fetched.
+_TURN_SECONDS = 0.1
+_THREADS = 64
 
 
 class LuigiSwfDecider:
@@ -48,7 +50,8 @@ class LuigiSwfDecider:
         self.task_list = task_list or names.DECISION_TASK_LIST
         self.version = version  # Each workflow's own version applies to its activities.
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
-        self._paginator = self.swf.get_paginator("poll_for_decision_task")
+        self._poller = DecisionPoller(self.swf, self.domain, self.task_list)
+        self._broker_poller = DecisionPoller(self.swf, self.domain, names.BROKER)
         self._replayer = Replayer(self.swf, self.domain)
         self._broker = BrokerDecider(self.swf, self.domain)
         self.broker_lock = threading.Lock()  # held while it decides for the broker
@@ -76,59 +79,71 @@ class LuigiSwfDecider:
         """Poll until `stop` is set."""
         # Every decider serves the broker, so that it depends on no one decision task list.
         broker = _keep_polling(stop, lambda: self.poll_for_broker(identity))
-        polling.poll_until(stop, lambda: self.poll(identity, may_linger=True))
+        self.serve_workflows(stop, identity)
         broker.join()
 
+    def serve_workflows(self, stop: threading.Event, identity: str | None) -> None:
+        """Poll only the decider's own list, until `stop` is set."""
+        free = threading.Semaphore(_THREADS)
+
+        def answer(task: DecisionTask, turn_is_over: threading.Event) -> None:
+            try:
+                self._answer(task, turn_is_over)
+            except Exception as error:
+                polling.log(error)
+            finally:
+                turn_is_over.set()
+                free.release()
+
+        def poll() -> None:
+            with free:  # Take no task that would have to wait for a thread.
+                task = self._poller.poll(identity)
+            if task:
+                free.acquire()
+                turn_is_over = threading.Event()
+                threading.Thread(target=answer, args=(task, turn_is_over), daemon=True).start()
+                turn_is_over.wait(_TURN_SECONDS)
+
+        polling.poll_until(stop, poll)
+        for _ in range(_THREADS):
+            free.acquire()
+
     def poll_for_broker(self, identity: str | None) -> None:
-        if polled := self._take(names.BROKER, identity):
-            task, events = polled
+        if task := self._broker_poller.poll(identity):
             with self.broker_lock:
                 try:
-                    decisions = self._broker.decide(task["workflowExecution"]["runId"], events)
+                    decisions = self._broker.decide(task)
                 except LuigiSwfError as error:
                     logger.error("Leaving the broker to another decider: %s", error)
                     return
-                self._respond(task["taskToken"], decisions)
+                self._respond(task.token, decisions)
 
-    def _take(self, task_list: str, identity: str | None) -> tuple[Json, list[Event]] | None:
-        request = {
-            "domain": self.domain,
-            "taskList": {"name": task_list},
-            "identity": polling.identity(identity),
-            "startAtPreviousStartedEvent": True,
-        }
-        pages = iter(self._paginator.paginate(**request))
-        task = next(pages)
-        if not task.get("taskToken"):
-            return None
-        events = [Event.from_swf(each) for page in chain([task], pages) for each in page["events"]]
-        return task, [event for event in events if event.id <= task["startedEventId"]]
+    def poll(self, identity: str | None) -> None:
+        if task := self._poller.poll(identity):
+            self._answer(task)
 
-    def poll(self, identity: str | None, may_linger: bool = False) -> None:
-        if not (polled := self._take(self.task_list, identity)):
-            return
-        task, events = polled
-        workflow_id = task["workflowExecution"]["workflowId"]
-        run_id = task["workflowExecution"]["runId"]
+    def _answer(self, task: DecisionTask, turn_is_over: threading.Event | None = None) -> None:
+        """It may linger only if setting `turn_is_over` lets other decisions go on."""
+        workflow_id = task.workflow_id
         try:
-            workflow = self._replayer.state(workflow_id, run_id, events)
-            decisions = decide(workflow, self._replayer.checkpoint(workflow_id, workflow))
+            with self._replayer.replayed(task) as (workflow, checkpoint):
+                decisions = decide(workflow, checkpoint)
+                if refusal := self._write_to_broker(workflow_id, workflow):
+                    decisions = fail_for(workflow, refusal) or decisions
+                self._register_types(workflow, decisions)
+                self._log(workflow_id, workflow, decisions)
+                if decisions and decisions[-1]["decisionType"] in _CLOSING:
+                    self._replayer.forget(workflow_id)
+                pause = _pause_for_timer(workflow, decisions)
+                pause = pause or (_linger(workflow, decisions) if turn_is_over else 0)
         except LuigiSwfError as error:
             logger.error("Leaving %r to another decider: %s", workflow_id, error)
             return
-        if refusal := self._write_to_broker(workflow_id, workflow):
-            decisions = fail_for(workflow, refusal) or decisions
-        self._register_types(workflow, decisions)
-        self._log(workflow_id, workflow, decisions)
-        if decisions and decisions[-1]["decisionType"] in _CLOSING:
-            self._replayer.forget(workflow_id, run_id)
-        pause = _pause_for_timer(workflow, decisions)
-        if may_linger and (delay := pause or _linger(workflow, decisions)):
-            threading.Timer(delay, self._respond, (task["taskToken"], decisions)).start()
-            return
         if pause:
+            if turn_is_over:
+                turn_is_over.set()
             time.sleep(pause)
-        self._respond(task["taskToken"], decisions)
+        self._respond(task.token, decisions)
 
     def _write_to_broker(self, workflow_id: str, workflow: Workflow) -> str | None:
         """Return why SWF forbids it, if so. A message that is merely lost goes again later."""
@@ -148,7 +163,7 @@ class LuigiSwfDecider:
     def _respond(self, token: str, decisions: list[Json]) -> None:
         send = partial(self.swf.respond_decision_task_completed, taskToken=token)
         try:
-            retry(lambda: send(decisions=decisions), seconds=DECISION_SECONDS)
+            retry(lambda: send(decisions=decisions), aws.may_pass, DECISION_SECONDS)
         except aws.AWS_ERRORS as error:
             # The state follows events alone, so a lost answer costs only time.
             logger.warning("A decision was not taken: %s", aws.explain(error))
@@ -161,8 +176,9 @@ class LuigiSwfDecider:
             if (name, version) in self._registered and name not in workflow.pacing.missing_types:
                 continue
             self._registered.add((name, version))
+            register = partial(registration.register_activity_type, self.swf, self.domain)
             try:
-                registration.register_activity_type(self.swf, self.domain, name, version)
+                retry(partial(register, name, version), seconds=1, tell=logger.debug)
             except aws.AWS_ERRORS as error:
                 # It may exist all the same. If not, SWF's refusal brings us back here.
                 logger.warning("Cannot register the type %r: %s", name, aws.explain(error))

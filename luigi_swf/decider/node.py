@@ -62,6 +62,8 @@ class Node:
     attempts: int = 0  # how many have started
     failures: int = 0  # attempts that spent a retry
     losses: int = 0  # attempts whose worker was lost, and that spent none
+    lost_activity: str = ""  # the latest of those, until its worker says that it was cut off
+    outages: int = 0  # attempts that were killed for want of SWF, which count for nothing
     replans: int = 0  # times in a row that planning it was lost, or gave a new answer
     extra_attempts: int = 0  # granted by `retry` signals
     due: float | None = None  # when its backoff ends
@@ -110,7 +112,7 @@ class Node:
 
     @property
     def max_attempts(self) -> int | None:
-        return None if self.retries is None else self.retries + 1 + self.losses
+        return None if self.retries is None else self.retries + 1 + self.losses + self.outages
 
     @property
     def retry_delay(self) -> float:

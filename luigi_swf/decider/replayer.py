@@ -1,61 +1,99 @@
-"""Get from a polled decision task to the workflow's state, through a bounded cache."""
+"""Get from a polled decision task to the workflow's state, through a cache."""
 
 import logging
+import threading
+import time
 from collections import OrderedDict
 from collections.abc import Iterator
-from itertools import chain, takewhile
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._swf import aws, history
+from luigi_swf._swf.decision_tasks import DecisionTask
 from luigi_swf._swf.events import Event
+from luigi_swf._swf.history import HistoryLags
 from luigi_swf.decider import checkpoint
-from luigi_swf.decider.fold import fold, replay
+from luigi_swf.decider.fold import fold
 from luigi_swf.decider.graph import free_old_graphs
 from luigi_swf.decider.state import Workflow
-from luigi_swf.errors import ServiceError
 
 logger = logging.getLogger("luigi_swf")
 _CACHED_WORKFLOWS = 200
 _CACHED_TASKS = 300_000
+# A read may outlast its decision task. What it has got must still be there for the next one.
+_KEPT_SECONDS = 120
+_LAG_SECONDS = 5
 
 
-class HistoryLags(ServiceError):
-    """SWF's history reads are eventually consistent, and this one was not yet whole."""
+@dataclass
+class _Cached:
+    """What is known of one workflow id."""
+
+    runs: dict[str, Workflow] = field(
+        default_factory=dict
+    )  # the latest, and perhaps the one before
+    checkpoints: dict[str, Parcel | None] = field(default_factory=dict)  # by the run that made it
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    users: int = 0
+    used_at: float = 0
+    tasks: int = 0
 
 
 class Replayer:
+    """Threads may use it at once. Those with the same workflow take turns."""
+
     def __init__(self, swf: Any, domain: str) -> None:
         self._swf = swf
         self._domain = domain
-        self._cache: OrderedDict[tuple[str, str], Workflow] = OrderedDict()
-        self._checkpoint: tuple[tuple[str, str], Parcel | None] | None = None
+        self._cache: OrderedDict[str, _Cached] = OrderedDict()
+        self._lock = threading.Lock()
 
-    def state(self, workflow_id: str, run_id: str, polled: list[Event]) -> Workflow:
-        """Fold up to the last polled event. The poll may have left out earlier ones."""
-        # A state is out of the cache while it changes, so that an error cannot leave half of one.
-        workflow = self._cache.pop((workflow_id, run_id), None)
-        if workflow and workflow.last_event_id > polled[-1].id:
-            workflow = None
-        workflow = self._advance(workflow, workflow_id, run_id, polled[0].id - 1, polled)
-        self._cache[workflow_id, run_id] = workflow
-        while len(self._cache) > 1 and (
-            len(self._cache) > _CACHED_WORKFLOWS
-            or sum(len(each.graph.nodes) for each in self._cache.values()) > _CACHED_TASKS
-        ):
-            self._cache.popitem(last=False)
-        return workflow
+    @contextmanager
+    def replayed(self, task: DecisionTask) -> Iterator[tuple[Workflow, Parcel | None]]:
+        """Yield the state, and what the earlier run hands over if that is needed and kept."""
+        with self._lock:
+            cached = self._cache.setdefault(task.workflow_id, _Cached())
+            self._cache.move_to_end(task.workflow_id)
+            cached.users += 1
+        try:
+            with cached.lock:
+                workflow = cached.runs.get(task.run_id)
+                if workflow and workflow.last_event_id > task.last_event_id:
+                    raise HistoryLags("a later decision task has replaced this one")
+                events = task.events_after(workflow.last_event_id if workflow else 0)
+                workflow = _advance(cached, task.run_id, events)
+                handed = self._checkpoint(cached, task.workflow_id, workflow)
+                cached.runs, cached.tasks = {task.run_id: workflow}, len(workflow.graph.nodes)
+                yield workflow, handed
+        finally:
+            with self._lock:
+                cached.users, cached.used_at = cached.users - 1, time.monotonic()
+                if not (cached.users or cached.runs):
+                    del self._cache[task.workflow_id]
+                self._evict()
 
-    def checkpoint(self, workflow_id: str, workflow: Workflow) -> Parcel | None:
-        """Return what the earlier run hands over, or None if it has expired or is not needed."""
-        if not (workflow.restoring and workflow.previous_run_id and workflow.continued):
+    def forget(self, workflow_id: str) -> None:
+        """Call inside `replayed`."""
+        self._cache[workflow_id].runs = {}
+
+    def _checkpoint(self, cached: _Cached, workflow_id: str, workflow: Workflow) -> Parcel | None:
+        run_id = workflow.previous_run_id
+        if not (workflow.restoring and run_id and workflow.continued):
+            cached.checkpoints = {}
             return None
-        key = (workflow_id, workflow.previous_run_id)
-        if self._checkpoint is None or self._checkpoint[0] != key:
+        if run_id not in cached.checkpoints:
+            last_id = workflow.continued.last_event_id
             try:
-                last_id = workflow.continued.last_event_id
-                earlier = self._advance(self._cache.pop(key, None), *key, last_id, [])
-                self._checkpoint = key, None if earlier.restoring else checkpoint.save(earlier)
+                read = partial(self._read_through, cached, workflow_id, run_id, last_id)
+                earlier = history.patiently(read, _LAG_SECONDS)
+                del cached.runs[run_id]
+                cached.checkpoints = {
+                    run_id: None if earlier.restoring else checkpoint.save(earlier)
+                }
                 size = len(earlier.graph.nodes)
                 del earlier
                 free_old_graphs(size)
@@ -63,40 +101,40 @@ class Replayer:
                 if not aws.is_unknown(error):
                     raise
                 logger.warning("%s: its earlier run has expired; planning afresh", workflow_id)
-                self._checkpoint = key, None
-        return self._checkpoint[1]
+                cached.checkpoints = {run_id: None}
+        return cached.checkpoints[run_id]
 
-    def forget(self, workflow_id: str, run_id: str) -> None:
-        self._cache.pop((workflow_id, run_id), None)
-
-    def _advance(
-        self,
-        workflow: Workflow | None,
-        workflow_id: str,
-        run_id: str,
-        read_through: int,
-        then: list[Event],
+    def _read_through(
+        self, cached: _Cached, workflow_id: str, run_id: str, last_id: int
     ) -> Workflow:
+        workflow = cached.runs.get(run_id)
         known = workflow.last_event_id if workflow else 0
-        earlier = read_between(self._swf, self._domain, workflow_id, run_id, known, read_through)
-        if workflow is None:
-            return replay(run_id, chain(earlier, then))
-        fold(workflow, chain(earlier, then))
+        if workflow is None or known < last_id:
+            events = history.events_after(self._swf, self._domain, workflow_id, run_id, known)
+            workflow = _advance(cached, run_id, takewhile(lambda e: e.id <= last_id, events))
+        if workflow.last_event_id < last_id:
+            raise HistoryLags(f"SWF returned only {workflow.last_event_id} of {last_id} events")
         return workflow
 
+    def _evict(self) -> None:
+        tasks, now = sum(each.tasks for each in self._cache.values()), time.monotonic()
+        while len(self._cache) > _CACHED_WORKFLOWS or (
+            tasks > _CACHED_TASKS and len(self._cache) > 1
+        ):
+            idle = (name for name, each in self._cache.items() if not each.users)
+            oldest = next(idle, None)
+            if oldest is None or now < self._cache[oldest].used_at + _KEPT_SECONDS:
+                return
+            tasks -= self._cache.pop(oldest).tasks
 
-def may_read_later(error: Exception) -> bool:
-    return isinstance(error, HistoryLags) or aws.is_transient(error)
 
-
-def read_between(
-    swf: Any, domain: str, workflow_id: str, run_id: str, known: int, through: int
-) -> Iterator[Event]:
-    if known >= through:
-        return
-    events = history.events_after(swf, domain, workflow_id, run_id, known)
-    for event in takewhile(lambda event: event.id <= through, events):
-        known = event.id
-        yield event
-    if known < through:
-        raise HistoryLags(f"SWF returned only {known} of {through} events")
+def _advance(cached: _Cached, run_id: str, events: Iterator[Event]) -> Workflow:
+    """A read that fails leaves a whole state, which is kept. An error in the fold does not."""
+    workflow = cached.runs.pop(run_id, None) or Workflow(run_id, next(events))
+    try:
+        fold(workflow, events)
+    except (HistoryLags, *aws.AWS_ERRORS):
+        cached.runs[run_id] = workflow
+        raise
+    cached.runs[run_id] = workflow
+    return workflow

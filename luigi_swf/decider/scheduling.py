@@ -17,6 +17,7 @@ from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Workflow
 
 _TASKS_PER_ACTIVITY = 1_000
+_NOTICES_PER_DIGEST = 20_000
 _UNRUNNABLE_PER_REPLY = 100
 _TOO_LARGE = "The task's parameters and context do not fit SWF's input limit, even compressed"
 
@@ -29,17 +30,21 @@ def schedule_notifications(workflow: Workflow, reply: Reply) -> None:
         if not is_idle and not channel.misses and channel.quiet_until > workflow.now:
             reply.wake_at(channel.quiet_until)
         elif reply.can_schedule():
-            build = partial(_notification, workflow, name, channel, len(reply.decisions))
-            fitting = jobs.largest_that_fits(min(len(channel.notices), _TASKS_PER_ACTIVITY), build)
-            if fitting:
-                reply.schedule(fitting[1])
+            if decision := _notification(workflow, name, channel, len(reply.decisions)):
+                reply.schedule(decision)
             else:
                 reply.add("RecordMarker", markerName=names.UNSENT_MARKER, details=name)
                 reply.wake_at(workflow.now)
 
 
-def _notification(workflow: Workflow, name: str, channel: Channel, serial: int, count: int) -> Json:
-    return jobs.notify(workflow, name, channel, count, serial)
+def _notification(workflow: Workflow, name: str, channel: Channel, serial: int) -> Json | None:
+    """One activity makes one digest, so it takes all that waits, however long the errors are."""
+    build = partial(jobs.notify, workflow, name, channel, serial=serial)
+    fitting = jobs.largest_that_fits(min(len(channel.notices), _TASKS_PER_ACTIVITY), build)
+    if workflow.format == 1 or (fitting and fitting[0] == len(channel.notices)):
+        return fitting[1] if fitting else None
+    decision = build(min(len(channel.notices), _NOTICES_PER_DIGEST), carries=False)
+    return decision if payload.fits(decision["input"]) else None
 
 
 def schedule_tasks(workflow: Workflow, reply: Reply) -> None:

@@ -37,7 +37,9 @@ def before_verdict(workflow: Workflow) -> None:
     ours, graph = workflow.membership, workflow.graph
     if workflow.format < 2 or workflow.now < ours.frozen_until:
         return
-    if not ours.member and not workflow.stopping and (graph.unplanned or graph.to_gate):
+    if workflow.launch.is_solitary:
+        ours.is_answered, ours.modes[DOMAIN_KEY] = True, OWN
+    elif not ours.member and not workflow.stopping and (graph.unplanned or graph.to_gate):
         _join(workflow)
     changed: dict[str, bool] = {}  # topics that have become shared, and whether by a recall
     inbox, ours.inbox = ours.inbox, []

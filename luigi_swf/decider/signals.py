@@ -30,9 +30,9 @@ def apply(workflow: Workflow, event: Event) -> None:
         elif name == names.LATE_SIGNAL and workflow.format >= 2:
             late = payload.decode(text)
             if late["late"] == workflow.first_run_id:  # A workflow id may be used again.
-                activities.reported_late(
-                    workflow, late["activity"], late["tasks"], late["finished"]
-                )
+                activities.reported_late(workflow, late)
+        elif name == names.WITHDRAW_SIGNAL:
+            _withdraw(workflow, payload.decode(text)["activity"])
         elif name == names.RELEASE_SIGNAL:
             _lower_holds(workflow, payload.decode(text))
         else:
@@ -85,6 +85,13 @@ def _mark_done(workflow: Workflow, node: Node) -> None:
     for key, activity in workflow.activities.items():
         if node in activity.nodes and not activity.cancel_requested:
             workflow.to_withdraw[key] = None
+
+
+def _withdraw(workflow: Workflow, activity_id: str) -> None:
+    """Its worker wants to close it as cancelled, which SWF allows only on request."""
+    key = workflow.activity_keys.get(activity_id)
+    if key is not None and not workflow.activities[key].cancel_requested:
+        workflow.to_withdraw[key] = None
 
 
 def _take_piece(workflow: Workflow, piece: str) -> None:

@@ -61,6 +61,22 @@ class Activity:
     failure: Failure | None = None
     host: str = ""  # the machine's name
     log: str | None = None  # where the worker wrote its log
+    heartbeat: float = math.inf  # how long SWF, and so its worker, will put up with silence
+    killed_for: str | None = None  # what its worker says, once it has killed it: see `results.py`
+
+    @property
+    def where(self) -> str:
+        """Name the worker, and the machine if that is known."""
+        return self.worker if self.host in self.worker else f"{self.worker} on {self.host}"
+
+
+@dataclass
+class Unfit:
+    """The workers of one task list that cannot run the pipeline. See `unfit.py`."""
+
+    since: float  # nobody else has been in sight since then
+    last: float
+    machines: dict[str, str] = field(default_factory=dict)  # by worker
 
 
 @dataclass
@@ -130,6 +146,7 @@ class Workflow:
         self.open_jobs = 0  # how many plan or run, as opposed to notify
         self.attempting = 0  # how many run
         self.turns = Turns()  # how it shares task lists and holds
+        self.unfit: dict[str, Unfit] = {}  # by task list, until a job there has worked
         self.held: dict[str, float] = {}  # the amount in use of each mutex and resource
         self.timed_out: dict[int, float] = {}  # when their process must be gone, by event id
         self.to_withdraw: dict[int, None] = {}  # queued ones to cancel, as an ordered set

@@ -1,6 +1,6 @@
 """The calls that workers make."""
 
-from luigi_swf.local.faults import unknown
+from luigi_swf.local.faults import invalid, unknown
 from luigi_swf.local.ledger import Ledger, task_token
 from luigi_swf.local.run import ActivityTask
 from luigi_swf.local.wire import Json, pick
@@ -9,7 +9,7 @@ from luigi_swf.local.wire import Json, pick
 def poll(ledger: Ledger, request: Json) -> Json:
     ledger.registry.domain(request["domain"])
     list_key = (request["domain"], request["taskList"]["name"])
-    while activity := ledger.board.activities.first(list_key):
+    while activity := ledger.board.activities.first(list_key, ledger.quirks.strikes()):
         run = activity.run
         attributes = {**pick(request, "identity"), "scheduledEventId": activity.scheduled_id}
         if ledger.record(run, "ActivityTaskStarted", attributes):
@@ -43,6 +43,8 @@ def fail(ledger: Ledger, request: Json) -> None:
 
 def cancel(ledger: Ledger, request: Json) -> None:
     activity = _running(ledger, request)
+    if ledger.quirks.is_strict and not activity.cancel_requested_id:
+        raise invalid("nobody has requested that this activity be cancelled")
     attributes = {
         **pick(request, "details"),
         **activity.event_ids(),

@@ -1,6 +1,7 @@
 """One HTTP request, which is answered now or, if it is a poll, later."""
 
 from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -21,8 +22,10 @@ class Call(HTTPMessageDelegate):
         most_bytes: int,
         on_received: Callable[["Call"], None],
         on_abandoned: Callable[["Call"], None],
+        travel: Callable[[Callable[[], None]], None],
     ) -> None:
         self.body = b""
+        self._travel = travel
         self._connection = connection
         self._most_bytes = most_bytes
         self._on_received, self._on_abandoned = on_received, on_abandoned
@@ -49,18 +52,20 @@ class Call(HTTPMessageDelegate):
             self.refuse(too_large(self.wire_bytes, self._most_bytes))
         else:
             self._connection.set_close_callback(lambda: self._on_abandoned(self))
-            self._on_received(self)
+            self._travel(lambda: self._on_received(self))
 
     def reply(self, content: Json, status: HTTPStatus = HTTPStatus.OK) -> None:
+        self._travel(partial(self._write, to_json(content).encode(), status))
+
+    def refuse(self, fault: Fault, status: HTTPStatus = HTTPStatus.BAD_REQUEST) -> None:
+        self.reply(fault.to_wire(), status)
+
+    def _write(self, body: bytes, status: HTTPStatus) -> None:
         if self.is_abandoned:
             return
-        body = to_json(content).encode()
         headers = {"Content-Type": "application/x-amz-json-1.0", "Content-Length": str(len(body))}
         start_line = ResponseStartLine("HTTP/1.1", status, status.phrase)
         self._connection.write_headers(
             start_line, HTTPHeaders(headers), b"" if self.method == "HEAD" else body
         )
         self._connection.finish()
-
-    def refuse(self, fault: Fault, status: HTTPStatus = HTTPStatus.BAD_REQUEST) -> None:
-        self.reply(fault.to_wire(), status)

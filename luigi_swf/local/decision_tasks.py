@@ -15,7 +15,8 @@ def poll(ledger: Ledger, request: Json) -> Json:
     pager = Pager("PollForDecisionTask", request, ledger.now)
     if pager.place:
         return _page(ledger, pager, domain, *pager.place)
-    while task := ledger.board.decisions.first((domain, request["taskList"]["name"])):
+    list_key = (domain, request["taskList"]["name"])
+    while task := ledger.board.decisions.first(list_key, ledger.quirks.strikes()):
         run = task.run
         attributes = {**pick(request, "identity"), "scheduledEventId": task.scheduled_id}
         if ledger.record(run, "DecisionTaskStarted", attributes):

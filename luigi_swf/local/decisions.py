@@ -40,7 +40,9 @@ class _Batch:
             raise Rejection(cause)
 
     def with_defaults(self, kind: str, settings: Json) -> Json:
-        return self.ledger.registry.domain(self.run.domain).with_defaults(kind, settings)
+        return self.ledger.with_defaults(
+            self.ledger.registry.domain(self.run.domain), kind, settings
+        )
 
 
 def read_batch(decisions: list[Json]) -> list[Decision]:
@@ -154,6 +156,8 @@ def _continue_as_new(batch: _Batch, attributes: Json) -> None:
         raise Rejection("UNHANDLED_DECISION")
     run, given = batch.run, dict(attributes)
     old_type = run.settings[WORKFLOW]
+    if batch.ledger.quirks.is_strict and "workflowTypeVersion" not in given:
+        raise Rejection("WORKFLOW_TYPE_DOES_NOT_EXIST")
     given[WORKFLOW] = {**old_type, "version": given.pop("workflowTypeVersion", old_type["version"])}
     settings = batch.with_defaults(WORKFLOW, given)
     batch.charge(

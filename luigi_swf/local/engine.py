@@ -9,6 +9,7 @@ from luigi_swf.local import activities, deadlines, decision_tasks, executions, v
 from luigi_swf.local.faults import Fault, too_large, unsupported
 from luigi_swf.local.ledger import Ledger, random_run_id
 from luigi_swf.local.persistence import InMemory, Persistence
+from luigi_swf.local.quirks import Quirks
 from luigi_swf.local.quotas import Quotas
 from luigi_swf.local.registry import ACTIVITY, WORKFLOW, Registry
 from luigi_swf.local.validation import is_operation, validate
@@ -17,6 +18,7 @@ from luigi_swf.local.wire import Json
 _Handler = Callable[[Ledger, Json], Json | None]
 
 _AWS_QUOTAS = Quotas()
+_NO_QUIRKS = Quirks()
 # About what boto3's headers add to a request.
 _HEADER_BYTES = 800
 
@@ -24,8 +26,8 @@ _HEADER_BYTES = 800
 class Engine:
     """Replies share their parts with the engine's state: read them, but do not change them.
 
-    Run ids are the only random values, and tokens are made from them. So the same calls with the
-    same `clock` and `new_run_id` give the same replies.
+    Only run ids and quirks are random, and tokens are made from the ids. So the same calls with the
+    same `clock`, `new_run_id` and seed give the same replies.
     """
 
     def __init__(
@@ -34,10 +36,11 @@ class Engine:
         clock: Callable[[], float] = time.time,
         quotas: Quotas = _AWS_QUOTAS,
         new_run_id: Callable[[], str] = random_run_id,
+        quirks: Quirks = _NO_QUIRKS,
     ) -> None:
         self.clock = clock
         self.quotas = quotas
-        self._ledger = Ledger(store or InMemory(), quotas, new_run_id, float(clock()))
+        self._ledger = Ledger(store or InMemory(), quotas, quirks, new_run_id, float(clock()))
 
     def call(self, operation: str, request: Json, wire_bytes: int | None = None) -> Json:
         """Fire what is due, then answer a request or raise its `Fault`. Polls return at once."""

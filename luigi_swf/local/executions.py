@@ -10,7 +10,7 @@ from luigi_swf.local.wire import Json, pick
 def start(ledger: Ledger, request: Json) -> Json:
     domain, workflow_id = request.pop("domain"), request.pop("workflowId")
     try:
-        settings = ledger.registry.active_domain(domain).with_defaults(WORKFLOW, request)
+        settings = ledger.with_defaults(ledger.registry.active_domain(domain), WORKFLOW, request)
     except Rejection as rejection:
         raise _start_fault(rejection.cause, request[WORKFLOW]) from None
     if ledger.open_run(domain, workflow_id):

@@ -3,11 +3,13 @@
 import base64
 import os
 from collections.abc import Callable, Collection
+from math import inf
 
 from luigi_swf.local.faults import invalid, unknown
 from luigi_swf.local.persistence import ClosedRun, Persistence, RunIds, StoredHeartbeat
+from luigi_swf.local.quirks import Quirks
 from luigi_swf.local.quotas import Quotas
-from luigi_swf.local.registry import Registry
+from luigi_swf.local.registry import Domain, Registry
 from luigi_swf.local.run import CLOSE_STATUS_BY_EVENT, ActivityTask, PendingWork, Run
 from luigi_swf.local.throttle import Throttle
 from luigi_swf.local.wire import Json, member_name, pick
@@ -24,10 +26,16 @@ def task_token(kind: str, run_id: str, scheduled_id: int) -> str:
 
 class Ledger:
     def __init__(
-        self, persistence: Persistence, quotas: Quotas, new_run_id: Callable[[], str], now: float
+        self,
+        persistence: Persistence,
+        quotas: Quotas,
+        quirks: Quirks,
+        new_run_id: Callable[[], str],
+        now: float,
     ) -> None:
         self.persistence = persistence
         self.quotas = quotas
+        self.quirks = quirks
         # The time of the call in progress.
         self.now = now
         self.board = PendingWork()
@@ -71,6 +79,10 @@ class Ledger:
         if parts[2] not in self._open_by_run_id:
             raise unknown(f"execution: the run {parts[2]} is not open")
         return self._open_by_run_id[parts[2]], int(parts[1])
+
+    def with_defaults(self, domain: Domain, kind: str, settings: Json) -> Json:
+        registered_by = self.now - self.quirks.lag_seconds if self.quirks.lag_seconds else inf
+        return domain.with_defaults(kind, settings, registered_by)
 
     def new_run_id(self) -> str:
         return self._new_run_id()

@@ -42,6 +42,10 @@ class Heap(Generic[Item, Rank]):
             heapq.heappop(heap)
         return (heap[0][0], heap[0][2]) if heap else None
 
+    def runner_up(self) -> Item | None:
+        """Return one of the items that are next after the first."""
+        return next((entry[2] for entry in self._heap[1:3] if entry[2] is not None), None)
+
 
 # A domain and the name of a task list in it.
 ListKey = tuple[str, str]
@@ -64,10 +68,11 @@ class TaskLists(Generic[Item]):
             if not queue:
                 del self._queues[key]
 
-    def first(self, key: ListKey) -> Item | None:
+    def first(self, key: ListKey, out_of_turn: bool = False) -> Item | None:
         queue = self._queues.get(key)
-        head = queue.first() if queue else None
-        return head[1] if head else None
+        if queue is None or (head := queue.first()) is None:
+            return None
+        return (out_of_turn and queue.runner_up()) or head[1]
 
     def count(self, key: ListKey) -> int:
         return len(self._queues.get(key, ()))

@@ -74,9 +74,11 @@ class Domain:
         days = self.detail["configuration"]["workflowExecutionRetentionPeriodInDays"]
         return 0 if days == "NONE" else int(days) * 86_400
 
-    def with_defaults(self, kind: str, settings: Json) -> Json:
+    def with_defaults(self, kind: str, settings: Json, registered_by: float) -> Json:
         """Complete the settings of an activity or run from the type that they name."""
         detail = self.types[kind].get(_type_key(settings[kind]))
+        if detail and detail["typeInfo"]["creationDate"] > registered_by:
+            detail = None
         if detail is None or detail["typeInfo"]["status"] == "DEPRECATED":
             problem = "DEPRECATED" if detail else "DOES_NOT_EXIST"
             raise Rejection(f"{kind.removesuffix('Type').upper()}_TYPE_{problem}")

@@ -50,7 +50,12 @@ class Server(HTTPServerConnectionDelegate):
         port: int = 0,
         poll_seconds: float = 60,
         keep_abandoned_polls: bool = False,
+        latency: float = 0,
+        outlives_its_store: bool = False,
     ) -> None:
+        """With `outlives_its_store`, a server whose store has failed stays to tell callers why."""
+        self._latency = latency
+        self._outlives_its_store = outlives_its_store
         self._engine = engine
         self._access_key_id = access_key_id
         self._poll_seconds = poll_seconds
@@ -116,7 +121,14 @@ class Server(HTTPServerConnectionDelegate):
 
     def start_request(self, server_conn: object, request_conn: HTTPConnection) -> Call:
         most_bytes = self._engine.quotas.request_bytes
-        return Call(request_conn, most_bytes, self._answer, self._abandon)
+        return Call(request_conn, most_bytes, self._answer, self._abandon, self._travel)
+
+    def _travel(self, arrive: Callable[[], None]) -> None:
+        """Carry a request or a reply across the distance that the server pretends to be at."""
+        if self._latency and not self._stopping.is_set():
+            self._loop.call_later(self._latency / 2, arrive)
+        else:
+            arrive()
 
     async def _serve(self) -> None:
         self._http = listener = HTTPServer(self)
@@ -139,6 +151,8 @@ class Server(HTTPServerConnectionDelegate):
             call.refuse(fault, HTTPStatus.FORBIDDEN)
             return
         try:
+            if self._failure:
+                raise self._failure
             operation, arguments = admission.read_call(call)
             reply = self._engine.call(operation, arguments, call.wire_bytes)
             if reply.get("taskToken") == "":
@@ -156,13 +170,17 @@ class Server(HTTPServerConnectionDelegate):
             return
         if isinstance(error, LuigiSwfError):
             self._fail(error)
-        else:
-            _log.error("the local SWF server failed on a request", exc_info=error)
+            # A server that exits may be back soon, so its clients should try again.
+            status = HTTPStatus(400 if self._outlives_its_store else 500)
+            call.refuse(Fault("StorageFault", str(error)), status)
+            return
+        _log.error("the local SWF server failed on a request", exc_info=error)
         call.refuse(Fault("InternalFailure", str(error)), HTTPStatus.INTERNAL_SERVER_ERROR)
 
     def _fail(self, error: LuigiSwfError) -> None:
         self._failure = error
-        self._stopping.set()
+        if not self._outlives_its_store:
+            self._stopping.set()
 
     def _hold(self, call: Call, operation: str, request: Json, empty: Json) -> None:
         key = (operation, request["domain"], request["taskList"]["name"])
@@ -219,7 +237,7 @@ class Server(HTTPServerConnectionDelegate):
 
     def _set_alarm(self) -> None:
         deadline = self._engine.next_deadline()
-        if deadline is None:
+        if deadline is None or self._failure:
             deadline = inf
         if self._alarm:
             if deadline >= self._alarm_deadline:

@@ -3,9 +3,10 @@
 import fcntl
 import json
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from math import inf
 from typing import Any
 
@@ -15,6 +16,7 @@ from luigi_swf.local.wire import Json, to_json
 
 FORMAT_VERSION = 1
 DATABASE_NAME = "swf.sqlite3"
+_FULL_DISK_BYTES = 1 << 18
 
 # The key of an event or heartbeat is its run's number followed by an event id. That keeps a
 # history contiguous and needs no second index, so most commits write a single page.
@@ -111,17 +113,33 @@ class Store:
             self._database.executescript(_SCHEMA)
 
     def _unusable(self, error: Exception) -> StoreError:
-        return StoreError(f"cannot keep the local SWF server's data in {self.directory}: {error}")
+        cause = str(error)
+        with suppress(OSError):
+            if shutil.disk_usage(self.directory).free < _FULL_DISK_BYTES:
+                cause = f"the disk is full ({error})"
+        # SQLite's other troubles have classes of their own.
+        if type(error) is sqlite3.DatabaseError or isinstance(error, json.JSONDecodeError):
+            cause = f"{DATABASE_NAME} is damaged ({error}): move it aside to start afresh"
+        return StoreError(f"cannot keep the local SWF server's data in {self.directory}: {cause}")
 
-    def _execute(self, statement: str, *values: Any) -> list[Any]:
-        # After a failure the engine is ahead of the disk, so nothing more may be acknowledged.
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """After a failure the engine is ahead of the disk, so nothing more may be acknowledged."""
         if self._failure:
             raise self._failure
         try:
-            return self._database.execute(statement, values).fetchall()
-        except sqlite3.DatabaseError as error:
+            yield
+        except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
             self._failure = self._unusable(error)
             raise self._failure from error
+
+    def _parse(self, text: str) -> Any:
+        with self._guarded():
+            return json.loads(text)
+
+    def _execute(self, statement: str, *values: Any) -> list[Any]:
+        with self._guarded():
+            return self._database.execute(statement, values).fetchall()
 
     def commit(self) -> None:
         if self._failure or self._database.in_transaction:
@@ -135,7 +153,7 @@ class Store:
 
     def registrations(self) -> list[tuple[tuple[str, ...], Json]]:
         rows = self._execute("SELECT key, detail FROM registrations")
-        return [(tuple(json.loads(key)), json.loads(detail)) for key, detail in rows]
+        return [(tuple(self._parse(key)), self._parse(detail)) for key, detail in rows]
 
     def save_registration(self, key: tuple[str, ...], detail: Json | None) -> None:
         if detail is None:
@@ -152,7 +170,7 @@ class Store:
         )
         for ids in sorted(map(RunIds._make, rows)):
             heartbeats = [
-                StoredHeartbeat(key % _IDS_PER_RUN, time, json.loads(details))
+                StoredHeartbeat(key % _IDS_PER_RUN, time, self._parse(details))
                 for key, time, details in self._execute(
                     "SELECT * FROM heartbeats WHERE key BETWEEN ? AND ?", *_keys_of(ids.number)
                 )
@@ -199,7 +217,7 @@ class Store:
         if not rows:
             return None
         *ids, event_count, detail = rows[0]
-        return ClosedRun(RunIds(*ids), event_count, json.loads(detail))
+        return ClosedRun(RunIds(*ids), event_count, self._parse(detail))
 
     def closed_runs(self, query: RunQuery) -> Iterator[tuple[Position, Json]]:
         column = "started" if query.timestamp == "startTimestamp" else "closed"
@@ -210,14 +228,15 @@ class Store:
             source = "runs INDEXED BY runs_by_workflow WHERE domain = ? AND workflow_id = ?"
             values.append(query.workflow_id)
         # The cursor is read lazily, so that a page costs only its own rows.
-        rows = self._database.execute(
-            f"SELECT {column}, number, detail FROM {source} AND {column} BETWEEN ? AND ?"
-            f" ORDER BY {column} {order}, number {order}",
-            (*values, query.first[0], query.last[0]),
-        )
-        for time, number, detail in rows:
-            if query.first <= (time, number) <= query.last:
-                yield (time, number), json.loads(detail)["executionInfo"]
+        with self._guarded():
+            rows = self._database.execute(
+                f"SELECT {column}, number, detail FROM {source} AND {column} BETWEEN ? AND ?"
+                f" ORDER BY {column} {order}, number {order}",
+                (*values, query.first[0], query.last[0]),
+            )
+            for time, number, detail in rows:
+                if query.first <= (time, number) <= query.last:
+                    yield (time, number), self._parse(detail)["executionInfo"]
 
     def closed_events(self, number: int, first_id: int, last_id: int) -> list[Json]:
         base = number * _IDS_PER_RUN
@@ -228,7 +247,7 @@ class Store:
             "SELECT event FROM events WHERE key BETWEEN ? AND ? ORDER BY key", first_key, last_key
         )
         # One parse is faster than many, and lets the events share their key strings.
-        return list(json.loads("[" + ",".join(event for (event,) in rows) + "]"))
+        return list(self._parse("[" + ",".join(event for (event,) in rows) + "]"))
 
     def erase_expired(self, now: float) -> float:
         for (number,) in self._execute("SELECT number FROM runs WHERE expires <= ?", now):

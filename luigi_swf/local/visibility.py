@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from math import inf
 
-from luigi_swf.local.faults import invalid
+from luigi_swf.local import lag
+from luigi_swf.local.faults import invalid, unknown
 from luigi_swf.local.ledger import Ledger
 from luigi_swf.local.paging import Pager
 from luigi_swf.local.persistence import ClosedRun, Position, RunQuery
@@ -16,7 +17,7 @@ _TIMESTAMP_BY_FILTER = {"startTimeFilter": "startTimestamp", "closeTimeFilter": 
 
 def describe(ledger: Ledger, request: Json) -> Json:
     run = ledger.find(request["domain"], request["execution"])
-    return run.detail() if isinstance(run, Run) else run.detail
+    return lag.detail_at(ledger, run, ledger.quirks.visible_until(ledger.now))
 
 
 def history(ledger: Ledger, request: Json) -> Json:
@@ -27,7 +28,9 @@ def history(ledger: Ledger, request: Json) -> Json:
     first_id, last_id = pager.place or (1, 0)
     # Reading forwards takes in the events that have arrived since the first page.
     if not (pager.place and pager.reverse):
-        last_id = len(run.events) if isinstance(run, Run) else run.event_count
+        last_id = max(last_id, lag.events_by(ledger, run, ledger.quirks.visible_until(ledger.now)))
+    if not last_id:
+        raise unknown(f"execution: {request['execution']}")
     events, remaining = read_page(ledger, pager, run, first_id, last_id)
     if remaining:
         return {"events": events, "nextPageToken": pager.token(remaining)}
@@ -38,13 +41,13 @@ def read_page(
     ledger: Ledger, pager: Pager, run: Run | ClosedRun, first_id: int, last_id: int
 ) -> tuple[list[Json], tuple[int, int] | None]:
     """Return one page from a range of event ids, and what is left of the range."""
-    remaining = None
-    if last_id - first_id >= pager.size:
+    remaining, size = None, (pager.size + 1) // 2 if ledger.quirks.strikes() else pager.size
+    if last_id - first_id >= size:
         if pager.reverse:
-            remaining = (first_id, last_id - pager.size)
+            remaining = (first_id, last_id - size)
             first_id = remaining[1] + 1
         else:
-            remaining = (first_id + pager.size, last_id)
+            remaining = (first_id + size, last_id)
             last_id = remaining[0] - 1
     if isinstance(run, Run):
         events = run.events[first_id - 1 : last_id]
@@ -68,14 +71,21 @@ def _matching(
 ) -> Iterator[tuple[Position, Json]]:
     query = _query(request, start)
     ledger.registry.domain(query.domain)
+    until = ledger.quirks.visible_until(ledger.now)
     if status == "CLOSED":
         found = ledger.persistence.closed_runs(query)
-    elif query.workflow_id is None:
-        found = query.select((run.number, run.info()) for run in ledger.open_runs(query.domain))
     else:
-        run = ledger.open_run(query.domain, query.workflow_id)
-        found = query.select([(run.number, run.info())] if run else [])
-    return (pair for pair in found if _passes_filter(pair[1], request))
+        runs = ledger.open_runs(query.domain)
+        if query.workflow_id is not None:
+            runs = list(filter(None, [ledger.open_run(query.domain, query.workflow_id)]))
+        infos = [(run.number, run.info()) for run in runs]
+        found = query.select([*infos, *lag.open_at(ledger, query, until)])
+    return (
+        (position, info)
+        for position, info in found
+        if max(info["startTimestamp"], info.get("closeTimestamp", 0)) <= until
+        and _passes_filter(info, request)
+    )
 
 
 def _query(request: Json, start: Position | None) -> RunQuery:

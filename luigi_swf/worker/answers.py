@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from luigi_swf._protocol import names, payload
@@ -15,20 +15,15 @@ from luigi_swf._swf.retry import retry
 from luigi_swf.worker.context import WorkerContext
 
 logger = logging.getLogger("luigi_swf.attempts")
+_FIRST_LOOK_SECONDS = 0.04
+# After an outage, a report should be in before the decider acts on the timeout.
+_LONGEST_PAUSE_SECONDS = 2
 
 
 class Answers:
-    def __init__(
-        self,
-        context: WorkerContext,
-        task: Json,
-        format: int,
-        pause: Callable[[float], object] | None = None,
-    ) -> None:
-        """`pause` waits between tries, and can keep the activity alive meanwhile."""
+    def __init__(self, context: WorkerContext, task: Json, format: int) -> None:
         self.log: str | None = None
         self._context, self._task, self._format = context, task, format
-        self._pause = pause or context.abort.wait
 
     def report(self, report: Report) -> str:
         return dataclasses.replace(report, **self._origin).encode(self._format)
@@ -40,17 +35,20 @@ class Answers:
             "respond_activity_task_completed", result=fitting
         )
 
-    def tell_late(self, job: Job, finished: bool) -> None:
+    def tell_late(self, job: Job, finished: bool, why: str = "") -> None:
         """Say how an attempt ended that SWF has given up, which decides whether it is repeated."""
-        if job.format < 2 or job.kind is not JobKind.RUN or job.only_check or job.unplanned:
+        only_asks = job.only_check or job.unplanned
+        if job.format < 2 or job.kind is not JobKind.RUN or (only_asks and finished):
             return
         late = {
             "late": job.first_run_id,
             "activity": self._task["activityId"],
             "finished": finished,
         }
-        text = payload.encode({**late, "tasks": job.tasks}, job.format)
-        if self.signal(names.LATE_SIGNAL, text):
+        text = payload.encode(
+            {**late, "tasks": job.tasks, "why": why, "only_asks": only_asks}, job.format
+        )
+        if self.signal(names.LATE_SIGNAL, text) and not only_asks:
             # Its run has closed. It may go on in a new one, or others may be waiting for the task.
             own = self._task["workflowExecution"]["workflowId"]
             self.signal(names.LATE_SIGNAL, text, {"workflowId": own})
@@ -60,15 +58,22 @@ class Answers:
 
     def cancel(self, text: str) -> None:
         """Close the activity as cancelled, which CloudWatch counts as no success or failure."""
-        if fitting := self._send_ahead_if_long(text):
-            self._respond("respond_activity_task_canceled", details=fitting)
+        if not (fitting := self._send_ahead_if_long(text)):
+            return
+        respond = partial(self._respond, "respond_activity_task_canceled", details=fitting)
+        if not self._context.refuses_cancels and respond(is_quiet=True):
+            return
+        if self._get_cancel_requested():
+            self._context.refuses_cancels = True
+            if not respond():
+                self.fail(Failure("SWF refused RespondActivityTaskCanceled; see the worker's log"))
 
-    def hand_back(self, reason: str) -> None:
-        self.cancel(self.report(Report(handed_back=reason)))
+    def hand_back(self, reason: str, **more: Any) -> None:
+        self.cancel(self.report(Report(handed_back=reason, **more)))
 
     def fail(self, failure: Failure) -> bool:
         fields = dataclasses.replace(failure, **self._origin).encode(self._format)
-        return self._respond("respond_activity_task_failed", **fields)
+        return self._respond("respond_activity_task_failed", is_quiet=False, **fields)
 
     def signal(self, name: str, text: str, to: Json | None = None) -> str | None:
         request = {"domain": self._context.domain, **(to or self._task["workflowExecution"])}
@@ -86,31 +91,61 @@ class Answers:
             return text
         parcel = Parcel(text)
         for piece in parcel.pieces:
-            self._pause(0)
             if refusal := self.signal(names.PIECE_SIGNAL, piece):
                 self.fail(Failure(f"Cannot send the plan: {refusal}"))
                 return None
         return self.report(Report(parcel=parcel.name))
 
-    def _respond(self, operation: str, **fields: str) -> bool:
-        return not self._call_until_taken(operation, taskToken=self._task["taskToken"], **fields)
+    def _get_cancel_requested(self) -> bool:
+        """AWS may refuse a cancel that nobody asked for, so have the decider ask.
 
-    def _call_until_taken(self, operation: str, **request: Any) -> str | None:
+        Return False if the activity has closed meanwhile.
+        """
+        request = payload.encode({"activity": self._task["activityId"]}, self._format)
+        beat, token = self._context.swf.record_activity_task_heartbeat, self._task["taskToken"]
+        details = payload.encode(self._origin, self._format)
+        # A first refusal may only have meant that the activity had closed.
+        has_asked, pause = False, _FIRST_LOOK_SECONDS
+        while not self._context.abort.is_set():
+            if has_asked or not self._context.refuses_cancels:
+                try:
+                    if beat(taskToken=token, details=details).get("cancelRequested"):
+                        return True
+                except aws.AWS_ERRORS as error:
+                    if aws.is_refusal(error):
+                        return False
+            if not has_asked and (refusal := self.signal(names.WITHDRAW_SIGNAL, request)):
+                self.fail(Failure(f"Cannot give the task back: {refusal}"))
+                return False
+            self._context.abort.wait(pause)
+            has_asked, pause = True, min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
+        return False
+
+    def _respond(self, operation: str, is_quiet: bool = False, **fields: Any) -> bool:
+        token = self._task["taskToken"]
+        return not self._call_until_taken(operation, is_quiet, taskToken=token, **fields)
+
+    def _call_until_taken(
+        self, operation: str, is_quiet: bool = False, **request: Any
+    ) -> str | None:
         """Repeat a call until SWF takes it, or return why it was refused."""
 
         def tell(error: Exception) -> None:
             logger.warning("%s: %s", self._task["activityId"], aws.explain(error))
 
-        def is_temporary(error: Exception) -> bool:
-            return isinstance(error, aws.AWS_ERRORS) and not aws.is_refusal(error)
-
         if self._context.abort.is_set():
             return "the worker is stopping"
         call = getattr(self._context.swf, operation)
         try:
-            retry(lambda: call(**request), is_temporary, tell=tell, wait=self._pause)
+            retry(
+                lambda: call(**request),
+                aws.may_pass,
+                tell=tell,
+                wait=self._context.abort.wait,
+                longest_pause=_LONGEST_PAUSE_SECONDS,
+            )
         except aws.AWS_ERRORS as error:
-            if not (aws.is_unknown(error) and "signalName" in request):
+            if not (is_quiet or (aws.is_unknown(error) and "signalName" in request)):
                 tell(error)
             return aws.explain(error)
         return None

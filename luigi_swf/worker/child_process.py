@@ -9,17 +9,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from luigi_swf._protocol.lineage import Lineage
 from luigi_swf._text import Secrets, one_line
 from luigi_swf.worker.host import channel, descendants
 from luigi_swf.worker.host.channel import Message, Order
 from luigi_swf.worker.host_process import HostProcess
-from luigi_swf.worker.output import Output
+from luigi_swf.worker.output import Output, printer
 
 logger = logging.getLogger("luigi_swf")
 _CHUNK_BYTES = 1 << 16
 _DRAIN_CHUNKS = 64
+_PAUSE_SECONDS = 0.01
 
 
 class ChildProcess:
@@ -29,6 +31,8 @@ class ChildProcess:
         self.host = host
         self.pid: int | None = None
         self.is_taken = False  # the host or a spare has begun on it
+        self.is_loading = False  # what fails now is the machine, and not the task
+        self.has_no_lineage = False  # the worker could not read it
         self._is_in_host = False  # the host itself is working on it
         self._workflow_id = order.around.workflow_id
         self._output = output
@@ -42,7 +46,11 @@ class ChildProcess:
 
     def messages(self, timeout: float) -> Iterator[Message]:
         """Wait for messages and output. The last message is a JobResult."""
-        ready = [descriptor for descriptor, _ in self._poller.poll(max(0, timeout) * 1000)]
+        ready = []
+        if self._output.is_full:
+            time.sleep(min(timeout, _PAUSE_SECONDS))
+        else:
+            ready = [descriptor for descriptor, _ in self._poller.poll(max(0, timeout) * 1000)]
         chunks = self._read_output(ready)
         # A private value is announced before it can be printed, so read the channel second.
         messages = self._read_channel()
@@ -62,11 +70,13 @@ class ChildProcess:
 
         def send() -> None:
             with connection, suppress(OSError):
-                connection.sendall(channel.encode(find()))
+                lineage = find()
+                self.has_no_lineage = bool(lineage.problem)
+                connection.sendall(channel.encode(lineage))
 
         threading.Thread(target=send, daemon=True).start()
 
-    def terminate(self, deadline: float, tick: Callable[[], None]) -> None:
+    def terminate(self, deadline: float) -> None:
         """As Luigi does, send SIGTERM to the task, and once it has ended to what it started."""
         family = descendants.find(self.host.pid, [self.pid]) if self.pid else []
         own = [each for each in family if each.pid == self.pid]
@@ -76,12 +86,14 @@ class ChildProcess:
             descendants.send(group, signal.SIGTERM)
             while time.monotonic() < deadline and not descendants.are_gone(group):
                 list(self.messages(0))
-                tick()
+                time.sleep(_PAUSE_SECONDS)
         descendants.send(family, signal.SIGKILL)
 
     def kill_with_descendants(self) -> None:
         """Reach also the children that have left the attempt's process group."""
         if self.pid:
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGSTOP)  # The search may take a while.
             descendants.kill(self.host.pid, [self.pid])
         elif self._is_in_host:
             self.host.kill()
@@ -144,7 +156,10 @@ class ChildProcess:
         match message:
             case channel.Taken():
                 self.is_taken = self._is_in_host = True
+            case channel.Loading():
+                self.is_loading = not message.is_over
             case channel.Started():
+                self.is_loading = False
                 self.pid, self.is_taken, self._is_in_host = message.pid, True, False
                 self.host.streak = self.host.streak + 1 if message.suits_spares else 0
                 self._say_once(message.why_not_forked)
@@ -155,11 +170,11 @@ class ChildProcess:
     def _say_once(self, why: str) -> None:
         if why and not self.host.has_said_why:
             self.host.has_said_why = True
-            logger.warning(
-                "Each attempt of %s gets a new interpreter, which is slower than a fork and "
-                "gets only copies of what planning left in memory: %s",
-                *map(one_line, (self._workflow_id, why)),
+            text = (
+                f"Each attempt of {self._workflow_id} gets a new interpreter, which is slower than "
+                f"a fork and gets only copies of what planning left in memory: {why}"
             )
+            printer.put(partial(logger.warning, "%s", one_line(text)))
 
 
 def _pass_on(streams: dict[int, str], secrets: Secrets) -> None:
@@ -169,6 +184,8 @@ def _pass_on(streams: dict[int, str], secrets: Secrets) -> None:
     for descriptor in streams:
         poller.register(descriptor, select.POLLIN)
     while streams:
+        while output.is_full:
+            time.sleep(_PAUSE_SECONDS)
         for descriptor, _ in poller.poll():
             if data := os.read(descriptor, _CHUNK_BYTES):
                 output.take(streams[descriptor], data)

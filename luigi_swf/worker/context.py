@@ -8,6 +8,7 @@ from typing import Any
 from luigi_swf._protocol.payload import Json
 from luigi_swf._task_logs import LogStore
 from luigi_swf.worker.host_pool import HostPool
+from luigi_swf.worker.inability import Inability
 
 
 @dataclass
@@ -16,10 +17,14 @@ class WorkerContext:
     domain: str
     hosts: HostPool
     logs: LogStore
+    inability: Inability
     cancel_grace: float
     heartbeat_interval: float = 10
     interactive: bool = False
     private_flags: Json = field(default_factory=dict)
     private_values: dict[str, str] = field(default_factory=dict)
+    has_peers: bool = True  # other workers may poll its task list
+    refuses_cancels: bool = False  # SWF takes a cancel only after a request for one
+    draining: threading.Event = field(default_factory=threading.Event)
     abort: threading.Event = field(default_factory=threading.Event)
     host_name: str = field(default_factory=socket.gethostname)

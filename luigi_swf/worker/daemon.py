@@ -1,5 +1,6 @@
 """The worker as a long-running process."""
 
+import socket
 import sys
 from typing import Any
 
@@ -27,14 +28,14 @@ class WorkerServer(Daemon):
     ) -> None:
         if worker_idx is not None:
             self._suffix = f"-{worker_idx}"
-            identity = f"{identity}-{worker_idx}" if identity else str(worker_idx)
+            identity = f"{identity or socket.gethostname()}-{worker_idx}"
         super().__init__(identity, *args, **kwargs)
         self.worker_idx = worker_idx
         self.slots = slots
 
     @staticmethod
     def configured_indexes() -> set[int]:
-        count = config.integer("num-workers", 1)
+        count = int(config.number("num-workers", 1))
         if count > 1000:
             raise ConfigError(f"[{config.SECTION}] num-workers must be at most 1000, not {count}")
         return set(range(count))

@@ -103,8 +103,12 @@ class HostProcess:
 
     @property
     def is_usable(self) -> bool:
+        return not self.is_retired and not self.has_died
+
+    @property
+    def has_died(self) -> bool:
         # The host never writes to this socket, and it closes a moment before the host is dead.
-        return not self.is_retired and not is_readable(self._control)
+        return is_readable(self._control)
 
     def submit(self, line: bytes, may_use_spare: bool) -> ChildPipes:
         """Hand an order to the host, or to a spare fork.

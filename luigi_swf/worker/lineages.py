@@ -7,10 +7,10 @@ from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import Lineage, PlannedTask
 from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._swf import aws
+from luigi_swf._swf.history import HistoryLags, may_read_later
 from luigi_swf._swf.retry import retry
 from luigi_swf.decider.follower import Follower
 from luigi_swf.decider.node import Node
-from luigi_swf.decider.replayer import HistoryLags, may_read_later
 from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import GOOD, NOT_PLANNED, State
 from luigi_swf.worker.host.channel import LineageWanted

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from typing import Any
 
 from luigi_swf import config
@@ -17,7 +18,9 @@ from luigi_swf._task_logs import LogStore
 from luigi_swf.errors import ConfigError, FormatError, ServiceError
 from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.context import WorkerContext
+from luigi_swf.worker.endings import Unable
 from luigi_swf.worker.host_pool import HostPool
+from luigi_swf.worker.inability import Inability
 from luigi_swf.worker.supervisor import Supervisor
 
 logger = logging.getLogger("luigi_swf")
@@ -45,25 +48,28 @@ class LuigiSwfWorker:
         self.version = version  # A task list serves every version.
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
         grace = config.number("cancel-grace-sec", 30)
-        self.context = WorkerContext(self.swf, self.domain, HostPool(), LogStore(), grace)
+        inability = Inability(self.swf, self.domain, self.task_list)
+        self.context = WorkerContext(
+            self.swf, self.domain, HostPool(), LogStore(), inability, grace
+        )
 
     def run(self, identity: str | None = None) -> None:
         """Poll once, and see the activity through if one comes."""
         try:
-            self._poll(identity)
+            self._poll(polling.identity(identity), polling.identity(identity))
         except NewerFormat as error:
             logger.warning("%s", error)
         self.context.hosts.drop_idle(self._is_open)
 
     def serve(self, stop: threading.Event, identity: str | None = None, slots: int = 1) -> None:
         """Run up to `slots` tasks at a time until `stop` is set and all of them have finished."""
-        identity = polling.identity(identity)
-        identities = [f"{identity}-{n}" for n in range(slots)] if slots > 1 else [identity]
+        worker, self.context.draining = polling.identity(identity), stop
+        identities = [f"{worker}-{n}" for n in range(slots)] if slots > 1 else [worker]
         errors: list[ServiceError] = []
 
         def serve_slot(name: str) -> None:
             try:
-                polling.poll_until(stop, lambda: self._poll(name))
+                polling.poll_until(stop, lambda: self._poll(worker, name))
             except ServiceError as error:
                 errors.append(error)
                 stop.set()
@@ -95,14 +101,17 @@ class LuigiSwfWorker:
             if info["executionInfo"].get("closeStatus") == "CONTINUED_AS_NEW":
                 info = execution.describe()
         except (ServiceError, *aws.AWS_ERRORS) as error:
-            return aws.is_transient((isinstance(error, ServiceError) and error.__cause__) or error)
+            return not aws.is_unknown(
+                (isinstance(error, ServiceError) and error.__cause__) or error
+            )
         return bool(info["executionInfo"]["executionStatus"] == "OPEN")
 
-    def _poll(self, identity: str | None) -> None:
+    def _poll(self, worker: str, slot: str) -> None:
+        polled_at = time.monotonic()
         task = self.swf.poll_for_activity_task(
             domain=self.domain,
             taskList={"name": self.task_list},
-            identity=polling.identity(identity),
+            identity=polling.identity(slot),
         )
         if not task.get("taskToken") or self.context.abort.is_set():
             return
@@ -117,4 +126,12 @@ class LuigiSwfWorker:
         except FormatError as error:
             answers.fail(Failure(f"The activity's input was {error}"))
             return
-        Supervisor(self.context, task, job).run()
+        context = self.context
+        if context.draining.is_set() and job.format >= 2:
+            answers.hand_back("it is stopping")
+        elif isinstance(Supervisor(context, task, job, worker, polled_at).run(), Unable):
+            pause = context.inability.next_pause()
+            logger.warning("Left %s to another worker; pausing %.1f s", task["activityId"], pause)
+            context.draining.wait(pause)
+        else:
+            context.inability.end()

@@ -1,4 +1,7 @@
-"""See one activity through: start its process, kill it at a deadline, and report how it ended."""
+"""See one activity through: start its process, kill it at a deadline, and report how it ended.
+
+Nothing here may wait for the network, a file or a stream while the process lives.
+"""
 
 import dataclasses
 import logging
@@ -6,7 +9,7 @@ import math
 import signal
 import threading
 import time
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 
 from luigi_swf._protocol import names, payload
@@ -14,46 +17,46 @@ from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.limits import cleanup_seconds
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
+from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._protocol.surroundings import Surroundings
-from luigi_swf._text import one_line
+from luigi_swf._swf import aws
+from luigi_swf._text import cut, cut_middle, one_line
+from luigi_swf.errors import ServiceError
+from luigi_swf.worker import notices
 from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.child_process import ChildProcess
 from luigi_swf.worker.context import WorkerContext
+from luigi_swf.worker.endings import (
+    PROCESS_FAILURE_EVENT,
+    TIMEOUT_EVENT,
+    Crashed,
+    HandedBack,
+    JobEnd,
+    Killed,
+    Unable,
+)
 from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order, Planned
 from luigi_swf.worker.lease import Lease
+from luigi_swf.worker.log_file import LogFile
 from luigi_swf.worker.output import Output
 
 logger = logging.getLogger("luigi_swf.attempts")
-_TIMEOUT_EVENT = "event.core.timeout"
-_PROCESS_FAILURE_EVENT = "event.core.process_failure"
 _SUBMISSIONS = 4
 _HANDLER_SECONDS = 30
-_UPLOAD_SECONDS = 20
 _TICK_SECONDS = 0.1
 _OWN_HEARTBEAT_SECONDS = 2
-
-
-@dataclass
-class Killed(Failed):
-    """The process crashed, or we end it."""
-
-    event: str | None = None  # the Luigi event to fire for it
-    is_left_to_swf: bool = False  # we do not report it, so that SWF records a timeout
-
-
-@dataclass
-class HandedBack:
-    reason: str
-
-
-JobEnd = Finished | Planned | Failed | Interrupted | HandedBack
+_SHUTDOWN_SECONDS = 1
+_LAST_WORD_SECONDS = 10
 
 
 class Supervisor:
-    def __init__(self, context: WorkerContext, task: Json, job: Job) -> None:
-        self._context, self._job = context, job
+    def __init__(
+        self, context: WorkerContext, task: Json, job: Job, worker: str, polled_at: float
+    ) -> None:
+        """`polled_at` is when the poll was sent."""
+        self._context, self._job, self._worker = context, job, worker
         self._name: str = task["activityId"]
         execution = task["workflowExecution"]
         where = (context.domain, execution["workflowId"], execution["runId"])
@@ -62,42 +65,55 @@ class Supervisor:
         )
         self._order = Order(task["input"], around)
         location = context.logs.location(*where, self._name)
-        self._output = Output(context.logs, location)
-        self._lease = Lease(context.swf, context.domain, task, job, context.heartbeat_interval)
+        self._log = LogFile(context.logs, location)
+        self._output = Output(self._log)
+        self._lease = Lease(context, task, job, polled_at)
         self._lease.details = {"host": context.host_name, "log": location}
-        self._answers = Answers(context, task, job.format, self._pause)
+        self._answers = Answers(context, task, job.format)
         # A plan job has no task if it only looks for a worker.
         self._subject = f"Task {job.tasks[0]}" if job.tasks else "Planning"
         self._stops_itself = False
         self._worker_timeout: float = 0
         self._worker_deadline = self._kill_at = math.inf
 
-    def run(self) -> None:
+    def run(self) -> JobEnd:
         logger.info("Starting %s", self._name)
-        ending = self._carry_out(self._order)
-        if isinstance(ending, NewDependencies):
-            # The task's own deadlines have ended with its process.
-            self._worker_deadline = self._lease.last_sign_of_life = math.inf
-            ending = self._carry_out(dataclasses.replace(self._order, found=ending))
+        with self._lease as lease:
+            ending, telling = self._attempt(), None
+            lease.last_sign_of_life = math.inf
+            if isinstance(ending, Killed) and ending.is_left_to_swf:
+                lease.stop()
+                tell = partial(self._answers.tell_late, self._job, False, ending.why)
+                telling = threading.Thread(target=tell, daemon=True)
+                telling.start()
+            if isinstance(ending, Killed) and ending.event and self._job.kind is JobKind.RUN:
+                self._fire(ending.event, ending.failure.reason)
+            if isinstance(ending, Failed | Unable):
+                failure = ending.failure
+                logger.warning("%s failed: %s", self._name, one_line(failure.summary[:500]))
+                self._log.add(failure.traceback or f"{failure.reason}\n")
+            self._output.close()
+            if telling:
+                self._wait_for(telling)
+            else:
+                self._report(ending)
+        return ending
+
+    def _attempt(self) -> JobEnd:
+        try:
+            if self._job.notices_at:
+                with aws.explained():
+                    whole = notices.filled_in(self._context.swf, self._job, self._order.around)
+                self._order.job = whole.encode()
+            ending = self._carry_out(self._order)
+            if isinstance(ending, NewDependencies):
+                # The task's own deadlines have ended with its process.
+                self._worker_deadline = self._lease.last_sign_of_life = math.inf
+                ending = self._carry_out(dataclasses.replace(self._order, found=ending))
+        except (OSError, RuntimeError, ServiceError) as error:
+            return self._unable(Failure(f"Cannot start the attempt: {error}"))
         assert not isinstance(ending, NewDependencies)
-        is_ours_to_report = not (isinstance(ending, Killed) and ending.is_left_to_swf)
-        if is_ours_to_report:
-            self._lease.last_sign_of_life = math.inf
-        if isinstance(ending, Killed) and ending.event and self._job.kind is JobKind.RUN:
-            self._fire(ending.event, ending.failure.reason, keep_lease=is_ours_to_report)
-        if isinstance(ending, Failed):
-            logger.warning("%s failed: %s", self._name, one_line(ending.failure.summary[:500]))
-            self._output.record(ending.failure.traceback or f"{ending.failure.reason}\n")
-        upload, give_up = self._output.close(), time.monotonic() + _UPLOAD_SECONDS
-        while upload and upload.is_alive() and time.monotonic() < give_up:
-            upload.join(_TICK_SECONDS)
-            self._lease.beat_if_due()
-        if is_ours_to_report:
-            self._report(ending)
-        elif isinstance(ending, Killed) and not ending.event:
-            # We may still be cut off, and that must not keep a draining worker from its exit.
-            tell = partial(self._answers.tell_late, self._job, finished=False)
-            threading.Thread(target=tell, daemon=True).start()
+        return ending
 
     def _carry_out(self, order: Order) -> JobEnd | NewDependencies:
         """Give an order to the host. If that dies before it gets to it, give it to the next."""
@@ -105,36 +121,63 @@ class Supervisor:
         may_use_spare = job.kind is JobKind.RUN and not job.unplanned and not order.found
         for _ in range(_SUBMISSIONS):
             with self._context.hosts.use(job.host, order.around) as host:
+                if not self._lease.wait_until_fresh():
+                    return self._given_up("was not started")
                 process = ChildProcess(host, order, self._output, may_use_spare)
                 try:
                     ending = self._watch(process, may_hand_back=not order.found)
-                    if isinstance(ending, Killed) and ending.event == _TIMEOUT_EVENT:
-                        self._let_clean_up(process, ending)
-                    # Only an attempt that came to its own end may leave detached processes behind.
-                    if isinstance(ending, Killed | Interrupted):
-                        process.kill_with_descendants()
+                    self._end(process, ending)
                 finally:
                     process.close()
-            is_crash = isinstance(ending, Killed) and ending.event == _PROCESS_FAILURE_EVENT
-            if process.is_taken or not is_crash:
-                break
+                if not isinstance(ending, Failed) or type(ending) is Killed:
+                    return ending
+                if self._is_shutdown(process, ending):
+                    how = AttemptEnd.VANISHED if isinstance(ending, Crashed) else AttemptEnd.FAILED
+                    return HandedBack("it is shutting down", how.value if process.pid else "")
+                # A module that is missing in run() is the task's own failure: it has begun.
+                failure = ending.failure
+                is_unfit = process.has_no_lineage or failure.missing_module
+                if process.is_loading or (is_unfit and not process.pid):
+                    host.is_retired |= process.is_loading  # The next one may find it mended.
+                    return self._unable(failure)
+            if process.is_taken:
+                return ending
             may_use_spare = False
-        return ending
+        return self._unable(failure)
 
-    def _let_clean_up(self, process: ChildProcess, ending: Killed) -> None:
-        def tick() -> None:
+    def _end(self, process: ChildProcess, ending: JobEnd | NewDependencies) -> None:
+        """Only an attempt that succeeded or yielded may leave detached processes behind."""
+        if isinstance(ending, Killed) and ending.event == TIMEOUT_EVENT:
             if not ending.is_left_to_swf:
                 self._lease.last_sign_of_life = math.inf
-                self._lease.beat_if_due()
-            time.sleep(_TICK_SECONDS / 5)
+            process.terminate(time.monotonic() + cleanup_seconds(self._job.format))
+        is_cut_short = isinstance(ending, Killed | Interrupted)
+        if is_cut_short or (process.pid and isinstance(ending, Failed | HandedBack)):
+            process.kill_with_descendants()
 
-        process.terminate(time.monotonic() + cleanup_seconds(self._job.format), tick)
+    def _is_shutdown(self, process: ChildProcess, ending: Failed) -> bool:
+        """Tell whether SIGTERM has gone to all our processes, which it reaches in any order."""
+        draining, status = self._context.draining, getattr(ending, "status", 0)
+
+        def is_hit() -> bool:
+            return status == -signal.SIGTERM or process.host.has_died
+
+        if not self._context.has_peers or not (draining.is_set() or is_hit()):
+            return False
+        deadline = time.monotonic() + _SHUTDOWN_SECONDS
+        while not (draining.is_set() and is_hit()) and time.monotonic() < deadline:
+            time.sleep(_TICK_SECONDS / 5)
+        return draining.is_set() and is_hit()
+
+    def _unable(self, failure: Failure) -> JobEnd:
+        may_hand_back = self._context.has_peers and self._job.format >= 2
+        return Unable(failure) if may_hand_back else Failed(failure)
 
     def _watch(self, process: ChildProcess, may_hand_back: bool) -> JobEnd | NewDependencies:
         lease, is_told, job = self._lease, False, self._job
         # A time limit must not run out while the host plans for other jobs.
         has_limit = may_hand_back and job.format >= 2 and job.start_to_close
-        patience_ends = time.monotonic() + max(1, (job.start_to_close or 0) / 10)
+        patience_ends = lease.now() + max(1, (job.start_to_close or 0) / 10)
         while True:
             for message in process.messages(_TICK_SECONDS):
                 if isinstance(message, channel.Exited):
@@ -143,7 +186,7 @@ class Supervisor:
                     return message
                 self._take(process, message)
             is_behind_others = not process.is_taken and process.host.users > 1
-            if has_limit and is_behind_others and time.monotonic() > patience_ends:
+            if has_limit and is_behind_others and lease.now() > patience_ends:
                 return HandedBack("its host is busy planning")
             if forced := self._reason_to_kill():
                 return forced
@@ -153,12 +196,11 @@ class Supervisor:
                 is_told = True
                 process.request_cancel(interrupt=not self._stops_itself)
                 if not self._stops_itself:
-                    self._kill_at = time.monotonic() + self._context.cancel_grace
-            lease.beat_if_due()
-            self._output.upload_if_due()
+                    self._kill_at = lease.now() + self._context.cancel_grace
+            self._log.upload_if_due()
 
     def _take(self, process: ChildProcess, message: channel.Message) -> None:
-        lease, now = self._lease, time.monotonic()
+        lease, now = self._lease, self._lease.now()
         if self._job.own_heartbeat and isinstance(message, channel.Running | channel.Heartbeat):
             lease.last_sign_of_life = now
         match message:
@@ -172,7 +214,7 @@ class Supervisor:
                 lease.interval = min(lease.interval, _OWN_HEARTBEAT_SECONDS)
             case channel.StatusUpdate():
                 lease.details[message.kind] = message.text
-                self._output.record(f"[{message.kind.replace('_', ' ')}] {message.text}\n")
+                self._log.add(f"[{message.kind.replace('_', ' ')}] {message.text}\n")
             case channel.ResourcesKept():
                 kept = {"activity": self._name, "keep": message.amounts}
                 arguments = (names.RELEASE_SIGNAL, payload.encode(kept, self._job.format))
@@ -180,38 +222,44 @@ class Supervisor:
 
     def _reason_to_kill(self) -> Killed | Interrupted | None:
         """Every deadline of an attempt is checked here."""
-        lease, now = self._lease, time.monotonic()
-        subject = self._subject
-        is_mute = now >= lease.last_sign_of_life + self._job.heartbeat - lease.interval
+        lease, job, now = self._lease, self._job, self._lease.now()
+        has_lapsed = lease.is_revoked or now >= lease.silence_limit
         # SWF's clock started first, so its refusal may come just before our own deadline.
         if now >= lease.time_limit - (1 if lease.is_revoked else 0):
-            reason = f"{subject} passed its time limit of {self._job.start_to_close} seconds"
-            return Killed(Failure(reason), _TIMEOUT_EVENT, is_left_to_swf=True)
-        if is_mute and (lease.is_revoked or now >= lease.silence_limit):
-            reason = f"{subject} sent no heartbeat for {self._job.heartbeat} seconds"
-            return Killed(Failure(reason), _TIMEOUT_EVENT, is_left_to_swf=True)
-        if lease.is_revoked or now >= lease.silence_limit or self._context.abort.is_set():
-            reason = f"{subject} was killed, because SWF no longer counts it as running"
-            return Killed(Failure(reason), is_left_to_swf=True)
+            return self._overran("swf_start_to_close_timeout", job.start_to_close)
+        if now >= lease.last_sign_of_life + job.heartbeat - (lease.interval if has_lapsed else 0):
+            return self._overran("swf_heartbeat_timeout", job.heartbeat)
+        if has_lapsed or self._context.abort.is_set():
+            return self._given_up("was killed")
         if now >= self._worker_deadline:
-            reason = f"{subject} timed out after {self._worker_timeout} seconds and was terminated."
-            return Killed(Failure(reason), _TIMEOUT_EVENT)
+            reason = f"timed out after {self._worker_timeout} seconds and was terminated."
+            return Killed(Failure(f"{self._subject} {reason}"), TIMEOUT_EVENT)
         return Interrupted() if now >= self._kill_at else None
 
-    def _crash(self, status: int | None) -> Killed:
+    def _overran(self, attribute: str, seconds: int | None) -> Killed:
+        failure = Failure.overran(attribute, seconds)
+        return Killed(failure, TIMEOUT_EVENT, self._job.is_timed_by_swf, OVERRAN)
+
+    def _given_up(self, what: str) -> Killed:
+        is_cut_off = time.monotonic() >= self._lease.silence_limit
+        cause = "could not be reached" if is_cut_off else "no longer counts it as running"
+        failure = Failure(f"{self._subject} {what}, because SWF {cause}")
+        return Killed(failure, is_left_to_swf=True, why=CUT_OFF if is_cut_off else "")
+
+    def _crash(self, status: int | None) -> Crashed:
         how = f"with exit code {status}"
         if status is None:
             how = "with the interpreter that holds the pipeline; see its log"
         elif status < 0:
             how += f" ({signal.strsignal(-status)})"
         reason = f"{self._subject} died unexpectedly {how}"
-        return Killed(Failure(reason), _PROCESS_FAILURE_EVENT)
+        return Crashed(Failure(reason), PROCESS_FAILURE_EVENT, status=status)
 
-    def _fire(self, event: str, message: str, keep_lease: bool) -> None:
+    def _fire(self, event: str, message: str) -> None:
         """Run Luigi's handlers for an attempt that could not, in a process of their own."""
         order = dataclasses.replace(self._order, event=[event, message])
         deadline = time.monotonic() + _HANDLER_SECONDS
-        with self._context.hosts.use(self._job.host, order.around) as host:
+        with suppress(OSError), self._context.hosts.use(self._job.host, order.around) as host:
             process = ChildProcess(host, order, self._output, may_use_spare=False)
             try:
                 while time.monotonic() < deadline and not self._context.abort.is_set():
@@ -219,21 +267,33 @@ class Supervisor:
                         if isinstance(each, channel.JobResult):
                             return
                         self._take(process, each)
-                    if keep_lease:
-                        self._lease.beat_if_due()
                 process.kill_with_descendants()
             finally:
                 process.close()
 
+    def _wait_for(self, telling: threading.Thread) -> None:
+        """The retry should know of our late report. But we may still be cut off, and draining."""
+        telling.join(_LAST_WORD_SECONDS)
+        while telling.is_alive() and not self._context.draining.is_set():
+            telling.join(_TICK_SECONDS)
+
     def _report(self, ending: JobEnd) -> None:
         answers = self._answers
-        answers.log = self._output.location
+        answers.log = self._log.location
         match ending:
             case Failed():
                 if not answers.fail(ending.failure):
                     answers.tell_late(self._job, finished=False)
             case HandedBack():
-                answers.hand_back(ending.reason)
+                logger.info("Handing %s back: %s", self._name, ending.reason)
+                answers.hand_back(ending.reason, cut_short=ending.cut_short)
+            case Unable():
+                unable = {
+                    "worker": self._worker,
+                    "traceback": cut_middle(ending.failure.traceback, 4_000),
+                    "others": self._context.inability.others(self._worker),
+                }
+                answers.hand_back(cut(ending.failure.summary, 1_000), unable=unable)
             case Interrupted():
                 logger.info("%s was cancelled", self._name)
                 answers.cancel(answers.report(Report()))
@@ -249,7 +309,3 @@ class Supervisor:
                 logger.info("Finished %s", self._name)
                 if not answers.complete(answers.report(ending.report)):
                     answers.tell_late(self._job, finished=True)
-
-    def _pause(self, seconds: float) -> bool:
-        self._lease.beat_if_due()
-        return self._context.abort.wait(min(seconds, self._lease.interval))

@@ -108,8 +108,12 @@ def test_a_bad_alarm_is_refused_before_any_write(cloudwatch, task, alarm, cause)
 
 
 def test_region_and_version_are_not_fixed(cloudwatch, task, monkeypatch):
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
-    cw.cw_update_workflows([task("Load", [cw.TaskFailedAlarm(OPS[0])])], version="2")
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    near = task("Load", [cw.TaskFailedAlarm(OPS[0].replace("us-east-1", "eu-west-1"))])
+    with pytest.raises(ValueError, match="is not in eu-west-1"):
+        cw.cw_update_workflows([near, task("Other", [cw.TaskFailedAlarm(OPS[0])])], version="2")
+    assert not boto3.client("cloudwatch", "eu-west-1").describe_alarms()["MetricAlarms"]
+    cw.cw_update_workflows([near], version="2")
     (alarm,) = boto3.client("cloudwatch", "eu-west-1").describe_alarms()["MetricAlarms"]
     assert {"Name": "ActivityTypeVersion", "Value": "2"} in alarm["Dimensions"]
     assert cloudwatch.alarms() == {}

@@ -81,7 +81,9 @@ def releases_run(site, execution, label):
 
 def busy_worker(site, execution, label):
     eventually(lambda: site.lines(label))
-    return f"swfworker-{events(execution, 'ActivityTaskStarted')[-1]['identity']}"
+    return (
+        f"swfworker-{events(execution, 'ActivityTaskStarted')[-1]['identity'].rpartition('-')[2]}"
+    )
 
 
 @pytest.fixture

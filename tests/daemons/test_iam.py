@@ -58,6 +58,11 @@ class Large(luigi.WrapperTask):
 class Watched(Step):
     swf_cw_alarms = [cw.TaskFailedAlarm(["arn:aws:sns:us-east-1:123456789012:ops"])]
 """
+UNLOADABLE = """
+assert "luigi_swf.worker.host.main" not in sys.modules
+class Unloadable(Step):
+    swf_task_list = "sick"
+"""
 LAUNCH_LARGE = f"""
 import dataclasses, flow
 from luigi_swf import LuigiSwfExecutor
@@ -146,10 +151,21 @@ def policies(examples):
     return {path.stem: json.loads(path.read_text()) for path in examples.glob("iam/*.json")}
 
 
+def actions(policy):
+    return {action for statement in policy["Statement"] for action in statement["Action"]}
+
+
+def test_the_doctor_may_do_what_all_other_roles_may_in_swf(policies):
+    doctor = actions(policies.pop("doctor"))
+    assert doctor == {
+        a for each in policies.values() for a in actions(each) if a.startswith("swf:")
+    }
+
+
 @pytest.fixture
 def roles(project, moto_port, policies):
     project.server()
-    recorders = {role: Recorder(project.port, moto_port) for role in policies}
+    recorders = {role: Recorder(project.port, moto_port) for role in policies.keys() - {"doctor"}}
     yield recorders
     for recorder in recorders.values():
         recorder.shutdown()
@@ -186,6 +202,7 @@ def test_policies_match_what_each_role_does(project, roles, policies, moto_port)
     moto("ses").verify_email_identity(EmailAddress="luigi@example.com")
     topic = moto("sns").create_topic(Name="iam-test")["TopicArn"]
     project.pipeline(PIPELINE)
+    project.pipeline(UNLOADABLE, "unloadable")
     mail_by("ses")
     project.env.update(roles["launcher"].env)
     troubled = project.launch("Troubled")
@@ -209,6 +226,11 @@ def test_policies_match_what_each_role_does(project, roles, policies, moto_port)
     operate("retry", "Troubled")
     operate("terminate", "Troubled")
 
+    sick = project.worker("sick", **roles["worker"].env)
+    project.launch("Unloadable", module="unloadable")
+    eventually(lambda: "to another worker" in sick.output())
+    operate("terminate", "Unloadable")
+
     mail_by("sns")
     endless = project.launch("Endless", "--topic", topic)
     eventually(lambda: project.lines("Endless"))
@@ -217,10 +239,7 @@ def test_policies_match_what_each_role_does(project, roles, policies, moto_port)
     act("alarm-sync", sys.executable, "-c", SYNC_ALARMS)
     eventually(lambda: events(endless, "WorkflowExecutionCanceled"))
 
-    allowed = {
-        role: {action for statement in policy["Statement"] for action in statement["Action"]}
-        for role, policy in policies.items()
-    }
+    allowed = {role: actions(policy) for role, policy in policies.items()}
     missing = {(role, name) for role in roles for name in roles[role].actions - allowed[role]}
     unused = {(role, name) for role in roles for name in allowed[role] - roles[role].actions}
     assert (missing, unused) == (set(), set())
@@ -230,7 +249,9 @@ def test_policies_name_their_resources(policies):
     for policy in policies.values():
         for statement in policy["Statement"]:
             (service,) = {action.partition(":")[0] for action in statement["Action"]}
-            if service == "swf":
+            if statement["Action"] == ["swf:RegisterDomain"]:
+                assert statement["Resource"] == "*"  # AWS gives it no resource type.
+            elif service == "swf":
                 assert statement["Resource"].endswith(":/domain/pipelines")
             elif statement["Action"] != ["cloudwatch:DescribeAlarms"]:
-                assert statement["Resource"].startswith(f"arn:aws:{service}:")
+                assert f"'arn:aws:{service}:" in repr(statement["Resource"])

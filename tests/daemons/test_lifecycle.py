@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import stat
 import subprocess
 import sys
@@ -108,7 +109,7 @@ def test_the_newest_waiter_takes_over_once_the_task_is_done(served, pid_in):
     assert (pid_in("swfworker-4.pid"), pid_in("swfworker-4.pid-waiting")) == (newest, None)
     eventually(lambda: events(execution, "WorkflowExecutionCompleted"))
     assert served.lines("Long") == ["ran"]
-    assert events(execution, "ActivityTaskStarted")[0]["identity"] == "4"
+    assert events(execution, "ActivityTaskStarted")[0]["identity"] == f"{socket.gethostname()}-4"
     eventually(lambda: f"Took over from pid {old}" in served.read(f"{LOGS}/worker.log-4"))
 
 

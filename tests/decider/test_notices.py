@@ -38,6 +38,12 @@ def test_a_thousand_failures_give_a_few_digests():
     assert len(jobs(world, JobKind.NOTIFY)) <= 6
 
 
+def test_ten_thousand_long_and_distinct_errors_give_a_few_digests():
+    world = World(fan_out(10_000, script=["fail-at-length"], notify=("failure",), seconds=0.01))
+    assert len(set(mail(world.run()))) == len(mail(world)) == 10_000
+    assert len(jobs(world, JobKind.NOTIFY)) <= 6
+
+
 def test_mail_that_cannot_be_sent_does_not_change_the_outcome():
     world = World([task("a", notify=EVERY)], fault_rates={"failed-mail": 1}).run()
     assert (world.status, len(jobs(world, JobKind.NOTIFY))) == ("Completed", 4)
@@ -59,7 +65,11 @@ def test_mail_falls_back_to_the_list_on_which_planning_began():
 
 
 def test_a_notice_that_fits_no_input_is_dropped_with_a_note():
-    world = World([task("root", "a"), task("a", bulk=40_000, notify=EVERY)], may_be_fatal=True)
+    world = World(
+        [task("root", "a"), task("a", bulk=40_000, notify=EVERY)],
+        may_be_fatal=True,
+        launch={"format": 1},
+    )
     assert world.run().status == "Failed"
     assert "does not fit" in world.state().notes[0]
 

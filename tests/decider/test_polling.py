@@ -1,10 +1,14 @@
 import pytest
+from swfsim.deciders import Deciders
+from swfsim.domain import Domain
 from swfsim.pipeline import task
 from swfsim.service import DOMAIN
 from swfsim.shapes import chain
 from swfsim.world import World
 
-from luigi_swf.decider import loop
+from luigi_swf._protocol import names
+from luigi_swf._protocol.limits import DECISION_SECONDS, Limits
+from luigi_swf.decider import loop, replayer
 from luigi_swf.decider.loop import LuigiSwfDecider
 
 
@@ -64,3 +68,49 @@ def test_an_empty_poll_does_nothing():
     events = world.event_counts.total()
     LuigiSwfDecider(DOMAIN, client=world.swf).run()
     assert world.event_counts.total() == events
+
+
+def test_two_deciders_never_wait_for_a_lagging_history():
+    alone, both = (World(chain(80), deciders=n, like_aws=True).run() for n in (1, 2))
+    assert (both.status, both.event_counts["DecisionTaskTimedOut"]) == ("Completed", 0)
+    assert both.elapsed < alone.elapsed + 3
+
+
+class Slow(Domain):
+    """Two long workflows, and one decider whose history reads outlast a decision task."""
+
+    def __init__(self, limits=None):
+        links = [
+            task(f"{c}{n}", *[f"{c}{n + 1}"] * (n < 99), family=c) for c in "ab" for n in range(100)
+        ]
+        super().__init__(links, limits=limits)
+        self.deciders = Deciders(self, 1, audit_rate=0)
+        self.launch("a0")
+        self.launch("b0")
+
+    def go_cold(self):
+        self.deciders.restart()
+        call = self.engine.call
+
+        def slowly(operation, request):
+            is_read = operation == "GetWorkflowExecutionHistory"
+            if is_read and request["execution"]["workflowId"] != names.BROKER:
+                self.pass_time(DECISION_SECONDS + 1)
+            return call(operation, request)
+
+        self.engine.call = slowly
+
+
+def test_two_large_states_do_not_evict_each_other(monkeypatch):
+    monkeypatch.setattr(replayer, "_CACHED_TASKS", 150)
+    domain = Slow().run(60)
+    domain.go_cold()
+    assert domain.run().referee.totals["workflows Completed"] == 2
+
+
+def test_two_rollovers_on_a_cold_decider_do_not_evict_each_other():
+    domain = Slow(Limits(history_events=600))
+    while len(domain.run_ids.get("a0", ())) < 2:
+        domain.deciders.before_closing = lambda: domain.after(0, domain.go_cold)
+        domain.run(1)
+    assert domain.run().referee.totals["workflows Completed"] == 2

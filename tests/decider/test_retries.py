@@ -3,6 +3,8 @@ import math
 import pytest
 from swfsim.pipeline import task
 from swfsim.reading import jobs, order, reason, scheduled_at, waits
+from swfsim.shapes import fan_out
+from swfsim.workers import KILL_LAG
 from swfsim.world import World
 
 from luigi_swf._protocol.job import JobKind
@@ -71,14 +73,32 @@ def test_a_final_failure_ignores_the_budget():
     ("settings", "named"),
     [
         ({"start_to_close": 30, "script": ["hang"] * 9}, "swf_start_to_close_timeout (30 s)"),
-        ({"heartbeat": 30, "script": ["lose"] * 9}, "swf_heartbeat_timeout (30 s)"),
+        ({"heartbeat": 30, "script": ["mute"] * 9}, "swf_heartbeat_timeout (30 s)"),
     ],
 )
-def test_a_timeout_spends_a_retry_after_a_grace(settings, named):
+def test_a_timeout_spends_a_retry_once_the_worker_has_killed_the_task(settings, named):
     world = World([task("a", retries=1, **settings)]).run()
     first, second = scheduled_at(world, "a")
-    assert second - first == pytest.approx(30 + 5 + 3)  # to clean up, and for the worker's lag
+    assert 30 <= second - first <= 30 + KILL_LAG + 0.1
     assert named in world.end.attributes["details"]
+
+
+@pytest.mark.parametrize("limit", [{"start_to_close": 30}, {"heartbeat": 30}])
+def test_a_lost_worker_or_poll_costs_a_task_with_a_timeout_no_retry(limit):
+    world = World([task("a", script=["lose"], **limit)]).run(0.05)
+    world.faults._rates["vanished-poll"] = 1
+    world.run(1).faults._rates.clear()
+    root = world.run().state().graph.root
+    assert (world.status, root.failures, root.losses) == ("Completed", 0, 2)
+
+
+@pytest.mark.parametrize("limit", [{}, {"heartbeat": 120}])
+def test_kills_for_want_of_swf_are_free_and_bring_patience(limit):
+    world = World([task("a", script=["cut-off"] * 8, **limit)]).run()
+    scheduled = world.events("ActivityTaskScheduled")[1:]
+    timeouts = [int(event.attributes["heartbeatTimeout"]) for event in scheduled]
+    assert (world.status, world.state().graph.root.failures) == ("Completed", 0)
+    assert timeouts == sorted(timeouts) and (timeouts[0], timeouts[-1]) == (120, 32 * 120)
 
 
 @pytest.mark.parametrize(
@@ -128,3 +148,25 @@ def test_a_job_that_is_handed_back_costs_no_attempt():
     assert world.faults.injected["hand-back"] > 4
     assert (world.status, root.attempts, root.failures, root.losses) == ("Completed", 1, 0, 0)
     assert world.state().notes == ["The worker  left its work to another: it cannot"]
+
+
+@pytest.mark.parametrize("is_planned", [False, True])
+def test_a_workflow_that_no_worker_can_run_fails_in_a_minute_however_many_tasks_wait(is_planned):
+    world = World(fan_out(200), settings=Settings(notify=["failure"]), may_be_fatal=True).run(
+        0.15 * is_planned
+    )
+    world.workers.is_sick = True
+    assert reason(world.run()) == "No worker of the task list default can run it (box): no pandas"
+    assert 40 <= world.elapsed <= 60
+
+
+def test_a_sick_worker_fails_nothing_while_another_is_busy():
+    world = World([task("a")])
+    world.workers.is_sick, world.workers.busy_elsewhere = True, ["sick-1", "healthy-0"]
+    world.run(600).workers.is_sick = False
+    assert (world.run().status, world.state().graph.root.attempts) == ("Completed", 1)
+
+
+def test_a_failed_plan_keeps_its_reason():
+    world = World([task("a")], fault_rates={"failed-plan": 1}).run()
+    assert world.state().notes == ["Planning failed on : crashed"]

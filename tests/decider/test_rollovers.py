@@ -147,11 +147,11 @@ def test_a_flood_of_signals_forces_a_rollover_and_the_attempt_is_not_doubled():
     assert scheduled_at(world, "long")[1] >= rolled_at + Settings.lost_timeout
 
 
-def test_a_timeout_just_before_a_forced_rollover_still_spends_a_retry():
-    hanging = task("a", start_to_close=10, script=["hang"])
-    world = World([hanging], limits=SHORT, may_overflow=True).run(10.2)
+def test_a_worker_lost_just_before_a_forced_rollover_is_still_counted():
+    lost = task("a", start_to_close=10, script=["lose"])
+    world = World([lost], limits=SHORT, may_overflow=True).run(10.2)
     flood(world, 70)
-    assert (len(world.runs), world.run().status, order(world)) == (2, "Failed", ["a"])
+    assert (len(world.runs), world.run().state().graph.root.losses) == (2, 1)
 
 
 def test_a_cancelled_workflow_that_waits_out_an_abandoned_attempt_still_rolls_over():

@@ -79,7 +79,7 @@ def test_a_full_disk_stops_the_server_and_keeps_what_was_acknowledged(launch):
     swf = server.driver().register()
     swf.start()
     acknowledged = 0
-    with pytest.raises(ClientError, match="InternalFailure"):
+    with pytest.raises(ClientError, match="StorageFault"):
         while acknowledged < 100:
             swf.signal(input="x" * 30_000)
             acknowledged += 1

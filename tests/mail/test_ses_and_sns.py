@@ -92,3 +92,18 @@ def test_luigis_error_mail_goes_to_the_topic_and_ignores_owners(topic, event):
     arn, published = topic
     assert deliver([(ErrorEmail([arn, "jo@example.com"], frozenset()), event())], str) == []
     assert published()["Subject"] == "Luigi: Load(region=eu) FAILED. Host: worker-1"
+
+
+@pytest.mark.parametrize("name", ["far", "far.fifo"])
+def test_sns_publishes_in_the_topics_own_region(topic, event, name, monkeypatch):
+    fifo = {"FifoTopic": "true"} if name.endswith("fifo") else {}
+    far = boto3.client("sns", region_name="eu-west-1").create_topic(Name=name, Attributes=fifo)
+    real, regions = BaseClient._make_api_call, []
+
+    def noted(client, *call):
+        regions.append(client.meta.region_name)
+        return real(client, *call)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", noted)
+    assert deliver([(Email(far["TopicArn"]), event())], str) == []
+    assert regions == ["eu-west-1"]

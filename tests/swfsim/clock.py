@@ -3,15 +3,20 @@
 import heapq
 import itertools
 import math
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 from luigi_swf._protocol import names
+from luigi_swf._swf import retry
+from luigi_swf.decider import loop, replayer
+from luigi_swf.decider.broker import serving
 from swfsim.service import DOMAIN
 
 EPOCH = 1_700_000_000
 
 
 class Clockwork:
-    """A subclass has an `engine` and `workers`."""
+    """A subclass has an `engine`, `workers` and an `rng`."""
 
     end = None  # Once this is set, time stands still.
 
@@ -31,6 +36,18 @@ class Clockwork:
         until = self.now + seconds
         while not self.end and self._step(until):
             pass
+
+    @contextmanager
+    def in_charge(self):
+        """Have the product's waits pass on this clock."""
+        real = loop.time, retry.time, serving.time, replayer.time, retry.random
+        time = SimpleNamespace(monotonic=lambda: self.now, sleep=self.pass_time)
+        loop.time = retry.time = serving.time = replayer.time = time
+        retry.random = self.rng
+        try:
+            yield
+        finally:
+            loop.time, retry.time, serving.time, replayer.time, retry.random = real
 
     def is_decision_due(self, task_list=names.DECISION_TASK_LIST):
         return self.engine.has_task("PollForDecisionTask", DOMAIN, task_list)

@@ -1,17 +1,17 @@
 """Real deciders on a faulty connection, watched for purity and for agreement with a cold one."""
 
 import pickle
-from types import SimpleNamespace
 
 from botocore.exceptions import ClientError
 
 from luigi_swf._protocol.limits import DECISION_SECONDS
-from luigi_swf._swf import retry
 from luigi_swf.decider import loop
-from luigi_swf.decider.broker import serving
-from luigi_swf.decider.replayer import Replayer
+from luigi_swf.decider.checkpoint import save
+from luigi_swf.decider.fold import replay
 from swfsim.referee import Violation
 from swfsim.service import DOMAIN, Client, client_error
+
+_LATENCY = 0.02
 
 
 class _Killed(BaseException):
@@ -27,7 +27,6 @@ class Deciders:
         self._world, self._audit_rate = world, audit_rate
         self._client = Client(self._call)
         self._deciders = [self._new() for _ in range(count)]
-        self._time = SimpleNamespace(monotonic=lambda: world.now, sleep=world.pass_time)
 
     def restart(self):
         self._deciders = [self._new() for _ in self._deciders]
@@ -37,13 +36,11 @@ class Deciders:
         number = world.rng.randrange(len(self._deciders))
         if world.faults.strikes("decider-restart"):
             self._deciders[number] = self._new()
-        real = loop.time, retry.time, serving.time, loop.decide, retry.random
-        self._decide = loop.decide
-        loop.time = retry.time = serving.time = self._time
-        loop.decide, retry.random = self._audited, world.rng
+        self._decide, loop.decide = loop.decide, self._audited
         try:
             self._is_for_broker, decider = for_broker, self._deciders[number]
-            (decider.poll_for_broker if for_broker else decider.poll)("sim")
+            with world.in_charge():
+                (decider.poll_for_broker if for_broker else decider.poll)("sim")
         except _Killed:
             self._deciders[number] = self._new()
         except ClientError as error:
@@ -51,7 +48,7 @@ class Deciders:
                 raise
             world.pass_time(0.2)
         finally:
-            loop.time, retry.time, serving.time, loop.decide, retry.random = real
+            loop.decide = self._decide
 
     def _new(self):
         return loop.LuigiSwfDecider(DOMAIN, client=self._client)
@@ -65,15 +62,19 @@ class Deciders:
         decisions = self._decide(workflow, checkpoint)
         if pickle.dumps(workflow) != before:
             raise Violation("impure decision", workflow.last_event_id)
-        replayer = Replayer(world.swf, DOMAIN)
-        cold = replayer.state(world.workflow_id, workflow.run_id, world.runs[-1])
-        if self._decide(cold, replayer.checkpoint(world.workflow_id, cold)) != decisions:
+        cold, handed = replay(workflow.run_id, world.runs[-1][: workflow.last_event_id]), None
+        if cold.restoring:
+            earlier = replay(cold.previous_run_id, world.runs[-2][: cold.continued.last_event_id])
+            handed = None if earlier.restoring else save(earlier)
+        if self._decide(cold, handed) != decisions:
             raise Violation("cold decider differs", workflow.last_event_id)
         world.referee.totals["audited decisions"] += 1
         return decisions
 
     def _call(self, operation, request):
         world, strikes = self._world, self._world.faults.strikes
+        if world.is_like_aws and (operation != "PollForDecisionTask" or "nextPageToken" in request):
+            world.pass_time(_LATENCY)
         is_answer = operation == "RespondDecisionTaskCompleted"
         is_read = operation == "GetWorkflowExecutionHistory"
         is_signal = operation == "SignalWorkflowExecution"

@@ -12,6 +12,7 @@ from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.plan import RESOURCE, lock_key
 from luigi_swf._swf import broker_mail
 from luigi_swf._swf.events import Event
+from luigi_swf.local.quirks import Quirks
 from luigi_swf.local.quotas import Quotas
 from swfsim.clock import Clockwork
 from swfsim.deciders import Deciders
@@ -42,7 +43,17 @@ _LONGEST_SECONDS = 6 * 3600
 class Domain(Clockwork):
     """`run` goes on until every execution has ended, and raises a Violation of any rule."""
 
-    def __init__(self, tasks, *, seed=0, fault_rates=None, limits=None, slots=4, resources=None):
+    def __init__(
+        self,
+        tasks,
+        *,
+        seed=0,
+        fault_rates=None,
+        limits=None,
+        slots=4,
+        resources=None,
+        like_aws=False,
+    ):
         super().__init__()
         self.rng = random.Random(seed)
         self.faults = Faults(self.rng, fault_rates or {})
@@ -54,10 +65,17 @@ class Domain(Clockwork):
         self.open = {}  # the open run of each workflow id
         self._launches = 0
         quotas = Quotas(history_events=self.limits.history_events)
-        self.engine = new_engine(lambda: self.now, quotas, self._see)
+        self.engine = new_engine(
+            lambda: self.now, quotas, self._see, like_aws and Quirks.like_aws(seed)
+        )
+        self.is_like_aws = like_aws
         self.swf = Client(self.engine.call)
         self.workers = DomainWorkers(self, slots)
         self.deciders = Deciders(self, 2, audit_rate=0)
+        if like_aws:  # A launch happens between two steps, where it cannot wait for a new type.
+            for name in {names.BROKER, *(each.options.family for each in tasks)}:
+                self.swf.register_workflow_type(domain=DOMAIN, name=name, version="1")
+            self.now += 1
 
     def launch(self, root_id, after=0, resources=None, **more):
         def start():
@@ -67,7 +85,7 @@ class Domain(Clockwork):
                 self.pipeline.entry(root_id), settings=settings, limits=self.limits, **more
             )
             if root_id not in self.open:
-                starting.start(self.swf, DOMAIN, "1", launch)
+                starting.start(self.swf, DOMAIN, "1", launch, nonce=str(self.now))
 
         self._launches += 1
         self.after(after, start)
@@ -139,6 +157,7 @@ def build(seed):
         fault_rates={kind: rate for kind, rate in FAULTS.items() if rng.random() < 0.5},
         limits=Limits(history_events=rng.choice([400, 600, 25_000])),
         slots=rng.choice([1, 3, 10]),
+        like_aws=seed % 3 == 2,
     )
     spread = rng.choice([0, 3, 30, 200])
     # Without its earlier state a broker cannot know of closed executions, so none is cut short.

@@ -9,7 +9,7 @@ from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import Failure, Report
 from swfsim.service import DOMAIN
-from swfsim.workers import KILL_LAG
+from swfsim.workers import KILL_LAG, get_cancel_requested
 
 _BEAT_SECONDS = 5
 
@@ -56,7 +56,7 @@ class _Attempt:
         else:
             outcome = yield from self._run()
         if outcome:
-            self._report(outcome)
+            yield from self._report(outcome)
 
     def _plan(self, **start):
         pipeline = self._pipeline
@@ -136,6 +136,7 @@ class _Attempt:
             elif isinstance(outcome, Failure):
                 swf.respond_activity_task_failed(**self._token, **outcome.encode(2))
             elif outcome.incomplete or (outcome.entries and job.kind is JobKind.RUN):
+                yield from get_cancel_requested(self._domain, self._polled, 2)
                 swf.respond_activity_task_canceled(**self._token, details=outcome.encode(2))
             else:
                 swf.respond_activity_task_completed(**self._token, result=outcome.encode(2))

@@ -14,7 +14,7 @@ class Task:
     deps: list[str] = field(default_factory=list)
     yields: list[list[str]] = field(default_factory=list)
     changed_deps: list[str] | None = None  # what requires() says from the first attempt on
-    # What each run does until it succeeds: "fail", "final", "hang", "lose" or "ok".
+    # What each run does until it succeeds: "fail", "final", "hang", "mute", "lose" or "cut-off".
     script: list[str] = field(default_factory=list)
     complete: bool = False
     has_marker: bool = False  # its output is written last and at once; a file grows as it runs

@@ -14,6 +14,7 @@ from luigi_swf._protocol.plan import MUTEX, RESOURCE, Finding
 
 _FREE_LOSSES = 3
 _GRACE_SECONDS = 3
+_WORD_SECONDS = 15
 _ENDINGS = {"Completed": "success", "Failed": "failure", "Canceled": "cancel"}
 
 
@@ -39,11 +40,20 @@ class Record:
     is_final: bool = False
     ever_out: bool = False
     not_before: float = 0
-    timed_out_at: float | None = None  # until a decider must have taken the timeout in
+    last_loss: str | None = None  # its activity id
 
     @property
     def deps(self):
         return {*(self.required or ()), *self.yielded}
+
+
+@dataclass
+class Dying:
+    """An attempt that SWF has timed out, until a decider must have taken that in."""
+
+    job: Job
+    is_own_limit: bool
+    due: float
 
 
 class Referee:
@@ -56,12 +66,12 @@ class Referee:
         self.cancelled = False
         self._may_overflow, self._may_be_fatal = may_overflow, may_be_fatal
         self._open, self._started, self._processes = {}, set(), []
-        self._dying = set()
+        self._ids, self._started_at = {}, {}
+        self._dying, self._kills = {}, {}  # by activity id
         self._now = self._worked_until = 0
         self._cancel_met_work = False
         self._signals = 0
         self._notices_due, self._notices_allowed = Counter(), Counter()
-        self._notices_due_unless_cancelled = Counter()
         self._notices_recorded, self._mail_troubles = Counter(), Counter()
 
     # What workers do
@@ -135,6 +145,8 @@ class Referee:
         self.totals["emergency rollovers"] += bool(self._open)
         if self._dying and not self._may_overflow:
             raise Violation("abandoned attempt", f"the timeout of {self._dying} was dropped")
+        for activity in list(self._dying):
+            self._settle(activity, self._dying.pop(activity))
         self._open, self._started = {}, set()
 
     def _on_MarkerRecorded(self, facts):
@@ -142,21 +154,37 @@ class Referee:
             self.records = defaultdict(Record, {self.pipeline.root.id: Record()})
             self.pipeline.outputs -= self.pipeline.partial  # Planning afresh forgets who failed.
             self._notices_due.clear()
-            self._notices_due_unless_cancelled.clear()
+            self._kills.clear()
             self._notices_allowed.update((event, None) for event in _ENDINGS.values())
         elif facts["markerName"] == names.UNRUNNABLE_MARKER and not self._may_be_fatal:
             raise Violation("final state", "a task was declared unrunnable")
 
     def _on_DecisionTaskStarted(self, facts):
-        for task in list(self._dying):
-            if self._now >= self.records[task].timed_out_at + _GRACE_SECONDS:
-                self.records[task].timed_out_at = None
-                self._dying.remove(task)
+        for activity, dying in list(self._dying.items()):
+            if self._now >= dying.due:
+                self._settle(activity, self._dying.pop(activity))
+
+    def _settle(self, activity, dying):
+        """From format 2 on, a task has run too long only if its worker says so."""
+        job, why = dying.job, self._kills.get(activity)
+        is_loss = not dying.is_own_limit or (job.format >= 2 and why != "overran")
+        due = None if self.cancelled else self._notices_due
+        for task in job.tasks:
+            record = self.records[task]
+            if is_loss and (why == "cut-off" or record.losses < _FREE_LOSSES):
+                if why != "cut-off":
+                    record.losses, record.last_loss = record.losses + 1, activity
+                self.totals["lost attempts"] += 1
+                # A signal may have sent it back to wait for a dependency, which is no retry yet.
+                self._expect("retry", task, None if self._signals else due)
+            else:
+                self._fail(task, False, due)
 
     def _on_WorkflowExecutionSignaled(self, facts):
         name = facts["signalName"]
         if name == names.LATE_SIGNAL:
-            self._take_late_report(json.loads(facts["input"])["tasks"])
+            late = json.loads(facts["input"])
+            (self._take_late_report if late["finished"] else self._take_kill)(late)
         if name not in (names.RETRY_SIGNAL, names.MARK_DONE_SIGNAL) or self.cancelled:
             return
         running = {task for key in self._started for task in self._run_tasks(self._open[key])}
@@ -170,18 +198,27 @@ class Referee:
             elif task not in running:
                 record.marked = True
 
-    def _take_late_report(self, tasks):
+    def _take_late_report(self, late):
         """Within the grace, it undoes the timeout."""
-        for task in self._dying.intersection(tasks):
-            self._dying.remove(task)
-            self.records[task].succeeded, self.records[task].timed_out_at = True, None
-            self._expect("success", task, self._notices_due)
-            for event in ("retry", "failure"):
-                del self._notices_due_unless_cancelled[event, task]
-            self.totals["late reports"] += 1
+        if self._dying.pop(late["activity"], None):
+            for task in late["tasks"]:
+                self.records[task].succeeded = True
+                self._expect("success", task, self._notices_due)
+                self.totals["late reports"] += 1
+
+    def _take_kill(self, late):
+        activity = late["activity"]
+        self._kills[activity] = late["why"]
+        if activity in self._dying:
+            self._dying[activity].due = self._now
+        for record in (self.records[task] for task in late["tasks"] if task in self.records):
+            if late["why"] == "cut-off" and record.last_loss == activity:
+                record.losses, record.last_loss = record.losses - 1, None
+                self.totals["forgiven losses"] += 1
 
     def scheduled(self, key, facts):
         self._open[key] = job = Job.decode(facts["input"])
+        self._ids[key] = facts["activityId"]
         self.totals[f"{job.kind.value} activities"] += 1
         self.totals["batches"] += len(self._run_tasks(job)) > 1
         for task in self._run_tasks(job):
@@ -195,6 +232,7 @@ class Referee:
 
     def _on_ActivityTaskStarted(self, facts):
         self._started.add(facts["scheduledEventId"])
+        self._started_at[facts["scheduledEventId"]] = self._now
         for task in self._run_tasks(self._open[facts["scheduledEventId"]]):
             self.records[task].starts += 1
 
@@ -224,22 +262,17 @@ class Referee:
     def _on_ActivityTaskTimedOut(self, facts):
         job = self._close(facts)
         self._note_mail_trouble(job, 1 if facts["startedEventId"] else 2)
-        for task in self._run_tasks(job) if facts["startedEventId"] else ():
-            record, due = self.records[task], self._notices_due_unless_cancelled
-            # A timeout of the task's own leaves it time to clean up.
-            has_cleanup = job.format >= 2 and (
-                facts["timeoutType"] != "HEARTBEAT" or job.own_heartbeat
-            )
-            record.timed_out_at = self._now + 5 * has_cleanup
-            self._dying.add(task)
-            is_loss = facts["timeoutType"] == "HEARTBEAT" and not job.own_heartbeat
-            if is_loss and record.losses < _FREE_LOSSES:
-                record.losses += 1
-                self.totals["lost attempts"] += 1
-                # A signal may have sent it back to wait for a dependency, which is no retry yet.
-                self._expect("retry", task, None if self._signals else due)
-            else:
-                self._fail(task, False, due)
+        if not (facts["startedEventId"] and self._run_tasks(job)):
+            return
+        key, is_silent = facts["scheduledEventId"], facts["timeoutType"] == "HEARTBEAT"
+        dying = Dying(job, job.own_heartbeat or not is_silent, self._now + _GRACE_SECONDS)
+        if self._ids[key] in self._kills:
+            dying.due = self._now
+        elif dying.is_own_limit and job.format >= 2:
+            heard = self._now if "details" in facts else self._started_at[key]
+            lease_ends = self._now if is_silent else heard + job.heartbeat * job.patience
+            dying.due = max(self._now, lease_ends) + _WORD_SECONDS
+        self._dying[self._ids[key]] = dying
 
     def _close(self, facts):
         self._started.discard(facts["scheduledEventId"])
@@ -286,7 +319,7 @@ class Referee:
 
     def is_in_doubt(self, task):
         """Just after a timeout, a signal may find the task either running or failed."""
-        return self.records[task].timed_out_at is not None
+        return any(task in each.job.tasks for each in self._dying.values())
 
     def _options(self, task):
         return self.pipeline.tasks[task].options
@@ -354,8 +387,6 @@ class Referee:
 
     def _judge_mail(self, ending):
         due, allowed = self._notices_due, self._notices_allowed
-        if not self.cancelled:
-            due += self._notices_due_unless_cancelled
         if ending in self.launch.settings.notify:
             due[ending, None] = 1
         allowed[ending, None] += 1

@@ -27,6 +27,7 @@ def simulate(seed, format=None):
     assert state.ending and state.wf_run_id == world.execution.runId
     totals = world.referee.totals + world.faults.injected
     totals[f"workflows {world.status}"] += 1
+    totals["like AWS"] += world.is_like_aws
     totals["tasks"] += len(state.graph.nodes)
     totals["rollovers"] += len(world.runs) - 1
     totals["events"] += world.event_counts.total()
@@ -75,6 +76,7 @@ def build(seed, format=None):
         audit_rate=0.04,
         may_overflow=is_flooded,
         most_events=20_000,
+        like_aws=seed % 3 == 2,
     )
     for _ in range(rng.randint(1, 12) if is_meddled else 0):
         world.after(rng.uniform(0, rng.choice([5, 40, 400, 1500])), lambda: _meddle(world))

@@ -10,6 +10,7 @@ from botocore.paginate import Paginator
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.faults import Fault
 from luigi_swf.local.persistence import InMemory
+from luigi_swf.local.quirks import Quirks
 
 DOMAIN = "sim"
 _SERVICE = botocore.session.get_session().get_service_model("swf")
@@ -57,9 +58,9 @@ class _Tapped(InMemory):
         self._listener(self._ids[number], event)
 
 
-def new_engine(clock, quotas, listener=lambda ids, event: None):
+def new_engine(clock, quotas, listener=lambda ids, event: None, quirks=None):
     """Return an engine with the domain registered, whose listener sees each event's run too."""
     run_ids = (f"run/{number}=" for number in itertools.count(1))
-    engine = Engine(_Tapped(listener), clock, quotas, lambda: next(run_ids))
+    engine = Engine(_Tapped(listener), clock, quotas, lambda: next(run_ids), quirks or Quirks())
     engine.call("RegisterDomain", {"name": DOMAIN, "workflowExecutionRetentionPeriodInDays": "90"})
     return engine

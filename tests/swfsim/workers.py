@@ -10,16 +10,34 @@ from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Finding
-from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
+from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf.worker.notices import filled_in
 from swfsim.service import DOMAIN
 
 # A worker kills an attempt by its own clock, which lags SWF's.
 KILL_LAG = 2
 
 
+def get_cancel_requested(world, polled, format):
+    """A server that is like AWS takes no cancel that nobody asked for."""
+    if not world.is_like_aws:
+        return
+    text = payload.encode({"activity": polled["activityId"]}, format)
+    run = {"domain": DOMAIN, **polled["workflowExecution"]}
+    world.swf.signal_workflow_execution(**run, signalName=names.WITHDRAW_SIGNAL, input=text)
+    pause = 0.1
+    while not world.swf.record_activity_task_heartbeat(
+        taskToken=polled["taskToken"], details=payload.encode({}, format)
+    )["cancelRequested"]:
+        yield (pause := min(2 * pause, 2))
+
+
 class Workers:
     def __init__(self, world, slots, absent_until):
         self.absent_until = dict(absent_until)
+        self.is_sick = False  # none of them can import the pipeline
+        self.busy_elsewhere = []  # the slots of others that they then see
         self.reported = set()  # what a host remembers having walked below, in this run
         self._world, self._slots = world, slots
         self._busy = Counter()
@@ -36,7 +54,10 @@ class Workers:
                 and world.engine.has_task("PollForActivityTask", DOMAIN, name)
             ):
                 polled = world.swf.poll_for_activity_task(domain=DOMAIN, taskList={"name": name})
-                if polled["taskToken"] and not world.faults.strikes("vanished-poll"):
+                is_remote = not world.launch.only_list or world.launch.format == 1
+                if polled["taskToken"] and not (
+                    is_remote and world.faults.strikes("vanished-poll")
+                ):
                     self._busy[name] += 1
                     self._step(name, Attempt(world, polled).live())
 
@@ -56,7 +77,9 @@ class Attempt:
         self.kept = {}
         self._world, self._pipeline, self._polled = world, world.pipeline, polled
         self._token = {"taskToken": polled["taskToken"]}
+        self._beat = {**self._token, "details": payload.encode({}, self.job.format)}
         self._limit = world.now + (self.job.start_to_close or math.inf)
+        self._silence = self.job.heartbeat * self.job.patience
 
     def live(self):
         referee, is_run = self._world.referee, self.job.kind is JobKind.RUN
@@ -65,11 +88,14 @@ class Attempt:
         outcome = yield from self._work()
         if is_run:
             referee.process_ended(self)
-        if is_run and outcome == Report() and self._world.faults.strikes("late-report"):
+        if outcome in (OVERRAN, CUT_OFF):
+            yield from self._report_kill(outcome)
+            return
+        if is_run and outcome == Report() and self._strikes("late-report"):
             yield from self._report_late()
-        elif outcome and not self._world.faults.strikes("unreported-result"):
+        elif outcome and not self._strikes("unreported-result"):
             try:
-                self._report(outcome)
+                yield from self._report(outcome)
             except ClientError as error:
                 assert error.response["Error"]["Code"] == "UnknownResourceFault", error
                 self._take_back_marker(outcome)
@@ -83,20 +109,37 @@ class Attempt:
             if pipeline.tasks[each].has_marker and each in pipeline.partial:
                 pipeline.outputs.discard(each)
 
+    def _report_kill(self, why):
+        world, job = self._world, self.job
+        if not job.is_timed_by_swf:
+            with suppress(ClientError):
+                yield from self._report(
+                    Failure.overran("swf_start_to_close_timeout", job.start_to_close)
+                )
+        elif job.format >= 2:
+            yield world.rng.choice([0, 0, 60]) if why == CUT_OFF else 0
+            late = {"activity": self._polled["activityId"], "tasks": job.tasks, "finished": False}
+            late |= {"late": job.first_run_id, "why": why}
+            self._signal(names.LATE_SIGNAL, payload.encode(late, job.format))
+
     def _report_late(self):
         """The worker is cut off until just after SWF has given the attempt up."""
         world, job = self._world, self.job
         with suppress(ClientError):
-            world.swf.record_activity_task_heartbeat(**self._token)
-            yield min(job.heartbeat, self._limit - world.now) + 1
+            world.swf.record_activity_task_heartbeat(**self._beat)
+            yield min(self._silence, self._limit - world.now) + 1
             late = {"activity": self._polled["activityId"], "tasks": job.tasks, "finished": True}
             late["late"] = job.first_run_id
             self._signal(names.LATE_SIGNAL, payload.encode(late, job.format))
 
     def _work(self):
         job, world = self.job, self._world
-        if world.faults.strikes("lost-worker"):
+        if self._strikes("lost-worker"):
             return (yield from self._fall_silent())
+        if self._world.workers.is_sick:
+            yield 0.5
+            unable = {"worker": "sick", "traceback": "", "others": world.workers.busy_elsewhere}
+            return Report(handed_back="no pandas", host="box", unable=unable)
         if job.format >= 2 and job.kind is not JobKind.NOTIFY and world.faults.strikes("hand-back"):
             yield 0.1
             return Report(handed_back="it cannot")
@@ -107,12 +150,22 @@ class Attempt:
             return Failure("crashed") if world.faults.strikes("failed-plan") else self._plan()
         if world.faults.strikes("failed-mail"):
             return Failure("the mail server is down")
+        if job.notices_at:
+            run_id = self._polled["workflowExecution"]["runId"]
+            with world.in_charge():
+                job = filled_in(world.swf, job, Surroundings(DOMAIN, world.workflow_id, run_id))
         world.referee.delivered(job.notices)
         return Report()
 
+    def _strikes(self, loss):
+        return self.job.is_timed_by_swf and self._world.faults.strikes(loss)
+
     def _fall_silent(self):
         """Cut off from SWF, the process lives on until its worker's own deadline."""
-        yield min(self.job.heartbeat, self._limit - self._world.now) + KILL_LAG
+        job = self.job
+        # A late reply to the poll puts the worker's time limit behind SWF's.
+        left = math.inf if job.format >= 2 else self._limit - self._world.now
+        yield min(self._silence, left) + KILL_LAG
 
     def _plan(self, **start):
         start = start or {"asked": self.job.tasks}
@@ -158,28 +211,36 @@ class Attempt:
         result = self._pipeline.next_result(task.id)
         if not task.options.wrapper and not task.has_marker:
             self._write_partly()
-        if result == "lose":
+        if result == "lose" and self.job.is_timed_by_swf:
             return (yield from self._fall_silent())
+        if result == "cut-off" or (self._strikes("outage") and result == "ok"):
+            yield from self._fall_silent()
+            return CUT_OFF
+        if result == "mute":
+            yield self.job.heartbeat
+            return OVERRAN
         seconds = math.inf if result == "hang" else task.seconds
         if task.keeps:
             self.kept = task.keeps
             message = {"activity": self._polled["activityId"], "keep": task.keeps}
             self._signal(names.RELEASE_SIGNAL, payload.encode(message, self.job.format))
-        end = min(self._world.now + seconds, self._limit + KILL_LAG)
+        end = min(self._world.now + seconds, self._limit + KILL_LAG * self.job.is_timed_by_swf)
         while end - self._world.now > self.job.heartbeat / 2:
             yield self.job.heartbeat / 2
             try:
-                beat = self._world.swf.record_activity_task_heartbeat(**self._token)
+                beat = self._world.swf.record_activity_task_heartbeat(**self._beat)
             except ClientError:
-                return None
+                return OVERRAN if self._world.now >= self._limit else None
             if beat["cancelRequested"] and self._world.referee.cancelled:
                 return "cancelled"
         yield end - self._world.now
         if end >= self._limit:
-            return None
+            return OVERRAN
         if result != "ok":
             if not task.options.wrapper:
                 self._write_partly()  # Even a marker may be followed by an exception.
+            if result == "fail-at-length":
+                return Failure("boom", self._world.rng.randbytes(1_000).hex())
             return Failure("boom", f"Traceback of {task.id}", "ValueError", result == "final")
         self._pipeline.outputs.update(self.job.tasks)
         self._pipeline.partial.difference_update(self.job.tasks)
@@ -203,7 +264,7 @@ class Attempt:
         if not payload.fits(text):
             parcel = Parcel(text)
             for piece in parcel.pieces:
-                if world.faults.strikes("lost-piece"):
+                if self._strikes("lost-piece"):
                     return  # The worker dies halfway.
                 self._signal(names.PIECE_SIGNAL, piece)
             text = Report(parcel=parcel.name).encode(format)
@@ -212,6 +273,8 @@ class Attempt:
             or outcome.incomplete
             or (outcome.entries and self.job.kind is JobKind.RUN)
         ):
+            yield from get_cancel_requested(world, self._polled, format)
+            world.referee.sending = outcome
             swf.respond_activity_task_canceled(**self._token, details=text)
         else:
             swf.respond_activity_task_completed(**self._token, result=text)

@@ -12,6 +12,7 @@ from luigi_swf._protocol.launch import Launch, Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._swf.events import Event
 from luigi_swf.decider.follower import Follower
+from luigi_swf.local.quirks import Quirks
 from luigi_swf.local.quotas import Quotas
 from swfsim.clock import Clockwork
 from swfsim.deciders import Deciders
@@ -49,6 +50,7 @@ class World(Clockwork):
         may_overflow=False,
         may_be_fatal=False,
         most_events=1_000_000,
+        like_aws=False,
     ):
         super().__init__()
         self.rng = random.Random(seed)
@@ -65,14 +67,18 @@ class World(Clockwork):
             "open_activities": limits.open_activities,
             "request_bytes": limits.request_bytes + 2_000,
         }
-        self.engine = new_engine(lambda: self.now, Quotas(**shrunken | (quotas or {})), self._see)
+        self.is_like_aws, quirks = like_aws, like_aws and Quirks.like_aws(seed)
+        self.engine = new_engine(
+            lambda: self.now, Quotas(**shrunken | (quotas or {})), self._see, quirks
+        )
         self.swf = Client(self.engine.call)
         self.workers = Workers(self, workers, absent_until or {})
         self.deciders = Deciders(self, deciders, audit_rate)
         for time in self.workers.absent_until.values():
             if time < math.inf:
                 self.after(time + 0.001, lambda: None)
-        self.execution = starting.start(self.swf, DOMAIN, "1", self.launch)
+        with self.in_charge():
+            self.execution = starting.start(self.swf, DOMAIN, "1", self.launch, nonce="sim")
         self.workflow_id = self.execution.workflowId
 
     @property
@@ -108,6 +114,7 @@ class World(Clockwork):
 
     def state(self):
         """Return the workflow as a client sees it."""
+        self.now += self.is_like_aws and bool(self.end)
         return Follower(self.swf, DOMAIN, self.workflow_id, self.execution.runId).refresh()
 
     def _see(self, ids, wire):

@@ -39,6 +39,7 @@ TWO_LISTS = """
     class Root(luigi.WrapperTask):
         def requires(self): return Train()
 """
+QUICK_TO_GIVE_UP = "[swfscheduler]\nworker-lost-timeout = 6\n"
 LAUNCHER = """
     from luigi_swf import LuigiSwfExecutor
     import flow
@@ -84,6 +85,7 @@ def test_a_root_in_the_launching_script(project):
             print(outcome.status, *outcome.errors.values())
         """
     )
+    project.write("luigi.cfg", QUICK_TO_GIVE_UP)
     project.cluster()
     (project.path / "elsewhere").mkdir()
     shutil.copy(project.path / "flow.py", project.path / "elsewhere/nightly.py")
@@ -101,6 +103,7 @@ def test_a_script_that_launches_at_import_is_told_so(project):
         print(LuigiSwfExecutor("test", "1", Root()).execute().wait().errors)
         """
     )
+    project.write("luigi.cfg", QUICK_TO_GIVE_UP)
     project.cluster()
     assert "put the launch under" in project.call("python", "flow.py").stdout
 

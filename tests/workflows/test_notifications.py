@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import re
 import socket
 from types import SimpleNamespace
 
@@ -116,13 +117,14 @@ def test_many_failures_make_a_few_digests(project, inbox):
         class Part(Step):
             n = luigi.IntParameter()
             swf_notifications = [Email("team@example.com")]
-            def work(self): raise OSError(f"part {self.n} is dead")
+            def work(self): raise OSError(os.urandom(2000).hex())
         class Root(luigi.WrapperTask):
-            def requires(self): return [Part(n) for n in range(1000)]
+            def requires(self): return [Part(n) for n in range(200)]
         """
     )
     assert project.run_local("Root", "--workers", "2").returncode == 1
-    assert 2 <= len(inbox) <= 8
+    assert 2 <= len(inbox) <= 4
+    assert len(set(re.findall(r"Part_\d+_\w+", str([mail.text for mail in inbox])))) == 200
 
 
 def test_broken_notifications_are_reported_and_change_nothing(project):

@@ -319,16 +319,18 @@ def test_an_attempt_that_is_reported_too_late_is_not_repeated(project):
     project.pipeline("class Root(Step):\n    def work(self): wait_for('go')")
     project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 4\n")
     project.server()
-    decider, worker = project.decider(), project.worker()
+    project.decider()
+    deciders, worker = project.processes[1:], project.worker()
     execution = project.launch("Root")
     eventually(lambda: project.lines("Root"))
-    for each in (decider, worker):
+    for each in (*deciders, worker):
         each.send_signal(signal.SIGSTOP)
     project.write("go", "")
     eventually(lambda: "ActivityTaskTimedOut" in str(execution.history()))
     worker.send_signal(signal.SIGCONT)
     eventually(lambda: "luigi-swf.late" in str(execution.history()))
-    decider.send_signal(signal.SIGCONT)
+    for each in deciders:
+        each.send_signal(signal.SIGCONT)
     assert execution.wait(60) and project.lines("Root") == ["ran"]
 
 

@@ -6,6 +6,7 @@ from luigi_swf._protocol.limits import cleanup_seconds
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.sharing import AttemptEnd, family_key, task_key
 from luigi_swf._swf import history
+from luigi_swf._swf.events import ENDS
 from luigi_swf.decider import sharing
 from luigi_swf.decider.activities import GRACE_SECONDS
 from luigi_swf.decider.broker.state import Member
@@ -22,7 +23,7 @@ def read(swf: Any, domain: str, member: Member, since: float) -> Json | None:
     run = (swf, domain, member.workflow_id)
     if member.closed_at is None:
         latest = next(history.read(*run, history.latest_run(*run, member.run_id), **history.LAST))
-        if latest["eventType"] not in history.ENDS:
+        if latest["eventType"] not in ENDS:
             return None
     workflow = Follower(*run, member.run_id).refresh()
     has_left = member.closed_at is not None and (
@@ -65,5 +66,4 @@ def _longest_life(workflow: Workflow, activity: Activity) -> float:
     """A worker that cannot reach SWF kills the attempt at its heartbeat timeout."""
     if workflow.launch.only_list:
         return GRACE_SECONDS  # Its worker is part of the command, which ends with the workflow.
-    silence = activity.nodes[0].options.heartbeat or workflow.settings.lost_timeout
-    return silence + cleanup_seconds(workflow.format) + GRACE_SECONDS
+    return activity.heartbeat + cleanup_seconds(workflow.format) + GRACE_SECONDS

@@ -9,15 +9,14 @@ from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.limits import YEAR_SECONDS
 from luigi_swf._protocol.payload import Json, NewerFormat
 from luigi_swf._protocol.pieces import Parcels
-from luigi_swf._swf import history
-from luigi_swf._swf.events import Event
+from luigi_swf._swf.events import ENDS, Event
 from luigi_swf.decider.broker import messages, rules
 from luigi_swf.decider.broker.state import Broker
 from luigi_swf.errors import FormatError
 
 _IDLE_SECONDS = 600
 _LONGEST_RUN_SECONDS = 0.8 * YEAR_SECONDS
-_CLOSES = {*history.ENDS, "WorkflowExecutionContinuedAsNew"}
+_CLOSES = {*ENDS, "WorkflowExecutionContinuedAsNew"}
 _MALFORMED = (FormatError, KeyError, TypeError, ValueError, AttributeError, IndexError)
 
 
@@ -32,8 +31,8 @@ class BrokerRun:
         self.run_id = run_id
         self.start: Any = started.attributes
         self.last_event_id = started.id
-        self.now = self._started_at = started.time
-        self.is_closed = False
+        self.now = self.started_at = started.time
+        self.is_closed = self.has_completed = False
         self.refusals = 0  # of decisions, in a row
         self.broker: Broker | None = None  # None until the state before this run has arrived
         self.inbox: list[tuple[Json, float]] = []  # messages for the next decision
@@ -82,8 +81,9 @@ class BrokerRun:
             kept = ("input", "taskList", "taskStartToCloseTimeout", "childPolicy")
             attributes = {name: self.start[name] for name in kept}
             attributes["executionStartToCloseTimeout"] = str(YEAR_SECONDS)
+            attributes["workflowTypeVersion"] = self.start["workflowType"]["version"]
             return [_decision("ContinueAsNewWorkflowExecution", **attributes)]
-        wake_at = min(self.errands.wake_at, self._started_at + _LONGEST_RUN_SECONDS)
+        wake_at = min(self.errands.wake_at, self.started_at + _LONGEST_RUN_SECONDS)
         if not (self.broker.members or self.broker.absent or self.broker.overrides):
             wake_at = self.broker.busy_at + _IDLE_SECONDS
             if self.now >= wake_at:
@@ -117,7 +117,7 @@ class BrokerRun:
             case "TimerFired":
                 self.now = max(self.now, self._timers.pop(facts["timerId"]))
             case kind if kind in _CLOSES:
-                self.is_closed = True
+                self.is_closed, self.has_completed = True, kind.endswith("Completed")
             case kind if kind.endswith("Failed") and facts["cause"] != "UNHANDLED_DECISION":
                 self.refusals += 1
                 if kind.startswith("ContinueAsNew"):
@@ -146,7 +146,7 @@ class BrokerRun:
         if self.broker is None:
             return
         self.catch_up()
-        is_old = self.now >= self._started_at + _LONGEST_RUN_SECONDS and not self.refusals
+        is_old = self.now >= self.started_at + _LONGEST_RUN_SECONDS and not self.refusals
         self._is_rolling_over = is_old or self.last_event_id >= self._roll_over_at
         self._calls_the_roll = self.now >= self._roll_called_at + 5
         self.errands = rules.step(self.broker, self.now)

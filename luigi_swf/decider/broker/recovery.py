@@ -6,22 +6,32 @@ from typing import Any
 
 from luigi_swf._protocol import names
 from luigi_swf._swf import aws, history
+from luigi_swf._swf.history import HistoryLags
 from luigi_swf.decider.broker.fold import BrokerRun
 from luigi_swf.decider.broker.state import Broker
-from luigi_swf.decider.replayer import HistoryLags
 
 _ROLL_CALL_SECONDS = 60
+_LISTING_SECONDS = 4
 
 
-def state_before(swf: Any, domain: str, run: BrokerRun) -> Broker:
-    """Raises botocore's errors, and HistoryLags."""
+class TooEarly(Exception):
+    """A run that was terminated just now may be in no listing, and an older one pass for it."""
+
+
+def state_before(swf: Any, domain: str, run: BrokerRun, may_wait: bool = False) -> Broker:
+    """Raises botocore's errors, HistoryLags, and with `may_wait` TooEarly."""
     unfinished: list[BrokerRun] = []  # runs that ended before they had got their own state
     listed = _run_ids(swf, domain)
     seen, later = {run.run_id}, run
+    is_early = may_wait and run.now < run.started_at + _LISTING_SECONDS
     while True:
-        previous = later.start.get("continuedExecutionRunId")
-        previous = previous or next((each for each in listed if each not in seen), None)
+        continued = later.start.get("continuedExecutionRunId")
+        previous = continued or next((each for each in listed if each not in seen), None)
         earlier = _read(swf, domain, previous) if previous else None
+        if is_early and not (continued and earlier):
+            was_idle = earlier.has_completed if earlier else not previous
+            if not (was_idle and _has_only_newcomers(swf, domain, run)):
+                raise TooEarly
         if earlier is None:
             broker = _roll_call(swf, domain, run.now)
             break
@@ -55,6 +65,14 @@ def open_executions(swf: Any, domain: str) -> dict[str, str]:
     return {
         each["workflowId"]: each["runId"] for each in infos if each["workflowId"] != names.BROKER
     }
+
+
+def _has_only_newcomers(swf: Any, domain: str, run: BrokerRun) -> bool:
+    """Tell whether no open execution can have dealt with an earlier broker."""
+    messages = [message for message, _ in run.inbox if "workflow" in message]
+    newcomers = {each["workflow"] for each in messages}
+    is_known = any(each.get("first") or each.get("ack") for each in messages)
+    return not is_known and open_executions(swf, domain).keys() <= newcomers
 
 
 def _roll_call(swf: Any, domain: str, now: float) -> Broker:

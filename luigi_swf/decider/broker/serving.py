@@ -4,22 +4,22 @@ import logging
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import aws, broker_mail, history
-from luigi_swf._swf.events import Event
+from luigi_swf._swf.decision_tasks import DecisionTask
+from luigi_swf._swf.history import HistoryLags
 from luigi_swf._swf.retry import warn
 from luigi_swf.decider.broker import estates, recovery, rules
 from luigi_swf.decider.broker.fold import BrokerRun, Letter
 from luigi_swf.decider.broker.state import Broker, Member
-from luigi_swf.decider.replayer import HistoryLags, read_between
 
 logger = logging.getLogger("luigi_swf")
 _LONGEST_PAUSE = 5
+_LAG_SECONDS = 2
 
 
 class BrokerDecider:
@@ -27,8 +27,8 @@ class BrokerDecider:
         self._swf, self._domain = swf, domain
         self._cached: BrokerRun | None = None
 
-    def decide(self, run_id: str, polled: list[Event]) -> list[Json]:
-        run = self._fold(run_id, polled)
+    def decide(self, task: DecisionTask) -> list[Json]:
+        run = self._fold(task)
         # Whatever does not get done now is tried again later, so stop well before the timeout.
         deadline = time.monotonic() + int(run.start["taskStartToCloseTimeout"]) * 2 / 3
         errands: list[Callable[[], None]] = [partial(self._restore, run)]
@@ -52,22 +52,23 @@ class BrokerDecider:
             time.sleep(min(run.refusals, _LONGEST_PAUSE, max(0, deadline - time.monotonic())))
         return run.decisions()
 
-    def _fold(self, run_id: str, polled: list[Event]) -> BrokerRun:
+    def _fold(self, task: DecisionTask) -> BrokerRun:
         # It is out of the cache while it changes, so that an error cannot leave half a state.
         run, self._cached = self._cached, None
-        if run and (run.run_id != run_id or run.last_event_id > polled[-1].id):
+        if run and (run.run_id != task.run_id or run.last_event_id > task.last_event_id):
             run = None
-        where = (self._swf, self._domain, names.BROKER, run_id)
-        events = chain(
-            read_between(*where, run.last_event_id if run else 0, polled[0].id - 1), polled
-        )
-        run = run or BrokerRun(run_id, next(events))
+        events = task.events_after(run.last_event_id if run else 0)
+        run = run or BrokerRun(task.run_id, next(events))
         run.fold(events)
         self._cached = run
         return run
 
     def _restore(self, run: BrokerRun) -> None:
-        state = recovery.state_before(self._swf, self._domain, run)
+        read = partial(recovery.state_before, self._swf, self._domain, run, may_wait=True)
+        try:
+            state = history.patiently(read, _LAG_SECONDS)
+        except recovery.TooEarly:
+            return  # A timer brings us back.
         # A stale state must never reach a later run.
         self._tell_broker({"state": state.save()}, run.run_id)
 

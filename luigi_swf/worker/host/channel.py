@@ -5,7 +5,8 @@ job's channel, pipes for its stdout and stderr, and its lifeline. On that channe
 one line of JSON:
 
 1. The worker sends an `Order`, and the host answers `Taken` when its turn has come.
-2. The host may send `LineageWanted`, and waits for the `Lineage`.
+2. The host may send `LineageWanted`, and waits for the `Lineage`. It sends `Loading` before and
+   after what may fail for the machine's sake and not the task's.
 3. If the job is all planning, the host sends the `JobResult`. Otherwise it starts a child.
 4. The child sends `Started`, any number of reports, and the `JobResult`. Meanwhile the worker may
    send `CANCEL_REQUEST`.
@@ -45,6 +46,13 @@ class Order:
 @dataclass
 class Taken:
     """The host has begun on the order, so the pipeline's code is now running in the host itself."""
+
+
+@dataclass
+class Loading:
+    """The host is about to import the pipeline or start a child, or it has got through that."""
+
+    is_over: bool
 
 
 @dataclass
@@ -122,6 +130,7 @@ JobResult = Finished | Planned | NewDependencies | Failed | Interrupted | Exited
 Message = (
     Order
     | Taken
+    | Loading
     | LineageWanted
     | Lineage
     | Started

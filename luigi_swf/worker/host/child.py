@@ -119,4 +119,6 @@ def _work(
     # A child that the task forked and let run on must not answer in its place.
     if os.getpid() == pid:
         link.finish(outcome)
+        if isinstance(outcome, channel.Failed):
+            link.wait_for_the_end()  # The worker finds our children by their descent from us.
     os._exit(0)

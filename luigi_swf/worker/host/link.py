@@ -47,6 +47,10 @@ class Link:
     def finish(self, outcome: channel.JobResult) -> None:
         self.send(*self._unsent.values(), outcome)
 
+    def wait_for_the_end(self) -> None:
+        while self._socket.recv(1024):
+            pass
+
     def running(self, timeout: float, stops_itself: bool) -> None:
         self.send(Running(timeout, stops_itself))
 

@@ -17,6 +17,7 @@ from typing import NoReturn
 from luigi_swf._pipeline import failures, private
 from luigi_swf._pipeline.session import Session
 from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.results import Failure
 from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import (
     DESCRIPTORS,
@@ -25,6 +26,7 @@ from luigi_swf.worker.host.channel import (
     Exited,
     Failed,
     JobResult,
+    Loading,
     Order,
     Taken,
     encode,
@@ -117,7 +119,17 @@ class Host:
     def _do(self, order: Order, link: Link, descriptors: list[int]) -> JobResult | None:
         """Return the job's outcome, or None if a child has taken it over."""
         job, around = Job.decode(order.job), order.around
-        self._session = session = self._session or Session(job, around)
+        if not (self._session and self._session.is_loaded(job)):
+            link.send(Loading(is_over=False))
+            try:
+                self._session = self._session or Session(job, around)
+                self._session.load(job, around, link.lineage)
+            except BaseException as error:
+                return Failed(failures.describe(error))
+            finally:
+                self._watch_children()
+            link.send(Loading(is_over=True))
+        session = self._session
         if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
             plan = partial(session.plan, job, around, link.lineage, order.found)
             outcome = child.outcome_of(job, plan)
@@ -126,20 +138,24 @@ class Host:
             return outcome
         suits_spares = not order.event and session.is_ready(job)
         try:
-            session.prepare(job, around, link.lineage, bool(order.event))
+            session.prepare(job, link.lineage, bool(order.event))
             if why := self._objection(descriptors):
                 order.lineage = session.hand_over(job, link.lineage)
         except BaseException as error:
             return Failed(failures.describe(error))
         finally:
             self._watch_children()
-        if why:
-            fork_hygiene.flush_files()
-            interpreter = self._startup.start(order, descriptors, why)
-            self._interpreters[interpreter.pid] = interpreter
-            self._adopt(interpreter.pid, descriptors)
-        else:
-            self._fork(descriptors, (job, order, suits_spares))
+        link.send(Loading(is_over=False))  # The child's first word ends this.
+        try:
+            if why:
+                fork_hygiene.flush_files()
+                interpreter = self._startup.start(order, descriptors, why)
+                self._interpreters[interpreter.pid] = interpreter
+                self._adopt(interpreter.pid, descriptors)
+            else:
+                self._fork(descriptors, (job, order, suits_spares))
+        except OSError as error:
+            return Failed(Failure(f"Cannot start a process: {error}"))
         return None
 
     def _watch_children(self) -> None:
@@ -161,7 +177,14 @@ class Host:
         gc.freeze()
         while descriptors:
             own, descriptors = descriptors[:DESCRIPTORS], descriptors[DESCRIPTORS:]
-            if not (pid := fork_hygiene.fork()):
+            try:
+                pid = fork_hygiene.fork()
+            except OSError:
+                if given:
+                    raise
+                _close([*own, *descriptors])  # The worker will do without these spares.
+                return
+            if not pid:
                 private.listener = None
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -1,0 +1,1 @@
+"""`luigi-swf doctor`: check an account with workflows of its own."""

@@ -1,0 +1,39 @@
+"""The ways in which a job ends at the worker's hand, beside those that its process reports."""
+
+from dataclasses import dataclass
+
+from luigi_swf._protocol.results import Failure
+from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Planned
+
+TIMEOUT_EVENT = "event.core.timeout"
+PROCESS_FAILURE_EVENT = "event.core.process_failure"
+
+
+@dataclass
+class Killed(Failed):
+    """We end the process."""
+
+    event: str | None = None  # the Luigi event to fire for it
+    is_left_to_swf: bool = False  # we do not report it, so that SWF records a timeout
+    why: str = ""  # OVERRAN or CUT_OFF, for the late report that we send instead
+
+
+@dataclass
+class Crashed(Killed):
+    status: int | None = None  # None if the host has died too
+
+
+@dataclass
+class HandedBack:
+    reason: str
+    cut_short: str = ""  # the `AttemptEnd`, if the attempt had begun
+
+
+@dataclass
+class Unable:
+    """The machine is at fault, so another worker may do better."""
+
+    failure: Failure
+
+
+JobEnd = Finished | Planned | Failed | Interrupted | HandedBack | Unable

@@ -1,0 +1,58 @@
+"""What a worker does while it cannot run a pipeline: look for others that may, and back off."""
+
+import logging
+import math
+import random
+import threading
+import time
+from typing import Any
+
+from luigi_swf._client.open_workflows import OpenWorkflows
+from luigi_swf._protocol.names import is_slot_of
+from luigi_swf._swf import aws
+from luigi_swf.errors import LuigiSwfError
+
+logger = logging.getLogger("luigi_swf")
+_LOOK_SECONDS = 15
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE_ALONE = 10
+_LONGEST_PAUSE = 60
+_OTHERS_TOLD = 200
+
+
+class Inability:
+    def __init__(self, swf: Any, domain: str, task_list: str) -> None:
+        self._where, self._task_list = (swf, domain), task_list
+        self._lock = threading.Lock()
+        self.end()
+
+    def end(self) -> None:
+        """A job has worked."""
+        self._streak, self._looked_at = 0, -math.inf
+        self._others: list[str] = []
+        self._workflows = OpenWorkflows(*self._where)
+
+    def others(self, worker: str) -> list[str]:
+        """Name the slots of other workers that are busy on our list, and so cannot show up."""
+        with self._lock:
+            if time.monotonic() > self._looked_at + _LOOK_SECONDS:
+                try:
+                    self._others = self._busy(worker)[:_OTHERS_TOLD]
+                except (LuigiSwfError, *aws.AWS_ERRORS) as error:
+                    logger.warning("Cannot look for other workers: %s", aws.explain(error))
+                self._looked_at = time.monotonic()
+            return self._others
+
+    def next_pause(self) -> float:
+        self._streak = min(self._streak + 1, 20)
+        longest = _LONGEST_PAUSE if self._others else _LONGEST_PAUSE_ALONE
+        return min(_FIRST_PAUSE * 2.0**self._streak, longest) * random.uniform(0.5, 1)
+
+    def _busy(self, worker: str) -> list[str]:
+        slots = {
+            each.worker
+            for workflow in self._workflows.read().values()
+            for each in workflow.activities.values()
+            if each.task_list == self._task_list and each.started_at and not each.ended_at
+        }
+        return sorted(slot for slot in slots if not is_slot_of(slot, worker))

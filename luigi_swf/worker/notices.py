@@ -1,0 +1,27 @@
+"""Fetch the notices of a job that has too many to carry."""
+
+import dataclasses
+from typing import Any
+
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._swf import history
+from luigi_swf._swf.retry import retry
+from luigi_swf.decider import jobs
+from luigi_swf.decider.follower import Follower
+
+_READ_SECONDS = 120
+
+
+def filled_in(swf: Any, job: Job, around: Surroundings) -> Job:
+    """Raises botocore's errors, and HistoryLags."""
+    follower = Follower(swf, around.domain, around.workflow_id, around.run_id)
+
+    def read() -> Job:
+        workflow, at = follower.refresh(), job.notices_at
+        if workflow.run_id != around.run_id or workflow.last_event_id < at["event"]:
+            raise history.HistoryLags("SWF has yet to return the history up to this job")
+        notices = workflow.outbox.channels[at["channel"]].notices[: at["count"]]
+        return dataclasses.replace(job, **jobs.about(workflow, notices), notices_at={})
+
+    return retry(read, history.may_read_later, _READ_SECONDS, longest_pause=1)
