@@ -14,7 +14,7 @@ test: .venv/has-test
 # Yields, rollovers, shared tasks, cancels and kills, on `server --like-aws` with two deciders.
 LIKE_AWS := chaos distributed large outages sharing sick_machines timeouts_and_cancel
 test-like-aws: .venv/has-test
-	TEST_LIKE_AWS=1 "$(BIN)/pytest" -n 4 $(LIKE_AWS:%=tests/workflows/test_%.py)
+	TEST_LIKE_AWS=1 "$(BIN)/pytest" -n 4 -m "not exact" $(LIKE_AWS:%=tests/workflows/test_%.py)
 
 lint: .venv/has-test .venv/has-lint
 	"$(BIN)/ruff" check .

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-__all__ = ["Callback", "Context", "Email"]
+__all__ = ["Callback", "Context", "Email", "Webhook"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +77,20 @@ class Callback:
         self, function: Callable[[Context], object], on: str | Iterable[str] = ("failure",)
     ) -> None:
         vars(self).update(function=function, on=_as_tuple(on))
+
+
+@dataclass(frozen=True, init=False)
+class Webhook:
+    """POST JSON that Slack's incoming webhooks accept. The address is treated as a secret."""
+
+    url: str | None = field(repr=False)
+    on: tuple[str, ...]
+
+    def __init__(self, url: str | None, on: str | Iterable[str] = ("failure",)) -> None:
+        vars(self).update(url=url, on=_as_tuple(on))
+
+
+Notification = Email | Callback | Webhook
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:

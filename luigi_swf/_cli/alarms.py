@@ -5,7 +5,6 @@ import sys
 from collections import Counter
 from typing import Any
 
-from luigi_swf._cli.task_args import parsed_task
 from luigi_swf._protocol.names import DEFAULT_VERSION
 from luigi_swf._text import one_line
 
@@ -31,6 +30,7 @@ def _alarms(args: argparse.Namespace) -> int:
     from luigi_swf._alarms.changes import Prune
     from luigi_swf._alarms.rules import Scope
     from luigi_swf._alarms.sync import Sync
+    from luigi_swf._pipeline.command_line import parsed_task
 
     prune = Prune.NOTHING if args.keep_obsolete else Prune.THESE_WORKFLOWS
     with parsed_task(args.task_args) as root:

@@ -39,6 +39,12 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         help="how many tasks each process runs at a time (default: 1)",
     )
     worker.add_argument(
+        "--drain-timeout",
+        type=options.number(float, 0, 365 * 24 * 3600),
+        metavar="S",
+        help="so long after a stop, interrupt tasks and hand them back (default: never)",
+    )
+    worker.add_argument(
         "-i",
         "--index",
         type=options.number(int, 0, 1_000_000),
@@ -61,6 +67,25 @@ def _add_command(
     parser.add_argument("action", choices=_HANDLERS)
     options.add_domain(parser)
     parser.add_argument("--identity", metavar="ID", help="the name that SWF's history shows")
+    parser.add_argument(
+        "--metrics-port",
+        type=options.number(int, 1, 65535),
+        metavar="P",
+        help="serve /healthz and /metrics there; a worker daemon adds its index to P",
+    )
+    parser.add_argument(
+        "--metrics-host",
+        default="127.0.0.1",
+        metavar="H",
+        help="the address for that (default: loopback)",
+    )
+    parser.add_argument(
+        "--log-format",
+        choices=("text", "json"),
+        default="text",
+        type=str.lower,
+        help="(default: text)",
+    )
     parser.set_defaults(role=role, handler=lambda args: _HANDLERS[args.action](args))
     return parser
 
@@ -116,9 +141,14 @@ def _servers(args: argparse.Namespace) -> list["Daemon"]:
     from luigi_swf.decider.daemon import DeciderServer
     from luigi_swf.worker.daemon import WorkerServer
 
-    where = {"domain": args.domain, "task_list": args.task_list}
+    where = {
+        name: getattr(args, name)
+        for name in ("domain", "task_list", "metrics_port", "metrics_host")
+    }
+    where["logformat"] = "json" if args.log_format == "json" else config.LOG_FORMAT
     if args.role == "decider":
         return [DeciderServer(args.identity, **where)]
+    where["drain_timeout"] = args.drain_timeout
     indexes = {args.index}
     if args.index is None and args.action != "run":
         indexes = set()

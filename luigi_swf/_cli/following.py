@@ -11,7 +11,9 @@ from typing import NamedTuple
 from luigi_swf._cli import exit_status
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.outcome import Outcome
+from luigi_swf._client.status import pause_remark
 from luigi_swf._protocol.job import JobKind
+from luigi_swf._protocol.names import ALERT_LIST
 from luigi_swf._swf import aws
 from luigi_swf._text import cut, cut_middle, one_line, printable
 from luigi_swf.decider.follower import has_ended
@@ -129,6 +131,8 @@ class _Progress:
             remarks.append(
                 "Another open workflow does not answer: is its decider or `run --local` stopped?"
             )
+        if workflow.is_paused and not workflow.ending:
+            remarks.append(pause_remark(workflow))
         if workflow.window_ends and not workflow.verdict and not workflow.ending:
             until = time.strftime("%H:%M:%S", time.localtime(workflow.window_ends))
             remarks.append(f"Nothing more can run. Waiting until {until} for retry or mark-done.")
@@ -139,7 +143,10 @@ class _Progress:
             remarks += [
                 f"Waiting for a worker on the task list {one_line(name)}."
                 for name, queued in workflow.queued_by_list.items()
-                if is_stuck and queued and queued == workflow.open_by_list[name]
+                if is_stuck
+                and name != ALERT_LIST
+                and queued
+                and queued == workflow.open_by_list[name]
             ]
         fresh = [remark for remark in remarks if remark not in self._told]
         self._told.update(fresh)

@@ -18,6 +18,9 @@ _COMMAND_MODULES = (
     "run",
     "inspect",
     "steer",
+    "rerun",
+    "schedule",
+    "queues",
     "resources",
     "ui",
     "daemons",
@@ -67,6 +70,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     # Noted now, because importing a pipeline may change them.
     parser.set_defaults(environment=dict(os.environ), cwd=os.getcwd())
     command = commands.choices.get(argv[0]) if argv else None
+    if command and command.get_default("actions"):
+        command = command.get_default("actions").get(argv[1] if argv[1:] else "")
     if command is None or not command.get_default("takes_task"):
         return parser.parse_args(argv)
     args, task_args = parser.parse_known_args(shield_task_flags(argv, command))

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING
 from luigi_swf import config
 from luigi_swf._cli import options
 from luigi_swf._cli.local_signals import Drain, local_signals
-from luigi_swf._cli.task_args import parsed_task
-from luigi_swf._protocol.names import DEFAULT_VERSION
 from luigi_swf._standalone.folder import DOMAIN, Folder
 from luigi_swf._text import one_line
 from luigi_swf.errors import AlreadyRunning, LuigiSwfError
@@ -38,18 +36,12 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         metavar="N",
         help="with --local, how many tasks run at a time (default: [core] workers, or 1)",
     )
-    parser.add_argument("--version", default=DEFAULT_VERSION, help="the SWF types' version")
+    options.add_launch(parser)
     parser.add_argument(
-        "--priority",
-        type=options.number(float, -1_000_000, 1_000_000),
-        metavar="N",
-        help="add this to every task's priority (default: the root's swf_wf_priority, or 0)",
-    )
-    parser.add_argument(
-        "--max-running",
-        type=options.number(int, 1, 1_000_000),
-        metavar="N",
-        help="run at most this many tasks at a time (default: the root's swf_wf_max_running)",
+        "--if-running",
+        choices=("follow", "fail", "start"),
+        default="follow",
+        help="if this workflow is open: follow it, fail, or start another beside it",
     )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--detach", action="store_true", help="print the ids and return")
@@ -60,6 +52,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 def _run(args: argparse.Namespace) -> int:
     if args.dry_run:
         from luigi_swf._cli.dry_run import show_plan
+        from luigi_swf._pipeline.command_line import parsed_task
 
         with parsed_task(args.task_args) as task:
             return show_plan(task)
@@ -75,6 +68,7 @@ def prepare_parsed(args: argparse.Namespace, has_script: bool) -> "Prepared":
 
     from luigi_swf._cli import exit_status
     from luigi_swf._pipeline import launching
+    from luigi_swf._pipeline.command_line import parsed_task
 
     with parsed_task(args.task_args) as task:
         args.retcodes = exit_status.configured()
@@ -104,7 +98,9 @@ def launch(args: argparse.Namespace, prepare: Callable[[], "Prepared"]) -> "Foll
     with local_signals() as drain, HostPool(args.environment, args.cwd, warm=True) as hosts:
         prepared = prepare_and_warn()
         with Folder(create=True, parent=args.cwd) as folder:
-            return run_locally(folder, prepared, args.version, args.workers, hosts, drain)
+            return run_locally(
+                folder, prepared, args.version, args.workers, hosts, drain, args.if_running
+            )
 
 
 def _run_remotely(args: argparse.Namespace, prepared: "Prepared") -> "Followed | None":
@@ -115,9 +111,15 @@ def _run_remotely(args: argparse.Namespace, prepared: "Prepared") -> "Followed |
     prepared.refuse_private()
     domain = config.domain(args.domain)
     try:
-        execution = start(aws.client("swf"), domain, args.version, prepared.launch)
+        execution = start(
+            aws.client("swf"),
+            domain,
+            args.version,
+            prepared.launch,
+            may_overlap=args.if_running == "start",
+        )
     except AlreadyRunning as clash:
-        execution = _join(clash)
+        execution = _join(clash, args.if_running)
     following.tell_region(execution)
     if args.detach:
         print(following.ids(execution))
@@ -126,7 +128,13 @@ def _run_remotely(args: argparse.Namespace, prepared: "Prepared") -> "Followed |
 
 
 def run_locally(
-    folder: Folder, prepared: "Prepared", version: str, slots: int, hosts: HostPool, drain: Drain
+    folder: Folder,
+    prepared: "Prepared",
+    version: str,
+    slots: int,
+    hosts: HostPool,
+    drain: Drain,
+    if_running: str = "follow",
 ) -> "Followed":
     from luigi_swf._cli import following
     from luigi_swf._standalone import embedded
@@ -146,6 +154,7 @@ def run_locally(
                 slots=slots,
                 logs=folder.logs,
                 hosts=hosts,
+                may_overlap=if_running == "start",
                 interactive=sys.stdout.isatty(),
             ) as execution,
         ):
@@ -153,11 +162,11 @@ def run_locally(
             return following.follow(execution, is_local=True, cancel_grace=embedded.cancel_grace())
     except AlreadyRunning as clash:
         embedded.watch_closely(clash.execution)
-        return following.follow(_join(clash), is_local=True)
+        return following.follow(_join(clash, if_running), is_local=True)
 
 
-def _join(clash: AlreadyRunning) -> "Execution":
-    if not clash.has_same_input:
+def _join(clash: AlreadyRunning, if_running: str) -> "Execution":
+    if if_running == "fail" or not clash.has_same_input:
         raise clash
     print(f"{one_line(str(clash))} with the same input, so no new one is started.", file=sys.stderr)
     execution: Execution = clash.execution

@@ -22,12 +22,16 @@ def add_command(
     name: str,
     summary: str,
     handler: Callable[[argparse.Namespace], int],
+    is_optional: bool = False,
 ) -> argparse.ArgumentParser:
     description = f"{summary[0].upper()}{summary[1:]}."
     parser = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
     options.add_backend(parser, LOCAL_HELP)
     parser.add_argument(
-        "workflow", metavar="WORKFLOW", help="a workflow id, or a family or prefix that matches one"
+        "workflow",
+        metavar="WORKFLOW",
+        nargs="?" if is_optional else None,
+        help="a workflow id, or a family or prefix that matches one",
     )
     parser.add_argument("--run-id", help="an earlier execution (default: the latest)")
     parser.set_defaults(handler=handler)
@@ -52,10 +56,10 @@ def visit(args: argparse.Namespace, create: bool = False) -> Iterator["Backend"]
 
 
 @contextmanager
-def selected(args: argparse.Namespace) -> Iterator["Record"]:
+def selected(args: argparse.Namespace, is_open: bool = False) -> Iterator["Record"]:
     from luigi_swf._client.finding import find
     from luigi_swf._client.record import Record
 
     with visit(args) as backend:
-        found = find(backend, args.workflow, args.run_id)
+        found = find(backend, args.workflow, args.run_id, is_open)
         yield Record.read(backend, found.workflow_id, found.run_id)

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from luigi_swf._client import steering
 from luigi_swf._client.finding import Listed
@@ -20,6 +20,7 @@ _WORDS = {"complete": "already complete", "marked": "marked done", "backoff": "i
 # The waits that someone may have to act on come first.
 _WAIT_ORDER = (
     "backoff",
+    "paused",
     "execution",
     "mutex",
     "resource",
@@ -38,8 +39,12 @@ def listing(executions: list[Listed]) -> str:
     rows = [("WORKFLOW", "STATUS", "STARTED", "DURATION", "RUN ID")]
     for each in executions:
         took = duration((each.ended_at or time.time()) - each.started_at)
-        name, run_id = one_line(each.workflow_id), one_line(each.run_id)
-        rows.append((name, each.status, clock(each.started_at), took, run_id))
+        rows.append((each.workflow_id, each.status, clock(each.started_at), took, each.run_id))
+    return table(rows)
+
+
+def table(cells: Sequence[Sequence[str]]) -> str:
+    rows = [list(map(one_line, row)) for row in cells]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

@@ -1,6 +1,7 @@
-"""`luigi-swf retry`, `mark-done`, `cancel` and `terminate`."""
+"""`luigi-swf retry`, `mark-done`, `pause`, `resume`, `cancel` and `terminate`."""
 
 import argparse
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from luigi_swf._cli import selecting
 from luigi_swf._cli.local_signals import local_signals
 from luigi_swf._protocol.limits import REASON_CHARS
 from luigi_swf._text import cut, one_line
+from luigi_swf.errors import LuigiSwfError
 
 if TYPE_CHECKING:
     from luigi_swf._client.execution import Execution
@@ -31,6 +33,16 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser = selecting.add_command(commands, "mark-done", summary, _mark_done)
     parser.add_argument("tasks", metavar="TASK", nargs="+", help=selecting.TASK_HELP)
 
+    for name, summary in (
+        ("pause", "withdraw queued tasks and start no more, letting running ones finish"),
+        ("resume", "let a paused workflow go on"),
+    ):
+        parser = selecting.add_command(commands, name, summary, _pause, is_optional=True)
+        parser.add_argument(
+            "--all", action="store_true", help="the whole domain, later launches too"
+        )
+        parser.set_defaults(pauses=name == "pause")
+
     selecting.add_command(commands, "cancel", "stop a workflow, letting tasks clean up", _cancel)
 
     parser = selecting.add_command(commands, "terminate", "close a workflow at once", _terminate)
@@ -44,7 +56,10 @@ def _retry(args: argparse.Namespace) -> int:
     with selecting.selected(args) as record:
         result = steering.retry(record, args.tasks)
         if isinstance(result, steering.Restart):
-            return _start_again(args, record, result)
+            left = "still stale" if result.launch.context.stale else "not complete"
+            again = f"Starting it again, for every task that is {left}."
+            _tell([f"{record.workflow_id} has closed. {again}"])
+            return start_again(args, record, result)
     _tell(
         [
             f"Retrying {node.id}"
@@ -56,15 +71,14 @@ def _retry(args: argparse.Namespace) -> int:
     return 0
 
 
-def _start_again(args: argparse.Namespace, record: "Record", restart: "Restart") -> int:
+def start_again(args: argparse.Namespace, record: "Record", restart: "Restart") -> int:
     from luigi_swf._cli import following
     from luigi_swf._cli.run import run_locally
     from luigi_swf._pipeline.launching import Prepared
     from luigi_swf._standalone.backend import LocalBackend
     from luigi_swf.worker.host_pool import HostPool
 
-    name = one_line(record.workflow_id)
-    print(f"{name} has closed. Starting it again, for every task that is not complete.", flush=True)
+    sys.stdout.flush()
     if not isinstance(record.backend, LocalBackend):
         execution = restart.start(record.backend)
         following.tell_region(execution)
@@ -81,6 +95,20 @@ def _mark_done(args: argparse.Namespace) -> int:
 
     with selecting.selected(args) as record:
         _tell([f"Marking {node.id} done" for node in steering.mark_done(record, args.tasks)])
+    return 0
+
+
+def _pause(args: argparse.Namespace) -> int:
+    from luigi_swf._client import pausing
+
+    if args.all == bool(args.workflow):
+        raise LuigiSwfError("name one workflow, or pass --all")
+    if args.all:
+        with selecting.visit(args, create=args.pauses) as backend:
+            _tell(pausing.of_domain(backend, args.pauses))
+    else:
+        with selecting.selected(args, is_open=True) as record:
+            _tell(pausing.of_workflow(record, args.pauses))
     return 0
 
 

@@ -10,7 +10,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser = commands.add_parser(
         "ui",
         help="serve the dashboard",
-        description="Serve the dashboard on 127.0.0.1, and print its address.",
+        description="Serve the dashboard and print its address.",
         allow_abbrev=False,
     )
     options.add_backend(parser, selecting.LOCAL_HELP)
@@ -19,6 +19,13 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         type=options.number(int, 0, 65535),
         metavar="P",
         help="the port to listen on (default: that of a loopback ui-url, or else a free one)",
+    )
+    parser.add_argument(
+        "--host",
+        default="127.0.0.1",
+        metavar="H",
+        type=lambda text: text.strip().lower() or "127.0.0.1",
+        help="the address to listen on (default: loopback); any other needs LUIGI_SWF_UI_TOKEN",
     )
     parser.set_defaults(handler=_serve)
 
@@ -30,5 +37,5 @@ def _serve(args: argparse.Namespace) -> int:
     logging.getLogger("luigi_swf").setLevel(logging.WARNING)
     logging.getLogger("luigi_swf.attempts").setLevel(logging.ERROR)
     with selecting.visit(args) as backend:
-        serve(backend, args.port, args.environment, args.cwd)
+        serve(backend, args.host, args.port, args.environment, args.cwd)
     return 0

@@ -1,8 +1,10 @@
 """Where executions live: a domain of SWF, or this directory's `.luigi-swf` folder."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
+from luigi_swf._client.open_workflows import OpenWorkflows
 from luigi_swf._task_logs import LogStore
 
 
@@ -12,6 +14,10 @@ class Backend:
     domain: str
     logs: LogStore
     is_local: ClassVar[bool] = False
+
+    @cached_property
+    def open_workflows(self) -> OpenWorkflows:
+        return OpenWorkflows(self.swf, self.domain)
 
     @property
     def lag_seconds(self) -> float:

@@ -114,6 +114,14 @@ def _find(backend: Backend, name: str, run_id: str | None) -> Listed:
     return next(iter(latest.values()))
 
 
+def ended(backend: Backend, workflow_id: str) -> Iterator[Listed]:
+    """Yield the last run of each of a workflow's closed executions, the latest first."""
+    runs = _closed(backend, executionFilter={"workflowId": workflow_id})
+    return (
+        run for run in runs if run.workflow_id == workflow_id and run.status != Ending.CONTINUED
+    )
+
+
 def _near(name: str, runs: list[Listed]) -> str:
     known = {text for run in runs for text in (run.family, run.workflow_id)}
     near = difflib.get_close_matches(name, known)
@@ -133,4 +141,4 @@ def _runs(backend: Backend, operation: str, filters: dict[str, Any]) -> Iterator
     request = {"domain": backend.domain, "startTimeFilter": {"oldestDate": 0}, **filters}
     for page in backend.swf.get_paginator(operation).paginate(**request):
         runs = map(Listed.from_swf, page["executionInfos"])
-        yield from (run for run in runs if run.workflow_id != names.BROKER)
+        yield from (run for run in runs if run.family not in (names.BROKER, names.SCHEDULE))

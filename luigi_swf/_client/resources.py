@@ -3,7 +3,6 @@
 from typing import Any
 
 from luigi_swf._client.backend import Backend
-from luigi_swf._client.open_workflows import OpenWorkflows
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE, lock_key
 from luigi_swf._swf import broker_mail
@@ -32,8 +31,8 @@ def overview(backend: Backend, configured: dict[str, int]) -> list[Json]:
     for key, (name, _) in (here | broker.overrides).items():
         entry(key, name)
     # An execution that is a resource's only user tells the broker nothing of its attempts.
-    for workflow_id, workflow in OpenWorkflows(swf, domain).read().items():
-        for key, name, role, user in _uses(workflow):
+    for workflow_id, workflow in backend.open_workflows.read().items():
+        for key, name, role, user in _uses(workflow) if workflow.format >= 2 else ():
             if role:
                 entry(key, name)[role].append({"workflow_id": workflow_id, **user})
             elif (limit := workflow.settings.resources.get(key.removeprefix(RESOURCE))) is not None:
@@ -57,9 +56,11 @@ def overview(backend: Backend, configured: dict[str, int]) -> list[Json]:
 
 def set_limit(backend: Backend, name: str, limit: float | None) -> None:
     """None goes back to the workers' config."""
+    tell_broker(backend, {"set": name, "limit": limit})
 
+
+def tell_broker(backend: Backend, message: Json) -> None:
     def send() -> None:
-        message = {"set": name, "limit": limit}
         if not broker_mail.send(backend.swf, backend.domain, message, backend.is_local):
             raise HistoryLags("the broker closed just as it was told")
 

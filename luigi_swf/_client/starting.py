@@ -4,13 +4,13 @@ import dataclasses
 import datetime
 import logging
 import secrets
+import time
 from functools import partial
 from typing import Any
 
 from luigi_swf._client.execution import Execution
 from luigi_swf._protocol import names
 from luigi_swf._protocol.launch import Launch
-from luigi_swf._protocol.limits import DECISION_SECONDS, YEAR_SECONDS
 from luigi_swf._swf import aws, history, registration
 from luigi_swf._swf.retry import retry
 from luigi_swf.errors import AlreadyRunning, ConfigError, FormatError
@@ -28,11 +28,22 @@ def start(
     launch: Launch,
     decision_list: str = names.DECISION_TASK_LIST,
     nonce: str | None = None,
+    may_overlap: bool = False,
 ) -> Execution:
-    """Raises AlreadyRunning if the root's id is open, unless it was started with this `nonce`."""
+    """Raises AlreadyRunning if the root's id is open, unless it was started with this `nonce`.
+
+    With `may_overlap`, the new execution gets another id instead.
+    """
     check_names(domain, version)
     launch, pieces = dataclasses.replace(launch, nonce=nonce or secrets.token_hex(8)).fitted()
-    execution = _start(swf, domain, version, launch, decision_list)
+    begin = partial(_start, swf, domain, version, launch, decision_list)
+    try:
+        execution = begin(names.swf_name(launch.root.id))
+    except AlreadyRunning:
+        if not may_overlap:
+            raise
+        stamp = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{launch.nonce[:4]}"
+        execution = begin(names.overlapping_id(launch.root.id, stamp))
     run = {"domain": domain, "workflowId": execution.workflowId, "runId": execution.runId}
     with aws.explained():
         for piece in pieces:
@@ -43,20 +54,12 @@ def start(
     return execution
 
 
-def _start(swf: Any, domain: str, version: str, launch: Launch, decision_list: str) -> Execution:
-    workflow_id = names.swf_name(launch.root.id)
+def _start(
+    swf: Any, domain: str, version: str, launch: Launch, decision_list: str, workflow_id: str
+) -> Execution:
     type_name = names.swf_name(launch.root.options.family)
-    request = {
-        "domain": domain,
-        "workflowId": workflow_id,
-        "workflowType": {"name": type_name, "version": version},
-        "taskList": {"name": decision_list},
-        "input": launch.encode(),
-        "executionStartToCloseTimeout": str(launch.timeout or YEAR_SECONDS),
-        "taskStartToCloseTimeout": str(DECISION_SECONDS),
-        "childPolicy": "TERMINATE",
-        **({"tagList": [names.TAG]} if launch.format >= 2 and not launch.is_solitary else {}),
-    }
+    request = {"domain": domain, "workflowId": workflow_id}
+    request |= launch.attributes(version, decision_list)
 
     def try_start() -> Execution:
         try:
@@ -76,7 +79,7 @@ def _start(swf: Any, domain: str, version: str, launch: Launch, decision_list: s
             return try_start()
         except (history.HistoryLags, *aws.AWS_ERRORS) as error:
             if aws.is_unknown(error):
-                _register(swf, domain, type_name, version)
+                register(swf, domain, type_name, version)
             elif not is_temporary(error):
                 raise
         return retry(try_start, is_temporary, _CONSISTENCY_SECONDS, logger.debug, longest_pause=1)
@@ -93,7 +96,7 @@ def check_names(domain: str, version: str) -> None:
         raise ConfigError(f"a version is 1 to 64 characters without : / or |, not {version!r}")
 
 
-def _register(swf: Any, domain: str, type_name: str, version: str) -> None:
+def register(swf: Any, domain: str, type_name: str, version: str) -> None:
     # Few launchers may register a domain, so try only if it is missing.
     try:
         registration.register_workflow_type(swf, domain, type_name, version)

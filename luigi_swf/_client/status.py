@@ -11,12 +11,18 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Failure
 from luigi_swf._text import cut
 from luigi_swf.decider.node import Node
-from luigi_swf.decider.state import Activity
+from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
 # What was running when its run closed.
 INTERRUPTED = "interrupted"
 _REASON_CHARS = 1_000
+
+
+def pause_remark(workflow: Workflow) -> str:
+    if workflow.membership.is_domain_paused:
+        return "Paused with the whole domain: `luigi-swf resume --all` ends that."
+    return "Paused: `luigi-swf resume` ends that."
 
 
 class Status:
@@ -48,6 +54,7 @@ class Status:
             "started_at": workflow.started_at,
             "ended_at": workflow.end.time if self._has_ended and workflow.end else None,
             "retry_until": None if self._has_ended or workflow.verdict else workflow.window_ends,
+            "paused": workflow.is_paused and not self._has_ended,
             "total": len(self.nodes),
             "counts": self._counts(),
             "notes": [*self._remarks(), *workflow.notes],
@@ -122,7 +129,11 @@ class Status:
         if self.waits.lacks_decider:
             name = workflow.start["taskList"]["name"]
             yield f"No decider seems to poll the decision task list {name}."
-        for name in self.waits.unserved_lists:
-            yield f"Nobody seems to poll the task list {name}, or its workers are busy elsewhere."
+        if workflow.is_paused and not self._has_ended:
+            yield pause_remark(workflow)
+        for name in self.waits.dead_lists:
+            yield f"Nobody seems to poll the task list {name}: it runs nothing for any workflow."
+        for name in self.waits.busy_lists:
+            yield f"The workers of the task list {name} are busy with other workflows."
         if self.record.earliest_run_id != workflow.first_run_id:
             yield "The first runs of this workflow have expired, so their attempts are not shown."

@@ -70,7 +70,9 @@ def mark_done(record: Record, tasks: Sequence[str]) -> list[Node]:
 def can_restart(record: Record) -> bool:
     workflow = record.workflow
     is_complete = workflow.ending is Ending.COMPLETED
-    return record.has_ended and (not is_complete or _left_work_in_reach(workflow))
+    return record.has_ended and (
+        not is_complete or _left_work_in_reach(workflow) or bool(still_stale(workflow))
+    )
 
 
 def _checked(record: Record, signal: str, tasks: Sequence[str]) -> list[Node]:
@@ -108,11 +110,16 @@ def _inputs(nodes: list[Node]) -> Iterator[str]:
 
 
 def _restart(record: Record) -> Restart:
-    workflow, launch = record.workflow, record.workflow.launch
+    workflow = record.workflow
     if not can_restart(record):
         has_skipped = any(workflow.graph.counts[state] for state in BAD)
         why = "the tasks that needed its failed ones did without them" if has_skipped else ""
         raise LuigiSwfError(f"{record.workflow_id} completed: {why or 'there is nothing to retry'}")
+    return launch_again(record, still_stale(workflow))
+
+
+def launch_again(record: Record, stale: Json) -> Restart:
+    workflow, launch = record.workflow, record.workflow.launch
     if private := [*(launch.root.ref or {}).get("private", ()), *launch.withheld]:
         raise LuigiSwfError(
             f"the private value of {private[0]} was given at launch and is not stored: "
@@ -127,6 +134,7 @@ def _restart(record: Record) -> Restart:
         resources = {lock_key(name): amount for name, amount in settings.resources.items()}
         settings = dataclasses.replace(settings, resources=resources)
     large = (launch.root.ref or {}).get("large", {}).values()
+    context.stale = stale
     context.unfinished = _unfinished(workflow, context.unfinished)
     launch = dataclasses.replace(
         launch,
@@ -141,6 +149,24 @@ def _restart(record: Record) -> Restart:
     )
     version, task_list = workflow.start["workflowType"]["version"], workflow.start["taskList"]
     return Restart(launch, version, task_list["name"])
+
+
+def still_stale(workflow: Workflow) -> Json:
+    """Return what a rerun has left to do, as a RunContext has it."""
+    stale, nodes = workflow.context.whole.get("stale", {}), workflow.graph.by_id
+    again = [n for n in stale.get("again", ()) if n not in nodes or nodes[n].state not in GOOD]
+    return {**stale, "again": again, "paths": paths_to(again, stale["paths"])} if again else {}
+
+
+def paths_to(task_ids: list[str], known: Json) -> Json:
+    """Pick these tasks and all above them. Each of `known` names its "parents"."""
+    found: Json = {}
+    stack = list(task_ids)
+    while stack:
+        if (task_id := stack.pop()) not in found:
+            found[task_id] = known[task_id]
+            stack += found[task_id]["parents"]
+    return found
 
 
 def _unfinished(workflow: Workflow, earlier: Json) -> Json:

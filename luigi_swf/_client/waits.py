@@ -3,19 +3,18 @@
 import math
 from typing import NamedTuple
 
+from luigi_swf._client.queues import BUSY, DEAD, SILENCE_SECONDS
 from luigi_swf._client.record import Record
+from luigi_swf._protocol import names
 from luigi_swf._protocol.plan import MUTEX
 from luigi_swf._protocol.sharing import SHARED
 from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.state import Activity
 from luigi_swf.decider.task_states import BAD, SETTLED, State
 
-# SWF does not tell who polls, so a silence of this length has to stand for absence.
-_SILENCE_SECONDS = 10
-
 
 class Wait(NamedTuple):
-    kind: str  # dependency, execution, mutex, resource, backoff, task-list, planning or scheduling
+    kind: str  # as in docs/commands.md
     text: str
     until: float | None = None
 
@@ -32,15 +31,21 @@ class Waits:
             if activity.started_at is None:
                 self._untaken.update(activity.nodes)
                 queued_since.setdefault(activity.task_list, activity.scheduled_at)
-        quiet_from = now - _SILENCE_SECONDS
-        self.unserved_lists = [
+        quiet_from = now - SILENCE_SECONDS
+        # Only the other workflows can tell whether these are busy or dead.
+        quiet = [
             name
             for name, since in queued_since.items()
-            if not self._has_ended
+            if not (self._has_ended or name == names.alert_list(workflow.launch.only_list))
             and workflow.queued_by_list[name] == workflow.open_by_list[name]
             and max(since, _last_sign(record.journal.latest_on_list.get(name))) < quiet_from
         ]
-        is_idle = not (self._has_ended or workflow.activities or workflow.timer)
+        queues = record.backend.open_workflows.queues() if quiet else {}
+        self.busy_lists = [name for name in quiet if name in queues and queues[name].state == BUSY]
+        self.dead_lists = [name for name in quiet if name in queues and queues[name].state == DEAD]
+        is_idle = not (
+            self._has_ended or workflow.activities or workflow.timer or workflow.is_paused
+        )
         self.lacks_decider = is_idle and not workflow.restoring and workflow.now < quiet_from
 
     def of(self, node: Node) -> Wait | None:
@@ -55,6 +60,8 @@ class Waits:
             return Wait("dependency", f"waits for its {noun} {_and_more(first, node.open_deps)}")
         if node.state is State.BACKOFF:
             return Wait("backoff", f"in backoff after attempt {node.attempts}", node.due)
+        if self._workflow.is_paused and node.state in (State.READY, State.UNPLANNED):
+            return Wait("paused", "waits for the pause to end")
         if node.state is State.READY:
             if node.running_in:
                 return Wait("execution", f"waits for the workflow {node.running_in}")
@@ -104,9 +111,13 @@ class Waits:
         return Wait("scheduling", "waits to be scheduled")
 
     def _for_worker(self, task_list: str) -> Wait:
-        if task_list in self.unserved_lists:
+        if task_list in self.dead_lists:
             return Wait(
                 "task-list", f"queued on {task_list}, a task list that nobody seems to poll"
+            )
+        if task_list in self.busy_lists:
+            return Wait(
+                "task-list", f"queued on {task_list}, whose workers are busy with other workflows"
             )
         if self._workflow.launch.only_list:
             return Wait("task-list", "waits for a free worker")

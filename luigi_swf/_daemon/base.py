@@ -4,19 +4,23 @@ import logging
 import os
 import signal
 import socket
+import threading
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from luigi_swf import config
-from luigi_swf._daemon import detaching, logs
+from luigi_swf._daemon import detaching, init, logs
 from luigi_swf._daemon.lifetime import Lifetime, Serve
 from luigi_swf._daemon.pid_file import PidFile, Pids
 from luigi_swf._swf import aws
 from luigi_swf._version import __version__
 from luigi_swf.errors import LuigiSwfError
+
+if TYPE_CHECKING:
+    from luigi_swf._daemon.metrics import Metrics
 
 logger = logging.getLogger("luigi_swf")
 _WEEK_SECONDS = 7 * 24 * 3600
@@ -26,6 +30,7 @@ _PROBATION_SECONDS = 1
 
 class Poller(Protocol):
     swf: Any
+    metrics: "Metrics | None"
     domain: str
     task_list: str
 
@@ -34,6 +39,7 @@ class Daemon(ABC):
     """Settings are read when they are needed, so that a bad one cannot prevent `stop`."""
 
     role: ClassVar[str]
+    slots: int | None = None
     _suffix = ""
 
     def __init__(
@@ -44,6 +50,9 @@ class Daemon(ABC):
         logfilename: str | os.PathLike[str] | None = None,
         loglevel: int | str | None = None,
         logformat: str = config.LOG_FORMAT,
+        *,
+        metrics_port: int | None = None,
+        metrics_host: str = "127.0.0.1",
         **kwargs: Any,
     ) -> None:
         self.identity = identity
@@ -52,6 +61,8 @@ class Daemon(ABC):
         self.logfilename = logfilename
         self.loglevel = loglevel
         self.logformat = logformat
+        self.metrics_port = metrics_port
+        self.metrics_host = metrics_host
         self.kwargs = kwargs
 
     @property
@@ -80,6 +91,8 @@ class Daemon(ABC):
 
     def run(self) -> None:
         """Serve in the foreground, with no pid file or log file."""
+        if os.getpid() == 1:
+            init.leave_behind()
         self._log_to(logging.StreamHandler())
         try:
             Lifetime(detached=False).serve(self._prepare())
@@ -135,7 +148,19 @@ class Daemon(ABC):
         )
         who = f"{self.name} on {socket.gethostname()} (pid {os.getpid()})"
         logger.info("luigi-swf %s: %s for %s", __version__, who, self._where)
-        return serve
+        if (port := self.metrics_port) is None:
+            return serve
+        from luigi_swf._daemon.metrics import Metrics
+
+        poller.metrics = metrics = Metrics(self.slots)
+        poller.swf.tell(metrics.called)
+
+        def serve_with_metrics(stop: threading.Event) -> None:
+            # Only now, since a predecessor has the port until it has drained.
+            with metrics.served(self.metrics_host, port):
+                serve(stop)
+
+        return serve_with_metrics
 
     @abstractmethod
     def _build(self) -> tuple[Poller, Serve]: ...

@@ -1,8 +1,10 @@
 """A daemon's own log and its two output streams, all of which may be rotated under it."""
 
 import io
+import json
 import logging
 import os
+from datetime import datetime, timezone
 from functools import partial
 from logging.handlers import WatchedFileHandler
 from pathlib import Path
@@ -11,14 +13,26 @@ from typing import IO, Any
 from luigi_swf._daemon.spool import Spool
 
 Destination = str | os.PathLike[str] | IO[Any]
+JSON = "json"  # in place of a format
 
 
 def configure(handler: logging.Handler, level: int | str, line_format: str) -> None:
-    handler.setFormatter(logging.Formatter(line_format))
+    handler.setFormatter(_AsJson() if line_format == JSON else logging.Formatter(line_format))
     logging.basicConfig(level=level, handlers=[_InBackground(handler)], force=True)
     # At DEBUG they would write session tokens and whole payloads.
     for library in ("boto3", "botocore", "s3transfer", "urllib3"):
         logging.getLogger(library).setLevel(max(logging.root.level, logging.WARNING))
+
+
+def json_line(time: float, level: str, name: str, message: str, /, **more: str) -> str:
+    moment = datetime.fromtimestamp(time, timezone.utc).isoformat(timespec="milliseconds")
+    return json.dumps({"time": moment, "level": level, "logger": name, "message": message, **more})
+
+
+class _AsJson(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        more = {"exception": self.formatException(record.exc_info)} if record.exc_info else {}
+        return json_line(record.created, record.levelname, record.name, record.getMessage(), **more)
 
 
 def flush() -> None:

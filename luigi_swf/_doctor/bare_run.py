@@ -6,16 +6,12 @@ from typing import Any
 from luigi_swf._doctor.meter import Meter
 from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import history
-from luigi_swf._swf.events import Event
+from luigi_swf._swf.events import Event, decision
 from luigi_swf.errors import ServiceError
 
 TYPE = {"name": "luigi-swf.doctor", "version": "doctor"}
 # Whatever becomes of the doctor, SWF closes its runs after this long.
 LIFETIME_SECONDS = 120
-
-
-def decision(kind: str, **attributes: object) -> Json:
-    return {"decisionType": kind, f"{kind[0].lower()}{kind[1:]}DecisionAttributes": attributes}
 
 
 class BareRun:

@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from luigi_swf._doctor.bare_run import TYPE, BareRun, decision
+from luigi_swf._doctor.bare_run import TYPE, BareRun
 from luigi_swf._doctor.findings import Findings
 from luigi_swf._doctor.meter import Meter, is_denial
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._swf import aws
+from luigi_swf._swf.events import decision
 
 _QUEUED = 5
 _LAG_SECONDS = 10

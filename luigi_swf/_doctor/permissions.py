@@ -5,9 +5,10 @@ import threading
 from contextlib import suppress
 from importlib.resources import files
 
-from luigi_swf._doctor.bare_run import TYPE, BareRun, decision
+from luigi_swf._doctor.bare_run import TYPE, BareRun
 from luigi_swf._doctor.meter import Meter
 from luigi_swf._swf import aws
+from luigi_swf._swf.events import decision
 
 _POLL_SECONDS = 1
 _CLOSES = ("Complete", "Fail", "Cancel", "ContinueAsNew")
@@ -66,6 +67,10 @@ def try_decisions(swf: Meter, domain: str, name: str) -> None:
         decision("StartTimer", timerId="long", startToFireTimeout="60"),
         decision("CancelTimer", timerId="long"),
         decision("RecordMarker", markerName="doctor"),
+        # The id is taken, so if this is allowed it fails for that reason.
+        decision(
+            "StartChildWorkflowExecution", workflowId=run.name, workflowType=TYPE, **run.settings
+        ),
     ]
     _decide_what_is_allowed(run, batch)
     run.wake()

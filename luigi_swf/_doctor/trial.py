@@ -17,7 +17,7 @@ from luigi_swf._doctor.findings import OK, PROBLEM, Findings
 from luigi_swf._doctor.meter import Meter
 from luigi_swf._pipeline import launching
 from luigi_swf._protocol import names
-from luigi_swf._protocol.launch import Launch, Settings
+from luigi_swf._protocol.launch import Launch, RunContext, Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._swf import history
 from luigi_swf._task_logs import LogStore
@@ -36,6 +36,7 @@ _LOOK_SECONDS = 0.2
 _CONFIG = f"""\
 [swfscheduler]
 allowed-modules = {pipeline.__name__}
+notifications =
 [worker]
 timeout = 0
 [email]
@@ -106,6 +107,7 @@ def _launch(task_list: str) -> Launch:
     launch = launching.prepare([pipeline.Doctor(task_list)], has_script=False).launch
     return dataclasses.replace(
         launch,
+        context=RunContext(launch.context.modules),
         settings=Settings(retry_window=pipeline.Doctor.swf_wf_retry_window),
         timeout=LIFETIME_SECONDS,
         limits=Limits(history_events=_HISTORY_EVENTS),
@@ -137,6 +139,7 @@ def _daemons(swf: Meter, domain: str, name: str, folder: Path) -> Iterator[None]
     stop = threading.Event()
     decider = LuigiSwfDecider(domain, name, client=swf)
     worker = LuigiSwfWorker(domain, name, client=swf)
+    worker.alert_list = None
     with HostPool(environment, str(folder)) as hosts:
         worker.context = dataclasses.replace(
             worker.context,

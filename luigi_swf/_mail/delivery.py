@@ -4,13 +4,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import luigi.notifications
 
 from luigi_swf import config
-from luigi_swf._mail import transports
+from luigi_swf._mail import transports, webhooks
 from luigi_swf._mail.callbacks import call_all
 from luigi_swf._mail.luigi_errors import ErrorEmail
 from luigi_swf._mail.mail_queue import MailQueue
@@ -19,24 +20,28 @@ from luigi_swf._mail.render import Renderer
 from luigi_swf._protocol.limits import NOTICES_PER_ALLOWANCE
 from luigi_swf._text import one_line
 from luigi_swf.errors import ConfigError, LuigiSwfError
-from luigi_swf.notify import Callback, Context, Email
+from luigi_swf.notify import Callback, Context, Email, Notification, Webhook
 
 # Together these stay under the ten minutes after which the worker kills a delivery.
 _CALLBACKS_TOTAL_SEC = 240
 _LONGEST_RETRY_SEC = 240
 
 
-def deliver(
-    items: Sequence[tuple[Email | Callback, Context]], mask: Callable[[str], str]
-) -> list[str]:
-    """Send the mails and call the callbacks. Never raises: returns one line per problem."""
+def deliver(items: Sequence[tuple[Notification, Context]], mask: Callable[[str], str]) -> list[str]:
+    """Send mails and posts, and call callbacks. Never raises: returns one line per problem."""
     problems = _Problems(mask)
     with problems.caught("notifications not delivered"):
         started = time.monotonic()
         masked = [(target, _masked_context(context, mask)) for target, context in items]
         mails = [(target, context) for target, context in masked if isinstance(target, Email)]
         calls = [(target, context) for target, context in masked if isinstance(target, Callback)]
-        queue = None
+        queue, patience = None, min(_seconds("mail-retry-sec", 60, problems), _LONGEST_RETRY_SEC)
+        hooks: dict[str | None, list[Context]] = {}
+        for target, context in masked:
+            if isinstance(target, Webhook):
+                hooks.setdefault(target.url, []).append(context)
+        threads = ThreadPoolExecutor()
+        posts = [threads.submit(webhooks.post, *each, patience) for each in hooks.items()]
         # First the mail, which a callback could take down with the process; its retries last,
         # so that a mail server's outage does not delay a callback that pages someone.
         with problems.caught("mail not sent"):
@@ -50,7 +55,10 @@ def deliver(
             )
             call_all(calls, timeout, started + _CALLBACKS_TOTAL_SEC * allowances, problems.add)
         if queue:
-            queue.retry_for(min(_seconds("mail-retry-sec", 60, problems), _LONGEST_RETRY_SEC))
+            queue.retry_for(patience)
+        threads.shutdown()
+        for problem in filter(None, (each.result() for each in posts)):
+            problems.add(problem)
     return problems.lines()
 
 

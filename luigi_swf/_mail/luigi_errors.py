@@ -42,6 +42,12 @@ def error_mail(task: luigi.Task, interactive: bool) -> Email | None:
     return ErrorEmail(to, _insignificant(task.__class__)) if to else None
 
 
+def schedule_mail() -> list[Email]:
+    """Luigi tells `[email] receiver` of a task that it cannot schedule."""
+    receivers = _receivers(interactive=False)
+    return [Email(receivers)] if receivers else []
+
+
 @cache
 def _receivers(interactive: bool) -> tuple[str, ...] | None:
     """Return `[email] receiver`, or None if Luigi's error mail is off."""

@@ -9,7 +9,14 @@ from luigi_swf._text import duration
 from luigi_swf.notify import Context
 
 # Most urgent first.
-_VERBS = {"failure": "failed", "cancel": "cancelled", "retry": "will retry", "success": "succeeded"}
+_VERBS = {
+    "failure": "failed",
+    "stalled": "stalled",
+    "late": "late",
+    "cancel": "cancelled",
+    "retry": "will retry",
+    "success": "succeeded",
+}
 
 
 def outcome(context: Context) -> str:
@@ -21,7 +28,7 @@ def verb(context: Context) -> str:
 
 
 def urgency(context: Context) -> tuple[bool, int]:
-    return context.scope != "workflow", list(_VERBS).index(outcome(context))
+    return context.scope == "task", list(_VERBS).index(outcome(context))
 
 
 def call(context: Context) -> str:

@@ -52,13 +52,18 @@ _REPORTERS = (
 
 class Attempt:
     def __init__(
-        self, job: Job, members: list[luigi.Task], is_top: bool, examined: Container[str]
+        self,
+        job: Job,
+        members: list[luigi.Task],
+        is_top: bool,
+        examined: Container[str],
+        on_stale_paths: Container[str],
     ) -> None:
         """`is_top` says that the user asked for this very task, so none depends on its output.
 
         `examined` holds the tasks whose `complete()` the host has called.
         """
-        self._examined = examined
+        self._examined, self._on_stale_paths = examined, on_stale_paths
         self._job = job
         self._members = [m for m in members if not _is_replaced(m)] or members[:1]
         self._id = job.tasks[0]
@@ -71,7 +76,9 @@ class Attempt:
         """May raise Cancelled."""
         task = self._task
         if self._job.only_check:
-            is_done = options.is_wrapper(task) or is_complete_soon(task)
+            is_done = not self._job.is_stale and (
+                options.is_wrapper(task) or is_complete_soon(task)
+            )
             return Report(skipped=is_done, incomplete=not is_done)
         if task.disabled:
             return Failure(DISABLED, final=True)
@@ -95,6 +102,9 @@ class Attempt:
         if _is_replaced(task):
             return Report(skipped=True)
         started, cwd = self._start(), os.getcwd()
+        # After a yield, clearing could take what the yielded tasks have just written.
+        if job.is_stale and not job.yields and hasattr(task, "swf_clear"):
+            task.swf_clear()
         result = task.run()
         if (
             result is not None
@@ -208,7 +218,8 @@ class Attempt:
                 # complete() may leave attributes of its own behind.
                 wired = {key: instances.added_attributes(dep) for key, dep in deps.items()}
                 is_plain = asked.custom_complete is None
-                if not asked.complete(partial(self._is_met, doubts_others=is_plain)):
+                is_stale = any(map(self._on_stale_paths.__contains__, deps))
+                if is_stale or not asked.complete(partial(self._is_met, doubts_others=is_plain)):
                     generator.close()
                     return self._describe_yield(deps, wired)
             paths = asked.paths

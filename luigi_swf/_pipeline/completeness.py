@@ -39,8 +39,11 @@ def has_finished_for_certain(task: luigi.Task) -> bool:
 
 
 def writes_files(task: luigi.Task) -> bool:
-    targets = flatten(task.output())
-    return any(isinstance(each, FileSystemTarget) or hasattr(each, "path") for each in targets)
+    return any(map(is_file, flatten(task.output())))
+
+
+def is_file(target: object) -> bool:
+    return isinstance(target, FileSystemTarget) or hasattr(target, "path")
 
 
 def has_outputs(task: luigi.Task) -> bool:

@@ -25,6 +25,7 @@ from luigi_swf._pipeline import (
     references,
     script_changes,
 )
+from luigi_swf._pipeline.declared_notifications import of_every_workflow
 from luigi_swf._pipeline.planner import shown_params
 from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.launch import Launch, RunContext, Settings
@@ -81,6 +82,7 @@ def prepare(
         private.keep_arguments(type(root), root.param_kwargs)
     members = list({parameters.identity(root): root for root in roots}.values())
     with private.masked_output():
+        of_every_workflow()
         launch, handed = _launch(members, is_local, are_parsed)
     context = launch.context
     context.flags, private_flags, module = _flags(flags or {})

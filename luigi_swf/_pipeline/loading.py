@@ -10,9 +10,10 @@ from luigi.setup_logging import InterfaceLogging
 
 from luigi_swf import config
 from luigi_swf._pipeline import handlers, imports, patches
+from luigi_swf._pipeline.declared_notifications import of_every_workflow
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.payload import Json
-from luigi_swf.errors import PipelineError
+from luigi_swf.errors import ConfigError, PipelineError
 
 _is_importing = False
 
@@ -24,6 +25,10 @@ def load(context: RunContext, private_flags: Json) -> list[str]:
     if mock := sys.modules.get("luigi.mock"):
         mock.MockFileSystem().get_all_data()  # Starts the manager that its users share.
     _set_up_logging()
+    try:
+        of_every_workflow()
+    except ConfigError as error:
+        problems.append(str(error))
     return problems
 
 

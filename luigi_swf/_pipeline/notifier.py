@@ -2,18 +2,19 @@
 
 import shlex
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from urllib.parse import urlencode
 
 import luigi
 
 from luigi_swf import config
 from luigi_swf._mail.luigi_errors import error_mail
-from luigi_swf._pipeline.declared_notifications import declared
+from luigi_swf._pipeline.declared_notifications import declared, of_every_workflow
 from luigi_swf._pipeline.private import secrets
 from luigi_swf._protocol.job import Job, Notice
 from luigi_swf._protocol.results import Report
 from luigi_swf._protocol.surroundings import Surroundings
-from luigi_swf.notify import Callback, Context, Email
+from luigi_swf.notify import Context, Notification
 
 _PROBLEMS_TOLD = 10
 
@@ -22,31 +23,35 @@ def send(job: Job, around: Surroundings, build: Callable[[str], luigi.Task]) -> 
     # Jinja and smtplib are of no use to an ordinary attempt.
     from luigi_swf._mail.delivery import deliver
 
-    root = build(job.tasks[0])
     items, problems = [], []
+    of_root = cache(lambda: declared(build(job.tasks[0]), "swf_wf_notifications"))
+    of_all = cache(of_every_workflow)
+    finders = [partial(_of_workflow, of_all)]
+    # Without the pipeline, only the config can say who is to be told.
+    if not job.workflow.get("is_bare"):
+        finders += [partial(_of_workflow, of_root), partial(_of_task, build, around.interactive)]
     for data in job.notices:
         notice = Notice(**data)
-        for find in (_of_root, _of_task):
+        wanted: list[tuple[Notification, str]] = []
+        for find in finders:
             try:
-                wanted = list(find(notice, root, build, around.interactive))
+                wanted += [each for each in find(notice) if each not in wanted]
             except Exception as error:
                 problems.append(secrets.mask(f"{notice.task}: {error}"))
-                continue
-            items += [(each, _context(event, notice, job, around)) for each, event in wanted]
+        items += [(each, _context(event, notice, job, around)) for each, event in wanted]
     problems += deliver(items, secrets.mask)
     return Report(problems=[text[:500] for text in problems[:_PROBLEMS_TOLD]])
 
 
-_Wanted = Iterator[tuple[Email | Callback, str]]
-_Build = Callable[[str], luigi.Task]
+_Wanted = Iterator[tuple[Notification, str]]
 
 
-def _of_root(notice: Notice, root: luigi.Task, build: _Build, interactive: bool) -> _Wanted:
+def _of_workflow(find: Callable[[], list[Notification]], notice: Notice) -> _Wanted:
     event = notice.event if notice.of_workflow else f"task-{notice.event}"
-    return ((each, event) for each in declared(root, "swf_wf_notifications") if event in each.on)
+    return ((each, event) for each in find() if event in each.on)
 
 
-def _of_task(notice: Notice, root: luigi.Task, build: _Build, interactive: bool) -> _Wanted:
+def _of_task(build: Callable[[str], luigi.Task], interactive: bool, notice: Notice) -> _Wanted:
     if notice.of_workflow or not notice.for_task:
         return
     task = build(notice.task)
@@ -66,7 +71,8 @@ def _context(event: str, notice: Notice, job: Job, around: Surroundings) -> Cont
     def url(action: str) -> str | None:
         base = config.text("ui-url")
         query = {"workflow": around.workflow_id, "run": around.run_id}
-        query |= {"task": notice.task} if of_task else {}
+        if task := notice.task if of_task else notice.culprit * (action == "log"):
+            query["task"] = task
         return base and f"{base.rstrip('/')}/#{urlencode({**query, 'action': action})}"
 
     can_mark = went_wrong and of_task and not job.workflow["closing"]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from luigi.tools.range import RangeBase
 from luigi_swf import config, notify
 from luigi_swf._mail.luigi_errors import error_mail
 from luigi_swf._pipeline import attributes, parameters, private, task_attribute
-from luigi_swf._pipeline.declared_notifications import declared
+from luigi_swf._pipeline.declared_notifications import declared, of_every_workflow
 from luigi_swf._pipeline.references import is_external
 from luigi_swf._protocol import names
 from luigi_swf._protocol.formats import NEWEST_FORMAT
@@ -21,6 +22,7 @@ from luigi_swf._protocol.limits import YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import MUTEX, RESOURCE, Options, lock_key
 from luigi_swf._text import cut
+from luigi_swf.errors import ConfigError
 
 _LUIGIS_FOR_EVER = 999_999_999
 _RUN_EVENTS = (luigi.Event.START, luigi.Event.SUCCESS, luigi.Event.PROCESSING_TIME)
@@ -101,13 +103,19 @@ def priority(task: luigi.Task) -> float:
     return value if type(value) is int else max(-1e300, min(float(value), 1e300))
 
 
-def workflow_settings(root: luigi.Task) -> Json:
+def workflow_settings(root: luigi.Task, format: int = NEWEST_FORMAT) -> Json:
     for check in (attributes.fork, attributes.wf_priority, attributes.max_running):
         check(root)
-    return {
+    events = set(_events(root, "swf_wf_notifications"))
+    with suppress(ConfigError):  # A launch refuses it, and a worker notes it.
+        events.update(event for each in of_every_workflow() for event in each.on)
+    settings: Json = {
         "retry_window": attributes.seconds(root, "swf_wf_retry_window") or 0,
-        "notify": list(_events(root, "swf_wf_notifications")),
+        "notify": sorted(events),
     }
+    if format >= 2:
+        settings["late_after"] = attributes.seconds(root, "swf_wf_late_after", zero_allowed=False)
+    return settings
 
 
 def machine_settings(format: int = NEWEST_FORMAT) -> Json:
@@ -120,6 +128,8 @@ def machine_settings(format: int = NEWEST_FORMAT) -> Json:
     if config.text("worker-lost-timeout"):
         timeout = config.number("worker-lost-timeout", 0)
         settings["lost_timeout"] = min(math.ceil(timeout), YEAR_SECONDS)
+    if config.text("stalled-after-sec") and format >= 2:
+        settings["stalled_after"] = min(config.number("stalled-after-sec", 0), YEAR_SECONDS)
     return settings
 
 

@@ -15,6 +15,7 @@ from luigi_swf._pipeline import (
 )
 from luigi_swf._pipeline.live_tasks import LiveTasks, missing_attribute
 from luigi_swf._pipeline.planner import Planner
+from luigi_swf._pipeline.stale import Stale, refusal
 from luigi_swf._pipeline.unfinished import Unfinished
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.payload import Json
@@ -30,11 +31,19 @@ class PlanReports:
         reported: set[str],
         interactive: bool,
         unfinished: Unfinished,
+        stale: Stale,
     ) -> None:
         """`reported` holds the tasks that this host has walked below, so that none is twice."""
         self._job, self._live, self._reported = job, live, reported
         self._planner = Planner(
-            job.task_list, job.task_limit, job.format, live.tasks, reported, interactive, unfinished
+            job.task_list,
+            job.task_limit,
+            job.format,
+            live.tasks,
+            reported,
+            interactive,
+            unfinished,
+            stale,
         )
 
     def of_job(self) -> Report:
@@ -85,9 +94,11 @@ class PlanReports:
         root = planner.found.get(job.root or "")
         if root and yielded is None:
             try:
-                report.settings |= options.workflow_settings(root.task)
+                report.settings |= options.workflow_settings(root.task, job.format)
             except Exception as error:
                 report.fatal = failures.describe(error).reason
+        if refused := planner.stale.refusals:
+            report.fatal, planner.stale.refusals = f"Refused to rerun {refusal(refused)}", []
         self._live.adopt(planner.found)
         self._reported.update(entry.id for entry in report.entries if entry.deps)
         return report

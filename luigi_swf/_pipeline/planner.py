@@ -1,9 +1,8 @@
 """Discover the graph as Luigi does: each task once, and nothing below a complete task."""
 
-import dataclasses
 from collections import deque
 from collections.abc import Collection, Container, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import luigi
 from luigi.task import flatten
@@ -18,7 +17,9 @@ from luigi_swf._pipeline import (
     private,
     references,
 )
+from luigi_swf._pipeline.completeness import is_quietly_complete
 from luigi_swf._pipeline.references import LargeValues
+from luigi_swf._pipeline.stale import Stale
 from luigi_swf._pipeline.unfinished import Unfinished
 from luigi_swf._protocol import names
 from luigi_swf._protocol.formats import NEWEST_FORMAT
@@ -54,6 +55,7 @@ class Planner:
     reported: Container[str] = ()  # tasks that an earlier plan has walked below
     interactive: bool = False
     unfinished: Unfinished = field(default_factory=lambda: Unfinished({}))
+    stale: Stale = field(default_factory=lambda: Stale({}))
     fire_events: bool = True
     found: dict[str, Found] = field(default_factory=dict)
     _shared: dict[Options, Options] = field(default_factory=dict)
@@ -152,10 +154,20 @@ class Planner:
         hidden = self.unfinished.below(
             entry.id, lambda dep: is_range or self.task_list in (None, options.own_list(dep))
         )
-        if not is_wrapper and not is_incomplete and self._is_really_complete(found, bool(hidden)):
+        is_passed = False
+        if self.stale.must_run(entry.id, task):
+            is_quietly_complete(task)  # Its run() may count on what that leaves behind.
+            self.stale.check(entry.id, task)
+            entry.options = self._share(replace(entry.options, is_stale=True, batch=None))
+        elif not is_wrapper and not is_incomplete and self._is_really_complete(found, bool(hidden)):
             self._fire(task, luigi.Event.DEPENDENCY_PRESENT)
-            entry.finding = Finding.COMPLETE
-            return
+            if entry.id not in self.stale.paths or references.is_external(task):
+                entry.finding = Finding.COMPLETE
+                return
+            is_passed, bad_options = True, None
+            entry.options = self._share(
+                Options(entry.options.family, entry.options.task_list, is_passed=True)
+            )
         found.error_event = luigi.Event.BROKEN_TASK
         if bad_options:
             raise bad_options
@@ -164,6 +176,9 @@ class Planner:
             self._fire(task, luigi.Event.DEPENDENCY_MISSING)
             return
         deps = dependencies(task)
+        deps |= self.stale.below(entry.id, deps)
+        if is_passed:
+            deps = {dep_id: dep for dep_id, dep in deps.items() if dep_id in self.stale.paths}
         deps |= {dep_id: dep for dep_id, dep in hidden.items() if dep_id not in deps}
         if is_wrapper:
             self._place_wrapper(found, bool(deps))
@@ -186,7 +201,7 @@ class Planner:
         if options.has_hooks(task):
             named = attributes.task_list(task)
             task_list = named or (options.first_real_list(task) if has_deps else task_list)
-        placed = dataclasses.replace(found.entry.options, task_list=task_list)
+        placed = replace(found.entry.options, task_list=task_list)
         found.entry.options = self._share(placed)
 
     def _fire(self, task: luigi.Task, event: str, *more: object) -> None:

@@ -20,6 +20,7 @@ from luigi_swf._pipeline import (
 from luigi_swf._pipeline.attempt import Attempt
 from luigi_swf._pipeline.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan_reports import PlanReports
+from luigi_swf._pipeline.stale import Stale
 from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._pipeline.unfinished import Unfinished
 from luigi_swf._protocol.job import Job, JobKind
@@ -44,7 +45,7 @@ class Session:
         self._live = LiveTasks()
         self._context: Json | None = None  # as the latest job gave it
         self._problems: list[str] | None = None  # None until the pipeline is imported
-        self._unfinished = Unfinished({})
+        self._unfinished, self._stale = Unfinished({}), Stale({})
         self._reported: dict[str, set[str]] = {}  # by run id
         self._for_hooks: dict[str, luigi.Task | Exception] = {}
         rebuilding.handed.update(around.private_values)
@@ -72,7 +73,12 @@ class Session:
         self._live.learn(job, ask)
         self._reported = {around.run_id: self._reported.get(around.run_id, set())}
         planning = PlanReports(
-            job, self._live, self._reported[around.run_id], around.interactive, self._unfinished
+            job,
+            self._live,
+            self._reported[around.run_id],
+            around.interactive,
+            self._unfinished,
+            self._stale,
         )
         try:
             if job.kind is JobKind.PLAN:
@@ -95,7 +101,10 @@ class Session:
     def prepare(self, job: Job, ask: Ask, is_event: bool) -> None:
         """Do here what a child needs to have been done."""
         if is_event or job.kind is JobKind.NOTIFY:
-            self._for_hooks = self._find_for_hooks(job, ask)
+            self._for_hooks = {} if job.workflow.get("is_bare") else self._find_for_hooks(job, ask)
+            root = self._for_hooks.get(job.tasks[0])
+            if isinstance(root, Exception) and not is_event:
+                raise root  # Another worker may do better.
             return
         self._live.learn(job, ask)
         for task_id in job.tasks:
@@ -146,7 +155,11 @@ class Session:
         members = [self._live.tasks[task_id] for task_id in job.tasks]
         try:
             return Attempt(
-                job, members, any(map(self._live.is_top, job.tasks)), self._live.examined
+                job,
+                members,
+                any(map(self._live.is_top, job.tasks)),
+                self._live.examined,
+                self._stale.paths,
             ).run()
         except patches.TooManyTasks:
             return _too_many(job)
@@ -164,7 +177,7 @@ class Session:
             whole = lineage.context
         context = RunContext(**whole)
         defaults.hold(context.defaults)
-        self._unfinished = Unfinished(context.unfinished)
+        self._unfinished, self._stale = Unfinished(context.unfinished), Stale(context.stale)
         if self._problems is None:
             problems = loading.load(context, around.private_flags)
             options.worker_config()

@@ -62,6 +62,11 @@ class Build(luigi.WrapperTask):
         return max(windows, default=0)
 
     @property
+    def swf_wf_late_after(self) -> float | None:
+        limits = (attributes.seconds(each, "swf_wf_late_after") for each in self.members)
+        return max(filter(None, limits), default=None)
+
+    @property
     def swf_wf_notifications(self) -> list[Any]:
         wanted = [n for each in self.members for n in declared(each, "swf_wf_notifications")]
         return [each for number, each in enumerate(wanted) if each not in wanted[:number]]

@@ -15,6 +15,7 @@ class JobKind(str, Enum):
     PLAN = "plan"
     RUN = "run"
     NOTIFY = "notify"
+    FIRE = "fire"  # for a schedule: build a launch, or tell people why there is none
 
 
 @dataclass
@@ -51,6 +52,9 @@ class Job:
     patience: int = since(2, 1)  # SWF waits this many times `heartbeat`, after outages
     # Too many notices to carry: their "channel" and "count", as of the history's "event".
     notices_at: Json = since(2, {})
+    is_stale: bool = since(2, False)  # it runs although it is complete
+    queued_at: float = since(2, 0)
+    firing: Json = since(2, {})  # see `schedule.py`
     format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
 
     @property
@@ -101,3 +105,4 @@ class Notice:
     host: str = ""
     log: str | None = None
     duration: float | None = None
+    culprit: str = since(2, "")  # of a workflow's failure: the task whose error and log it has

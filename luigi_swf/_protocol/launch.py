@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from luigi_swf._protocol import payload
+from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, since, to_json
-from luigi_swf._protocol.limits import PAYLOAD_CHARS, Limits
+from luigi_swf._protocol.limits import DECISION_SECONDS, PAYLOAD_CHARS, YEAR_SECONDS, Limits
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Entry, pack_entries, unpack_entries
@@ -26,6 +26,8 @@ class Settings:
     retry_window: float = 0
     notify: list[str] = field(default_factory=list)
     resources: dict[str, float] = field(default_factory=dict)  # by `lock_key`
+    late_after: float | None = since(2, None)
+    stalled_after: float = since(2, 900)
     has_module_state: bool = since(2, False)  # planning has changed the pipeline's globals
 
 
@@ -41,6 +43,9 @@ class RunContext:
     # Tasks that were begun and not finished before a `retry` started the workflow again, by id.
     # Each has its "ref" and its "parents".
     unfinished: dict[str, Any] = since(2, {})
+    # For a rerun: the ids to run "again", the "paths" down to them, and whether to "force" it.
+    # The paths are those tasks and all above them, by id, each with its "ref" and its "parents".
+    stale: dict[str, Any] = since(2, {})
 
 
 @dataclass
@@ -90,12 +95,26 @@ class Launch:
         stub = replace(self, context=RunContext(), values={}, parcel=parcel.name)
         return replace(stub, flags_digest=self._digest_of_flags()), parcel.pieces
 
+    def attributes(self, version: str, decision_list: str) -> dict[str, Any]:
+        """Return what starts it, as a call or as a decision."""
+        is_tagged = self.format >= 2 and not self.is_solitary
+        return {
+            "workflowType": {"name": names.swf_name(self.root.options.family), "version": version},
+            "taskList": {"name": decision_list},
+            "input": self.encode(),
+            "executionStartToCloseTimeout": str(self.timeout or YEAR_SECONDS),
+            "taskStartToCloseTimeout": str(DECISION_SECONDS),
+            "childPolicy": "TERMINATE",
+            **({"tagList": [names.TAG]} if is_tagged else {}),
+        }
+
     def asks_the_same_as(self, other: "Launch") -> bool:
         ours, theirs = ({**each.root.ref, "defaulted": None} for each in (self, other))
         is_paced_alike = (self.priority, self.max_running) == (other.priority, other.max_running)
         return (
             ours == theirs
             and is_paced_alike
+            and self.context.stale == other.context.stale
             and self._digest_of_flags() == other._digest_of_flags()
         )
 

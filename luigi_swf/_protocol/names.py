@@ -17,6 +17,13 @@ BROKER = "luigi-swf.broker"
 # On the executions that use the broker, so that a broker that has lost its state can find them.
 TAG = "luigi-swf"
 
+# The type and tag of schedules, and the start of their workflow ids. Also their signal and marker.
+SCHEDULE = "luigi-swf.schedule"
+# Every worker polls this list too, so that word of a list without workers gets out.
+ALERT_LIST = "luigi-swf.alerts"
+
+PAUSE_SIGNAL = "pause"
+RESUME_SIGNAL = "resume"
 RETRY_SIGNAL = "retry"
 MARK_DONE_SIGNAL = "mark-done"
 PIECE_SIGNAL = "luigi-swf.piece"
@@ -52,6 +59,15 @@ def swf_name(text: str, limit: int = _NAME_CHARS) -> str:
     if is_swf_name(text, limit):
         return text
     return f"{_FORBIDDEN.sub('_', text)[: limit - 11].strip()}_{digest([text])}"
+
+
+def alert_list(only_list: str | None) -> str:
+    return f"{only_list}.alerts" if only_list else ALERT_LIST
+
+
+def overlapping_id(task_id: str, stamp: str) -> str:
+    """Name an execution whose root's own id is taken."""
+    return f"{swf_name(task_id, _NAME_CHARS - len(stamp) - 1)}~{stamp}"
 
 
 def activity_id(task_id: str, number: int) -> str:

@@ -38,6 +38,8 @@ class Options:
     batch: str | None = None  # tasks with the same value may run as one
     batch_size: int | None = None
     notify: tuple[str, ...] = ()
+    is_stale: bool = since(2, False)  # it runs although it is complete
+    is_passed: bool = since(2, False)  # it is complete, and in the graph for a stale task below it
 
     @classmethod
     def from_json(cls, data: Json) -> "Options":

@@ -19,7 +19,7 @@ A message holds operations, which are lists that start with a name. From an exec
 From the broker:
 
     own KEYS    shared KEYS    recall KEYS    grant TASK N    overrides {RESOURCE: LIMIT}
-    news TASK HOLDER OUTCOME TIME WORKFLOW_ID CLOSED_AT
+    paused BOOL    news TASK HOLDER OUTCOME TIME WORKFLOW_ID CLOSED_AT
 """
 
 import math

@@ -11,6 +11,7 @@ from luigi_swf import config
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.starting import start
 from luigi_swf._pipeline.launching import Prepared
+from luigi_swf._protocol import names
 from luigi_swf._task_logs import LogStore
 from luigi_swf.decider.loop import LuigiSwfDecider
 from luigi_swf.worker.host_pool import HostPool
@@ -52,18 +53,25 @@ class Daemons:
         if self._decider and self._decider.broker_lock.acquire(timeout=_OUTAGE_SECONDS):
             self._decider.broker_lock.release()
 
-    def launch(self, version: str, decision_list: str, only_list: str | None) -> Execution:
+    def launch(
+        self, version: str, decision_list: str, only_list: str | None, may_overlap: bool = False
+    ) -> Execution:
         """Start the workflow and its decider."""
         launch = dataclasses.replace(self.prepared.launch, only_list=only_list, slots=self.slots)
         self._decider = decider = LuigiSwfDecider(self.domain, decision_list, client=self.swf)
-        execution = start(self.swf, self.domain, version, launch, decision_list)
+        execution = start(
+            self.swf, self.domain, version, launch, decision_list, may_overlap=may_overlap
+        )
         watch_closely(execution)
         threading.Thread(target=decider.serve, args=(self._stop, "decider"), daemon=True).start()
         return execution
 
-    def add_worker(self, task_list: str, hosts: HostPool) -> None:
+    def add_worker(
+        self, task_list: str, hosts: HostPool, alert_list: str = names.ALERT_LIST
+    ) -> None:
         self._pools.append(hosts)
         worker = LuigiSwfWorker(self.domain, task_list, client=self.swf)
+        worker.alert_list = alert_list
         worker.context = dataclasses.replace(
             worker.context,
             hosts=hosts,
@@ -92,11 +100,12 @@ def running(
     logs: Path,
     hosts: HostPool,
     interactive: bool = False,
+    may_overlap: bool = False,
 ) -> Iterator[Execution]:
     """Start a workflow, and serve all its task lists with one worker."""
     with Daemons(swf, domain, prepared, slots, LogStore(logs), interactive) as daemons:
-        daemons.add_worker(task_list, hosts)
-        yield daemons.launch(version, task_list, only_list=task_list)
+        daemons.add_worker(task_list, hosts, names.alert_list(task_list))
+        yield daemons.launch(version, task_list, task_list, may_overlap)
 
 
 def watch_closely(execution: Execution) -> None:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Collection, Mapping
 
 from luigi_swf._client.execution import Execution
+from luigi_swf._protocol.names import ALERT_LIST
 from luigi_swf._standalone.embedded import Daemons
 from luigi_swf.decider.follower import Follower, has_ended
 from luigi_swf.decider.state import Workflow
@@ -59,5 +60,5 @@ class Router:
         execution = self._execution
         follower = Follower(execution.swf, execution.domain, execution.workflowId, execution.runId)
         while not self._stop.wait(_TICK_SECONDS) and not has_ended(workflow := follower.refresh()):
-            for name in workflow.open_by_list.keys() - self._served:
+            for name in workflow.open_by_list.keys() - self._served - {ALERT_LIST}:
                 self._serve(name)

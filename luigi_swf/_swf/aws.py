@@ -64,6 +64,12 @@ class SwfClient:
         self._make, self._quick = make, make(_SWF_CONFIG)
         self._patient: Any = None
         self._lock = threading.Lock()
+        self._listener: Callable[[str, str], None] | None = None
+
+    def tell(self, listener: Callable[[str, str], None]) -> None:
+        """Have it told the operation and the error code, or "", of each try. Call before a poll."""
+        self._listener = listener
+        _listen(self._quick, listener)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._quick, name)
@@ -77,8 +83,24 @@ class SwfClient:
 
     def _for_polls(self) -> Any:
         with self._lock:
-            self._patient = self._patient or self._make(_POLL_CONFIG)
+            if self._patient is None:
+                self._patient = self._make(_POLL_CONFIG)
+                if self._listener:
+                    _listen(self._patient, self._listener)
         return self._patient
+
+
+def _listen(made: Any, listener: Callable[[str, str], None]) -> None:
+    def on_reply(event_name: str, parsed_response: Any, exception: Any, **_: object) -> None:
+        code = (parsed_response or {}).get("Error", {}).get("Code", "")
+        listener(event_name.rpartition(".")[2], type(exception).__name__ if exception else code)
+
+    def on_error(event_name: str, exception: Exception, **_: object) -> None:
+        if not is_transient(exception):  # It was never sent, as for want of credentials.
+            listener(event_name.rpartition(".")[2], type(exception).__name__)
+
+    made.meta.events.register("response-received.swf", on_reply)
+    made.meta.events.register("after-call-error.swf", on_error)
 
 
 def session(access_key_id: str | None = None, secret_access_key: str | None = None) -> Any:

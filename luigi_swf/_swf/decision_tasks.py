@@ -50,6 +50,7 @@ class DecisionTask:
         self.token: str = page["taskToken"]
         self.workflow_id: str = page["workflowExecution"]["workflowId"]
         self.run_id: str = page["workflowExecution"]["runId"]
+        self.type_name: str = page["workflowType"]["name"]
         self.last_event_id: int = page["startedEventId"]
         self._swf, self._request, self._tell_need = swf, request, tell_need
         self._newest_first: list[Any] = list(page["events"])

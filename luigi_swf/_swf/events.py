@@ -1,4 +1,4 @@
-"""History events as plain values."""
+"""History events and decisions as plain values."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -23,3 +23,7 @@ class Event(NamedTuple):
         attributes = event.get(f"{kind[0].lower()}{kind[1:]}EventAttributes", {})
         seconds = time.timestamp() if isinstance(time, datetime) else time
         return cls(event["eventId"], kind, seconds, attributes)
+
+
+def decision(kind: str, **attributes: object) -> dict[str, Any]:
+    return {"decisionType": kind, f"{kind[0].lower()}{kind[1:]}DecisionAttributes": attributes}

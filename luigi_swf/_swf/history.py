@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from luigi_swf._swf import aws
-from luigi_swf._swf.events import Event
+from luigi_swf._swf.events import ENDS, Event
 from luigi_swf._swf.retry import Result, retry
 from luigi_swf.errors import ServiceError
 
@@ -52,6 +52,19 @@ def latest_run(swf: Any, domain: str, workflow_id: str, run_id: str) -> str:
     while continued := next(read(swf, domain, workflow_id, run_id, **LAST)).get(key):
         run_id = continued["newExecutionRunId"]
     return run_id
+
+
+def closed_at(swf: Any, domain: str, workflow_id: str, run_id: str) -> float | None:
+    """Return when a chain of runs ended: None if it is open, and 0 if it has expired."""
+
+    def last_event() -> Any:
+        latest = latest_run(swf, domain, workflow_id, run_id)
+        return next(read(swf, domain, workflow_id, latest, **LAST))
+
+    with aws.ignoring("UnknownResourceFault"):
+        last = Event.from_swf(patiently(last_event))
+        return last.time if last.type in ENDS else None
+    return 0
 
 
 def events_after(

@@ -1,4 +1,4 @@
-"""Serve the dashboard on loopback until a signal stops it."""
+"""Serve the dashboard until a signal stops it."""
 
 import asyncio
 import signal
@@ -13,7 +13,7 @@ from luigi_swf import config
 from luigi_swf._client.backend import Backend
 from luigi_swf._standalone.backend import LocalBackend
 from luigi_swf._text import one_line
-from luigi_swf._ui.access import Access, default_port
+from luigi_swf._ui.access import Access, default_port, given_token
 from luigi_swf._ui.api import Api
 from luigi_swf._ui.local_restarts import LocalRestarts
 from luigi_swf._ui.read_limits import limit_reads
@@ -25,7 +25,10 @@ _THREADS = 16
 _BODY_BYTES = 64 * 1024
 
 
-def serve(backend: Backend, port: int | None, environment: Mapping[str, str], cwd: str) -> None:
+def serve(
+    backend: Backend, host: str, port: int | None, environment: Mapping[str, str], cwd: str
+) -> None:
+    token = given_token(host, environment)
     with ExitStack() as stack:
         if isinstance(backend, LocalBackend):
             restarts = LocalRestarts(backend.folder, environment, cwd)
@@ -36,17 +39,19 @@ def serve(backend: Backend, port: int | None, environment: Mapping[str, str], cw
             api = Api(Reader(backend), lambda restart: restart.start(backend))
         threads = ThreadPoolExecutor(_THREADS)
         stack.callback(threads.shutdown, cancel_futures=True)
-        asyncio.run(_listen(api, threads, port))
+        asyncio.run(_listen(api, threads, host, port, token))
 
 
-async def _listen(api: Api, threads: ThreadPoolExecutor, port: int | None) -> None:
+async def _listen(
+    api: Api, threads: ThreadPoolExecutor, host: str, port: int | None, token: str | None
+) -> None:
     public = config.ui_url()
     port = default_port(public) if port is None else port
     try:
-        sockets = bind_sockets(port, "127.0.0.1")
+        sockets = bind_sockets(port, host)
     except OSError as error:
-        raise LuigiSwfError(f"cannot listen on port {port}: {error.strerror}") from error
-    access = Access(sockets[0].getsockname()[1], public)
+        raise LuigiSwfError(f"cannot listen on port {port} of {host}: {error.strerror}") from error
+    access = Access(host, sockets[0].getsockname()[1], public, token)
     server = HTTPServer(application(access, api, threads), max_body_size=_BODY_BYTES)
     server.add_sockets(sockets)
     stopping = asyncio.Event()

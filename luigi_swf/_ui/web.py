@@ -30,6 +30,7 @@ _HEADERS = {
 def application(access: Access, api: Api, threads: Executor) -> Application:
     routes: Any = [
         (r"/", _Page),
+        (r"/healthz", _Health),
         (r"/api/session", _SessionInfo),
         (r"/api/([a-z-]+)", _ApiCall),
         (r"/static/(.+)", _Static, {"path": str(_STATIC)}),
@@ -68,6 +69,11 @@ class _Guarded(RequestHandler):
         return Finish({"error": message})
 
 
+class _Health(_Guarded):
+    def get(self) -> None:
+        self.write("ok\n")
+
+
 class _Static(_Guarded, StaticFileHandler):
     """The page's code holds no data, and the page that asks for the token needs some of it."""
 
@@ -84,7 +90,7 @@ class _Static(_Guarded, StaticFileHandler):
 class _Page(_Guarded):
     def get(self) -> None:
         # The form on the locked page takes the whole printed address too.
-        given = self.get_query_argument("token", "").rpartition("token=")[2]
+        given = self.get_query_argument("token", "").rpartition("token=")[2].replace(" ", "+")
         if self.access.is_token(given):
             self._remember()
             # Browsers keep the fragment, and the token leaves the address bar.

@@ -8,7 +8,7 @@ from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._swf.events import Event
 from luigi_swf._text import cut
-from luigi_swf.decider import attempts, evidence, fairness, notices, plans, unfit
+from luigi_swf.decider import attempts, delays, evidence, fairness, notices, plans, unfit
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
@@ -34,6 +34,7 @@ def scheduled(workflow: Workflow, event: Event) -> None:
     if attributes["heartbeatTimeout"] != "NONE":
         activity.heartbeat = int(attributes["heartbeatTimeout"])
     fairness.note_scheduled(workflow, activity)
+    delays.note_scheduled(workflow, activity)
     workflow.activities[event.id] = activity
     workflow.activity_keys[activity.id] = event.id
     workflow.open_by_list[activity.task_list] += 1
@@ -62,7 +63,9 @@ def started(workflow: Workflow, event: Event) -> None:
     activity.started_at = workflow.progress_at = event.time
     activity.worker = event.attributes.get("identity", "")
     workflow.queued_by_list[activity.task_list] -= 1
+    workflow.workers_seen[activity.task_list, activity.worker] = event.time
     fairness.note_started(workflow, activity)
+    delays.note_started(workflow, activity)
     if activity.kind is not JobKind.RUN:
         return
     for node in activity.nodes:
@@ -208,6 +211,7 @@ def apply_timeout(workflow: Workflow, key: int) -> None:
         _lose(workflow, activity)
         return
     activity.result = "timed-out"
+    activity.failure.host, activity.failure.log = activity.host, activity.log
     evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
     for node in activity.nodes:
         attempts.fail(workflow, node, activity.failure, activity)
@@ -225,6 +229,8 @@ def give_back(workflow: Workflow, activity: Activity, keep: dict[str, float]) ->
 def _close(workflow: Workflow, event: Event) -> Activity:
     activity = _forget(workflow, event.attributes["scheduledEventId"])
     activity.ended_at = event.time
+    if activity.started_at is not None:
+        workflow.workers_seen[activity.task_list, activity.worker] = event.time
     return activity
 
 
@@ -276,7 +282,9 @@ def _lose(workflow: Workflow, activity: Activity) -> None:
         _put_back(workflow, activity)
     else:
         how = "could not reach SWF in time" if activity.killed_for == CUT_OFF else "was lost"
-        failure = Failure(f"The worker {activity.where} {how}")
+        failure = Failure(
+            f"The worker {activity.where} {how}", host=activity.host, log=activity.log
+        )
         activity.result, activity.failure = "lost", failure
         evidence.after_attempt(workflow, activity, AttemptEnd.VANISHED)
         for node in activity.nodes:
@@ -294,9 +302,7 @@ def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
     failure = unfit.verdict(workflow, activity, report) if report.unable else None
     if activity.kind is JobKind.NOTIFY:
         if failure:
-            notices.sent(
-                workflow, activity, [f"{activity.notice_count} given up: {failure.reason}"]
-            )
+            notices.give_up(workflow, activity, failure.reason)
     elif failure and not workflow.stopping:
         activity.result, activity.failure, workflow.fatal = "failed", failure, failure.reason
         for node in activity.nodes:

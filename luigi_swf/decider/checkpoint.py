@@ -24,7 +24,7 @@ from luigi_swf.decider.membership import Membership
 from luigi_swf.decider.node import Evidence, Node
 from luigi_swf.decider.outbox import Channel
 from luigi_swf.decider.sharing import attempts_under_way
-from luigi_swf.decider.state import Ending, Workflow
+from luigi_swf.decider.state import Delays, Ending, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
 _WORKFLOW_FIELDS = ("generation", "notes", "ignored", "fatal", "window_ends")
@@ -95,6 +95,8 @@ def save(workflow: Workflow) -> Parcel:
     if format >= 2:
         message["winding_down"] = workflow.winding_down
         message["membership"] = workflow.membership.save()
+        message["delays"] = vars(workflow.delays)
+        message["is_paused"] = workflow.is_paused_alone
         message["root_misses"] = workflow.turns.root_misses
     return Parcel(payload.encode(message, format))
 
@@ -136,6 +138,10 @@ def restore(workflow: Workflow, text: str) -> None:
         graph.link(node)
     if workflow.format >= 2:
         workflow.membership = Membership.restored(message["membership"], graph)
+        workflow.delays, workflow.is_paused_alone = (
+            Delays(**message["delays"]),
+            message["is_paused"],
+        )
         workflow.turns.root_misses = message["root_misses"]
     for node in graph.in_state(State.WAITING):
         if node.state is State.WAITING:

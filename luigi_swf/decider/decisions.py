@@ -11,7 +11,7 @@ from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._text import cut
-from luigi_swf.decider import notices, refusals, scheduling, sharing
+from luigi_swf.decider import delays, notices, refusals, scheduling, sharing
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import State
@@ -74,7 +74,7 @@ def _schedule_work(workflow: Workflow, reply: Reply) -> None:
     scheduling.schedule_notifications(workflow, reply)
     if workflow.context.awaited and not workflow.stopping:
         reply.wake_at(workflow.launch_deadline)
-    elif not workflow.stopping:
+    elif not (workflow.stopping or workflow.is_paused):
         scheduling.schedule_tasks(workflow, reply)
     for activity in _to_withdraw(workflow, reply):
         if not activity.cancel_requested and activity.ended_at is None and reply.has_bytes():
@@ -84,6 +84,7 @@ def _schedule_work(workflow: Workflow, reply: Reply) -> None:
         reply.wake_at(workflow.backoffs[0][0])
     if workflow.window_ends is not None and not workflow.verdict:
         reply.wake_at(workflow.window_ends)
+    reply.wake_at(delays.wake_at(workflow, about_to_queue=bool(reply.scheduled)))
     reply.wake_at(min(workflow.timed_out.values(), default=math.inf))
     reply.wake_at(min(sharing.wake_at(workflow), workflow.turns.next_stall))
 
@@ -91,7 +92,7 @@ def _schedule_work(workflow: Workflow, reply: Reply) -> None:
 def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
     """Return the activities to cancel. A started one stops only if the workflow is cancelled."""
     activities = workflow.activities
-    if workflow.stopping:
+    if workflow.stopping or workflow.is_paused:
         return (
             each
             for key, each in activities.items()

@@ -16,6 +16,7 @@ from luigi_swf.decider import (
     activities,
     attempts,
     checkpoint,
+    delays,
     fairness,
     notices,
     refusals,
@@ -25,7 +26,7 @@ from luigi_swf.decider import (
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
-_ENDINGS = {
+ENDINGS = {
     "WorkflowExecutionCompleted": Ending.COMPLETED,
     "WorkflowExecutionFailed": Ending.FAILED,
     "WorkflowExecutionCanceled": Ending.CANCELLED,
@@ -51,9 +52,9 @@ def fold(workflow: Workflow, events: Iterable[Event]) -> None:
             raise ValueError(f"event {event.id} does not follow {workflow.last_event_id}")
         workflow.last_event_id = event.id
         workflow.now = max(workflow.now, event.time)
-        if event.type in _ENDINGS:
+        if event.type in ENDINGS:
             catch_up(workflow)
-            workflow.ending, workflow.end = _ENDINGS[event.type], event
+            workflow.ending, workflow.end = ENDINGS[event.type], event
         elif event.type == "DecisionTaskStarted":
             catch_up(workflow)
             _before_decision(workflow)
@@ -116,6 +117,7 @@ def _before_decision(workflow: Workflow) -> None:
         if workflow.verdict:
             notices.of_workflow(workflow, workflow.verdict)
     sharing.after_verdict(workflow)
+    delays.check(workflow)
 
 
 def _was_rescued(workflow: Workflow) -> bool:
@@ -126,6 +128,8 @@ def _was_rescued(workflow: Workflow) -> bool:
 def _verdict(workflow: Workflow) -> Ending | None:
     if workflow.cancel_requested:
         return Ending.CANCELLED
+    if workflow.graph.root.state in GOOD:
+        workflow.fatal = workflow.fatal or _unreached(workflow)
     if workflow.fatal:
         return Ending.FAILED
     if workflow.graph.root.state in GOOD:
@@ -135,6 +139,15 @@ def _verdict(workflow: Workflow) -> Ending | None:
     if workflow.window_ends is None:
         workflow.window_ends = workflow.now + workflow.settings.retry_window
     return Ending.FAILED if workflow.now >= workflow.window_ends else None
+
+
+def _unreached(workflow: Workflow) -> str | None:
+    """A rerun is no success while a task that it was for has not run."""
+    graph, stale = workflow.graph, workflow.context.whole.get("stale", {}).get("again", ())
+    left = [task_id for task_id in stale if task_id not in graph.by_id]
+    if not left or graph.counts[State.MARKED]:
+        return None
+    return f"The rerun did not reach {left[0]}: no task above it requires or yields it any more"
 
 
 def _signalled(workflow: Workflow, event: Event) -> None:
@@ -184,7 +197,9 @@ def _note_cancel_request(workflow: Workflow, event: Event) -> None:
     key = workflow.activity_keys.get(event.attributes["activityId"])
     if key is not None:
         workflow.activities[key].cancel_requested = True
-        workflow.queue_withdrawn |= key not in workflow.to_withdraw and not workflow.stopping
+        workflow.queue_withdrawn |= key not in workflow.to_withdraw and not (
+            workflow.stopping or workflow.is_paused
+        )
         workflow.to_withdraw.pop(key, None)
 
 

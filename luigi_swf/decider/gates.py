@@ -111,7 +111,8 @@ def _most_claims(workflow: Workflow, lane: Lane) -> int:
 
 def is_still_wanted(workflow: Workflow, node: Node, claim: OwnClaim) -> bool:
     is_unused = node.state is State.READY and node.activities == claim.activities
-    is_barred = workflow.stopping or workflow.membership.is_quiet or _is_stalled(workflow, node)
+    is_halted = workflow.stopping or workflow.is_paused or workflow.membership.is_quiet
+    is_barred = is_halted or _is_stalled(workflow, node)
     return is_unused and not node.only_asks and not is_barred
 
 

@@ -178,6 +178,8 @@ class Graph:
             return State.BLOCKED
         if node.open_deps:
             return State.WAITING
+        if node.options.is_passed and not node.broken:
+            return State.COMPLETE
         had_no_work = node.options.wrapper and not node.broken and not node.activities
         if had_no_work and all(dep.state is State.COMPLETE for dep in node.deps):
             return State.COMPLETE

@@ -12,6 +12,7 @@ from luigi_swf._protocol.limits import NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEA
 from luigi_swf._protocol.payload import Json
 from luigi_swf.decider import fairness
 from luigi_swf.decider.node import Evidence, Node
+from luigi_swf.decider.notices import lists_to_try
 from luigi_swf.decider.outbox import QUEUE_SECONDS, Channel
 from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import BAD
@@ -52,10 +53,13 @@ def run(workflow: Workflow, nodes: list[Node], priority: int) -> Json:
     job.heartbeat = options.heartbeat or job.heartbeat
     job.own_heartbeat = options.heartbeat is not None
     job.start_to_close = options.start_to_close
+    job.is_stale = options.is_stale
     job.patience = 2 ** min(max(each.outages for each in nodes), _MOST_DOUBLINGS)
     job.attempt = node.attempts + (not node.resuming)
     job.unplanned = node.broken
-    job.skip_if_complete = all(_has_vanished(workflow, each) for each in nodes)
+    job.skip_if_complete = not options.is_stale and all(
+        _has_vanished(workflow, each) for each in nodes
+    )
     job.only_check = node.evidence is Evidence.ELSEWHERE and not node.broken
     if workflow.membership.has_company:
         job.own_families = workflow.membership.own_families()
@@ -81,8 +85,8 @@ def notify(
 ) -> Json:
     """Unless the job `carries` its notices, the worker reads them from the history."""
     notices = channel.notices[:count]
-    # The task's own list may have lost its last worker.
-    task_list = workflow.home_list if channel.misses % 2 else channel.task_list
+    lists = lists_to_try(workflow, channel)
+    task_list = lists[channel.misses % len(lists)]
     job = _job(workflow, JobKind.NOTIFY, [workflow.graph.root], task_list)
     if carries:
         job = dataclasses.replace(job, **about(workflow, notices))
@@ -90,6 +94,9 @@ def notify(
         job.notices_at = {"channel": name, "count": count, "event": workflow.last_event_id}
     job.start_to_close = _NOTIFY_SECONDS * math.ceil(count / NOTICES_PER_ALLOWANCE)
     job.workflow = {"counts": workflow.counts(), "closing": workflow.verdict is not None}
+    if channel.is_bare:
+        job.context, job.workflow["is_bare"] = {}, True
+        job.host = f"{workflow.first_run_id}.bare {workflow.generation}"
     if notices[0].of_workflow:
         job.workflow["failed"] = workflow.failed_ids()[:_FAILED_IDS_TOLD]
     control = {"channel": name, "notices": count}
@@ -135,6 +142,7 @@ def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -
         task_limit=launch.limits.tasks,
         root=root.id if root in nodes else None,
         revision=workflow.graph.revision,
+        queued_at=round(workflow.now, 2),
         format=launch.format,
     )
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from luigi_swf import config
 from luigi_swf._protocol import names
@@ -18,8 +18,13 @@ from luigi_swf.decider import refusals, sharing
 from luigi_swf.decider.broker.serving import BrokerDecider
 from luigi_swf.decider.decisions import decide, fail_for
 from luigi_swf.decider.replayer import Replayer
+from luigi_swf.decider.schedules import decisions as schedule_decisions
+from luigi_swf.decider.schedules.fold import ScheduleRun
 from luigi_swf.decider.state import Workflow
 from luigi_swf.errors import LuigiSwfError, ServiceError
+
+if TYPE_CHECKING:
+    from luigi_swf._daemon.metrics import Metrics
 
 logger = logging.getLogger("luigi_swf")
 _CLOSING = {"CompleteWorkflowExecution", "FailWorkflowExecution", "CancelWorkflowExecution"}
@@ -31,6 +36,14 @@ _BROKER_SECONDS = 120
 # A decision that takes longer than this goes on in its thread, while the next one is fetched.
 _TURN_SECONDS = 0.1
 _THREADS = 64
+_TYPED_DECISIONS = (
+    ("scheduleActivityTaskDecisionAttributes", "activityType", registration.register_activity_type),
+    (
+        "startChildWorkflowExecutionDecisionAttributes",
+        "workflowType",
+        registration.register_workflow_type,
+    ),
+)
 
 
 class LuigiSwfDecider:
@@ -56,7 +69,8 @@ class LuigiSwfDecider:
         self._broker = BrokerDecider(self.swf, self.domain)
         self.broker_lock = threading.Lock()  # held while it decides for the broker
         self._broker_thread: threading.Thread | None = None
-        self._registered: set[tuple[str, str]] = set()
+        self._registered: set[object] = set()
+        self.metrics: Metrics | None = None
 
     def run(self, identity: str | None = None) -> None:
         """Poll once, and answer the decision task if one comes.
@@ -124,26 +138,47 @@ class LuigiSwfDecider:
 
     def _answer(self, task: DecisionTask, turn_is_over: threading.Event | None = None) -> None:
         """It may linger only if setting `turn_is_over` lets other decisions go on."""
-        workflow_id = task.workflow_id
+        began = time.monotonic()
         try:
-            with self._replayer.replayed(task) as (workflow, checkpoint):
-                decisions = decide(workflow, checkpoint)
-                if refusal := self._write_to_broker(workflow_id, workflow):
-                    decisions = fail_for(workflow, refusal) or decisions
-                self._register_types(workflow, decisions)
-                self._log(workflow_id, workflow, decisions)
-                if decisions and decisions[-1]["decisionType"] in _CLOSING:
-                    self._replayer.forget(workflow_id)
-                pause = _pause_for_timer(workflow, decisions)
-                pause = pause or (_linger(workflow, decisions) if turn_is_over else 0)
+            if task.type_name == names.SCHEDULE:
+                decisions, pause = self._decide_for_schedule(task)
+            else:
+                decisions, pause = self._decide(task, may_linger=turn_is_over is not None)
         except LuigiSwfError as error:
-            logger.error("Leaving %r to another decider: %s", workflow_id, error)
+            logger.error("Leaving %r to another decider: %s", task.workflow_id, error)
             return
+        if self.metrics:
+            self.metrics.decided(decisions, time.monotonic() - began)
         if pause:
             if turn_is_over:
                 turn_is_over.set()
             time.sleep(pause)
         self._respond(task.token, decisions)
+
+    def _decide(self, task: DecisionTask, may_linger: bool) -> tuple[list[Json], float]:
+        """Return the decisions, and how long to sit on them."""
+        workflow_id = task.workflow_id
+        with self._replayer.replayed(task) as (workflow, checkpoint):
+            decisions = decide(workflow, checkpoint)
+            if refusal := self._write_to_broker(workflow_id, workflow):
+                decisions = fail_for(workflow, refusal) or decisions
+            self._register_types(decisions, workflow.pacing.missing_types)
+            self._log(workflow_id, workflow, decisions)
+            if decisions and decisions[-1]["decisionType"] in _CLOSING:
+                self._replayer.forget(workflow_id)
+            pause = _pause_for_timer(workflow, decisions)
+            return decisions, pause or (_linger(workflow, decisions) if may_linger else 0)
+
+    def _decide_for_schedule(self, task: DecisionTask) -> tuple[list[Json], float]:
+        run = ScheduleRun(task.run_id, task.events_after(0))
+        decisions = schedule_decisions.decide(run)
+        if run.refusals or (run.schedule.firing and run.schedule.firing.error):
+            self._registered.clear()  # A missing type may be the cause.
+        self._register_types(decisions, set())
+        if run.refusals > 3:
+            logger.error("%s: SWF refuses its decisions; check the IAM policy", task.workflow_id)
+        # If it is timers that SWF refuses, only a slow answer keeps the refusals from looping.
+        return decisions, min(run.refusals / 2, DECISION_SECONDS / 2)
 
     def _write_to_broker(self, workflow_id: str, workflow: Workflow) -> str | None:
         """Return why SWF forbids it, if so. A message that is merely lost goes again later."""
@@ -168,17 +203,20 @@ class LuigiSwfDecider:
             # The state follows events alone, so a lost answer costs only time.
             logger.warning("A decision was not taken: %s", aws.explain(error))
 
-    def _register_types(self, workflow: Workflow, decisions: list[Json]) -> None:
-        scheduled = (each.get("scheduleActivityTaskDecisionAttributes") for each in decisions)
-        types = {each["activityType"]["name"] for each in scheduled if each}
-        version = workflow.start["workflowType"]["version"]
-        for name in sorted(types):
-            if (name, version) in self._registered and name not in workflow.pacing.missing_types:
+    def _register_types(self, decisions: list[Json], missing: set[str]) -> None:
+        types = {
+            (register, attributes[key]["name"], attributes[key]["version"]): None
+            for each in decisions
+            for member, key, register in _TYPED_DECISIONS
+            if (attributes := each.get(member))
+        }
+        for register, name, version in types:
+            if (register, name, version) in self._registered and name not in missing:
                 continue
-            self._registered.add((name, version))
-            register = partial(registration.register_activity_type, self.swf, self.domain)
+            self._registered.add((register, name, version))
             try:
-                retry(partial(register, name, version), seconds=1, tell=logger.debug)
+                call = partial(register, self.swf, self.domain, name, version)
+                retry(call, seconds=1, tell=logger.debug)
             except aws.AWS_ERRORS as error:
                 # It may exist all the same. If not, SWF's refusal brings us back here.
                 logger.warning("Cannot register the type %r: %s", name, aws.explain(error))

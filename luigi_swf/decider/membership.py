@@ -18,7 +18,16 @@ from luigi_swf.decider.node import Node
 
 FIRST_PING_SECONDS = 30
 _FAMILIES_TOLD = 100
-_SAVED = ("member", "is_answered", "modes", "overrides", "told_limits", "claims_made", "inbox")
+_SAVED = (
+    "member",
+    "is_answered",
+    "modes",
+    "overrides",
+    "told_limits",
+    "claims_made",
+    "inbox",
+    "is_domain_paused",
+)
 
 
 @dataclass(slots=True)
@@ -46,6 +55,7 @@ class Membership:
     to_report: dict[Node, None] = field(default_factory=dict)  # their outcome has changed
     unanswered: dict[Node, None] = field(default_factory=dict)  # ready, but a topic has no mode
     watched: dict[Node, None] = field(default_factory=dict)  # found complete, but still running
+    is_domain_paused: bool = False
     is_left_alone: bool = False  # it has just heard so, and its timer for the broker can go
     is_quiet: bool = False  # this run is nearly full, so it starts nothing and wants no news
     frozen_until: float = 0  # attempts that an earlier run left behind may live until then

@@ -1,9 +1,11 @@
 """When a notification is due, and what becomes of one that does not get through."""
 
+from luigi_swf._protocol import names
 from luigi_swf._protocol.job import Notice
 from luigi_swf._protocol.results import Failure
 from luigi_swf._text import cut, cut_middle
 from luigi_swf.decider.node import Node
+from luigi_swf.decider.outbox import Channel
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import State
 
@@ -45,9 +47,31 @@ def of_workflow(workflow: Workflow, verdict: Ending) -> None:
     notice.duration = round(workflow.now - workflow.started_at, 3)
     if verdict is Ending.FAILED:
         notice.exception = cut(failure_reason(workflow), 1_000)
-        first = next((n.failure for n in workflow.graph.in_state(State.FAILED) if n.failure), None)
-        notice.traceback = (first.traceback or first.reason) if first else ""
+        failed = [node for node in workflow.graph.in_state(State.FAILED) if node.failure]
+        if (first := min(failed, key=lambda node: node.outcome_at, default=None)) and first.failure:
+            notice.traceback = first.failure.traceback or first.failure.reason
+            if workflow.format >= 2:
+                notice.culprit, notice.log = first.id, first.failure.log
+                notice.host = first.failure.host
+                error = cut(f"{first.id}: {first.failure.summary}", 500)
+                notice.exception = workflow.fatal or f"{error}\n{cut(notice.exception, 400)}"
     workflow.outbox.add(workflow.graph.list_of(root), notice)
+
+
+def of_delay(workflow: Workflow, event: str, text: str) -> None:
+    notice = _about(workflow.graph.root, event)
+    notice.of_workflow, notice.exception = True, text
+    notice.duration = round(workflow.now - workflow.started_at, 3)
+    workflow.outbox.add(names.alert_list(workflow.launch.only_list), notice)
+    workflow.note(text)
+
+
+def lists_to_try(workflow: Workflow, channel: Channel) -> list[str]:
+    """Any one list may have lost its last worker."""
+    lists = [channel.task_list, workflow.home_list]
+    if workflow.format == 1:
+        return lists
+    return list(dict.fromkeys([*lists, names.alert_list(workflow.launch.only_list)]))
 
 
 def _about(node: Node, event: str) -> Notice:
@@ -71,7 +95,17 @@ def undelivered(workflow: Workflow, activity: Activity, reason: str) -> None:
     channel.misses += 1
     channel.strikes += 1
     if channel.strikes >= _TRIES:
+        give_up(workflow, activity, reason)
+
+
+def give_up(workflow: Workflow, activity: Activity, reason: str) -> None:
+    """Those whom the workers' config names can still be told without the pipeline."""
+    channel = workflow.outbox.channels[activity.channel]
+    if workflow.format == 1 or channel.is_bare:
         sent(workflow, activity, [f"{activity.notice_count} given up: {reason}"])
+    else:
+        workflow.note(f"Notification: the pipeline's own were not sent: {reason}")
+        channel.is_bare, channel.strikes = True, _TRIES - 1
 
 
 def not_taken(workflow: Workflow, activity: Activity) -> None:
@@ -80,7 +114,7 @@ def not_taken(workflow: Workflow, activity: Activity) -> None:
     channel.misses += 1
     if workflow.verdict and not activity.cancel_requested:
         channel.strikes += _TRIES // 2
-        if channel.strikes >= _TRIES:
+        if channel.strikes >= _TRIES // 2 * len(lists_to_try(workflow, channel)):
             count, reason = len(channel.notices), f"no worker polls {activity.task_list}"
             workflow.note(f"Notification: {count} given up: {reason}")
             workflow.outbox.finish(activity.channel, count, workflow.now)

@@ -7,6 +7,7 @@ make a few digests.
 from collections import Counter
 from dataclasses import dataclass, field
 
+from luigi_swf._protocol.formats import since
 from luigi_swf._protocol.job import Notice
 from luigi_swf._text import cut_middle
 
@@ -29,6 +30,7 @@ class Channel:
     pause: float = 0
     misses: int = 0  # offers in a row that no worker took
     strikes: int = 0  # tries in a row that count against giving up
+    is_bare: bool = since(2, False)  # no worker could load the pipeline, so go on without it
 
 
 class Outbox:
@@ -68,3 +70,4 @@ class Outbox:
         channel.pause = min(2 * channel.pause, _LONGEST_PAUSE) if keeps_coming else _FIRST_PAUSE
         channel.quiet_until = now + channel.pause
         channel.misses = channel.strikes = 0
+        channel.is_bare = False

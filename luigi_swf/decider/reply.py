@@ -6,6 +6,7 @@ from collections import Counter
 
 from luigi_swf._protocol.limits import PAYLOAD_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
+from luigi_swf._swf.events import decision
 from luigi_swf.decider.state import Workflow
 
 # The most events that one open activity can still cause: its own four, a decision task, a timer.
@@ -36,8 +37,7 @@ class Reply:
         self._list_count = max(1, sum(map(bool, workflow.graph.unsettled_by_list.values())))
 
     def add(self, kind: str, **attributes: object) -> None:
-        key = f"{kind[0].lower()}{kind[1:]}DecisionAttributes"
-        self.decisions.append({"decisionType": kind, key: attributes})
+        self.decisions.append(decision(kind, **attributes))
         self._bytes_left -= len(json.dumps(self.decisions[-1])) + 2
 
     def schedule(self, attributes: Json) -> None:

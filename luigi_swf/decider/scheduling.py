@@ -15,6 +15,7 @@ from luigi_swf.decider.outbox import Channel
 from luigi_swf.decider.ready import Lane
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Workflow
+from luigi_swf.decider.task_states import State
 
 _TASKS_PER_ACTIVITY = 1_000
 _NOTICES_PER_DIGEST = 20_000
@@ -53,7 +54,10 @@ def schedule_tasks(workflow: Workflow, reply: Reply) -> None:
     if workflow.format == 1 or workflow.membership.is_answered:
         _schedule_plans(workflow, reply, unrunnable)
     _find_workers(workflow, reply)
-    fairness.watch_for_stalls(workflow, reply, _schedule_attempts(workflow, reply, unrunnable))
+    # Any list's planner may yet refuse a rerun, and by then nothing must have been cleared.
+    is_planning = workflow.graph.unplanned or workflow.graph.counts[State.PLANNING]
+    if not (is_planning and "stale" in workflow.context.whole):
+        fairness.watch_for_stalls(workflow, reply, _schedule_attempts(workflow, reply, unrunnable))
     if unrunnable:
         details = payload.encode({"tasks": unrunnable[:_UNRUNNABLE_PER_REPLY]}, workflow.format)
         reply.add("RecordMarker", markerName=names.UNRUNNABLE_MARKER, details=details)

@@ -53,7 +53,7 @@ def before_verdict(workflow: Workflow) -> None:
         ours.line.put("quiet", True)
     _tell_changes(workflow, changed)
     gates.set_gates(workflow)
-    if not (workflow.stopping or ours.is_quiet):
+    if not (workflow.stopping or workflow.is_paused or ours.is_quiet):
         gates.make_claims(workflow)
 
 
@@ -117,7 +117,7 @@ def _join(workflow: Workflow) -> None:
     before, graph = workflow.membership, workflow.graph
     member = digest([f"{workflow.run_id} {workflow.last_event_id} {before.member}"], 12)
     workflow.membership = ours = Membership(member, farewells=before.farewells, inbox=before.inbox)
-    ours.overrides = before.overrides
+    ours.overrides, ours.is_domain_paused = before.overrides, before.is_domain_paused
     for node in graph.nodes:
         node.running_in = ""
         graph.to_gate[node] = None
@@ -175,6 +175,8 @@ def _obey(workflow: Workflow, operation: Operation, changed: dict[str, bool]) ->
             if node in ours.claims and ours.claims[node].number == number:
                 ours.claims[node].is_granted, node.running_in = True, ""
                 graph.to_gate[node] = None
+        case ["paused", is_paused]:
+            ours.is_domain_paused = bool(is_paused)
         case ["overrides", limits]:
             overrides = {str(name): float(limit) for name, limit in limits.items()}
             changes = {name for name, _ in overrides.items() ^ ours.overrides.items()}

@@ -25,6 +25,8 @@ def apply(workflow: Workflow, event: Event) -> None:
         elif name == names.DRAIN_SIGNAL and workflow.format >= 2:
             workflow.winding_down = True
             workflow.note("Draining: running tasks may finish, and no more will start")
+        elif name in (names.PAUSE_SIGNAL, names.RESUME_SIGNAL) and workflow.format >= 2:
+            workflow.is_paused_alone = name == names.PAUSE_SIGNAL
         elif name == names.BROKER_SIGNAL and workflow.format >= 2:
             workflow.membership.inbox.append(payload.decode(text))
         elif name == names.LATE_SIGNAL and workflow.format >= 2:
@@ -36,7 +38,8 @@ def apply(workflow: Workflow, event: Event) -> None:
         elif name == names.RELEASE_SIGNAL:
             _lower_holds(workflow, payload.decode(text))
         else:
-            _ignore(workflow, given, "the signals are retry and mark-done")
+            more = ", pause, resume" * (workflow.format >= 2)
+            _ignore(workflow, given, f"the signals are retry{more} and mark-done")
     except (FormatError, ValueError, KeyError, TypeError, AttributeError, OverflowError):
         _ignore(workflow, given, "its input is malformed")
 

@@ -95,6 +95,16 @@ class Turns:
     watched: set[str] = field(default_factory=set)
 
 
+@dataclass
+class Delays:
+    """What `delays.py` keeps."""
+
+    # By task list: work has been queued, and none has started, since then.
+    waiting_since: dict[str, float] = field(default_factory=dict)
+    stalled: list[str] = field(default_factory=list)  # the lists that people have been told of
+    is_late: bool = False
+
+
 class Workflow:
     """One run's state, as its events have made it."""
 
@@ -146,6 +156,7 @@ class Workflow:
         self.open_jobs = 0  # how many plan or run, as opposed to notify
         self.attempting = 0  # how many run
         self.turns = Turns()  # how it shares task lists and holds
+        self.workers_seen: dict[tuple[str, str], float] = {}  # by task list and identity
         self.unfit: dict[str, Unfit] = {}  # by task list, until a job there has worked
         self.held: dict[str, float] = {}  # the amount in use of each mutex and resource
         self.timed_out: dict[int, float] = {}  # when their process must be gone, by event id
@@ -155,6 +166,8 @@ class Workflow:
 
         # Waiting
         self.pacing = Pacing()  # what SWF has refused
+        self.delays = Delays()
+        self.is_paused_alone = False  # by a signal of its own, as opposed to the domain's pause
         self.timer: tuple[str, float] | None = None  # the one open timer's id and due time
 
         # The end
@@ -187,6 +200,10 @@ class Workflow:
         # Once the root has succeeded, tasks that are left below a marked one need not start.
         excused = self.graph.root.state in GOOD and self.graph.counts[State.MARKED] > 0
         return self.cancel_requested or self.winding_down or self.fatal is not None or excused
+
+    @property
+    def is_paused(self) -> bool:
+        return self.is_paused_alone or self.membership.is_domain_paused
 
     def capacity(self, name: str) -> float:
         if name.startswith(MUTEX):

@@ -47,7 +47,7 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     # If planning crashes it becomes ready, and its own attempt plans it.
     State.PLANNING: _STOPPED | {State.UNPLANNED, State.WAITING, State.READY},
     State.WAITING: _STOPPED | FOLLOWS_DEPS | {State.COMPLETE},
-    State.BLOCKED: _STOPPED | FOLLOWS_DEPS,
+    State.BLOCKED: _STOPPED | FOLLOWS_DEPS | {State.COMPLETE},
     # It fails here if it can never be scheduled, as for want of a resource. One that was found
     # complete waits here until it is known that no other execution is still writing it.
     State.READY: _STOPPED | FOLLOWS_DEPS | {State.QUEUED, State.FAILED, State.COMPLETE},

@@ -116,7 +116,7 @@ class ChildProcess:
             # The host still writes to these pipes, and so may a process that the pipeline started.
             streams, self._pipes.streams = self._streams, {}
             threading.Thread(
-                target=_pass_on, args=(streams, self.host.secrets), daemon=True
+                target=_pass_on, args=(streams, self.host.secrets, self._output.fields), daemon=True
             ).start()
         self._pipes.close()
 
@@ -177,9 +177,9 @@ class ChildProcess:
             printer.put(partial(logger.warning, "%s", one_line(text)))
 
 
-def _pass_on(streams: dict[int, str], secrets: Secrets) -> None:
+def _pass_on(streams: dict[int, str], secrets: Secrets, fields: dict[str, str] | None) -> None:
     """Mask what comes after a job has ended, and print it. It belongs in no attempt's log."""
-    output, poller = Output(), select.poll()
+    output, poller = Output(None, fields), select.poll()
     output.secrets = secrets
     for descriptor in streams:
         poller.register(descriptor, select.POLLIN)

@@ -26,5 +26,7 @@ class WorkerContext:
     has_peers: bool = True  # other workers may poll its task list
     refuses_cancels: bool = False  # SWF takes a cancel only after a request for one
     draining: threading.Event = field(default_factory=threading.Event)
+    drain_is_over: threading.Event = field(default_factory=threading.Event)
+    prints_json: bool = False
     abort: threading.Event = field(default_factory=threading.Event)
     host_name: str = field(default_factory=socket.gethostname)

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from luigi_swf import config
-from luigi_swf._daemon import import_paths
+from luigi_swf._daemon import import_paths, logs
 from luigi_swf._daemon.base import Daemon
 from luigi_swf._daemon.lifetime import Serve
 from luigi_swf.errors import ConfigError
@@ -24,6 +24,7 @@ class WorkerServer(Daemon):
         identity: str | None = None,
         *args: Any,
         slots: int = 1,
+        drain_timeout: float | None = None,
         **kwargs: Any,
     ) -> None:
         if worker_idx is not None:
@@ -31,7 +32,10 @@ class WorkerServer(Daemon):
             identity = f"{identity or socket.gethostname()}-{worker_idx}"
         super().__init__(identity, *args, **kwargs)
         self.worker_idx = worker_idx
-        self.slots = slots
+        self.slots: int = slots
+        self.drain_timeout = drain_timeout
+        if self.metrics_port is not None:
+            self.metrics_port += worker_idx or 0
 
     @staticmethod
     def configured_indexes() -> set[int]:
@@ -51,4 +55,6 @@ class WorkerServer(Daemon):
         directory = import_paths.working_directory()
         sys.path[:] = import_paths.import_path(directory)
         worker.context.hosts = HostPool(cwd=directory)
+        worker.context.prints_json = self.logformat == logs.JSON
+        worker.drain_timeout = self.drain_timeout
         return worker, lambda stop: worker.serve(stop, self.identity, self.slots)

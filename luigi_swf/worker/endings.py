@@ -37,3 +37,21 @@ class Unable:
 
 
 JobEnd = Finished | Planned | Failed | Interrupted | HandedBack | Unable
+
+
+def outcome(ending: JobEnd, is_attempt: bool) -> str:
+    """Name an ending as `status` does."""
+    match ending:
+        case Finished() if ending.report.incomplete:
+            return "checked"
+        case Finished():
+            return "skipped" if ending.report.skipped else "succeeded"
+        case Planned():
+            return "suspended" if is_attempt else "succeeded"
+        case Killed() if ending.event != PROCESS_FAILURE_EVENT:
+            return "timed-out" if ending.event else "lost"
+        case Failed():
+            return "failed"
+        case Interrupted():
+            return "cancelled"
+    return "handed-back"

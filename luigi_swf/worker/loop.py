@@ -3,13 +3,13 @@
 import logging
 import threading
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from luigi_swf import config
 from luigi_swf._client.execution import Execution
 from luigi_swf._protocol import names
 from luigi_swf._protocol.formats import NEWEST_FORMAT
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.payload import NewerFormat
 from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.surroundings import Surroundings
@@ -18,10 +18,13 @@ from luigi_swf._task_logs import LogStore
 from luigi_swf.errors import ConfigError, FormatError, ServiceError
 from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.context import WorkerContext
-from luigi_swf.worker.endings import Unable
+from luigi_swf.worker.endings import JobEnd, Unable, outcome
 from luigi_swf.worker.host_pool import HostPool
 from luigi_swf.worker.inability import Inability
 from luigi_swf.worker.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from luigi_swf._daemon.metrics import Metrics
 
 logger = logging.getLogger("luigi_swf")
 _CHORE_SECONDS = 10
@@ -45,6 +48,9 @@ class LuigiSwfWorker:
         self.task_list = task_list or config.text("worker-task-list") or names.DEFAULT_TASK_LIST
         if not names.is_swf_name(self.task_list):
             raise ConfigError(f"SWF does not allow the task list name {self.task_list!r}")
+        self.alert_list: str | None = names.ALERT_LIST
+        self.drain_timeout: float | None = None
+        self.metrics: Metrics | None = None
         self.version = version  # A task list serves every version.
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
         grace = config.number("cancel-grace-sec", 30)
@@ -56,7 +62,7 @@ class LuigiSwfWorker:
     def run(self, identity: str | None = None) -> None:
         """Poll once, and see the activity through if one comes."""
         try:
-            self._poll(polling.identity(identity), polling.identity(identity))
+            self._poll(self.task_list, polling.identity(identity), polling.identity(identity))
         except NewerFormat as error:
             logger.warning("%s", error)
         self.context.hosts.drop_idle(self._is_open)
@@ -69,12 +75,27 @@ class LuigiSwfWorker:
 
         def serve_slot(name: str) -> None:
             try:
-                polling.poll_until(stop, lambda: self._poll(worker, name))
+                polling.poll_until(stop, lambda: self._poll(self.task_list, worker, name))
             except ServiceError as error:
                 errors.append(error)
                 stop.set()
 
+        def serve_alerts(task_list: str) -> None:
+            """This slot is a small extra one, so an alert gets out although all others are busy."""
+            try:
+                polling.poll_until(stop, lambda: self._poll(task_list, worker, f"{worker}-alerts"))
+            except ServiceError as error:
+                # If the other polls are refused too, that ends the daemon and says why.
+                if not stop.wait(_CHORE_SECONDS):
+                    logger.error("Cannot poll the task list %s: %s", task_list, error)
+
         threads = [threading.Thread(target=serve_slot, args=(n,), daemon=True) for n in identities]
+        if self.alert_list:
+            threads.append(
+                threading.Thread(target=serve_alerts, args=(self.alert_list,), daemon=True)
+            )
+        if self.drain_timeout is not None:
+            threading.Thread(target=self._time_the_drain, args=(stop,), daemon=True).start()
         for thread in threads:
             thread.start()
         threading.Thread(target=self._do_chores, args=(stop,), daemon=True).start()
@@ -83,6 +104,11 @@ class LuigiSwfWorker:
         self.context.hosts.close()
         if errors:
             raise errors[0]
+
+    def _time_the_drain(self, stop: threading.Event) -> None:
+        stop.wait()
+        time.sleep(self.drain_timeout or 0)
+        self.context.drain_is_over.set()
 
     def _do_chores(self, stop: threading.Event) -> None:
         rounds = 0
@@ -106,11 +132,11 @@ class LuigiSwfWorker:
             )
         return bool(info["executionInfo"]["executionStatus"] == "OPEN")
 
-    def _poll(self, worker: str, slot: str) -> None:
+    def _poll(self, task_list: str, worker: str, slot: str) -> None:
         polled_at = time.monotonic()
         task = self.swf.poll_for_activity_task(
             domain=self.domain,
-            taskList={"name": self.task_list},
+            taskList={"name": task_list},
             identity=polling.identity(slot),
         )
         if not task.get("taskToken") or self.context.abort.is_set():
@@ -129,9 +155,22 @@ class LuigiSwfWorker:
         context = self.context
         if context.draining.is_set() and job.format >= 2:
             answers.hand_back("it is stopping")
-        elif isinstance(Supervisor(context, task, job, worker, polled_at).run(), Unable):
+            return
+        supervisor = Supervisor(context, task, job, worker, polled_at)
+        if isinstance(self._measured(supervisor, task, job, task_list == self.task_list), Unable):
             pause = context.inability.next_pause()
             logger.warning("Left %s to another worker; pausing %.1f s", task["activityId"], pause)
             context.draining.wait(pause)
         else:
             context.inability.end()
+
+    def _measured(self, supervisor: Supervisor, task: Any, job: Job, takes_a_slot: bool) -> JobEnd:
+        if not (self.metrics and takes_a_slot):
+            return supervisor.run()
+        began, waited = time.monotonic(), time.time() - job.queued_at if job.queued_at else None
+        with self.metrics.busy.track_inprogress():
+            ending = supervisor.run()
+        result = outcome(ending, is_attempt=job.kind is JobKind.RUN)
+        family = task["activityType"]["name"]
+        self.metrics.attempted(family, result, time.monotonic() - began, waited)
+        return ending

@@ -2,9 +2,11 @@
 
 import codecs
 import sys
+import time
 from contextlib import suppress
 from functools import partial
 
+from luigi_swf._daemon.logs import json_line
 from luigi_swf._daemon.spool import Spool
 from luigi_swf._text import Secrets, printable
 from luigi_swf.worker.log_file import LogFile
@@ -28,8 +30,9 @@ printer = Spool(
 class Output:
     """Nothing here raises, and only `close` waits."""
 
-    def __init__(self, log: LogFile | None = None) -> None:
-        """Without a log, the output is only passed on."""
+    def __init__(self, log: LogFile | None = None, fields: dict[str, str] | None = None) -> None:
+        """Without a log, the output is only passed on. With `fields`, it goes as JSON lines."""
+        self.fields = fields
         self.secrets = Secrets()
         self._log = log
         self._decoders: dict[str, codecs.IncrementalDecoder] = {}
@@ -69,4 +72,7 @@ class Output:
         text = self.secrets.mask(text)
         if self._log:
             self._log.add(text)
+        if self.fields is not None:
+            line = partial(json_line, time.time(), "INFO", "task", stream=stream, **self.fields)
+            text = "".join(f"{line(each)}\n" for each in text.splitlines())
         printer.put(partial(_print, stream, text), len(text))

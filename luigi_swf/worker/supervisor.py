@@ -20,7 +20,7 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._protocol.surroundings import Surroundings
-from luigi_swf._swf import aws
+from luigi_swf._swf import aws, history
 from luigi_swf._text import cut, cut_middle, one_line
 from luigi_swf.errors import ServiceError
 from luigi_swf.worker import notices
@@ -66,12 +66,14 @@ class Supervisor:
         self._order = Order(task["input"], around)
         location = context.logs.location(*where, self._name)
         self._log = LogFile(context.logs, location)
-        self._output = Output(self._log)
+        fields = {"workflow": around.workflow_id, "activity": self._name}
+        self._output = Output(self._log, fields if context.prints_json else None)
         self._lease = Lease(context, task, job, polled_at)
         self._lease.details = {"host": context.host_name, "log": location}
         self._answers = Answers(context, task, job.format)
         # A plan job has no task if it only looks for a worker.
         self._subject = f"Task {job.tasks[0]}" if job.tasks else "Planning"
+        self._is_alert = job.task_list == names.ALERT_LIST
         self._stops_itself = False
         self._worker_timeout: float = 0
         self._worker_deadline = self._kill_at = math.inf
@@ -105,6 +107,13 @@ class Supervisor:
                 with aws.explained():
                     whole = notices.filled_in(self._context.swf, self._job, self._order.around)
                 self._order.job = whole.encode()
+            if after := self._job.firing.get("after"):
+                with aws.explained():
+                    closed_at = history.closed_at(self._context.swf, self._context.domain, *after)
+                if closed_at is None:
+                    return Finished(Report(fired={"is_busy": True}))
+                self._job.firing["closed_at"] = closed_at
+                self._order.job = self._job.encode()
             ending = self._carry_out(self._order)
             if isinstance(ending, NewDependencies):
                 # The task's own deadlines have ended with its process.
@@ -129,11 +138,15 @@ class Supervisor:
                     self._end(process, ending)
                 finally:
                     process.close()
+                    host.is_retired |= job.kind is JobKind.FIRE
+                if self._is_evicted(ending):
+                    how = AttemptEnd.FAILED.value if process.pid else ""
+                    return HandedBack("its drain has timed out", how)
                 if not isinstance(ending, Failed) or type(ending) is Killed:
                     return ending
                 if self._is_shutdown(process, ending):
-                    how = AttemptEnd.VANISHED if isinstance(ending, Crashed) else AttemptEnd.FAILED
-                    return HandedBack("it is shutting down", how.value if process.pid else "")
+                    end = AttemptEnd.VANISHED if isinstance(ending, Crashed) else AttemptEnd.FAILED
+                    return HandedBack("it is shutting down", end.value if process.pid else "")
                 # A module that is missing in run() is the task's own failure: it has begun.
                 failure = ending.failure
                 is_unfit = process.has_no_lineage or failure.missing_module
@@ -154,6 +167,17 @@ class Supervisor:
         is_cut_short = isinstance(ending, Killed | Interrupted)
         if is_cut_short or (process.pid and isinstance(ending, Failed | HandedBack)):
             process.kill_with_descendants()
+
+    def _is_evicted(self, ending: JobEnd | NewDependencies) -> bool:
+        """An interrupted task may also end with an error of its own clean-up."""
+        was_interrupted = isinstance(ending, Interrupted) or (
+            type(ending) is Failed and self._kill_at < math.inf
+        )
+        return (
+            was_interrupted
+            and self._context.drain_is_over.is_set()
+            and not self._lease.cancel_requested
+        )
 
     def _is_shutdown(self, process: ChildProcess, ending: Failed) -> bool:
         """Tell whether SIGTERM has gone to all our processes, which it reaches in any order."""
@@ -190,13 +214,16 @@ class Supervisor:
                 return HandedBack("its host is busy planning")
             if forced := self._reason_to_kill():
                 return forced
-            if lease.cancel_requested and process.pid is None:
+            is_evicted = self._context.drain_is_over.is_set()
+            if (lease.cancel_requested or is_evicted) and process.pid is None:
                 return Interrupted()
-            if lease.cancel_requested and not is_told:
+            interrupts = is_evicted or (lease.cancel_requested and not self._stops_itself)
+            if interrupts and self._kill_at == math.inf:
+                is_told, self._kill_at = True, lease.now() + self._context.cancel_grace
+                process.request_cancel(interrupt=True)
+            elif lease.cancel_requested and not is_told:
                 is_told = True
-                process.request_cancel(interrupt=not self._stops_itself)
-                if not self._stops_itself:
-                    self._kill_at = lease.now() + self._context.cancel_grace
+                process.request_cancel(interrupt=False)
             self._log.upload_if_due()
 
     def _take(self, process: ChildProcess, message: channel.Message) -> None:
@@ -291,7 +318,9 @@ class Supervisor:
                 unable = {
                     "worker": self._worker,
                     "traceback": cut_middle(ending.failure.traceback, 4_000),
-                    "others": self._context.inability.others(self._worker),
+                    "others": []
+                    if self._is_alert
+                    else self._context.inability.others(self._worker),
                 }
                 answers.hand_back(cut(ending.failure.summary, 1_000), unable=unable)
             case Interrupted():

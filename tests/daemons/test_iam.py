@@ -231,6 +231,17 @@ def test_policies_match_what_each_role_does(project, roles, policies, moto_port)
     eventually(lambda: "to another worker" in sick.output())
     operate("terminate", "Unloadable")
 
+    operate("queues")
+    operate("pause", "--all")
+    operate("resume", "--all")
+    operate("rerun", "Heavy", "Heavy", "--dry-run")
+    nightly = ("nightly", "--cron", "0 0 29 2 *", "--module", "flow", "Watched")
+    for _ in range(2):
+        act("launcher", "luigi-swf", "schedule", "add", *nightly)
+    operate("schedule", "trigger", "nightly")
+    eventually(lambda: "completed" in operate("schedule", "list"))
+    operate("schedule", "remove", "nightly")
+
     mail_by("sns")
     endless = project.launch("Endless", "--topic", topic)
     eventually(lambda: project.lines("Endless"))

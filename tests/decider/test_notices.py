@@ -8,6 +8,7 @@ from swfsim.world import World
 
 from luigi_swf._protocol.job import JobKind, Notice
 from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.names import ALERT_LIST
 from luigi_swf.decider.outbox import Outbox
 
 EVERY = ("failure", "retry", "success")
@@ -46,13 +47,13 @@ def test_ten_thousand_long_and_distinct_errors_give_a_few_digests():
 
 def test_mail_that_cannot_be_sent_does_not_change_the_outcome():
     world = World([task("a", notify=EVERY)], fault_rates={"failed-mail": 1}).run()
-    assert (world.status, len(jobs(world, JobKind.NOTIFY))) == ("Completed", 4)
-    assert "given up: the mail server is down" in world.state().notes[0]
+    assert (world.status, len(jobs(world, JobKind.NOTIFY))) == ("Completed", 5)
+    assert "given up: the mail server is down" in world.state().notes[-1]
 
 
 def test_mail_that_no_worker_takes_holds_the_workflow_for_four_minutes():
     world = World([task("a")], settings=Settings(notify=["success"])).run(0.5)
-    world.workers.absent_until["default"] = math.inf
+    world.workers.absent_until |= {"default": math.inf, ALERT_LIST: math.inf}
     assert (world.run().status, round(world.elapsed)) == ("Completed", 241)
 
 

@@ -59,7 +59,7 @@ def test_ways_to_name_a_task(text, retried):
         ("mark-done", "Load((", "matches no tasks"),
         ("retry", "é\x00" * 16_000, "é"),
         ("retry", "x\n" * 16_000, "matches no tasks"),
-        ("restart", "Load_a", "the signals are retry and mark-done"),
+        ("restart", "Load_a", "the signals are retry, pause"),
         (names.PIECE_SIGNAL, "no piece", "malformed"),
         (names.RELEASE_SIGNAL, '{"v":1,"activity":[]}', "malformed"),
         (names.RELEASE_SIGNAL, "[" * 30_000, "malformed"),

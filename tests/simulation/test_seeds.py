@@ -22,6 +22,7 @@ FEATURES = (
     "signal luigi-swf.release",
     "signal luigi-swf.withdraw",
     "signal mark-done",
+    "signal pause",
     "signal retry",
     "skips",
     "tolerated failures",

@@ -101,6 +101,16 @@ class Domain(Clockwork):
         message = {"set": name, "limit": limit}
         broker_mail.send(self.swf, DOMAIN, message, history_events=self.limits.history_events)
 
+    def pause(self, workflow_id, pauses):
+        """None stands for the whole domain."""
+        if workflow_id:
+            name = names.PAUSE_SIGNAL if pauses else names.RESUME_SIGNAL
+            broker_mail.signal(self.swf, DOMAIN, workflow_id, None, name, "")
+        else:
+            broker_mail.send(
+                self.swf, DOMAIN, {"pause": pauses}, history_events=self.limits.history_events
+            )
+
     def events(self, workflow_id, kind):
         runs = (self.histories[run_id] for run_id in self.run_ids.get(workflow_id, ()))
         return [event for run in runs for event in run if event.type == kind]
@@ -184,6 +194,10 @@ def build(seed):
         start = rng.uniform(0, spread + 10)
         domain.after(start, lambda: domain.set_limit("db", rng.choice([0, 1, 4])))
         domain.after(start + rng.uniform(0, 400), lambda: domain.set_limit("db", None))
+    if seed % 4 == 3 and not forgets:
+        start, name = rng.uniform(0, spread + 10), rng.choice([None, *(each.id for each in roots)])
+        domain.after(start, lambda: domain.pause(name, True))
+        domain.after(start + rng.uniform(0, 300), lambda: domain.pause(name, False))
     return domain
 
 

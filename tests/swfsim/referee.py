@@ -390,6 +390,8 @@ class Referee:
         if ending in self.launch.settings.notify:
             due[ending, None] = 1
         allowed[ending, None] += 1
+        allowed["late", None] += 1
+        allowed["stalled", None] += self.totals["plan activities"] + self.totals["run activities"]
         allowed["failure", None] += self._signals
         for (event, task), count in (due - Counter(map(_key, self.mail))).items():
             if self._mail_troubles[event] < 4:

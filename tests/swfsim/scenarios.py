@@ -52,13 +52,16 @@ def build(seed, format=None):
     rates = {kind: _HIGHER_RATES.get(kind, 0.04) for kind in kinds}
     if is_meddled or is_flooded:
         rates.pop("expired-run", None)
+    delays = ["late", "stalled"] * (seed % 5 == 0)
     is_local = rng.random() < 0.1
     world = World(
         tasks,
         settings=Settings(
             lost_timeout=rng.choice([20, 120]),
             retry_window=rng.choice([0, 0, 60, 400]),
-            notify=[event for event in _WORKFLOW_EVENTS if rng.random() < 0.3],
+            notify=[event for event in _WORKFLOW_EVENTS if rng.random() < 0.3] + delays,
+            late_after=60,
+            stalled_after=100,
             resources={"cpu": 3},
         ),
         limits=Limits(
@@ -84,6 +87,10 @@ def build(seed, format=None):
         _race_the_closes(world, 3)
     if rng.random() < 0.12:
         world.after(rng.uniform(0, rng.choice([5, 100])), world.cancel)
+    if seed % 7 == 3 and format >= 2:
+        start = rng.uniform(0, rng.choice([5, 100]))
+        world.after(start, lambda: world.signal("pause"))
+        world.after(start + rng.choice([0.5, 20, 900]), lambda: world.signal("resume"))
     if is_flooded:
         world.after(rng.uniform(0, 10), lambda: _flood(world, 90))
     return world

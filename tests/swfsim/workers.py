@@ -43,6 +43,7 @@ class Workers:
         self._busy = Counter()
         lists = {each.options.task_list for each in world.pipeline.tasks.values()}
         self._lists = [world.launch.only_list] if world.launch.only_list else sorted(lists)
+        self._lists.append(names.alert_list(world.launch.only_list))
 
     def poll(self):
         """Fill the free slots."""

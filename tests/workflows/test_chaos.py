@@ -55,6 +55,6 @@ def test_a_workflow_survives_kill_9_of_everything(project):
     )
     assert not repeats - lost, "only attempts that were lost may run again"
     assert repeats.total() <= SLOTS * 4 + 2 * SLOTS * 2, "at most what each kill had in flight"
-    for process in running.values():
+    for process in project.processes:
         process.kill()
     eventually(lambda: not project.survivors())

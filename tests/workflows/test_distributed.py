@@ -242,6 +242,7 @@ def test_a_payload_may_name_only_allowed_task_classes(project, name, message):
     assert not project.has("imported")
 
 
+@pytest.mark.exact
 def test_one_poll_at_a_time_as_in_the_old_interface(project):
     project.pipeline("class Root(Step): pass")
     project.server()

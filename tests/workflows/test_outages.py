@@ -127,7 +127,11 @@ def test_one_workflow_that_is_slow_to_decide_for_holds_up_no_other(project):
     tries = []
 
     def before(operation, request):
-        if operation == "RegisterActivityType" and request["name"] == "Slow":
+        if (
+            operation == "RegisterActivityType"
+            and request["name"] == "Slow"
+            and not project.has("Quick.out")
+        ):
             tries.append(project.write("stuck", ""))
             eventually(lambda: project.has("Quick.out"))
 

@@ -9,7 +9,7 @@ from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.limits import YEAR_SECONDS
 from luigi_swf._protocol.payload import Json, NewerFormat
 from luigi_swf._protocol.pieces import Parcels
-from luigi_swf._swf.events import ENDS, Event
+from luigi_swf._swf.events import ENDS, Event, decision
 from luigi_swf.decider.broker import messages, rules
 from luigi_swf.decider.broker.state import Broker
 from luigi_swf.errors import FormatError
@@ -82,12 +82,13 @@ class BrokerRun:
             attributes = {name: self.start[name] for name in kept}
             attributes["executionStartToCloseTimeout"] = str(YEAR_SECONDS)
             attributes["workflowTypeVersion"] = self.start["workflowType"]["version"]
-            return [_decision("ContinueAsNewWorkflowExecution", **attributes)]
+            return [decision("ContinueAsNewWorkflowExecution", **attributes)]
         wake_at = min(self.errands.wake_at, self.started_at + _LONGEST_RUN_SECONDS)
-        if not (self.broker.members or self.broker.absent or self.broker.overrides):
+        is_set = self.broker.overrides or self.broker.is_paused
+        if not (self.broker.members or self.broker.absent or is_set):
             wake_at = self.broker.busy_at + _IDLE_SECONDS
             if self.now >= wake_at:
-                return [_decision("CompleteWorkflowExecution")]
+                return [decision("CompleteWorkflowExecution")]
         return self._timer(wake_at)
 
     def _timer(self, due: float) -> list[Json]:
@@ -95,9 +96,7 @@ class BrokerRun:
         if min(self._timers.values(), default=math.inf) <= due + 1:
             return []
         seconds = str(max(1, math.ceil(due - self.now)))
-        return [
-            _decision("StartTimer", timerId=str(self.last_event_id), startToFireTimeout=seconds)
-        ]
+        return [decision("StartTimer", timerId=str(self.last_event_id), startToFireTimeout=seconds)]
 
     def _apply(self, event: Event) -> None:
         if event.id != self.last_event_id + 1:
@@ -158,7 +157,3 @@ class BrokerRun:
         self._roll_called_at = self.now if self._calls_the_roll else self._roll_called_at
         for member in self.broker.members.values():
             member.line.mark_sent(rules.is_held_back(member))
-
-
-def _decision(kind: str, **attributes: object) -> Json:
-    return {"decisionType": kind, f"{kind[0].lower()}{kind[1:]}DecisionAttributes": attributes}

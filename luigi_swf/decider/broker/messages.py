@@ -9,6 +9,9 @@ from luigi_swf.decider.broker.state import FIRST_PROBE_SECONDS, RECALLED, Broker
 def apply(broker: Broker, message: Json, now: float) -> None:
     if "set" in message:
         _set_limit(broker, str(message["set"]), message["limit"])
+    elif "pause" in message:
+        broker.is_paused = bool(message["pause"])
+        _tell_everyone(broker)
     elif "late" in message:
         _reported_late(broker, message, now)
     elif "estate" in message:
@@ -64,7 +67,7 @@ def _admit(broker: Broker, message: Json) -> Member | None:
         return None
     facts = (str(message["first_run"]), float(message["started"]), float(message["grace"]))
     broker.members[name] = member = Member(name, workflow_id, run_id, *facts)
-    _tell_overrides(broker, member)
+    _tell_settings(broker, member)
     return member
 
 
@@ -123,13 +126,18 @@ def _set_limit(broker: Broker, name: str, limit: float | None) -> None:
         broker.overrides.pop(key, None)
     else:
         broker.overrides[key] = name, float(limit)
+    _tell_everyone(broker)
+
+
+def _tell_everyone(broker: Broker) -> None:
     for member in broker.members.values():
         if member.closed_at is None:
-            _tell_overrides(broker, member)
+            _tell_settings(broker, member)
 
 
-def _tell_overrides(broker: Broker, member: Member) -> None:
+def _tell_settings(broker: Broker, member: Member) -> None:
     member.line.put("overrides", {key: limit for key, (_, limit) in broker.overrides.items()})
+    member.line.put("paused", broker.is_paused)
 
 
 def _reported_late(broker: Broker, message: Json, now: float) -> None:

@@ -54,6 +54,7 @@ class Broker:
     results: dict[str, list[Any]] = field(default_factory=dict)  # outcome, time and member, by task
     claims: dict[str, Claim] = field(default_factory=dict)  # by member and task, oldest first
     overrides: dict[str, tuple[str, float]] = field(default_factory=dict)  # name and limit, by key
+    is_paused: bool = False
     # After a loss of state: the run ids, by workflow id, of those who have yet to join again.
     absent: dict[str, str] = field(default_factory=dict)
     absent_until: float = 0

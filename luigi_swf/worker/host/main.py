@@ -119,6 +119,10 @@ class Host:
     def _do(self, order: Order, link: Link, descriptors: list[int]) -> JobResult | None:
         """Return the job's outcome, or None if a child has taken it over."""
         job, around = Job.decode(order.job), order.around
+        if job.kind is JobKind.FIRE:
+            from luigi_swf._pipeline import firing
+
+            return child.outcome_of(job, partial(firing.do, job, around))
         if not (self._session and self._session.is_loaded(job)):
             link.send(Loading(is_over=False))
             try:

@@ -1,0 +1,48 @@
+"""`luigi-swf queues`: show each task list's work and workers."""
+
+import argparse
+import dataclasses
+import json
+import time
+
+from luigi_swf._cli import options, selecting
+from luigi_swf._text import duration, one_line
+
+_WORKERS_SHOWN = 3
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "queues",
+        help="show what waits and runs on each task list",
+        description="Show each task list's work over all open workflows, and whether it is dead.",
+        allow_abbrev=False,
+    )
+    options.add_backend(parser, selecting.LOCAL_HELP)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(handler=_show)
+
+
+def _show(args: argparse.Namespace) -> int:
+    from luigi_swf._cli.status_text import table
+    from luigi_swf._client import queues, schedules
+
+    with selecting.visit(args) as backend:
+        firings = schedules.waiting_for_workers(backend)
+        workflows, now = backend.open_workflows.read(), time.time()
+    found = queues.survey(workflows, now, firings).values()
+    if args.json:
+        print(json.dumps([dataclasses.asdict(each) for each in found], indent=2))
+        return 0
+    rows = [
+        ("TASK LIST", "STATE", "READY", "QUEUED", "RUNNING", "OLDEST WAIT", "WORKERS LAST SEEN")
+    ]
+    for each in found:
+        latest = sorted(each.workers.items(), key=lambda item: -item[1])
+        seen = [f"{name} ({duration(now - when)} ago)" for name, when in latest[:_WORKERS_SHOWN]]
+        seen += [f"and {len(latest) - _WORKERS_SHOWN} more"] * (len(latest) > _WORKERS_SHOWN)
+        wait = "-" if each.oldest_wait is None else duration(each.oldest_wait)
+        counts = (f"{each.ready:,}", f"{each.queued:,}", f"{each.running:,}")
+        rows.append((each.task_list, each.state, *counts, wait, ", ".join(seen) or "none"))
+    print(table(rows) if found else f"No open workflow in {one_line(backend.domain)} has any work.")
+    return 0

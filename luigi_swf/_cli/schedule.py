@@ -1,0 +1,147 @@
+"""`luigi-swf schedule`: keep schedules in SWF."""
+
+import argparse
+import json
+import sys
+import time
+from itertools import islice
+
+from luigi_swf._cli import options, selecting
+from luigi_swf._protocol import names
+from luigi_swf._protocol.schedule import ALLOW, QUEUE, SKIP, Definition
+from luigi_swf._text import one_line
+from luigi_swf.errors import LuigiSwfError
+
+_OUTCOMES_SHOWN = 10
+_ACTIONS = {
+    "add": "add a schedule, or update the one of that name",
+    "list": "list the schedules, with their next times and last outcomes",
+    "show": "show a schedule and its latest outcomes",
+    "pause": "let its times pass without a run",
+    "resume": "end a pause",
+    "trigger": "fire it once, now",
+    "remove": "remove it; its running workflows go on",
+}
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    summary = "launch a task at the times of a cron expression"
+    parser = commands.add_parser("schedule", help=summary, description=f"{summary.capitalize()}.")
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+    for name, summary in _ACTIONS.items():
+        action = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        action.set_defaults(handler=_steer, action=name, local=False)
+        options.add_domain(action)
+        if name != "list":
+            action.add_argument("name", metavar="NAME")
+        if name in ("list", "show"):
+            action.add_argument("--json", action="store_true", help="print JSON")
+            action.set_defaults(handler=_show)
+    add = actions.choices["add"]
+    add.usage = (
+        "luigi-swf schedule add NAME --cron EXPR [options] --module MODULE TASK [task flags]"
+    )
+    add.epilog = (
+        "In the task's flags, {date}, {yesterday}, {hour} and {minute} are the scheduled time."
+    )
+    add.add_argument("--cron", required=True, metavar="EXPR", help='such as "0 2 * * *"')
+    add.add_argument(
+        "--tz", default="UTC", metavar="ZONE", help="such as Europe/Berlin (default: UTC)"
+    )
+    add.add_argument(
+        "--overlap",
+        choices=(ALLOW, SKIP, QUEUE),
+        default=ALLOW,
+        type=str.lower,
+        help="what to do while the last run is still open (default: allow)",
+    )
+    add.add_argument(
+        "--catch-up", default="1d", metavar="TIME", help="how late a run may start (default: 1d)"
+    )
+    add.add_argument(
+        "--task-list", metavar="NAME", help="whose workers launch it (default: the task's own)"
+    )
+    options.add_launch(add)
+    add.set_defaults(handler=_add, takes_task=True)
+    parser.set_defaults(actions=actions.choices)
+
+
+def _add(args: argparse.Namespace) -> int:
+    from luigi_swf._cli import schedule_text as text
+    from luigi_swf._client import schedules
+    from luigi_swf._client.starting import check_names
+    from luigi_swf._mail.luigi_errors import schedule_mail
+    from luigi_swf._pipeline import firing, launching
+    from luigi_swf._pipeline.command_line import parsed_task
+    from luigi_swf._pipeline.declared_notifications import of_every_workflow
+    from luigi_swf._swf import aws
+    from luigi_swf.decider.schedules import times
+
+    if "--local" in args.task_args:
+        raise LuigiSwfError(
+            "a schedule needs daemons, and --local starts none: see `luigi-swf server`"
+        )
+    text.check_args(args.task_args)
+    definition = Definition(text.name(args.name), text.cron(args.cron), args.task_args, "")
+    definition.zone, definition.catch_up = text.zone(args.tz), text.seconds(args.catch_up)
+    for name in ("overlap", "version", "priority", "max_running"):
+        setattr(definition, name, getattr(args, name))
+    upcoming = list(islice(times.after(definition, time.time()), 3))
+    with parsed_task(times.filled_in(definition, upcoming[0])) as root:
+        launch, warnings = firing.launch_of(root), launching.unknown_attributes(root)
+        if not any("failure" in each.on for each in [*of_every_workflow(), *schedule_mail()]):
+            warnings.append(
+                "if workers cannot import the pipeline, only [swfscheduler] notifications and "
+                "[email] receiver are told, and neither is set here"
+            )
+    definition.task_list = args.task_list or launch.root.options.task_list
+    if not names.is_swf_name(definition.task_list):
+        raise LuigiSwfError(f"SWF does not allow the task list name {definition.task_list!r}")
+    definition.lost_timeout = launch.settings.lost_timeout
+    definition.stalled_after = launch.settings.stalled_after
+    with selecting.visit(args) as backend:
+        check_names(backend.domain, definition.version)
+        verb = "Added" if schedules.add(backend, definition) else "Updated"
+    where = f"the domain {backend.domain} in {aws.place(backend.swf)}"
+    print(one_line(f"{verb} the schedule {definition.name} in {where}. Its next times:"))
+    print("\n".join(f"  {times.shown(definition, each)}" for each in upcoming))
+    for warning in warnings:
+        print(f"Warning: {one_line(warning)}", file=sys.stderr)
+    return 0
+
+
+def _show(args: argparse.Namespace) -> int:
+    from luigi_swf._cli import schedule_text as text
+    from luigi_swf._client import schedules
+
+    with selecting.visit(args) as backend:
+        if args.action == "show":
+            run = schedules.read(backend, text.name(args.name))
+            found = schedules.described(backend, run, time.time(), _OUTCOMES_SHOWN)
+            print(json.dumps(found, indent=2) if args.json else "\n".join(text.details(found)))
+            return 0
+        listed = [
+            schedules.described(backend, each, time.time(), 1)
+            for each in schedules.read_all(backend)
+        ]
+    if args.json:
+        print(json.dumps(listed, indent=2))
+    else:
+        print(text.listing(listed) if listed else f"No schedules in {one_line(backend.domain)}.")
+    return 0
+
+
+def _steer(args: argparse.Namespace) -> int:
+    from luigi_swf._cli import schedule_text as text
+    from luigi_swf._client import schedules
+
+    name = text.name(args.name)
+    with selecting.visit(args) as backend:
+        if args.action == "trigger":
+            schedules.trigger(backend, name)
+        elif args.action == "remove":
+            schedules.remove(backend, name)
+        else:
+            schedules.set_paused(backend, name, args.action == "pause")
+    print(f"{args.action.capitalize().removesuffix('e')}ed the schedule {name}.")
+    return 0

@@ -1,0 +1,31 @@
+"""Pause and resume one workflow, or a whole domain. Each returns what to tell the user."""
+
+from luigi_swf._client.backend import Backend
+from luigi_swf._client.record import Record
+from luigi_swf._client.resources import tell_broker
+from luigi_swf._protocol import names
+from luigi_swf.errors import LuigiSwfError
+
+_TOO_OLD = "was launched by release 1.0.0, and cannot be paused"
+
+
+def of_workflow(record: Record, pauses: bool) -> list[str]:
+    name, workflow = record.workflow_id, record.workflow
+    if workflow.format == 1:
+        raise LuigiSwfError(f"{name} {_TOO_OLD}")
+    record.execution.signal(names.PAUSE_SIGNAL if pauses else names.RESUME_SIGNAL)
+    if pauses:
+        return [f"Paused {name}. Its running tasks may finish."]
+    if workflow.membership.is_domain_paused:
+        return [f"{name} has no pause of its own now, but the domain has: see `resume --all`."]
+    return [f"Resumed {name}."]
+
+
+def of_domain(backend: Backend, pauses: bool) -> list[str]:
+    tell_broker(backend, {"pause": pauses})
+    workflows = backend.open_workflows.read().items()
+    if pauses:
+        old = [f"{name} {_TOO_OLD}." for name, each in workflows if each.format == 1]
+        return [f"Paused the domain {backend.domain}, and later launches in it.", *old]
+    own = [f"{name} stays paused by itself." for name, each in workflows if each.is_paused_alone]
+    return [f"Resumed the domain {backend.domain}.", *own]

@@ -1,0 +1,85 @@
+"""Do a schedule's job in a host: turn its command line into a launch, or send its alert."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import luigi
+from luigi.cmdline_parser import CmdlineParser
+
+from luigi_swf._mail.luigi_errors import schedule_mail
+from luigi_swf._pipeline import imports, launching, loading
+from luigi_swf._pipeline.command_line import parsed_task
+from luigi_swf._pipeline.declared_notifications import declared, of_every_workflow
+from luigi_swf._pipeline.private import secrets
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.formats import NEWEST_FORMAT
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.launch import Launch, RunContext
+from luigi_swf._protocol.results import Report
+from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf.errors import PipelineError
+from luigi_swf.notify import Context
+
+# It must fit a worker's report, beside the names of the machine and the log.
+_MOST_CHARS = 30_000
+
+
+def do(job: Job, around: Surroundings) -> Report:
+    if "alert" in job.firing:
+        return _alert(job, around)
+    with _root(job.firing["args"]) as root:
+        launch = launch_of(root)
+    for name in ("priority", "max_running"):
+        if job.firing[name] is not None:
+            setattr(launch, name, job.firing[name])
+    return Report(fired={"launch": launch.encode(), "closed_at": job.firing.get("closed_at", 0)})
+
+
+def launch_of(root: luigi.Task) -> Launch:
+    """Call while its command line is in force."""
+    prepared = launching.prepare([root], has_script=False, are_parsed=True)
+    prepared.refuse_private()
+    wrapped = payload.encode({"launch": prepared.launch.encode()}, NEWEST_FORMAT)
+    if prepared.launch.fitted()[1] or len(wrapped) > _MOST_CHARS:
+        raise PipelineError(
+            "the task's parameters are too large for a schedule: pass a path instead"
+        )
+    return prepared.launch
+
+
+@contextmanager
+def _root(args: list[str]) -> Iterator[luigi.Task]:
+    """Whoever adds a schedule may name only what `allowed-modules` allows."""
+    parser: Any = CmdlineParser
+    if module := parser._build_parser().parse_known_args(args)[0].core_module:
+        loading.import_pipeline(RunContext(modules=[module]))
+    with parsed_task(args) as root:
+        imports.task_class(imports.name_of(type(root)))
+        yield root
+
+
+def _alert(job: Job, around: Surroundings) -> Report:
+    from luigi_swf._mail.delivery import deliver
+
+    wanted = [*of_every_workflow(), *schedule_mail()]
+    # That the pipeline is broken may be the very news.
+    with suppress(Exception), _root(job.firing["args"]) as root:
+        wanted += declared(root, "swf_wf_notifications")
+    context = Context(
+        event="failure",
+        scope="schedule",
+        task_id=job.firing["name"],
+        family=job.firing["name"],
+        exception=job.firing["alert"]["text"],
+        traceback=job.firing["alert"]["traceback"],
+        domain=around.domain,
+        workflow_id=around.workflow_id,
+        run_id=around.run_id,
+    )
+    told = [
+        each for n, each in enumerate(wanted) if "failure" in each.on and each not in wanted[:n]
+    ]
+    problems = deliver([(each, context) for each in told], secrets.mask)
+    print(context.exception, *problems, sep="\n")
+    return Report(problems=problems)

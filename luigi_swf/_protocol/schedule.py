@@ -1,0 +1,91 @@
+"""What a schedule stores, and what it asks of workers.
+
+A schedule is a workflow, whose input is a `Schedule`. Its signals hold one of:
+
+    {"definition": ...}    {"paused": BOOL}    {"trigger": A NUMBER THAT MAKES A REPEAT HARMLESS}
+
+A job's `firing` holds the command line's "args" with the times filled in, and either:
+
+- the "priority" and "max_running" of the launch, and the run that it comes "after", if that
+  matters. The report's `fired` then holds the "launch" and when that run "closed_at", or says
+  that it "is_busy".
+- or the schedule's "name", and an "alert" to send.
+"""
+
+from dataclasses import dataclass, field
+
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, to_json
+from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.payload import Json
+
+TYPE = {"name": names.SCHEDULE, "version": "1"}
+ALLOW, SKIP, QUEUE = "allow", "skip", "queue"
+ID_PREFIX = f"{names.SCHEDULE}."
+
+
+@dataclass
+class Definition:
+    name: str
+    cron: str
+    args: list[str]  # as for `luigi`. A stored launch would freeze `date.today()`.
+    task_list: str  # whose workers build the launches
+    zone: str = "UTC"
+    overlap: str = ALLOW
+    catch_up: float = 24 * 3600
+    version: str = names.DEFAULT_VERSION
+    priority: float | None = None
+    max_running: int | None = None
+    lost_timeout: int = Settings.lost_timeout
+    stalled_after: float = Settings.stalled_after
+
+
+@dataclass
+class Firing:
+    """One scheduled time, from when it is taken up until it has an outcome."""
+
+    time: float
+    is_manual: bool = False
+    begun_at: float = 0
+    tries: int = 0  # that have failed, or found the execution before it still open
+    retry_at: float = 0
+    error: str = ""  # of the latest try
+    traceback: str = ""
+    failing_since: float | None = None
+    is_told: bool = False  # people know that it is in trouble
+    launch: str = ""  # once a worker has built it
+    was_held: bool = False  # it has had to wait for another execution
+    has_clashed: bool = False  # the root's own id was taken
+
+
+@dataclass
+class Schedule:
+    definition: Definition
+    cursor: float = 0  # every time up to this one has been taken up
+    is_paused: bool = False
+    firing: Firing | None = None
+    triggers: list[float] = field(default_factory=list)  # the times of those that wait
+    seen_triggers: list[str] = field(default_factory=list)
+    # The latest, oldest first. Each has a "time" and a "result": started, skipped, failed or
+    # missed. It may have a "workflow_id", a "run_id" and a "reason".
+    outcomes: list[Json] = field(default_factory=list)
+    latest: list[str] = field(default_factory=list)  # the ids of the run that it last started
+    busy_since: float = 0  # times before this one are a backlog, and no overlap
+    held_since: float | None = None  # a firing has been queued behind another since then
+    alerts: list[Json] = field(default_factory=list)  # each has a "text" and a "traceback"
+    alert_misses: int = 0
+    last_alerts: Json = field(default_factory=dict)  # an error and a time by kind, until a start
+
+    def encode(self) -> str:
+        data = to_json(self, NEWEST_FORMAT)
+        for name in {"definition", "firing"} & data.keys():
+            data[name] = to_json(data[name], NEWEST_FORMAT)
+        return payload.encode(data, NEWEST_FORMAT)
+
+    @classmethod
+    def decode(cls, text: str | None) -> "Schedule":
+        data = payload.decode(text)
+        for name, part in (("definition", Definition), ("firing", Firing)):
+            if name in data:
+                data[name] = from_json(part, data[name])
+        return from_json(cls, data)

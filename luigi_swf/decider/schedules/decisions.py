@@ -1,0 +1,191 @@
+"""Decide for a schedule. A launch is a decision, so that SWF records it together with its time."""
+
+import math
+from itertools import islice, takewhile
+
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.formats import NEWEST_FORMAT
+from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.launch import Launch
+from luigi_swf._protocol.limits import YEAR_SECONDS
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.schedule import ALLOW, TYPE, Firing
+from luigi_swf._swf.events import decision
+from luigi_swf._text import duration
+from luigi_swf.decider.fairness import TOP_PRIORITY
+from luigi_swf.decider.schedules import times
+from luigi_swf.decider.schedules.fold import ScheduleRun
+
+# A run is kept short, because every decision reads all of it.
+_EVENTS = 250
+_RUN_SECONDS = 30 * 24 * 3600
+_QUEUE_SECONDS = 120
+_BUILD_SECONDS = 600
+# Whatever the catch-up, a time is not missed for the seconds that the daemons take.
+_LEAST_CATCH_UP = 60
+_COUNTED = 50_000
+
+
+def decide(run: ScheduleRun) -> list[Json]:
+    if run.now < run.refused_until:
+        return _timer(run, run.refused_until)
+    is_old = run.last_event_id > _EVENTS or run.now >= run.started_at + _RUN_SECONDS
+    firing = run.schedule.firing
+    if is_old and not (firing and firing.launch):
+        return [] if run.open else [_continue_as_new(run)]
+    decisions, wake_at = _fire(run)
+    if run.schedule.alerts and not run.is_open("alert"):
+        decisions.append(_alert(run))
+    return decisions + _timer(run, min(wake_at, run.started_at + _RUN_SECONDS))
+
+
+def _fire(run: ScheduleRun) -> tuple[list[Json], float]:
+    """Return the next step, and when to look again."""
+    schedule, firing = run.schedule, run.schedule.firing
+    if run.is_starting or run.is_open("time"):
+        return [], math.inf
+    if firing:
+        return _go_on(run, firing)
+    due = next(times.after(schedule.definition, schedule.cursor), math.inf)
+    due = math.inf if schedule.is_paused else due
+    if schedule.triggers and schedule.triggers[0] < due:
+        return [_build(run, schedule.triggers[0], is_manual=True)], math.inf
+    if due < _cutoff(run):
+        return [_missed(run)], run.now
+    return ([_build(run, due, is_manual=False)], math.inf) if due <= run.now else ([], due)
+
+
+def _go_on(run: ScheduleRun, firing: Firing) -> tuple[list[Json], float]:
+    definition = run.schedule.definition
+    if firing.launch:
+        return [_start(run, firing)], math.inf
+    if run.schedule.is_paused and not firing.is_manual:
+        return [], math.inf
+    subject = f"The run for {times.shown(definition, firing.time)}"
+    # Another worker may do better, so it takes a while to be sure.
+    has_failed = (
+        bool(firing.failing_since)
+        and firing.tries > 2
+        and (run.now >= (firing.failing_since or 0) + definition.lost_timeout / 4)
+    )
+    is_unserved = not firing.tries and run.now >= firing.begun_at + definition.stalled_after
+    why = firing.error or f"no worker of the task list {definition.task_list} has taken it"
+    is_overtaken = has_failed and next(times.after(definition, firing.time), math.inf) <= run.now
+    has_waited = run.now >= firing.begun_at + _LEAST_CATCH_UP
+    if is_overtaken or (firing.time < _cutoff(run) and has_waited):
+        return [_marker(given_up=True, text=f"{subject} could not be launched: {why}")], run.now
+    if (has_failed or is_unserved) and not firing.is_told:
+        text = f"{subject} cannot be launched, and is being tried again: {why}"
+        return [_marker(stuck=True, text=text)], run.now
+    if run.now < firing.retry_at:
+        return [], firing.retry_at
+    return [_build(run, firing.time, firing.is_manual)], math.inf
+
+
+def _cutoff(run: ScheduleRun) -> float:
+    """Times before this one are too old to run."""
+    catch_up = max(run.schedule.definition.catch_up, _LEAST_CATCH_UP)
+    return min(run.now, run.schedule.held_since or math.inf) - catch_up
+
+
+def _missed(run: ScheduleRun) -> Json:
+    definition, cutoff = run.schedule.definition, _cutoff(run)
+    due = times.after(definition, run.schedule.cursor)
+    missed = list(islice(takewhile(lambda time: time < cutoff, due), _COUNTED))
+    first, last = (times.shown(definition, time) for time in (missed[0], missed[-1]))
+    which = (
+        f"The run for {first} was"
+        if len(missed) == 1
+        else f"{len(missed):,} runs, from {first} to {last}, were"
+    )
+    text = f"{which} missed, being more than {duration(definition.catch_up)} late"
+    return _marker(missed=missed[0], through=missed[-1], text=text)
+
+
+def _marker(**note: object) -> Json:
+    details = payload.encode(note, NEWEST_FORMAT)
+    return decision("RecordMarker", markerName=names.SCHEDULE, details=details)
+
+
+def _build(run: ScheduleRun, time: float, is_manual: bool) -> Json:
+    schedule, definition = run.schedule, run.schedule.definition
+    firing = {
+        "args": times.filled_in(definition, time),
+        "priority": definition.priority,
+        "max_running": definition.max_running,
+        "after": [] if definition.overlap == ALLOW else schedule.latest,
+    }
+    return _activity(run, firing, definition.task_list, {"time": time, "is_manual": is_manual})
+
+
+def _alert(run: ScheduleRun) -> Json:
+    """The schedule's own list is likeliest to know the root's notifications, if it has workers."""
+    schedule, definition = run.schedule, run.schedule.definition
+    firing = {"args": times.filled_in(definition, run.now), "name": definition.name}
+    has_no_worker = bool(schedule.firing and not schedule.firing.error)
+    lists = [definition.task_list, names.ALERT_LIST]
+    task_list = lists[(schedule.alert_misses + has_no_worker) % 2]
+    return _activity(run, {**firing, "alert": schedule.alerts[0]}, task_list, {"alert": True})
+
+
+def _activity(run: ScheduleRun, firing: Json, task_list: str, control: Json) -> Json:
+    definition, purpose = run.schedule.definition, "alert" if "alert" in control else "fire"
+    job = Job(
+        kind=JobKind.FIRE,
+        tasks=[],
+        refs={},
+        context={},
+        wf_run_id=run.run_id,
+        # Each gets a new interpreter, and so today's code and today's date.
+        host=f"{run.run_id}.{purpose} {run.last_event_id}",
+        task_list=task_list,
+        heartbeat=definition.lost_timeout,
+        start_to_close=_BUILD_SECONDS,
+        queued_at=int(run.now),
+        firing=firing,
+    )
+    patience = max(1, math.ceil(min(_QUEUE_SECONDS, definition.stalled_after)))
+    return decision(
+        "ScheduleActivityTask",
+        activityType=TYPE,
+        activityId=f"{purpose}~{run.last_event_id}",
+        control=payload.encode(control, NEWEST_FORMAT),
+        input=job.encode(),
+        taskList={"name": task_list},
+        taskPriority=str(TOP_PRIORITY),
+        scheduleToStartTimeout=str(patience),
+        scheduleToCloseTimeout="NONE",
+        startToCloseTimeout=str(job.start_to_close),
+        heartbeatTimeout=str(job.heartbeat),
+    )
+
+
+def _start(run: ScheduleRun, firing: Firing) -> Json:
+    definition, launch = run.schedule.definition, Launch.decode(firing.launch)
+    workflow_id = names.swf_name(launch.root.id)
+    if firing.has_clashed:
+        stamp = times.local(definition, firing.time).strftime("%Y%m%dT%H%M%S")
+        unique = names.digest([definition.name, repr(firing.time)], 4)
+        workflow_id = names.overlapping_id(launch.root.id, f"{stamp}-{unique}")
+    attributes = launch.attributes(definition.version, names.DECISION_TASK_LIST)
+    return decision("StartChildWorkflowExecution", workflowId=workflow_id, **attributes)
+
+
+def _continue_as_new(run: ScheduleRun) -> Json:
+    kept = ("taskList", "taskStartToCloseTimeout", "childPolicy", "tagList")
+    return decision(
+        "ContinueAsNewWorkflowExecution",
+        input=run.schedule.encode(),
+        executionStartToCloseTimeout=str(YEAR_SECONDS),
+        workflowTypeVersion=TYPE["version"],
+        **{name: run.start[name] for name in kept},
+    )
+
+
+def _timer(run: ScheduleRun, due: float) -> list[Json]:
+    """A timer that is no longer needed is left to fire, which is cheaper than to cancel it."""
+    due = max(due, run.now)
+    if min(run.timers.values(), default=math.inf) <= due + 1:
+        return []
+    seconds = str(math.ceil(due - run.now))
+    return [decision("StartTimer", timerId=str(run.last_event_id), startToFireTimeout=seconds)]

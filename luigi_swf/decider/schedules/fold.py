@@ -1,0 +1,244 @@
+"""Fold a schedule's history. It knows no time zone: the times come from the decisions' events."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.formats import from_json
+from luigi_swf._protocol.payload import Json, NewerFormat
+from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._protocol.schedule import QUEUE, SKIP, Definition, Firing, Schedule
+from luigi_swf._swf.events import ENDS, Event
+from luigi_swf._text import cut, cut_middle
+from luigi_swf.errors import FormatError
+
+_OUTCOMES_KEPT = 10
+_TRIGGERS_KEPT = 50
+_ALERTS_KEPT = 5
+_ALERT_TRIES = 20
+_REPEAT_ALERT_SECONDS = 50 * 60
+_LONGEST_PAUSE = 600
+_LONGEST_QUEUE_PAUSE = 60
+_PUNCTUAL_SECONDS = 60
+_ERROR_CHARS = 400
+_TRACEBACK_CHARS = 1_500
+
+
+class ScheduleRun:
+    def __init__(self, run_id: str, events: Iterable[Event]) -> None:
+        stream = iter(events)
+        started = next(stream)
+        self.run_id = run_id
+        self.start: Any = started.attributes
+        self.schedule = Schedule.decode(self.start.get("input"))
+        self.now = self.started_at = started.time
+        self.schedule.cursor = self.schedule.cursor or started.time
+        self.last_event_id = started.id
+        self.open: dict[int, Json] = {}  # the control of each activity, by its scheduling event
+        self.is_starting = False  # SWF has yet to say whether a launch has worked
+        self.timers: dict[str, float] = {}
+        self.refusals = 0  # in a row
+        self.refused_until = 0.0
+        self.is_closed = False
+        self.next_run_id: str | None = None
+        for event in stream:
+            self.last_event_id, self.now = event.id, max(self.now, event.time)
+            self._apply(event.type, event.attributes)
+            if self.schedule.firing and self.schedule.firing.begun_at == 0:
+                self.schedule.firing.begun_at = self.now
+
+    def is_open(self, purpose: str) -> bool:
+        return any(purpose in control for control in self.open.values())
+
+    def _apply(self, kind: str, facts: Any) -> None:
+        firing = self.schedule.firing
+        match kind:
+            case "WorkflowExecutionSignaled":
+                self._signalled(facts["signalName"], facts.get("input"))
+            case "MarkerRecorded":
+                self.refusals = 0
+                self._marked(payload.decode(facts["details"]))
+            case "ActivityTaskScheduled":
+                self.refusals = 0
+                self._scheduled(payload.decode(facts["control"]))
+            case (
+                "ActivityTaskCompleted"
+                | "ActivityTaskFailed"
+                | "ActivityTaskCanceled"
+                | "ActivityTaskTimedOut"
+            ):
+                control = self.open.pop(facts["scheduledEventId"])
+                (self._alert_ended if "alert" in control else self._build_ended)(kind, facts)
+            case "StartChildWorkflowExecutionInitiated":
+                self.is_starting = True
+            case "StartChildWorkflowExecutionFailed":
+                self.is_starting = False
+                self._start_refused(facts["cause"], facts["workflowId"])
+            case "ChildWorkflowExecutionStarted":
+                self.is_starting = False
+                self._started(facts["workflowExecution"])
+            case "TimerStarted":
+                self.timers[facts["timerId"]] = self.now + int(facts["startToFireTimeout"])
+            case "TimerFired":
+                self.now = max(self.now, self.timers.pop(facts["timerId"]))
+            case "WorkflowExecutionContinuedAsNew":
+                self.next_run_id = facts["newExecutionRunId"]
+            case _ if kind in ENDS:
+                self.is_closed = True
+            case _ if kind.startswith("ChildWorkflowExecution"):
+                if firing and not firing.error:  # It may have been waiting for that one to close.
+                    firing.tries, firing.retry_at = 0, 0
+            case _ if kind.endswith("Failed") and facts["cause"] != "UNHANDLED_DECISION":
+                self.refused_until = self.now + min(2**self.refusals, _LONGEST_PAUSE)
+                self.refusals = min(self.refusals + 1, 20)
+
+    def _signalled(self, name: str, text: str | None) -> None:
+        schedule = self.schedule
+        try:
+            message = payload.decode(text) if name == names.SCHEDULE else {}
+        except NewerFormat:
+            raise  # A decider of that release must take over.
+        except FormatError:
+            return  # Anyone may send a signal, so nothing in one may stop the fold.
+        if "definition" in message:
+            with suppress(FormatError, TypeError):
+                self._redefine(from_json(Definition, message["definition"]))
+        if "paused" in message and bool(message["paused"]) != schedule.is_paused:
+            schedule.is_paused = not schedule.is_paused
+            if not schedule.is_paused:
+                schedule.cursor, schedule.held_since = self.now, None
+        if "trigger" in message and message["trigger"] not in schedule.seen_triggers:
+            schedule.seen_triggers = [*schedule.seen_triggers, message["trigger"]][-_TRIGGERS_KEPT:]
+            schedule.triggers = [*schedule.triggers, self.now][:_TRIGGERS_KEPT]
+
+    def _redefine(self, new: Definition) -> None:
+        schedule, old = self.schedule, self.schedule.definition
+        if (new.cron, new.zone) != (old.cron, old.zone):
+            schedule.cursor = self.now  # The new expression's past times were never due.
+        schedule.definition = new
+        if schedule.firing and not self.is_starting:
+            schedule.firing.retry_at = 0  # The deploy may have mended it.
+
+    def _marked(self, note: Json) -> None:
+        """The note says that times were "missed", or that the firing is "stuck" or "given_up"."""
+        schedule, firing = self.schedule, self.schedule.firing
+        if "missed" in note:
+            schedule.cursor = max(schedule.cursor, note["through"])
+            self._record(note["missed"], "missed", reason=note["text"])
+            self._alert(note["text"])
+        elif firing:
+            if self._is_news("given_up" in note, firing.error):
+                self._alert(note["text"], firing.traceback)
+            firing.is_told = True
+            if "given_up" in note:
+                self._finish("failed", reason=firing.error or note["text"])
+
+    def _is_news(self, is_given_up: bool, error: str) -> bool:
+        """A schedule that fails every minute must not mail every minute."""
+        kind = "given up" if is_given_up else "stuck"
+        before, time = self.schedule.last_alerts.get(kind, (None, 0))
+        if before == error and self.now < time + _REPEAT_ALERT_SECONDS:
+            return False
+        self.schedule.last_alerts[kind] = [error, self.now]
+        return True
+
+    def _alert(self, text: str, traceback: str = "") -> None:
+        if len(self.schedule.alerts) < _ALERTS_KEPT:
+            self.schedule.alerts.append({"text": text, "traceback": traceback})
+
+    def _scheduled(self, control: Json) -> None:
+        schedule = self.schedule
+        self.open[self.last_event_id] = control
+        if "time" in control and schedule.firing is None:
+            schedule.firing = Firing(control["time"], control["is_manual"])
+            if control["is_manual"]:
+                del schedule.triggers[0]
+            else:
+                schedule.cursor = max(schedule.cursor, control["time"])
+
+    def _alert_ended(self, kind: str, facts: Any) -> None:
+        schedule = self.schedule
+        schedule.alert_misses += 1
+        was_taken = kind != "ActivityTaskTimedOut" or facts.get("startedEventId")
+        if kind == "ActivityTaskCompleted" or (was_taken and schedule.alert_misses > _ALERT_TRIES):
+            del schedule.alerts[0]
+            schedule.alert_misses = 0
+
+    def _build_ended(self, kind: str, facts: Any) -> None:
+        if (firing := self.schedule.firing) is None:
+            return
+        if kind == "ActivityTaskFailed":
+            failure = Failure.decode(facts.get("reason"), facts.get("details"))
+            self._failed(f"{failure.summary} (on {failure.host})", failure.traceback)
+        elif kind == "ActivityTaskTimedOut":
+            if facts["timeoutType"] == "START_TO_CLOSE":
+                self._failed("loading the task took too long")
+        elif (report := Report.decode(facts.get("result") or facts.get("details"))).unable:
+            self._failed(f"{report.handed_back} (on {report.host})", report.unable["traceback"])
+        elif report.fired:
+            firing.error, firing.traceback, firing.failing_since = "", "", None
+            self._built(firing, report.fired)
+
+    def _built(self, firing: Firing, fired: Json) -> None:
+        schedule = self.schedule
+        is_overlap = fired.get("is_busy") or fired.get("closed_at", 0) > firing.time
+        if (
+            is_overlap
+            and schedule.definition.overlap == SKIP
+            and firing.time >= schedule.busy_since
+        ):
+            self._finish("skipped", reason=f"{schedule.latest[0]} was still running")
+        elif fired.get("is_busy"):
+            self._hold(firing)
+        else:
+            firing.launch = fired["launch"]
+
+    def _hold(self, firing: Firing) -> None:
+        """Wait for another execution. That is no outage, so the times behind it do not expire."""
+        self.schedule.held_since = self.schedule.held_since or self.now
+        firing.launch, firing.tries, firing.was_held = "", min(firing.tries + 1, 20), True
+        firing.retry_at = self.now + min(2**firing.tries, _LONGEST_QUEUE_PAUSE)
+
+    def _failed(self, error: str, traceback: str = "") -> None:
+        firing = self.schedule.firing
+        assert firing
+        firing.error = cut(error, _ERROR_CHARS)
+        firing.traceback = cut_middle(traceback, _TRACEBACK_CHARS)
+        firing.failing_since = firing.failing_since or self.now
+        firing.launch, firing.tries = "", min(firing.tries + 1, 20)
+        firing.retry_at = self.now + min(2 ** (firing.tries - 1), _LONGEST_PAUSE)
+
+    def _start_refused(self, cause: str, workflow_id: str) -> None:
+        firing, overlap = self.schedule.firing, self.schedule.definition.overlap
+        assert firing
+        if cause != "WORKFLOW_ALREADY_RUNNING":
+            hint = " (check the decider's IAM policy)" * (cause == "OPERATION_NOT_PERMITTED")
+            since = firing.begun_at
+            self._failed(f"SWF refused to start it: {cause}{hint}")
+            firing.failing_since = since
+        elif overlap == SKIP:
+            self._finish("skipped", reason=f"{workflow_id} was still running")
+        elif overlap == QUEUE or firing.has_clashed:
+            self._hold(firing)
+        else:
+            firing.has_clashed = True
+
+    def _started(self, execution: Json) -> None:
+        schedule = self.schedule
+        assert schedule.firing
+        if schedule.firing.time >= schedule.busy_since:
+            schedule.busy_since = self.now
+        schedule.latest, schedule.last_alerts = [execution["workflowId"], execution["runId"]], {}
+        if self.now < schedule.firing.time + _PUNCTUAL_SECONDS:
+            schedule.held_since = None  # The queue is empty.
+        self._finish("started", workflow_id=execution["workflowId"], run_id=execution["runId"])
+
+    def _finish(self, result: str, **more: str) -> None:
+        assert self.schedule.firing
+        self._record(self.schedule.firing.time, result, **more)
+        self.schedule.firing = None
+
+    def _record(self, time: float, result: str, **more: str) -> None:
+        outcome = {"time": time, "result": result, **more}
+        self.schedule.outcomes = [*self.schedule.outcomes, outcome][-_OUTCOMES_KEPT:]

@@ -1,0 +1,70 @@
+"""Pausing, the queues, and word of a workflow that does not move."""
+
+import json
+
+from harness import DOMAIN, eventually
+
+PIPELINE = """
+    class Part(Step):
+        n = luigi.IntParameter()
+        def work(self): wait_for("go")
+    class Root(luigi.WrapperTask):
+        def requires(self): return [Part(n) for n in range(3)]
+    class Score(Step):
+        swf_task_list, swf_wf_late_after = "gpu", 1
+        date = luigi.DateParameter(default=datetime.date(2026, 1, 1))
+"""
+
+
+def cli(project, *args):
+    return project.cli(*args, "--domain", DOMAIN).stdout
+
+
+def counts(project, name):
+    return json.loads(cli(project, "status", name, "--json"))["counts"]
+
+
+def test_pause_and_resume(project):
+    project.pipeline(PIPELINE)
+    project.cluster(slots=1)
+    root = project.launch("Root")
+    eventually(lambda: list(project.path.glob("Part-*.log")))
+    assert "Paused Root__" in cli(project, "pause", "Root")
+    eventually(lambda: counts(project, "Root").get("ready") == 2)
+    project.write("go", "")
+    cli(project, "pause", "--all")
+    later = project.launch("Part", "--n", "7")
+    eventually(lambda: "Paused with the whole domain" in cli(project, "status", "Part"))
+    assert not project.lines("Part-7")
+    assert "stays paused by itself" in cli(project, "resume", "--all")
+    assert later.wait(60) and counts(project, "Root") == {"waiting": 1, "ready": 2, "done": 1}
+    cli(project, "resume", "Root")
+    assert root.wait(60)
+
+
+def test_a_dead_list_is_told_from_a_busy_one_and_reported_by_it(project, webhook):
+    project.pipeline(PIPELINE)
+    hook = f"Webhook({webhook.url!r}, on=('late', 'stalled'))"
+    project.write("alerts.py", f"from luigi_swf.notify import Webhook\nALL = [{hook}]")
+    project.write("luigi.cfg", "[swfscheduler]\nnotifications = alerts:ALL\nstalled-after-sec = 8")
+    project.cluster(slots=1)
+    project.launch("Part", "--n", "1")
+    eventually(lambda: project.lines("Part-1"))
+    project.launch("Root")
+    score = project.launch("Score")
+
+    def told():
+        return {(each["luigi_swf"]["event"], each["luigi_swf"]["family"]) for each in webhook.posts}
+
+    eventually(lambda: told() >= {("late", "Score"), ("stalled", "Score"), ("stalled", "Root")})
+
+    def states():
+        return {
+            q["task_list"]: (q["state"], q["running"])
+            for q in json.loads(cli(project, "queues", "--json"))
+        }
+
+    eventually(lambda: states().items() >= {("default", ("busy", 1)), ("gpu", ("dead", 0))})
+    assert "Nobody seems to poll the task list gpu" in cli(project, "status", "Score")
+    assert "default are busy with other workflows" in cli(project, "status", "Root")
+    assert "s3cr3t" not in str(score.history())
