@@ -67,7 +67,7 @@ def text(key: str, section: str = SECTION) -> str | None:
             if _folded(option) == _folded(key)
         } - {""}
     except configparser.Error as error:
-        raise ConfigError(f"[{section}] {key}: {error}") from error
+        raise ConfigError(f"[{section}] {key}: {explain(error)}") from error
     if len(values) > 1:
         raise ConfigError(f"[{section}] {key} is spelled in two ways with different values")
     value = next(iter(values), None)
@@ -126,6 +126,17 @@ def bad_values() -> list[str]:
     return list(dict.fromkeys(errors))
 
 
+def explain(error: configparser.Error) -> str:
+    """Python's own messages quote the line, which may hold a secret."""
+    if isinstance(error, configparser.MissingSectionHeaderError):
+        return f"line {error.lineno} of {error.source} comes before any [section]"
+    if isinstance(error, configparser.ParsingError):
+        return f"line {error.errors[0][0]} of {error.source} is not of the form key = value"
+    if isinstance(error, configparser.InterpolationSyntaxError):
+        return f"write each % in [{error.section}] {error.option} as %%"
+    return str(error).partition(" Raw value")[0]
+
+
 def has_log_level() -> bool:
     return text("level", "logging") is not None
 
@@ -173,10 +184,12 @@ def _parser() -> Any:
         ) from error
     except configparser.MissingSectionHeaderError as error:
         if not error.line.startswith("\ufeff"):
-            raise
+            raise ConfigError(explain(error)) from None
         raise ConfigError(
             f"Luigi cannot read {error.source}: save it as UTF-8 without a byte order mark"
         ) from error
+    except configparser.Error as error:
+        raise ConfigError(explain(error)) from None
 
 
 def _options(parser: Any, section: str) -> list[tuple[str, str]]:

@@ -192,6 +192,8 @@ class Project:
 
     def finish_on_new_workers(self, execution, task_list="default", **env):
         """Give each of the workflow's remaining jobs to a worker that has seen no other."""
+        if not self.has("luigi.cfg"):  # A job that none of them can start then fails soon.
+            self.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 6\n")
         once = (
             f"from luigi_swf.worker import LuigiSwfWorker as W; W({DOMAIN!r}, {task_list!r}).run()"
         )

@@ -35,7 +35,8 @@ def _examine(args: argparse.Namespace) -> int:
     # The trial's failures are planned, and AWS's errors may name the account.
     logging.getLogger("luigi_swf").setLevel(logging.CRITICAL)
     # Stop as for Ctrl-C, which closes the workflows.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     if sys.stderr.isatty():
         print("Checking. This takes up to a minute.", file=sys.stderr)
     findings = examine(args.domain)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from luigi_swf import config
 from luigi_swf._cli.task_args import shield_task_flags, unshield
 from luigi_swf._text import one_line
 from luigi_swf._version import __version__
@@ -36,7 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parse(list(sys.argv[1:] if argv is None else argv))
         return int(args.handler(args))
     except (LuigiSwfError, configparser.Error) as error:
-        print(f"luigi-swf: {one_line(str(error))}", file=sys.stderr)
+        text = config.explain(error) if isinstance(error, configparser.Error) else str(error)
+        print(f"luigi-swf: {one_line(text)}", file=sys.stderr)
         cause = "already_running" if isinstance(error, AlreadyRunning) else "unhandled_exception"
         return int(getattr(args, "retcodes", {}).get(cause, 2))
     except KeyboardInterrupt:

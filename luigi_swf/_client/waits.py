@@ -6,6 +6,7 @@ from typing import NamedTuple
 from luigi_swf._client.queues import BUSY, DEAD, SILENCE_SECONDS
 from luigi_swf._client.record import Record
 from luigi_swf._protocol import names
+from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.plan import MUTEX
 from luigi_swf._protocol.sharing import SHARED
 from luigi_swf.decider.node import Gate, Node
@@ -25,12 +26,15 @@ class Waits:
         self._has_ended = record.has_ended
         self._holders: dict[str, str] = {}
         self._untaken: set[Node] = set()
+        self._planners: dict[Node, str] = {}
         queued_since: dict[str, float] = {}
         for activity in workflow.activities.values():
             self._holders.update((name, activity.nodes[0].id) for name in activity.holds)
             if activity.started_at is None:
                 self._untaken.update(activity.nodes)
                 queued_since.setdefault(activity.task_list, activity.scheduled_at)
+            elif activity.kind is JobKind.PLAN:
+                self._planners.update(dict.fromkeys(activity.nodes, activity.worker))
         quiet_from = now - SILENCE_SECONDS
         # Only the other workflows can tell whether these are busy or dead.
         quiet = [
@@ -73,6 +77,8 @@ class Waits:
             return self._for_holds(node) or self._for_turn(node)
         if node in self._untaken:
             return self._for_worker(self._workflow.graph.list_of(node))
+        if node in self._planners:
+            return Wait("planning", f"is being planned by {self._planners[node]}")
         if node.state in (State.UNPLANNED, State.PLANNING):
             return Wait("planning", "waits for planning")
         return None

@@ -5,7 +5,7 @@ from typing import Any
 
 from luigi_swf._doctor.meter import Meter
 from luigi_swf._protocol.payload import Json
-from luigi_swf._swf import history
+from luigi_swf._swf import aws, history
 from luigi_swf._swf.events import Event, decision
 from luigi_swf.errors import ServiceError
 
@@ -44,7 +44,13 @@ class BareRun:
             nonlocal tries
             tries += 1
             given = {**self.where, **self.settings, "workflowType": TYPE, "tagList": [TYPE["name"]]}
-            return self.swf.start_workflow_execution(**given)
+            with aws.ignoring("WorkflowExecutionAlreadyStartedFault"):
+                return self.swf.start_workflow_execution(**given)
+            # The id is new, so this was a start whose reply got lost.
+            self.poll()
+            self.decide()
+            self.wake()
+            return {"runId": self.run_id}
 
         self.run_id, self.started_at = history.patiently(start)["runId"], time.monotonic()
         return tries

@@ -2,10 +2,11 @@
 
 import platform
 import secrets
+import signal
 import statistics
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 
 from luigi_swf import config
@@ -37,7 +38,8 @@ def examine(given_domain: str | None) -> Findings:
         try:
             _use(swf, domain, is_new, is_configured, findings)
         finally:
-            _close_all(swf, domain, findings)
+            with _undisturbed():
+                _close_all(swf, domain, findings)
     made = {each["name"] for each in findings.checks}
     for name in (name for name in _LATER_CHECKS if name not in made):
         findings.add(name, SKIPPED, "mend the problems above first")
@@ -54,10 +56,25 @@ def _checking(name: str, findings: Findings) -> Iterator[None]:
         findings.add(name, PROBLEM, aws.explain(error))
 
 
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """A second Ctrl-C must not leave workflows open."""
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    handlers = [signal.signal(number, signal.SIG_IGN) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, handlers, strict=True):
+            signal.signal(number, handler)
+
+
 def _check_config(findings: Findings) -> bool:
     """Tell whether the settings can be used at all."""
     errors = config.bad_values()
-    problems = [*errors, *config.unknown_keys(), *([] if errors else LogStore().problems())]
+    problems = list(errors)
+    with suppress(LuigiSwfError):  # That is among the errors.
+        problems += config.unknown_keys()
+        problems += LogStore().problems()
     for problem in problems:
         findings.add("config", PROBLEM, problem)
     if not problems:

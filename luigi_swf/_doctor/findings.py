@@ -7,10 +7,8 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._text import cut, one_line
 
 OK, PROBLEM, SKIPPED = "ok", "problem", "skipped"
-# AWS's errors name the caller, the account and the key, and may quote a whole signed request.
-_PRIVATE = re.compile(
-    r"arn:\S+|\b\d{12}\b|\b(AKIA|ASIA)\w{12,}|(?<=://)[^/\s]*@|The Canonical String.*", re.DOTALL
-)
+# AWS's errors name the caller, the account and the key.
+_PRIVATE = re.compile(r"arn:\S+|\b\d{12}\b|\b(AKIA|ASIA)\w{12,}")
 
 
 @dataclass

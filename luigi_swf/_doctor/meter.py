@@ -21,6 +21,7 @@ class Meter:
         self.denied: set[str] = set()
         self.cost: Counter[str] = Counter()
         self.workflow_ids: set[str] = set()
+        self.outage: Exception | None = None  # once SWF has stopped answering, we stop asking
         self._swf = swf
 
     def __getattr__(self, name: str) -> Any:
@@ -31,10 +32,14 @@ class Meter:
     def _call(self, operation: str, method: Any, **request: Any) -> Any:
         if operation == "StartWorkflowExecution":  # Noted first, as its reply may be lost.
             self.workflow_ids.add(request["workflowId"])
+        if self.outage:
+            raise self.outage
         began = time.monotonic()
         try:
             reply = method(**request)
         except aws.AWS_ERRORS as error:
+            if aws.is_transient(error) and not aws.error_code(error) and "Poll" not in operation:
+                self.outage = error
             if is_denial(error):
                 # A reply to a decision task may be denied for one of its decisions.
                 named = re.search(r"perform: swf:(\w+)", str(error))

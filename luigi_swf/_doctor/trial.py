@@ -72,7 +72,11 @@ def run(swf: Meter, domain: str, name: str, findings: Findings) -> None:
     if all(features.values()):
         findings.add("workflow", OK, f"these worked: {', '.join(features)}")
         return
-    failures = [each.failure.summary for each in journal if each.failure]
+    failures = [
+        each.failure.summary
+        for each in journal
+        if each.failure and "planned" not in each.failure.reason
+    ]
     why = [workflow.fatal, *workflow.notes[-1:]] if workflow else []
     unseen = ", ".join(feature for feature, worked in features.items() if not worked)
     details = "; ".join(filter(None, [*why, *failures[-1:]])) or "it got no further in time"
@@ -116,7 +120,7 @@ def _launch(task_list: str) -> Launch:
 
 
 def _steer(execution: Execution, journal: list[Activity], folder: Path) -> Workflow | None:
-    execution.poll_seconds, workflow = _LOOK_SECONDS, None
+    execution.poll_seconds, execution.outage_seconds, workflow = _LOOK_SECONDS, 5, None
     has_signalled = has_cancelled = False
     for workflow in execution.watch(journal, time.monotonic() + _TRIAL_SECONDS):
         if failed := workflow.graph.in_state(State.FAILED):

@@ -5,7 +5,7 @@ import os
 import queue
 import time
 from collections.abc import Container, Generator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -119,7 +119,8 @@ class Attempt:
         self._succeed(started)
         # Luigi checks only when the dependant starts, so on_success() may still write the output.
         if self._config.check_unfulfilled_deps and not self._is_top:
-            os.chdir(cwd)
+            with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
+                os.chdir(cwd)
             self._demand_complete()
         return Report()
 

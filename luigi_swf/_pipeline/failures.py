@@ -34,7 +34,9 @@ def describe(error: BaseException, explanation: object = None) -> Failure:
 
 
 def _is_import_error(error: BaseException | None) -> bool:
-    """Our own errors name the original as their cause."""
-    while isinstance(error, LuigiSwfError):
+    """Libraries wrap one in an error of their own, which says what to install."""
+    seen = set()
+    while error and not isinstance(error, ImportError) and id(error) not in seen:
+        seen.add(id(error))
         error = error.__cause__
     return isinstance(error, ImportError)

@@ -66,11 +66,16 @@ class Session:
         is_attempt = job.kind is JobKind.RUN and not job.unplanned
         return is_attempt and self.is_loaded(job) and self._live.is_ready(job)
 
-    def plan(
-        self, job: Job, around: Surroundings, ask: Ask, found: NewDependencies | None
-    ) -> Report | Failure:
-        """Do a job that is all planning. The tasks stay in this process."""
+    def find(self, job: Job, ask: Ask) -> None:
+        """Come by the tasks that are to be planned."""
         self._live.learn(job, ask)
+        if job.kind is JobKind.RUN:
+            self._live.find(job.tasks[0], job)
+
+    def plan(
+        self, job: Job, around: Surroundings, found: NewDependencies | None
+    ) -> Report | Failure:
+        """Do a job that is all planning, after `find`. The tasks stay in this process."""
         self._reported = {around.run_id: self._reported.get(around.run_id, set())}
         planning = PlanReports(
             job,

@@ -53,6 +53,7 @@ class Job:
     # Too many notices to carry: their "channel" and "count", as of the history's "event".
     notices_at: Json = since(2, {})
     is_stale: bool = since(2, False)  # it runs although it is complete
+    lost_timeout: int = since(2, 120)  # `heartbeat` may be the task's own
     queued_at: float = since(2, 0)
     firing: Json = since(2, {})  # see `schedule.py`
     format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
@@ -65,6 +66,10 @@ class Job:
     def is_timed_by_swf(self) -> bool:
         """A local run's worker cannot be lost, but it can be suspended. So it keeps the time."""
         return self.task_list is not None or self.format == 1
+
+    @property
+    def import_limit(self) -> int:
+        return 5 * self.lost_timeout
 
     def encode(self) -> str:
         data = to_json(self, self.format)

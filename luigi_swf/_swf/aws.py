@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -211,7 +212,8 @@ def is_transient(error: BaseException) -> bool:
     if isinstance(error, ClientError):
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         return status >= 500 or error_code(error) in _TRANSIENT_CODES
-    return isinstance(error, BotoConnectionError | HTTPClientError)
+    is_unsendable = "Invalid header value" in str(error)
+    return isinstance(error, BotoConnectionError | HTTPClientError) and not is_unsendable
 
 
 def may_have_arrived(error: BaseException) -> bool:
@@ -240,8 +242,16 @@ def explain(error: BaseException) -> str:
         return "no AWS credentials found: set AWS_PROFILE or the access keys, or use --local"
     if isinstance(error, ClientError):
         message = error.response.get("Error", {}).get("Message", "")
-        return f"{error.operation_name} was refused: {message} ({error_code(error)})"
-    return str(error)
+        return f"{error.operation_name} was refused: {_unsigned(message)} ({error_code(error)})"
+    if "Invalid header value" in str(error):  # It goes on to quote the token.
+        return "the AWS access key id or session token holds a line break"
+    return _unsigned(str(error))
+
+
+def _unsigned(text: str) -> str:
+    """Drop what an error may quote of the request: its headers, and its address's secrets."""
+    text = text.partition("The Canonical String")[0].strip()
+    return re.sub(r"(?<=://)[^/\s]*@|(?<=[/\w])\?[^\s\"]+", "", text)
 
 
 @contextmanager

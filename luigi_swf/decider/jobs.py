@@ -139,6 +139,7 @@ def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -
         host=f"{workflow.first_run_id} {workflow.generation}",
         task_list=None if launch.only_list else task_list,
         heartbeat=workflow.settings.lost_timeout,
+        lost_timeout=workflow.settings.lost_timeout,
         task_limit=launch.limits.tasks,
         root=root.id if root in nodes else None,
         revision=workflow.graph.revision,

@@ -201,7 +201,8 @@ class LuigiSwfDecider:
             retry(lambda: send(decisions=decisions), aws.may_pass, DECISION_SECONDS)
         except aws.AWS_ERRORS as error:
             # The state follows events alone, so a lost answer costs only time.
-            logger.warning("A decision was not taken: %s", aws.explain(error))
+            log = logger.info if aws.is_unknown(error) else logger.warning
+            log("A decision was not taken: %s", aws.explain(error))
 
     def _register_types(self, decisions: list[Json], missing: set[str]) -> None:
         types = {

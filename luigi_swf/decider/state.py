@@ -37,6 +37,11 @@ class Ending(str, Enum):
     CONTINUED = "continued"
 
 
+def located(worker: str, host: str) -> str:
+    """Name a worker, and its machine if that is known."""
+    return worker if host in worker else f"{worker} on {host}"
+
+
 @dataclass(slots=True, eq=False)
 class Activity:
     """An activity of ours, from its scheduling until its result has been applied."""
@@ -66,16 +71,15 @@ class Activity:
 
     @property
     def where(self) -> str:
-        """Name the worker, and the machine if that is known."""
-        return self.worker if self.host in self.worker else f"{self.worker} on {self.host}"
+        return located(self.worker, self.host)
 
 
 @dataclass
 class Unfit:
     """The workers of one task list that cannot run the pipeline. See `unfit.py`."""
 
-    since: float  # nobody else has been in sight since then
-    last: float
+    last: float  # when one last handed a job back
+    seconds: float = 0  # for which the job has been on offer, with nobody else in sight
     machines: dict[str, str] = field(default_factory=dict)  # by worker
 
 

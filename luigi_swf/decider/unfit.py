@@ -3,10 +3,12 @@
 from luigi_swf._protocol.names import is_slot_of
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._text import cut
-from luigi_swf.decider.state import Activity, Unfit, Workflow
+from luigi_swf.decider.state import Activity, Unfit, Workflow, located
 
 # After a longer silence, other workers may have come.
 _FORGOTTEN_SECONDS = 120
+# A longer gap than a worker's pause is an outage, in which nobody was offered the job.
+_LONGEST_GAP = 10
 _NAMED = 10
 
 
@@ -15,14 +17,15 @@ def verdict(workflow: Workflow, activity: Activity, report: Report) -> Failure |
     now, name = workflow.now, activity.task_list
     unfit = workflow.unfit.get(name)
     if unfit is None or now > unfit.last + _FORGOTTEN_SECONDS:
-        unfit = workflow.unfit[name] = Unfit(now, now)
+        unfit = workflow.unfit[name] = Unfit(now)
+    unfit.seconds += min(now - unfit.last, _LONGEST_GAP)
     unfit.last, unfit.machines[report.unable["worker"]] = now, report.host
     # An idle worker would have taken the job by now, but a busy one cannot.
     if not all(any(is_slot_of(s, w) for w in unfit.machines) for s in report.unable["others"]):
-        unfit.since = now
-    if now < unfit.since + workflow.settings.lost_timeout / 3:
+        unfit.seconds = 0
+    if unfit.seconds < workflow.settings.lost_timeout / 3:
         return None
-    machines = sorted(set(unfit.machines.values()))
+    machines = sorted(located(worker, host) for worker, host in unfit.machines.items())
     tried = ", ".join(machines[:_NAMED]) + ", ..." * (len(machines) > _NAMED)
     reason = f"No worker of the task list {name} can run it ({tried}): {report.handed_back}"
     return Failure(cut(reason, 2_000), report.unable["traceback"], final=True, host=report.host)

@@ -31,8 +31,7 @@ class ChildProcess:
         self.host = host
         self.pid: int | None = None
         self.is_taken = False  # the host or a spare has begun on it
-        self.is_loading = False  # what fails now is the machine, and not the task
-        self.has_no_lineage = False  # the worker could not read it
+        self.step, self.step_began = "", 0.0  # the host's latest `Step`
         self._is_in_host = False  # the host itself is working on it
         self._workflow_id = order.around.workflow_id
         self._output = output
@@ -70,9 +69,7 @@ class ChildProcess:
 
         def send() -> None:
             with connection, suppress(OSError):
-                lineage = find()
-                self.has_no_lineage = bool(lineage.problem)
-                connection.sendall(channel.encode(lineage))
+                connection.sendall(channel.encode(find()))
 
         threading.Thread(target=send, daemon=True).start()
 
@@ -156,10 +153,10 @@ class ChildProcess:
         match message:
             case channel.Taken():
                 self.is_taken = self._is_in_host = True
-            case channel.Loading():
-                self.is_loading = not message.is_over
+            case channel.Step():
+                self.step, self.step_began = message.name, time.monotonic()
             case channel.Started():
-                self.is_loading = False
+                self.step = ""
                 self.pid, self.is_taken, self._is_in_host = message.pid, True, False
                 self.host.streak = self.host.streak + 1 if message.suits_spares else 0
                 self._say_once(message.why_not_forked)

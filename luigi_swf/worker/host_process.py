@@ -110,6 +110,11 @@ class HostProcess:
         # The host never writes to this socket, and it closes a moment before the host is dead.
         return is_readable(self._control)
 
+    @property
+    def was_terminated(self) -> bool:
+        """We never send it SIGTERM."""
+        return self._process.poll() == -signal.SIGTERM
+
     def submit(self, line: bytes, may_use_spare: bool) -> ChildPipes:
         """Hand an order to the host, or to a spare fork.
 

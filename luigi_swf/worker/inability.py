@@ -15,7 +15,7 @@ from luigi_swf.errors import LuigiSwfError
 logger = logging.getLogger("luigi_swf")
 _LOOK_SECONDS = 15
 _FIRST_PAUSE = 0.25
-_LONGEST_PAUSE_ALONE = 10
+_LONGEST_PAUSE_ALONE = 8
 _LONGEST_PAUSE = 60
 _OTHERS_TOLD = 200
 

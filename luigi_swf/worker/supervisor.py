@@ -149,9 +149,9 @@ class Supervisor:
                     return HandedBack("it is shutting down", end.value if process.pid else "")
                 # A module that is missing in run() is the task's own failure: it has begun.
                 failure = ending.failure
-                is_unfit = process.has_no_lineage or failure.missing_module
-                if process.is_loading or (is_unfit and not process.pid):
-                    host.is_retired |= process.is_loading  # The next one may find it mended.
+                if process.step or (failure.missing_module and not process.pid):
+                    # The next host may find it mended.
+                    host.is_retired |= process.step == channel.IMPORTING
                     return self._unable(failure)
             if process.is_taken:
                 return ending
@@ -186,12 +186,15 @@ class Supervisor:
         def is_hit() -> bool:
             return status == -signal.SIGTERM or process.host.has_died
 
+        def is_certain() -> bool:
+            return process.host.was_terminated or (draining.is_set() and is_hit())
+
         if not self._context.has_peers or not (draining.is_set() or is_hit()):
             return False
         deadline = time.monotonic() + _SHUTDOWN_SECONDS
-        while not (draining.is_set() and is_hit()) and time.monotonic() < deadline:
+        while not is_certain() and time.monotonic() < deadline:
             time.sleep(_TICK_SECONDS / 5)
-        return draining.is_set() and is_hit()
+        return is_certain()
 
     def _unable(self, failure: Failure) -> JobEnd:
         may_hand_back = self._context.has_peers and self._job.format >= 2
@@ -212,6 +215,9 @@ class Supervisor:
             is_behind_others = not process.is_taken and process.host.users > 1
             if has_limit and is_behind_others and lease.now() > patience_ends:
                 return HandedBack("its host is busy planning")
+            if self._import_hangs(process):
+                process.kill_with_descendants()
+                return Failed(Failure(f"Importing the pipeline took over {job.import_limit} s"))
             if forced := self._reason_to_kill():
                 return forced
             is_evicted = self._context.drain_is_over.is_set()
@@ -225,6 +231,10 @@ class Supervisor:
                 is_told = True
                 process.request_cancel(interrupt=False)
             self._log.upload_if_due()
+
+    def _import_hangs(self, process: ChildProcess) -> bool:
+        is_importing = process.step == channel.IMPORTING and self._context.has_peers
+        return is_importing and time.monotonic() > process.step_began + self._job.import_limit
 
     def _take(self, process: ChildProcess, message: channel.Message) -> None:
         lease, now = self._lease, self._lease.now()

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from harness import DOMAIN, eventually
 from proxy import Proxy, Refuse
 
@@ -54,3 +55,18 @@ def test_an_endpoint_that_does_not_answer(project):
     done = project.cli("doctor", "--domain", DOMAIN, AWS_ENDPOINT_URL="http://jo:pw@127.0.0.1:9")
     assert done.returncode == 1 and "problem  connection: Could not connect" in done.stdout
     assert "us-east-1, from AWS_DEFAULT_REGION" in done.stdout and "jo:pw" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("config", "env", "message"),
+    [
+        ("", {"AWS_SESSION_TOKEN": "SEKRET\r"}, "holds a line break"),
+        ("", {"AWS_ENDPOINT_URL": "http://127.0.0.1:9/?token=SEKRET"}, "Could not connect"),
+        ("aws_secret_access_key SEKRET", {}, "line 2 of luigi.cfg is not"),
+        ("aws_secret_access_key = a%SEKRET", {}, "as %%"),
+    ],
+)
+def test_a_mistake_beside_a_secret_does_not_show_it(project, config, env, message):
+    project.write("luigi.cfg", f"[swfscheduler]\n{config}\n")
+    done = project.cli("doctor", "--domain", DOMAIN, **env)
+    assert done.returncode and message in done.stdout and "SEKRET" not in done.stdout

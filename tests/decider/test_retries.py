@@ -156,7 +156,10 @@ def test_a_workflow_that_no_worker_can_run_fails_in_a_minute_however_many_tasks_
         0.15 * is_planned
     )
     world.workers.is_sick = True
-    assert reason(world.run()) == "No worker of the task list default can run it (box): no pandas"
+    assert (
+        reason(world.run())
+        == "No worker of the task list default can run it (sick on box): no pandas"
+    )
     assert 40 <= world.elapsed <= 60
 
 
@@ -165,6 +168,14 @@ def test_a_sick_worker_fails_nothing_while_another_is_busy():
     world.workers.is_sick, world.workers.busy_elsewhere = True, ["sick-1", "healthy-0"]
     world.run(600).workers.is_sick = False
     assert (world.run().status, world.state().graph.root.attempts) == ("Completed", 1)
+
+
+def test_an_outage_is_no_proof_that_every_worker_is_sick():
+    world = World([task("a")])
+    world.workers.is_sick = True
+    world.run(1).pass_time(100)
+    world.run(1).workers.is_sick = False
+    assert world.run().status == "Completed"
 
 
 def test_a_failed_plan_keeps_its_reason():

@@ -155,7 +155,7 @@ class Referee:
             self.pipeline.outputs -= self.pipeline.partial  # Planning afresh forgets who failed.
             self._notices_due.clear()
             self._kills.clear()
-            self._notices_allowed.update((event, None) for event in _ENDINGS.values())
+            self._notices_allowed.update((event, None) for event in (*_ENDINGS.values(), "late"))
         elif facts["markerName"] == names.UNRUNNABLE_MARKER and not self._may_be_fatal:
             raise Violation("final state", "a task was declared unrunnable")
 

@@ -87,16 +87,49 @@ def test_a_sick_worker_fails_nothing_although_the_healthy_one_is_busy(project):
     assert not events(execution, "ActivityTaskFailed")
 
 
+def test_a_worker_that_has_missed_a_deploy_hands_tasks_back(project):
+    project.pipeline(NEEDS_A_LIBRARY)
+    project.write("other/flow.py", project.read("flow.py").replace("Root", "Old"))
+    project.cluster(slots=1)
+    execution = project.launch("Root")
+    eventually(lambda: list(project.path.glob("Part-*.log")))
+    other = project.spawn("worker", "run", "--domain", DOMAIN, cwd=project.path / "other")
+    eventually(lambda: "to another worker" in other.output())
+    project.write("go", "")
+    assert execution.wait(60) and not events(execution, "ActivityTaskFailed")
+
+
+def test_a_worker_whose_folder_is_pruned_hands_tasks_back(project):
+    project.pipeline(
+        """
+        class Prunes(luigi.Task):
+            def complete(self): return os.path.exists(os.environ["LUIGI_SWF_TEST"] + "/pruned")
+            def run(self): os.system("cd $LUIGI_SWF_TEST && rm -r old && touch pruned")
+        class Root(Step):
+            def requires(self): return Prunes()
+        """
+    )
+    project.write("old/flow.py", project.read("flow.py"))
+    project.server()
+    project.decider()
+    old = project.spawn("worker", "run", "--domain", DOMAIN, cwd=project.path / "old")
+    execution = project.launch("Root")
+    eventually(lambda: "working directory has been removed" in old.output())
+    project.worker()
+    assert execution.wait(60)
+
+
 def test_if_no_worker_can_import_it_the_workflow_fails_and_names_the_machines(project):
     project.pipeline(NEEDS_A_LIBRARY)
     project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 6\n")
     project.server()
     project.decider()
-    project.worker(SICK="1")
+    sick = project.worker(SICK="1")
     done = project.cli("run", "--domain", DOMAIN, "--module", "flow", "Root")
     assert done.returncode == 1
     assert (
-        f"({socket.gethostname()}): ModuleNotFoundError: No module named 'a_library'" in done.stdout
+        f"({socket.gethostname()}:{sick.pid}): ModuleNotFoundError: No module named 'a_library'"
+        in done.stdout
     )
 
 

@@ -5,8 +5,7 @@ job's channel, pipes for its stdout and stderr, and its lifeline. On that channe
 one line of JSON:
 
 1. The worker sends an `Order`, and the host answers `Taken` when its turn has come.
-2. The host may send `LineageWanted`, and waits for the `Lineage`. It sends `Loading` before and
-   after what may fail for the machine's sake and not the task's.
+2. The host may send `LineageWanted`, and waits for the `Lineage`. It names each `Step`.
 3. If the job is all planning, the host sends the `JobResult`. Otherwise it starts a child.
 4. The child sends `Started`, any number of reports, and the `JobResult`. Meanwhile the worker may
    send `CANCEL_REQUEST`.
@@ -33,6 +32,9 @@ MOST_SPARES = 16
 
 CANCEL_REQUEST = b"cancel\n"
 
+IMPORTING = "importing"
+STARTING = "starting"  # finding a task that was planned before, and starting its process
+
 
 @dataclass
 class Order:
@@ -49,10 +51,10 @@ class Taken:
 
 
 @dataclass
-class Loading:
-    """The host is about to import the pipeline or start a child, or it has got through that."""
+class Step:
+    """What the host is about to do. If it is one of these and fails, the machine is to blame."""
 
-    is_over: bool
+    name: str = ""  # IMPORTING or STARTING
 
 
 @dataclass
@@ -130,7 +132,7 @@ JobResult = Finished | Planned | NewDependencies | Failed | Interrupted | Exited
 Message = (
     Order
     | Taken
-    | Loading
+    | Step
     | LineageWanted
     | Lineage
     | Started

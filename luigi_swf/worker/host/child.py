@@ -27,6 +27,14 @@ def set_up_interpreter() -> None:
     signal.signal(signal.SIGUSR1, lambda *_: None)
 
 
+def has_folder() -> bool:
+    """Old releases get pruned, and one may have been our working directory."""
+    try:
+        return bool(os.getcwd())
+    except FileNotFoundError:
+        return False
+
+
 def run_fork(
     session: Session, descriptors: list[int], given: tuple[Job, Order, bool] | None
 ) -> NoReturn:
@@ -43,7 +51,9 @@ def run_fork(
         if given is None:
             order = channel.receive(socket)
             # If this ends without a word, the worker gives the job to the host.
-            if not isinstance(order, Order) or not session.is_ready(job := Job.decode(order.job)):
+            if not isinstance(order, Order) or not has_folder():
+                os._exit(0)
+            if not session.is_ready(job := Job.decode(order.job)):
                 os._exit(0)
             given = job, order, True
         job, order, suits_spares = given

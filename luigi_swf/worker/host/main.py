@@ -21,13 +21,15 @@ from luigi_swf._protocol.results import Failure
 from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import (
     DESCRIPTORS,
+    IMPORTING,
     JOB,
     MOST_SPARES,
+    STARTING,
     Exited,
     Failed,
     JobResult,
-    Loading,
     Order,
+    Step,
     Taken,
     encode,
     receive,
@@ -123,44 +125,43 @@ class Host:
             from luigi_swf._pipeline import firing
 
             return child.outcome_of(job, partial(firing.do, job, around))
-        if not (self._session and self._session.is_loaded(job)):
-            link.send(Loading(is_over=False))
-            try:
+        try:
+            if not (self._session and self._session.is_loaded(job) and child.has_folder()):
+                link.send(Step(IMPORTING))
+                if not child.has_folder():
+                    return Failed(Failure("The worker's working directory has been removed"))
                 self._session = self._session or Session(job, around)
                 self._session.load(job, around, link.lineage)
-            except BaseException as error:
-                return Failed(failures.describe(error))
-            finally:
-                self._watch_children()
-            link.send(Loading(is_over=True))
-        session = self._session
-        if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
-            plan = partial(session.plan, job, around, link.lineage, order.found)
-            outcome = child.outcome_of(job, plan)
-            gc.collect()  # What is left now gets frozen, and then stays for good.
-            self._watch_children()
-            return outcome
-        suits_spares = not order.event and session.is_ready(job)
-        try:
-            session.prepare(job, link.lineage, bool(order.event))
-            if why := self._objection(descriptors):
-                order.lineage = session.hand_over(job, link.lineage)
+            link.send(Step(STARTING))
+            if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
+                return self._plan(self._session, job, order, link)
+            self._start_child(self._session, job, order, link, descriptors)
+            return None
         except BaseException as error:
             return Failed(failures.describe(error))
         finally:
             self._watch_children()
-        link.send(Loading(is_over=False))  # The child's first word ends this.
-        try:
-            if why:
-                fork_hygiene.flush_files()
-                interpreter = self._startup.start(order, descriptors, why)
-                self._interpreters[interpreter.pid] = interpreter
-                self._adopt(interpreter.pid, descriptors)
-            else:
-                self._fork(descriptors, (job, order, suits_spares))
-        except OSError as error:
-            return Failed(Failure(f"Cannot start a process: {error}"))
-        return None
+
+    def _plan(self, session: Session, job: Job, order: Order, link: Link) -> JobResult:
+        session.find(job, link.lineage)
+        link.send(Step())
+        outcome = child.outcome_of(job, partial(session.plan, job, order.around, order.found))
+        gc.collect()  # What is left now gets frozen, and then stays for good.
+        return outcome
+
+    def _start_child(
+        self, session: Session, job: Job, order: Order, link: Link, descriptors: list[int]
+    ) -> None:
+        suits_spares = not order.event and session.is_ready(job)
+        session.prepare(job, link.lineage, bool(order.event))
+        if why := self._objection(descriptors):
+            order.lineage = session.hand_over(job, link.lineage)
+            fork_hygiene.flush_files()
+            interpreter = self._startup.start(order, descriptors, why)
+            self._interpreters[interpreter.pid] = interpreter
+            self._adopt(interpreter.pid, descriptors)
+        else:
+            self._fork(descriptors, (job, order, suits_spares))
 
     def _watch_children(self) -> None:
         """Call after the pipeline's code has run, as that may have set a handler of its own."""
