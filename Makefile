@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test test-like-aws lint bench
+.PHONY: demo test simulate test-like-aws lint bench
 
 demo: .venv/has-package
 	@scratch=$$(mktemp -d) && cd "$$scratch" && \
@@ -9,7 +9,10 @@ demo: .venv/has-package
 	echo && cat report/*/summary.txt && echo && echo "The files are in $$scratch"
 
 test: .venv/has-test
-	"$(BIN)/pytest" -n 3
+	"$(BIN)/pytest" -n 4 --ignore tests/simulation
+
+simulate: .venv/has-test
+	"$(BIN)/pytest" -n 2 tests/simulation
 
 # Yields, rollovers, shared tasks, cancels and kills, on `server --like-aws` with two deciders.
 LIKE_AWS := chaos distributed large outages sharing sick_machines timeouts_and_cancel

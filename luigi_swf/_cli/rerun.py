@@ -26,7 +26,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _rerun(args: argparse.Namespace) -> int:
     from luigi_swf._cli.steer import start_again
-    from luigi_swf._client import rerun
+    from luigi_swf._client import earlier, rerun
     from luigi_swf._pipeline import rerun_check, stale
 
     with selecting.selected(args) as record:
@@ -45,6 +45,11 @@ def _rerun(args: argparse.Namespace) -> int:
             print(
                 f"Note: {_some(plan.unseen)} was complete whenever this workflow was planned, so "
                 "what it depends on is not known. Name it too if it is stale."
+            )
+        if plan.has_left_some_out:
+            print(
+                f"Note: only {earlier.MOST_READ} other executions were read, so dependants that "
+                "ran before those are not rerun."
             )
         if unchecked:
             print(

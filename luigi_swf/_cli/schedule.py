@@ -102,6 +102,8 @@ def _add(args: argparse.Namespace) -> int:
     with selecting.visit(args) as backend:
         check_names(backend.domain, definition.version)
         verb = "Added" if schedules.add(backend, definition) else "Updated"
+        if verb == "Updated" and schedules.read(backend, definition.name).schedule.is_paused:
+            warnings.append("it is still paused, so no time runs until `schedule resume`")
     where = f"the domain {backend.domain} in {aws.place(backend.swf)}"
     print(one_line(f"{verb} the schedule {definition.name} in {where}. Its next times:"))
     print("\n".join(f"  {times.shown(definition, each)}" for each in upcoming))

@@ -104,7 +104,9 @@ def _find(backend: Backend, name: str, run_id: str | None) -> Listed:
     latest: dict[str, Listed] = {}
     for run in alike:
         if run_id in (None, run.run_id):
-            latest.setdefault(run.workflow_id, run)
+            # Executions of one root that overlapped are one workflow, unless several are open.
+            root = names.without_overlap(run.workflow_id)
+            latest.setdefault(run.run_id if root in latest and not run.ended_at else root, run)
     if not latest:
         raise _NotListed(f"no execution of {name!r} has the run id {run_id!r}")
     if len(latest) > 1:
@@ -114,12 +116,12 @@ def _find(backend: Backend, name: str, run_id: str | None) -> Listed:
     return next(iter(latest.values()))
 
 
-def ended(backend: Backend, workflow_id: str) -> Iterator[Listed]:
-    """Yield the last run of each of a workflow's closed executions, the latest first."""
-    runs = _closed(backend, executionFilter={"workflowId": workflow_id})
-    return (
-        run for run in runs if run.workflow_id == workflow_id and run.status != Ending.CONTINUED
-    )
+def ended(backend: Backend, workflow_id: str, family: str) -> Iterator[Listed]:
+    """Yield the last run of each closed execution with this workflow's root, the latest first."""
+    root = names.without_overlap(workflow_id)
+    for run in islice(_closed(backend, typeFilter={"name": family}), _SEARCHED_RUNS):
+        if names.without_overlap(run.workflow_id) == root and run.status != Ending.CONTINUED:
+            yield run
 
 
 def _near(name: str, runs: list[Listed]) -> str:

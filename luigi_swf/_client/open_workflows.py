@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,12 +37,11 @@ class OpenWorkflows:
                 self._followers[run] = None
         return found
 
-    def queues(self) -> dict[str, Queue]:
+    def queues(self, now: float) -> dict[str, Queue]:
         """Return a survey that is at most a few seconds old. Threads may share it."""
         with self._lock:
-            if time.time() > self._surveyed[0] + _SURVEY_SECONDS:
-                found = survey(self.read(), time.time())
-                self._surveyed = time.time(), found
+            if now > self._surveyed[0] + _SURVEY_SECONDS:
+                self._surveyed = now, survey(self.read(), now)
             return self._surveyed[1]
 
     def _listed(self) -> Iterator[tuple[str, str]]:

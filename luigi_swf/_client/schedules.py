@@ -98,9 +98,9 @@ def waiting_for_workers(backend: Backend) -> list[tuple[str, str, float]]:
     """Return the name and task list of each schedule that waits for a worker, and since when."""
     schedules = (run.schedule for run in read_all(backend) if run.is_open("time"))
     return [
-        (ID_PREFIX + each.definition.name, each.definition.task_list, each.firing.begun_at)
+        (ID_PREFIX + each.definition.name, each.definition.task_list, since)
         for each in schedules
-        if each.firing and not each.firing.tries
+        if each.firing and (since := each.firing.unserved_since)
     ]
 
 
@@ -111,7 +111,7 @@ def described(backend: Backend, run: ScheduleRun, now: float, outcomes: int) -> 
     firing, problem = schedule.firing, None
     if firing:
         waits = "waits for the execution before it" if firing.was_held else "is being launched"
-        if not firing.tries and now > firing.begun_at + _UNSERVED_SECONDS:
+        if now > (firing.unserved_since or now) + _UNSERVED_SECONDS:
             waits = f"waits for a worker on the task list {definition.task_list}"
         state = f"cannot be launched: {firing.error}" if firing.error else waits
         problem = f"The run for {times.shown(definition, firing.time)} {state}"

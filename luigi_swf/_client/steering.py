@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from luigi_swf._client import earlier
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.record import Record
@@ -112,6 +113,11 @@ def _inputs(nodes: list[Node]) -> Iterator[str]:
 def _restart(record: Record) -> Restart:
     workflow = record.workflow
     if not can_restart(record):
+        if (rerun := earlier.last_rerun(record)) and (left := still_stale(rerun).get("again")):
+            raise LuigiSwfError(
+                f"{record.workflow_id} completed, but a rerun before it left tasks stale: "
+                f"`luigi-swf rerun` with {left[0]} and --downstream goes on with them"
+            )
         has_skipped = any(workflow.graph.counts[state] for state in BAD)
         why = "the tasks that needed its failed ones did without them" if has_skipped else ""
         raise LuigiSwfError(f"{record.workflow_id} completed: {why or 'there is nothing to retry'}")
@@ -154,7 +160,10 @@ def launch_again(record: Record, stale: Json) -> Restart:
 def still_stale(workflow: Workflow) -> Json:
     """Return what a rerun has left to do, as a RunContext has it."""
     stale, nodes = workflow.context.whole.get("stale", {}), workflow.graph.by_id
-    again = [n for n in stale.get("again", ()) if n not in nodes or nodes[n].state not in GOOD]
+    undone = [n for n in stale.get("again", ()) if n not in nodes or nodes[n].state not in GOOD]
+    # A task that tolerates failures may have run again on what was still stale.
+    above = paths_to(undone, stale.get("paths", {}))
+    again = [task_id for task_id in stale.get("again", ()) if task_id in above]
     return {**stale, "again": again, "paths": paths_to(again, stale["paths"])} if again else {}
 
 

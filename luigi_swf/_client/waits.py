@@ -44,7 +44,7 @@ class Waits:
             and workflow.queued_by_list[name] == workflow.open_by_list[name]
             and max(since, _last_sign(record.journal.latest_on_list.get(name))) < quiet_from
         ]
-        queues = record.backend.open_workflows.queues() if quiet else {}
+        queues = record.backend.open_workflows.queues(now) if quiet else {}
         self.busy_lists = [name for name in quiet if name in queues and queues[name].state == BUSY]
         self.dead_lists = [name for name in quiet if name in queues and queues[name].state == DEAD]
         is_idle = not (

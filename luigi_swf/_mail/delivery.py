@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -25,6 +25,10 @@ from luigi_swf.notify import Callback, Context, Email, Notification, Webhook
 # Together these stay under the ten minutes after which the worker kills a delivery.
 _CALLBACKS_TOTAL_SEC = 240
 _LONGEST_RETRY_SEC = 240
+
+
+def lacks_address(notifications: Iterable[Notification]) -> bool:
+    return any(isinstance(each, Webhook) and not (each.url or "").strip() for each in notifications)
 
 
 def deliver(items: Sequence[tuple[Notification, Context]], mask: Callable[[str], str]) -> list[str]:

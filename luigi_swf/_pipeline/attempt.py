@@ -23,6 +23,7 @@ from luigi_swf._pipeline import (
     patches,
     references,
     reporting,
+    stale,
 )
 from luigi_swf._pipeline.completeness import (
     has_finished_for_certain,
@@ -102,9 +103,9 @@ class Attempt:
         if _is_replaced(task):
             return Report(skipped=True)
         started, cwd = self._start(), os.getcwd()
-        # After a yield, clearing could take what the yielded tasks have just written.
-        if job.is_stale and not job.yields and hasattr(task, "swf_clear"):
-            task.swf_clear()
+        if job.is_stale:
+            # After a yield, clearing could take what the yielded tasks have just written.
+            stale.prepare_to_run_again(task, may_clear=not job.yields)
         result = task.run()
         if (
             result is not None

@@ -60,7 +60,7 @@ def _root(args: list[str]) -> Iterator[luigi.Task]:
 
 
 def _alert(job: Job, around: Surroundings) -> Report:
-    from luigi_swf._mail.delivery import deliver
+    from luigi_swf._mail.delivery import deliver, lacks_address
 
     wanted = [*of_every_workflow(), *schedule_mail()]
     # That the pipeline is broken may be the very news.
@@ -80,6 +80,8 @@ def _alert(job: Job, around: Surroundings) -> Report:
     told = [
         each for n, each in enumerate(wanted) if "failure" in each.on and each not in wanted[:n]
     ]
+    if job.firing["may_decline"] and lacks_address(told):
+        return Report(lacks_address=True)
     problems = deliver([(each, context) for each in told], secrets.mask)
     print(context.exception, *problems, sep="\n")
     return Report(problems=problems)

@@ -21,7 +21,7 @@ _PROBLEMS_TOLD = 10
 
 def send(job: Job, around: Surroundings, build: Callable[[str], luigi.Task]) -> Report:
     # Jinja and smtplib are of no use to an ordinary attempt.
-    from luigi_swf._mail.delivery import deliver
+    from luigi_swf._mail.delivery import deliver, lacks_address
 
     items, problems = [], []
     of_root = cache(lambda: declared(build(job.tasks[0]), "swf_wf_notifications"))
@@ -39,6 +39,8 @@ def send(job: Job, around: Surroundings, build: Callable[[str], luigi.Task]) -> 
             except Exception as error:
                 problems.append(secrets.mask(f"{notice.task}: {error}"))
         items += [(each, _context(event, notice, job, around)) for each, event in wanted]
+    if job.workflow.get("may_decline") and lacks_address(each for each, _ in items):
+        return Report(lacks_address=True)
     problems += deliver(items, secrets.mask)
     return Report(problems=[text[:500] for text in problems[:_PROBLEMS_TOLD]])
 

@@ -1,8 +1,10 @@
 """Plan a rerun: reach the stale tasks through complete ones, and see that they may run twice."""
 
 from contextlib import suppress
+from typing import Any
 
 import luigi
+from luigi.target import FileSystemTarget
 from luigi.task import flatten
 
 from luigi_swf._pipeline import options, rebuilding
@@ -45,11 +47,42 @@ class Stale:
 
 
 def could_load_twice(task: luigi.Task) -> bool:
-    """Running again replaces a file, but it may add to anything else."""
+    """Running again replaces a file, but it may add to anything else, a folder too."""
     if is_external(task) or options.is_wrapper(task) or hasattr(task, "swf_clear"):
         return False
     targets = flatten(task.output())
-    return not (targets and all(map(is_file, targets))) and is_quietly_complete(task)
+    are_files = targets and all(is_file(each) and not _is_folder(each) for each in targets)
+    return not are_files and is_quietly_complete(task)
+
+
+def _is_folder(target: Any) -> bool:
+    with suppress(AttributeError, NotImplementedError):  # Not every storage has folders.
+        return bool(target.fs.isdir(target.path))
+    return False
+
+
+def prepare_to_run_again(task: luigi.Task, may_clear: bool) -> None:
+    """Call in the attempt's own process."""
+    if may_clear and hasattr(task, "swf_clear"):
+        task.swf_clear()
+    targets = [each for each in flatten(task.output()) if isinstance(each, FileSystemTarget)]
+    by_path = {each.path: each for each in targets}
+    with suppress(AttributeError, NotImplementedError):  # A target may do without an `fs`.
+        for storage in {type(each.fs) for each in targets}:
+            _let_replace(storage, by_path)
+
+
+def _let_replace(storage: Any, targets: dict[str, Any]) -> None:
+    """`temporary_path()` refuses to replace a file, where `open("w")` does."""
+    refusing = storage.rename_dont_move
+
+    def rename(fs: Any, source: str, destination: str) -> None:
+        if destination in targets and not _is_folder(targets[destination]):
+            fs.move(source, destination)
+        else:
+            refusing(fs, source, destination)
+
+    storage.rename_dont_move = rename
 
 
 def refusal(task_ids: list[str]) -> str:

@@ -36,3 +36,7 @@ def cleanup_seconds(format: int) -> float:
     """The time between SIGTERM and SIGKILL for a task that has timed out."""
     # A format 1 retry may start 3 seconds after the timeout.
     return 5 if format >= 2 else 1
+
+
+# A worker that lacks a webhook's address leaves the notification to another, this many times.
+DECLINES = 5

@@ -70,6 +70,10 @@ def overlapping_id(task_id: str, stamp: str) -> str:
     return f"{swf_name(task_id, _NAME_CHARS - len(stamp) - 1)}~{stamp}"
 
 
+def without_overlap(workflow_id: str) -> str:
+    return re.sub(r"~\d{8}T\d{6}-\w{4}$", "", workflow_id)
+
+
 def activity_id(task_id: str, number: int) -> str:
     """Name a task's activity. The first has number 1."""
     base = swf_name(task_id, _NAME_CHARS - _SUFFIX_CHARS)

@@ -36,6 +36,7 @@ class Report:
     # It cannot run this pipeline: its "worker" name, the "traceback", and the "others" that are
     # busy on the same task list.
     unable: Json = since(2, {})
+    lacks_address: bool = since(2, False)  # of a webhook, so it has sent nothing
     fired: Json = since(2, {})  # see `schedule.py`
 
     def encode(self, format: int) -> str:

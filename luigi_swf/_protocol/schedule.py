@@ -47,6 +47,7 @@ class Firing:
     time: float
     is_manual: bool = False
     begun_at: float = 0
+    unserved_since: float | None = None  # it has waited for a worker since then
     tries: int = 0  # that have failed, or found the execution before it still open
     retry_at: float = 0
     error: str = ""  # of the latest try
@@ -74,6 +75,7 @@ class Schedule:
     held_since: float | None = None  # a firing has been queued behind another since then
     alerts: list[Json] = field(default_factory=list)  # each has a "text" and a "traceback"
     alert_misses: int = 0
+    alert_declines: int = 0  # by workers that lack a webhook's address
     last_alerts: Json = field(default_factory=dict)  # an error and a time by kind, until a start
 
     def encode(self) -> str:

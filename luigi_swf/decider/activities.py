@@ -83,6 +83,8 @@ def completed(workflow: Workflow, event: Event) -> None:
     workflow.unfit.pop(activity.task_list, None)
     if report is None:
         _lose(workflow, activity)
+    elif report.lacks_address:
+        notices.declined(workflow, activity)
     elif activity.kind is JobKind.NOTIFY:
         notices.sent(workflow, activity, report.problems)
     elif activity.kind is JobKind.PLAN:

@@ -8,7 +8,7 @@ from typing import Any
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.job import Job, JobKind, Notice
-from luigi_swf._protocol.limits import NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEAR_SECONDS
+from luigi_swf._protocol.limits import DECLINES, NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf.decider import fairness
 from luigi_swf.decider.node import Evidence, Node
@@ -94,6 +94,8 @@ def notify(
         job.notices_at = {"channel": name, "count": count, "event": workflow.last_event_id}
     job.start_to_close = _NOTIFY_SECONDS * math.ceil(count / NOTICES_PER_ALLOWANCE)
     job.workflow = {"counts": workflow.counts(), "closing": workflow.verdict is not None}
+    if workflow.format >= 2 and channel.declines < DECLINES:
+        job.workflow["may_decline"] = True
     if channel.is_bare:
         job.context, job.workflow["is_bare"] = {}, True
         job.host = f"{workflow.first_run_id}.bare {workflow.generation}"

@@ -90,6 +90,11 @@ def sent(workflow: Workflow, activity: Activity, problems: list[str]) -> None:
     workflow.outbox.finish(activity.channel, activity.notice_count, workflow.now)
 
 
+def declined(workflow: Workflow, activity: Activity) -> None:
+    """SWF gives the next offer to the worker that has waited longest, so to another."""
+    workflow.outbox.channels[activity.channel].declines += 1
+
+
 def undelivered(workflow: Workflow, activity: Activity, reason: str) -> None:
     channel = workflow.outbox.channels[activity.channel]
     channel.misses += 1

@@ -30,6 +30,7 @@ class Channel:
     pause: float = 0
     misses: int = 0  # offers in a row that no worker took
     strikes: int = 0  # tries in a row that count against giving up
+    declines: int = since(2, 0)  # by workers that lack a webhook's address
     is_bare: bool = since(2, False)  # no worker could load the pipeline, so go on without it
 
 
@@ -69,5 +70,5 @@ class Outbox:
         keeps_coming = now < channel.quiet_until + _LONGEST_PAUSE and channel.pause
         channel.pause = min(2 * channel.pause, _LONGEST_PAUSE) if keeps_coming else _FIRST_PAUSE
         channel.quiet_until = now + channel.pause
-        channel.misses = channel.strikes = 0
+        channel.misses = channel.strikes = channel.declines = 0
         channel.is_bare = False

@@ -76,7 +76,7 @@ class Supervisor:
         self._is_alert = job.task_list == names.ALERT_LIST
         self._stops_itself = False
         self._worker_timeout: float = 0
-        self._worker_deadline = self._kill_at = math.inf
+        self._worker_deadline = self._kill_at = self._evicted_at = math.inf
 
     def run(self) -> JobEnd:
         logger.info("Starting %s", self._name)
@@ -171,7 +171,7 @@ class Supervisor:
     def _is_evicted(self, ending: JobEnd | NewDependencies) -> bool:
         """An interrupted task may also end with an error of its own clean-up."""
         was_interrupted = isinstance(ending, Interrupted) or (
-            type(ending) is Failed and self._kill_at < math.inf
+            type(ending) is Failed and self._evicted_at < math.inf
         )
         return (
             was_interrupted
@@ -221,13 +221,21 @@ class Supervisor:
             if forced := self._reason_to_kill():
                 return forced
             is_evicted = self._context.drain_is_over.is_set()
-            if (lease.cancel_requested or is_evicted) and process.pid is None:
+            must_stop = is_evicted or lease.cancel_requested
+            if must_stop and process.pid is None:
                 return Interrupted()
-            interrupts = is_evicted or (lease.cancel_requested and not self._stops_itself)
+            if is_evicted:
+                self._evicted_at = min(self._evicted_at, lease.now())
+            # A task that stops itself gets the first half of the grace to do so.
+            grace, has_waited = self._context.cancel_grace, False
+            if is_evicted and self._stops_itself:
+                grace /= 2
+                has_waited = lease.now() >= self._evicted_at + grace
+            interrupts = has_waited or (must_stop and not self._stops_itself)
             if interrupts and self._kill_at == math.inf:
-                is_told, self._kill_at = True, lease.now() + self._context.cancel_grace
+                is_told, self._kill_at = True, lease.now() + grace
                 process.request_cancel(interrupt=True)
-            elif lease.cancel_requested and not is_told:
+            elif must_stop and not is_told:
                 is_told = True
                 process.request_cancel(interrupt=False)
             self._log.upload_if_due()
@@ -345,6 +353,10 @@ class Supervisor:
             case Finished() if ending.report.incomplete:
                 answers.cancel(answers.report(ending.report))
             case Finished():
+                if ending.report.lacks_address:
+                    logger.warning("Leaving %s to another: a webhook has no address", self._name)
+                for problem in ending.report.problems:
+                    logger.warning("%s: %s", self._name, one_line(problem))
                 logger.info("Finished %s", self._name)
                 if not answers.complete(answers.report(ending.report)):
                     answers.tell_late(self._job, finished=True)

@@ -68,3 +68,22 @@ def test_a_dead_list_is_told_from_a_busy_one_and_reported_by_it(project, webhook
     assert "Nobody seems to poll the task list gpu" in cli(project, "status", "Score")
     assert "default are busy with other workflows" in cli(project, "status", "Root")
     assert "s3cr3t" not in str(score.history())
+
+
+def test_a_worker_without_a_webhooks_address_leaves_it_to_another(project, webhook):
+    project.pipeline(
+        """
+        from luigi_swf.notify import Webhook
+        class Part(Step):
+            n = luigi.IntParameter()
+            swf_notifications = [Webhook(os.environ.get("HOOK"), on=["success"])]
+        """
+    )
+    project.server()
+    project.decider()
+    lacking, _ = project.worker(), project.worker(HOOK=webhook.url)
+    for sent in range(1, 20):
+        assert project.launch("Part", "--n", str(sent)).wait(60) and len(webhook.posts) == sent
+        if "a webhook has no address" in lacking.output():
+            break
+    assert "a webhook has no address" in lacking.output()

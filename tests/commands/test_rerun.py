@@ -30,9 +30,22 @@ PIPELINE = """
         def run(self): note("rows", self.input().open().read())
         if os.path.exists("may-clear"):
             def swf_clear(self): os.remove("rows.log")
-    class Daily(Step):
+    class Daily(luigi.task.MixinNaiveBulkComplete, Copy):
         date = luigi.DateParameter()
         def requires(self): return Extract()
+    class Tolerant(Copy):
+        swf_tolerate_failures = 1
+        def requires(self): return Left()
+    class Renamed(luigi.Task):
+        def requires(self): return Extract()
+        def output(self): return luigi.LocalTarget("renamed")
+        def run(self):
+            with self.output().temporary_path() as path:
+                with open(path, "w") as file: file.write(self.input().open().read())
+    class Folder(luigi.Task):
+        def requires(self): return Renamed()
+        def output(self): return luigi.LocalTarget("folder")
+        def run(self): os.mkdir("folder")
 """
 
 
@@ -66,12 +79,37 @@ def test_one_task_and_then_all_that_depends_on_the_input(project):
     assert runs(project) == {"Extract": 2, "Left": 4, "Yielded": 2, "Root": 2, "Apart": 1}
 
 
-def test_under_a_range_task(project):
+def test_under_a_range_task_every_night_counts(project):
     days = ("--start", "2026-01-01", "--stop", "2026-01-03", "--days-back", "36500")
-    first_run(project, "RangeDaily", "--of", "Daily", *days)
-    done = project.cli("rerun", "--local", "RangeDaily", "Daily(date=2026-01-02)")
-    assert done.returncode == 0, done.stdout
-    assert runs(project) == {"Extract": 1, "Daily-2026-01-01": 1, "Daily-2026-01-02": 2}
+    night = ("RangeDaily", "--of", "Daily", *days, "--task-limit", "1")
+    first_run(project, *night)
+    assert project.run_local(*night).returncode == 0
+    project.write("break-Daily-2026-01-01", "")
+    assert project.cli("rerun", "--local", "RangeDaily", "Input", "--downstream").returncode == 1
+    assert runs(project) == {"Extract": 2, "Daily-2026-01-01": 2, "Daily-2026-01-02": 2}
+
+    # The next night finds all complete, which must not hide what the rerun has left.
+    assert project.run_local(*night).returncode == 0
+    assert (
+        "stale: `luigi-swf rerun` with Daily_2026_01_01"
+        in project.cli("retry", "--local", "RangeDaily").stdout
+    )
+
+
+def test_a_task_that_ran_on_a_stale_input_stays_stale(project):
+    first_run(project, "Tolerant")
+    project.write("break-Left", "")
+    project.cli("rerun", "--local", "Tolerant", "Input", "--downstream")
+    (project.path / "break-Left").unlink()
+    assert project.cli("retry", "--local", "Tolerant").returncode == 0
+    assert project.read("Tolerant.out") == "good"
+
+
+def test_a_temporary_path_replaces_a_file_but_a_folder_is_refused(project):
+    first_run(project, "Folder")
+    assert "refused to rerun Folder" in project.cli("rerun", "--local", "Folder", "Folder").stdout
+    assert project.cli("rerun", "--local", "Folder", "Extract", "Renamed").returncode == 0
+    assert project.read("renamed") == "good"
 
 
 def test_rows_are_not_loaded_twice(project):

@@ -105,6 +105,30 @@ def test_a_timed_drain_as_pid_1(project):
     assert not events(execution, "ActivityTaskTimedOut") + events(execution, "ActivityTaskFailed")
 
 
+def test_a_timed_drain_tells_a_task_that_stops_itself(project):
+    project.pipeline(
+        """
+        from luigi_swf import SwfHeartbeatCancel
+        class Root(SwfHeartbeatCancel, Step):
+            def run(self):
+                note("began")
+                while not self.cancel_requested:
+                    self.heartbeat()
+                    time.sleep(0.02)
+                note("cleaned")
+                self.ack_cancel()
+        """
+    )
+    project.server()
+    project.decider()
+    worker = project.spawn("worker", "run", "--domain", DOMAIN, "--drain-timeout", "0.1")
+    execution = project.launch("Root")
+    eventually(lambda: project.lines("began"))
+    worker.terminate()
+    eventually(lambda: project.lines("cleaned") and events(execution, "ActivityTaskCanceled"))
+    assert not events(execution, "ActivityTaskFailed")
+
+
 @pytest.mark.parametrize("token", ["", "short"])
 def test_the_dashboard_listens_elsewhere_only_with_a_long_token(project, token):
     done = project.cli("ui", "--domain", DOMAIN, "--host", "0.0.0.0", LUIGI_SWF_UI_TOKEN=token)

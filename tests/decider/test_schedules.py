@@ -105,3 +105,16 @@ def test_a_schedule_that_fails_every_minute_tells_seldom():
     world = Calendar(START, "* * * * *")
     world.is_broken = True
     assert len(world.run(1.5 * HOUR).alerts) == 4 and set(world.outcomes()) == {"failed"}
+
+
+def test_waiting_in_the_queue_is_no_wait_for_a_worker():
+    world = Calendar(START, "0 * * * *", "{hour}", 1.5 * HOUR, overlap="queue").run(5 * HOUR)
+    assert (len(world.fired), world.alerts) == (3, [])
+
+
+def test_a_short_fault_loses_no_time_of_a_backlog():
+    world = Calendar(START, "0 * * * *", "{hour}")
+    world.outage("deciders", 3.1 * HOUR)
+    world.is_broken = True
+    world.run(3.2 * HOUR).is_broken = False
+    assert world.run(0.5 * HOUR).fired == [f"2027-01-01T{hour}" for hour in (13, 14, 15)]

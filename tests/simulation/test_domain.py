@@ -27,7 +27,9 @@ FEATURES = (
 
 def test_no_seed_breaks_a_rule_and_together_they_reach_every_feature():
     totals = Counter()
-    for seed in (*range(150), 2057, 8842):  # In the last two, a setback outlives a later success.
+    # In 962, SWF denies knowing a run that has just continued. In the last two, a setback
+    # outlives a later success.
+    for seed in (*range(150), 962, 2057, 8842):
         try:
             totals += domain.simulate(seed)
         except Exception as error:
@@ -63,7 +65,7 @@ def say_nothing_of_running_attempts_at_a_recall(patch):
 
 
 def start_from_nothing_after_a_termination(patch):
-    patch(recovery, "state_before", lambda *arguments: Broker())
+    patch(recovery, "state_before", lambda *arguments, **more: Broker())
 
 
 def never_look_at_silent_holders(patch):

@@ -35,6 +35,8 @@ class DomainReferee:
         self._processes.append(attempt)
         self.starts.append((self._domain.elapsed, task.id, job.first_run_id))
         self._last_start[job.first_run_id] = self._domain.now
+        if task.id in self._writers:  # Nobody can know whether it got as far as writing.
+            self.written(job, task.id)
         used = Counter()
         for each in self._processes:
             for name, amount in self._domain.pipeline.tasks[each.job.tasks[0]].options.holds:

@@ -228,7 +228,9 @@ def test_a_shared_graph_is_walked_once_for_many_yields(project):
 def test_a_payload_may_name_only_allowed_task_classes(project, name, message):
     project.pipeline("class Root(Step): pass")
     project.write("other.py", "open('imported', 'w')")
-    project.write("luigi.cfg", "[swfscheduler]\nAllowed_Modules: flow , reports.*\n")
+    project.write(
+        "luigi.cfg", "[swfscheduler]\nAllowed_Modules: flow , reports.*\nworker-lost-timeout = 8"
+    )
     project.cluster()
     first = project.launch("Root")
     assert first.wait(60)

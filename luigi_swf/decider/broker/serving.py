@@ -99,12 +99,22 @@ class BrokerDecider:
         except aws.AWS_ERRORS as error:
             if not aws.is_unknown(error):
                 raise
-            # SWF may deny knowing a new run to a reader, but not to a signal.
-            roll_call = Letter(member.workflow_id, member.run_id, {"roll_call": True})
-            is_open = member.closed_at is None and self._signal(roll_call)
+            is_open = self._may_be_open(broker, member)
             estate = None if is_open else {"member": member.id, "is_unreadable": True}
         if estate:
             self._tell_broker({"estate": estate})
+
+    def _may_be_open(self, broker: Broker, member: Member) -> bool:
+        """SWF may deny knowing a new run to a reader, but not to a signal by the workflow's id."""
+        has_successor = any(
+            each.workflow_id == member.workflow_id and each.started_at > member.started_at
+            for each in broker.members.values()
+        )
+        if member.closed_at is not None or has_successor:
+            return False
+        text = payload.encode({"roll_call": True}, NEWEST_FORMAT)
+        where = (self._swf, self._domain, member.workflow_id)
+        return broker_mail.signal(*where, None, names.BROKER_SIGNAL, text)
 
     def _tell_broker(self, message: Json, run_id: str | None = None) -> None:
         broker_mail.send_if_open(self._swf, self._domain, message, run_id)

@@ -7,7 +7,7 @@ from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import Launch
-from luigi_swf._protocol.limits import YEAR_SECONDS
+from luigi_swf._protocol.limits import DECLINES, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.schedule import ALLOW, TYPE, Firing
 from luigi_swf._swf.events import decision
@@ -68,9 +68,11 @@ def _go_on(run: ScheduleRun, firing: Firing) -> tuple[list[Json], float]:
         and firing.tries > 2
         and (run.now >= (firing.failing_since or 0) + definition.lost_timeout / 4)
     )
-    is_unserved = not firing.tries and run.now >= firing.begun_at + definition.stalled_after
+    is_unserved = run.now >= (firing.unserved_since or math.inf) + definition.stalled_after
     why = firing.error or f"no worker of the task list {definition.task_list} has taken it"
-    is_overtaken = has_failed and next(times.after(definition, firing.time), math.inf) <= run.now
+    # One of a backlog gets as long as it would have had on time.
+    following = next(times.after(definition, max(firing.time, firing.begun_at)), math.inf)
+    is_overtaken = has_failed and following <= run.now
     has_waited = run.now >= firing.begun_at + _LEAST_CATCH_UP
     if is_overtaken or (firing.time < _cutoff(run) and has_waited):
         return [_marker(given_up=True, text=f"{subject} could not be launched: {why}")], run.now
@@ -84,8 +86,11 @@ def _go_on(run: ScheduleRun, firing: Firing) -> tuple[list[Json], float]:
 
 def _cutoff(run: ScheduleRun) -> float:
     """Times before this one are too old to run."""
-    catch_up = max(run.schedule.definition.catch_up, _LEAST_CATCH_UP)
-    return min(run.now, run.schedule.held_since or math.inf) - catch_up
+    return min(run.now, run.schedule.held_since or math.inf) - _catch_up(run)
+
+
+def _catch_up(run: ScheduleRun) -> float:
+    return max(run.schedule.definition.catch_up, _LEAST_CATCH_UP)
 
 
 def _missed(run: ScheduleRun) -> Json:
@@ -98,7 +103,7 @@ def _missed(run: ScheduleRun) -> Json:
         if len(missed) == 1
         else f"{len(missed):,} runs, from {first} to {last}, were"
     )
-    text = f"{which} missed, being more than {duration(definition.catch_up)} late"
+    text = f"{which} missed, being more than {duration(_catch_up(run))} late"
     return _marker(missed=missed[0], through=missed[-1], text=text)
 
 
@@ -121,7 +126,8 @@ def _build(run: ScheduleRun, time: float, is_manual: bool) -> Json:
 def _alert(run: ScheduleRun) -> Json:
     """The schedule's own list is likeliest to know the root's notifications, if it has workers."""
     schedule, definition = run.schedule, run.schedule.definition
-    firing = {"args": times.filled_in(definition, run.now), "name": definition.name}
+    firing: Json = {"args": times.filled_in(definition, run.now), "name": definition.name}
+    firing["may_decline"] = schedule.alert_declines < DECLINES
     has_no_worker = bool(schedule.firing and not schedule.firing.error)
     lists = [definition.task_list, names.ALERT_LIST]
     task_list = lists[(schedule.alert_misses + has_no_worker) % 2]

@@ -156,18 +156,25 @@ class ScheduleRun:
                 del schedule.triggers[0]
             else:
                 schedule.cursor = max(schedule.cursor, control["time"])
+        if "time" in control and schedule.firing:
+            schedule.firing.unserved_since = schedule.firing.unserved_since or self.now
 
     def _alert_ended(self, kind: str, facts: Any) -> None:
         schedule = self.schedule
+        if kind == "ActivityTaskCompleted" and Report.decode(facts.get("result")).lacks_address:
+            schedule.alert_declines += 1
+            return
         schedule.alert_misses += 1
         was_taken = kind != "ActivityTaskTimedOut" or facts.get("startedEventId")
         if kind == "ActivityTaskCompleted" or (was_taken and schedule.alert_misses > _ALERT_TRIES):
             del schedule.alerts[0]
-            schedule.alert_misses = 0
+            schedule.alert_misses = schedule.alert_declines = 0
 
     def _build_ended(self, kind: str, facts: Any) -> None:
         if (firing := self.schedule.firing) is None:
             return
+        if kind != "ActivityTaskTimedOut" or facts.get("startedEventId"):
+            firing.unserved_since = None
         if kind == "ActivityTaskFailed":
             failure = Failure.decode(facts.get("reason"), facts.get("details"))
             self._failed(f"{failure.summary} (on {failure.host})", failure.traceback)
