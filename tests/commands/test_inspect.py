@@ -78,7 +78,7 @@ def test_status_says_what_runs_and_why_the_rest_waits(project):
     later = Status(record, time.time() + 60).whole()
     (far,) = (task for task in later["tasks"] if task["family"] == "Far")
     assert far["wait"]["text"] == "queued on gpu, a task list that nobody seems to poll"
-    assert [note.split(",")[0] for note in later["notes"]] == [
+    assert [note.split(":")[0] for note in later["notes"]] == [
         "Nobody seems to poll the task list gpu"
     ]
 

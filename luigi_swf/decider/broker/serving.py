@@ -106,11 +106,10 @@ class BrokerDecider:
 
     def _may_be_open(self, broker: Broker, member: Member) -> bool:
         """SWF may deny knowing a new run to a reader, but not to a signal by the workflow's id."""
-        has_successor = any(
-            each.workflow_id == member.workflow_id and each.started_at > member.started_at
-            for each in broker.members.values()
-        )
-        if member.closed_at is not None or has_successor:
+        namesakes = [m for m in broker.members.values() if m.workflow_id == member.workflow_id]
+        # An execution that has planned afresh joins again, with the same start.
+        latest = max(reversed(namesakes), key=lambda each: each.started_at)
+        if member.closed_at is not None or member is not latest:
             return False
         text = payload.encode({"roll_call": True}, NEWEST_FORMAT)
         where = (self._swf, self._domain, member.workflow_id)
