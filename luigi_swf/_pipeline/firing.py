@@ -33,7 +33,7 @@ def do(job: Job, around: Surroundings) -> Report:
     for name in ("priority", "max_running"):
         if job.firing[name] is not None:
             setattr(launch, name, job.firing[name])
-    return Report(fired={"launch": launch.encode(), "closed_at": job.firing.get("closed_at", 0)})
+    return Report(fired={"launch": launch.encode()})
 
 
 def launch_of(root: luigi.Task) -> Launch:

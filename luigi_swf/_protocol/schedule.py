@@ -4,12 +4,13 @@ A schedule is a workflow, whose input is a `Schedule`. Its signals hold one of:
 
     {"definition": ...}    {"paused": BOOL}    {"trigger": A NUMBER THAT MAKES A REPEAT HARMLESS}
 
-A job's `firing` holds the command line's "args" with the times filled in, and either:
+A job's `firing` holds one of these:
 
-- the "priority" and "max_running" of the launch, and the run that it comes "after", if that
-  matters. The report's `fired` then holds the "launch" and when that run "closed_at", or says
-  that it "is_busy".
-- or the schedule's "name", and an "alert" to send.
+- the run that it comes "after". The report's `fired` says that this "is_busy", or when it
+  "closed_at".
+- the command line's "args" with the times filled in, and the "priority" and "max_running" of the
+  launch. `fired` then holds the "launch".
+- those "args", the schedule's "name", and an "alert" to send.
 """
 
 from dataclasses import dataclass, field
@@ -55,6 +56,7 @@ class Firing:
     failing_since: float | None = None
     is_told: bool = False  # people know that it is in trouble
     launch: str = ""  # once a worker has built it
+    is_clear: bool = False  # the schedule's last run is known to have closed
     was_held: bool = False  # it has had to wait for another execution
     has_clashed: bool = False  # the root's own id was taken
 

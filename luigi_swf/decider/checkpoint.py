@@ -118,13 +118,16 @@ def restore(workflow: Workflow, text: str) -> None:
     workflow.graph = graph = Graph(workflow.launch.only_list, is_gated=workflow.format >= 2)
     kinds = [Options.from_json(options) for options in message["options"]]
     edges = []
-    for row in map(json.loads, message["tasks"]):
+    rows = message.pop("tasks")[::-1]
+    while rows:
+        row = json.loads(rows.pop())  # Each row's memory is then free for the nodes after it.
         entry = Entry(row["id"], kinds[row["options"]], ref=row["ref"], params=row["params"])
         entry.priority = row.get("priority", 0)
         node = graph.add(entry, State(row["state"]), row.get("broken", False))
         for name in row.keys() & _NODE_FIELDS:
             setattr(node, name, row[name])
         node.evidence = Evidence(node.evidence)
+        node.outcome = node.outcome and AttemptEnd(node.outcome).value  # one string for all
         if "failure" in row:
             node.failure = Failure(**row["failure"])
         if node.due is not None:

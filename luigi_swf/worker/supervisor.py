@@ -110,10 +110,8 @@ class Supervisor:
             if after := self._job.firing.get("after"):
                 with aws.explained():
                     closed_at = history.closed_at(self._context.swf, self._context.domain, *after)
-                if closed_at is None:
-                    return Finished(Report(fired={"is_busy": True}))
-                self._job.firing["closed_at"] = closed_at
-                self._order.job = self._job.encode()
+                found: Json = {"is_busy": True} if closed_at is None else {"closed_at": closed_at}
+                return Finished(Report(fired=found))
             ending = self._carry_out(self._order)
             if isinstance(ending, NewDependencies):
                 # The task's own deadlines have ended with its process.

@@ -95,3 +95,16 @@ def test_if_running(project):
     assert second.workflowId.startswith(f"{first.workflowId}~")
     project.write("go", "")
     assert first.wait(60) and second.wait(60) and project.lines("Report-2026-01-01") == ["ran"]
+
+
+def test_a_queue_behind_a_run_that_fills_the_only_slot(project):
+    project.pipeline(PIPELINE)
+    project.cluster(slots=1)
+    task = ("--module", "flow", "Report", "--date", "{date}")
+    schedule(project, "add", "nightly", "--cron", "0 2 29 2 *", "--overlap", "queue", *task)
+    schedule(project, "trigger", "nightly")
+    eventually(lambda: list(project.path.glob("Report-*.log")))
+    schedule(project, "trigger", "nightly")
+    eventually(lambda: "waits for the execution before it" in (shown(project)["note"] or ""))
+    project.write("go", "")
+    eventually(lambda: [each["result"] for each in shown(project)["outcomes"]] == ["completed"] * 2)

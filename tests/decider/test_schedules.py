@@ -112,6 +112,14 @@ def test_waiting_in_the_queue_is_no_wait_for_a_worker():
     assert (len(world.fired), world.alerts) == (3, [])
 
 
+@pytest.mark.parametrize(("overlap", "hours"), [("queue", (13, 14)), ("skip", (13, 16))])
+def test_the_last_run_may_fill_the_task_list(overlap, hours):
+    world = Calendar(START, "0 * * * *", "{hour}", 2.5 * HOUR, overlap=overlap, catch_up=60)
+    world.run(1.1 * HOUR).outage("workers", 2.39 * HOUR)
+    assert world.run(3 * HOUR).fired == [f"2027-01-01T{hour}" for hour in hours]
+    assert not world.alerts
+
+
 def test_a_short_fault_loses_no_time_of_a_backlog():
     world = Calendar(START, "0 * * * *", "{hour}")
     world.outage("deciders", 3.1 * HOUR)

@@ -85,20 +85,20 @@ class Calendar(Clockwork):
         )
 
     def _fire(self, polled, firing):
-        token, fired, closed_at = {"taskToken": polled["taskToken"]}, {}, 0
+        token, fired = {"taskToken": polled["taskToken"]}, {}
         if "alert" in firing:
             self.alerts.append(firing["alert"]["text"])
+        elif "after" in firing:
+            with self.in_charge():
+                closed_at = history.closed_at(self.swf, DOMAIN, *firing["after"])
+            fired = {"is_busy": True} if closed_at is None else {"closed_at": closed_at}
         elif self.is_broken:
             self.swf.respond_activity_task_failed(**token, **Failure("no pandas").encode(2))
             return
         else:
-            if firing["after"]:
-                with self.in_charge():
-                    closed_at = history.closed_at(self.swf, DOMAIN, *firing["after"])
             root = Entry(firing["args"][0], Options("Root"), ref={})
             launch = Launch(root, settings=Settings(lost_timeout=10**7), is_solitary=True)
-            fired = {"launch": launch.encode(), "closed_at": closed_at}
-            fired = {"is_busy": True} if closed_at is None else fired
+            fired = {"launch": launch.encode()}
         with suppress(ClientError):
             self.swf.respond_activity_task_completed(**token, result=Report(fired=fired).encode(2))
 

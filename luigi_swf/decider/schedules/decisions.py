@@ -114,13 +114,17 @@ def _marker(**note: object) -> Json:
 
 def _build(run: ScheduleRun, time: float, is_manual: bool) -> Json:
     schedule, definition = run.schedule, run.schedule.definition
+    control = {"time": time, "is_manual": is_manual}
+    is_clear = schedule.firing and schedule.firing.is_clear
+    if definition.overlap != ALLOW and schedule.latest and not is_clear:
+        # That very run may fill its task list, so ask on the slot that every worker keeps free.
+        return _activity(run, {"after": schedule.latest}, names.ALERT_LIST, control)
     firing = {
         "args": times.filled_in(definition, time),
         "priority": definition.priority,
         "max_running": definition.max_running,
-        "after": [] if definition.overlap == ALLOW else schedule.latest,
     }
-    return _activity(run, firing, definition.task_list, {"time": time, "is_manual": is_manual})
+    return _activity(run, firing, definition.task_list, control)
 
 
 def _alert(run: ScheduleRun) -> Json:

@@ -198,8 +198,10 @@ class ScheduleRun:
             self._finish("skipped", reason=f"{schedule.latest[0]} was still running")
         elif fired.get("is_busy"):
             self._hold(firing)
-        else:
+        elif "launch" in fired:
             firing.launch = fired["launch"]
+        else:
+            firing.is_clear, firing.tries = True, 0
 
     def _hold(self, firing: Firing) -> None:
         """Wait for another execution. That is no outage, so the times behind it do not expire."""
