@@ -104,7 +104,7 @@ class Status:
     def result(self, activity: Activity) -> str:
         if activity.result:
             return activity.result
-        is_live = not self._has_ended and activity.run_id == self.record.run_id
+        is_live = not self._has_ended and self.record.workflow.is_under_way(activity)
         return RUNNING if is_live else INTERRUPTED
 
     def failure(self, node: Node) -> Failure | None:

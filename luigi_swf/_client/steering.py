@@ -17,8 +17,8 @@ from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import lock_key
 from luigi_swf.decider.node import Node
-from luigi_swf.decider.signals import objection
 from luigi_swf.decider.state import Ending, Workflow
+from luigi_swf.decider.task_signals import objection
 from luigi_swf.decider.task_states import BAD, GOOD, State
 from luigi_swf.errors import LuigiSwfError, ServiceError
 
@@ -179,11 +179,11 @@ def paths_to(task_ids: list[str], known: Json) -> Json:
 
 
 def _unfinished(workflow: Workflow, earlier: Json) -> Json:
-    found = dict(earlier)
+    found, perhaps_begun = dict(earlier), workflow.perhaps_begun()
     for node in workflow.graph.nodes:
         if node.state in GOOD:
             found.pop(node.id, None)
-        elif node.attempts and not node.options.does_nothing:
+        elif (node.attempts or node in perhaps_begun) and not node.options.does_nothing:
             found[node.id] = {"ref": node.ref, "parents": [each.id for each in node.dependants]}
     return found
 

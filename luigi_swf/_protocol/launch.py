@@ -57,6 +57,7 @@ class Continued:
     started_at: float
     deadline: float
     cancel_requested: bool = False
+    has_attempts: bool = since(2, False)  # some were running, and go on in this run
 
 
 @dataclass

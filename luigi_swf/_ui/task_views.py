@@ -8,7 +8,7 @@ from luigi_swf._client.status import INTERRUPTED, Status
 from luigi_swf._protocol import names
 from luigi_swf._protocol.payload import Json
 from luigi_swf.decider.node import Node
-from luigi_swf.decider.signals import objection
+from luigi_swf.decider.task_signals import objection
 from luigi_swf.decider.task_states import State
 
 PAGE = 50

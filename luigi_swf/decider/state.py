@@ -70,6 +70,10 @@ class Activity:
     killed_for: str | None = None  # what its worker says, once it has killed it: see `results.py`
 
     @property
+    def members(self) -> list[Node]:
+        return self.nodes
+
+    @property
     def where(self) -> str:
         return located(self.worker, self.host)
 
@@ -218,6 +222,13 @@ class Workflow:
 
     def counts(self) -> dict[str, int]:
         return {state.value: n for state in State if (n := self.graph.counts[state])}
+
+    def is_under_way(self, activity: Activity) -> bool:
+        return activity.run_id == self.run_id
+
+    def perhaps_begun(self) -> set[Node]:
+        """Return the tasks that a worker may have begun although no attempt of theirs is known."""
+        return set()
 
     def failed_ids(self) -> list[str]:
         return [node.id for node in self.graph.in_state(State.FAILED)]

@@ -1,0 +1,67 @@
+"""The signals with which people steer single tasks: `retry` and `mark-done`."""
+
+from collections.abc import Callable
+
+from luigi_swf._protocol import names
+from luigi_swf.decider import attempts
+from luigi_swf.decider.lookup import Lookup
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.state import Ending, Workflow
+from luigi_swf.decider.task_states import GOOD, State
+
+
+def objection(signal: str, node: Node) -> str | None:
+    """Say why a signal does not apply to a task, if it does not."""
+    if node.state in GOOD:
+        return f"{node.id} is already {node.state.value}"
+    if signal == names.MARK_DONE_SIGNAL and node.state is State.RUNNING:
+        return f"{node.id} is running"
+    return None
+
+
+def apply(workflow: Workflow, signal: str, text: str) -> None:
+    lines = [line for raw in text.lstrip("\ufeff").splitlines() if (line := raw.strip())]
+    if not lines:
+        ignore(workflow, signal, "it names no task")
+    lookup = Lookup(workflow.graph)
+    for line in lines:
+        found = lookup.find(line)
+        if len(found) != 1:
+            ignore(workflow, signal, f"{line!r} matches {len(found) or 'no'} tasks")
+        elif workflow.stopping or workflow.verdict is Ending.COMPLETED:
+            ignore(workflow, signal, "the workflow is closing")
+        elif reason := objection(signal, found[0]):
+            ignore(workflow, signal, reason)
+        else:
+            ACTIONS[signal](workflow, found[0])
+
+
+def _retry(workflow: Workflow, node: Node) -> None:
+    node.extra_attempts += 1
+    if node.state in (State.FAILED, State.BACKOFF):
+        node.due = None
+        workflow.generation += 1
+        workflow.context.release_defaults()
+        workflow.graph.review(node)
+
+
+def _mark_done(workflow: Workflow, node: Node) -> None:
+    if node.state is not State.QUEUED:
+        attempts.mark(workflow, node)
+        return
+    # A worker may take it at any moment, so its dependants wait until it is withdrawn.
+    node.mark_pending = True
+    for key, activity in workflow.activities.items():
+        if node in activity.members and not activity.cancel_requested:
+            workflow.to_withdraw[key] = None
+
+
+def ignore(workflow: Workflow, signal: str, reason: str) -> None:
+    workflow.note(f"Ignored the signal {signal!r}: {reason}")
+    workflow.ignored.append(workflow.notes[-1])
+
+
+ACTIONS: dict[str, Callable[[Workflow, Node], None]] = {
+    names.RETRY_SIGNAL: _retry,
+    names.MARK_DONE_SIGNAL: _mark_done,
+}
