@@ -1,22 +1,22 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: demo test simulate test-like-aws lint bench
+.PHONY: bytecode demo test simulate test-like-aws lint bench
 
 demo: .venv/has-package
 	@scratch=$$(mktemp -d) && cd "$$scratch" && \
 	"$(BIN)/luigi-swf" run --local --workers 2 --module luigi_swf.examples.task_basic NightlyReport && \
 	echo && cat report/*/summary.txt && echo && echo "The files are in $$scratch"
 
-test: .venv/has-test
-	"$(BIN)/pytest" -n 4 --ignore tests/simulation
+test: .venv/has-test bytecode
+	"$(BIN)/pytest" -n 4 --dist worksteal --ignore tests/simulation
 
 simulate: .venv/has-test
 	"$(BIN)/pytest" -n 2 tests/simulation
 
 # Yields, rollovers, shared tasks, cancels and kills, on `server --like-aws` with two deciders.
 LIKE_AWS := chaos distributed large outages sharing sick_machines timeouts_and_cancel
-test-like-aws: .venv/has-test
+test-like-aws: .venv/has-test bytecode
 	TEST_LIKE_AWS=1 "$(BIN)/pytest" -n 4 -m "not exact" $(LIKE_AWS:%=tests/workflows/test_%.py)
 
 lint: .venv/has-test .venv/has-lint
@@ -25,8 +25,12 @@ lint: .venv/has-test .venv/has-lint
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
-bench: .venv/has-package
+bench: bytecode
 	"$(BIN)/python" benchmarks/run.py $(ONLY)
+
+# As pip does for an ordinary install. Without it, each of thousands of processes may compile anew.
+bytecode: .venv/has-package
+	"$(BIN)/python" -m compileall -q luigi_swf
 
 .venv/has-package: pyproject.toml
 	$(PYTHON) -m venv .venv

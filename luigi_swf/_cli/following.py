@@ -89,7 +89,7 @@ class _Progress:
                 finished = [activity for activity in journal if activity.result]
                 journal[:] = [activity for activity in journal if not activity.result]
                 lines = [line for each in finished for line in self._attempt_lines(each, show)]
-                lines += self._remarks(workflow)
+                lines += self._remarks(workflow, show)
                 if lines:
                     print("\n".join(lines), flush=True)
                 if show:
@@ -122,8 +122,9 @@ class _Progress:
             text = printable(cut_middle(failure.traceback, _TRACEBACK_CHARS))
             yield from (f"    {line}" for line in text.splitlines())
 
-    def _remarks(self, workflow: Workflow) -> list[str]:
+    def _remarks(self, workflow: Workflow, is_live: object) -> list[str]:
         remarks = [one_line(note) for note in workflow.notes]
+        remarks += [] if is_live else _planning(workflow)
         ours = workflow.membership
         holders = (node.running_in for node in (*ours.claims, *ours.watched) if node.running_in)
         remarks += [f"Waiting for the workflow {_short(name)}." for name in set(holders)]
@@ -184,6 +185,11 @@ def _counts(workflow: Workflow) -> str:
     return ", ".join(f"{n} {words.get(state, state)}" for state, n in workflow.counts().items())
 
 
+def _planning(workflow: Workflow) -> list[str]:
+    planned = sum(each.planned for each in workflow.activities.values())
+    return [f"Planning: {planned:,} tasks so far."] if planned else []
+
+
 def _label(node: Node) -> str:
     return _short(node.label)
 
@@ -212,7 +218,8 @@ def _live_view() -> Iterator[Callable[[Workflow], None] | None]:
             for each in started
             if each.kind is JobKind.RUN
         ]
-        lines = [f"{settled} of {len(graph.nodes)}: {_counts(workflow)}", *running[:_RUNNING_SHOWN]]
+        lines = [f"{settled} of {len(graph.nodes)}: {_counts(workflow)}", *_planning(workflow)]
+        lines += running[:_RUNNING_SHOWN]
         bar = ProgressBar(total=len(graph.nodes), completed=settled, width=40)
         text = Text("\n".join(["", *lines]), no_wrap=True, overflow="ellipsis")
         live.update(Group(bar, text), refresh=True)

@@ -17,14 +17,15 @@ class Journal(list[Activity]):
         self.by_task: dict[str, list[Activity]] = {}
         self.leaders: list[str] = []  # the first task of each activity
         self.latest_on_list: dict[str, Activity] = {}
-        self._run_begins = 0
+        self._with_nodes: list[Activity] = []
 
     def append(self, activity: Activity) -> None:
         if self and self[-1].run_id != activity.run_id:
             # Their nodes would keep the whole graph of every earlier run in memory.
-            for earlier in self[self._run_begins :]:
-                earlier.nodes = []
-            self._run_begins = len(self)
+            for earlier in self._with_nodes:
+                earlier.nodes = [] if earlier.result else earlier.nodes
+            self._with_nodes = [each for each in self._with_nodes if each.nodes]
+        self._with_nodes.append(activity)
         super().append(activity)
         self.leaders.append(activity.nodes[0].id)
         self.latest_on_list[activity.task_list] = activity

@@ -26,15 +26,19 @@ class Waits:
         self._has_ended = record.has_ended
         self._holders: dict[str, str] = {}
         self._untaken: set[Node] = set()
-        self._planners: dict[Node, str] = {}
+        self._planners: dict[Node, Activity] = {}
+        self._behind: dict[Node, Activity] = {}  # in a group that has begun
         queued_since: dict[str, float] = {}
         for activity in workflow.activities.values():
             self._holders.update((name, activity.nodes[0].id) for name in activity.holds)
             if activity.started_at is None:
-                self._untaken.update(activity.nodes)
+                self._untaken.update(activity.members)
                 queued_since.setdefault(activity.task_list, activity.scheduled_at)
-            elif activity.kind is JobKind.PLAN:
-                self._planners.update(dict.fromkeys(activity.nodes, activity.worker))
+            elif activity.kind is JobKind.PLAN or activity.planned:
+                self._planners.update(dict.fromkeys(activity.nodes, activity))
+            elif activity.group:
+                self._behind.update(dict.fromkeys(activity.group.waiting, activity))
+        self._lost = {node for each in workflow.lost_groups.values() for node in each.members}
         quiet_from = now - SILENCE_SECONDS
         # Only the other workflows can tell whether these are busy or dead.
         quiet = [
@@ -77,8 +81,13 @@ class Waits:
             return self._for_holds(node) or self._for_turn(node)
         if node in self._untaken:
             return self._for_worker(self._workflow.graph.list_of(node))
-        if node in self._planners:
-            return Wait("planning", f"is being planned by {self._planners[node]}")
+        if node in self._lost:
+            return Wait("task-list", "waits for a worker to see how far its lost group got")
+        if group := self._behind.get(node):
+            return Wait("task-list", f"is in a group that {group.worker} is running")
+        if planner := self._planners.get(node):
+            so_far = f": {planner.planned:,} tasks so far" if planner.planned else ""
+            return Wait("planning", f"is being planned by {planner.worker}{so_far}")
         if node.state in (State.UNPLANNED, State.PLANNING):
             return Wait("planning", "waits for planning")
         return None

@@ -4,7 +4,8 @@ import importlib
 import os
 import queue
 import time
-from collections.abc import Container, Generator
+from collections import deque
+from collections.abc import Callable, Container, Generator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from types import SimpleNamespace
@@ -28,12 +29,15 @@ from luigi_swf._pipeline import (
 from luigi_swf._pipeline.completeness import (
     has_finished_for_certain,
     has_outputs,
+    is_complete,
     is_complete_soon,
     is_quietly_complete,
+    looks_complete,
     missing,
     writes_files,
 )
-from luigi_swf._pipeline.planner import by_identity, dependencies, is_complete
+from luigi_swf._pipeline.lookahead import Lookahead
+from luigi_swf._pipeline.planner import by_identity, dependencies
 from luigi_swf._pipeline.references import is_external
 from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.job import Job
@@ -102,6 +106,7 @@ class Attempt:
             return NewDependencies()
         if _is_replaced(task):
             return Report(skipped=True)
+        looked_complete = job.is_trial and not _is_plainly_incomplete(task)
         started, cwd = self._start(), os.getcwd()
         if job.is_stale:
             # After a yield, clearing could take what the yielded tasks have just written.
@@ -123,7 +128,7 @@ class Attempt:
             with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
                 os.chdir(cwd)
             self._demand_complete()
-        return Report()
+        return Report(looked_complete=looked_complete)
 
     def _await_data(self) -> Report | Failure:
         task, fires_events = self._task, self._config.retry_external_tasks
@@ -180,18 +185,10 @@ class Attempt:
         name = digest(deps)
         self._note_failed(name, deps)
         if job.requires not in (None, name):
-            return not job.failed and all(map(self._is_met, deps.values()))
+            return not job.failed and all(map(self._met_test(deps), deps.values()))
         if job.trust_deps or options.is_wrapper(task) or not self._config.check_unfulfilled_deps:
             return True
-        # A first call of complete() may delete the output, as gokart's rerun flag does.
-        ours = (
-            dep
-            for dep_id, dep in deps.items()
-            if not options.is_wrapper(dep)
-            and self._is_ours(dep)
-            and (dep_id in self._examined or not has_outputs(dep))
-        )
-        if gone := next((dep for dep in ours if not is_complete_soon(dep)), None):
+        if gone := self._first_gone(deps):
             builds = instances.has_own_init(type(gone))
             raise PipelineError(
                 f"Unfulfilled dependency at run time: {gone.task_id} ({missing(gone)}) "
@@ -200,6 +197,20 @@ class Attempt:
                 + (" Its __init__ runs again on every worker: does it delete?" if builds else "")
             )
         return True
+
+    def _first_gone(self, deps: dict[str, luigi.Task]) -> luigi.Task | None:
+        rest = deque(deps.values())
+        ahead = Lookahead(lambda: rest, self._is_ours)
+        for dep_id in deps:
+            dep = rest.popleft()
+            if options.is_wrapper(dep) or not self._is_ours(dep) or ahead.answer(dep):
+                continue
+            with ahead.asking(dep):
+                # A first call of complete() may delete the output, as gokart's rerun flag does.
+                is_there = dep_id not in self._examined and has_outputs(dep)
+                if not (is_there or is_complete_soon(dep)):
+                    return dep
+        return None
 
     def _drive(self, generator: Generator[Any, Any, Any]) -> NewDependencies | None:
         """Take `run()` past each yield whose tasks have run, up to the first whose have not."""
@@ -221,7 +232,7 @@ class Attempt:
                 wired = {key: instances.added_attributes(dep) for key, dep in deps.items()}
                 is_plain = asked.custom_complete is None
                 is_stale = any(map(self._on_stale_paths.__contains__, deps))
-                if is_stale or not asked.complete(partial(self._is_met, doubts_others=is_plain)):
+                if is_stale or not asked.complete(self._met_test(deps, is_plain)):
                     generator.close()
                     return self._describe_yield(deps, wired)
             paths = asked.paths
@@ -260,7 +271,21 @@ class Attempt:
         is_ours_alone = own is None or family_key(task.get_task_family()) in own
         return not is_ours_alone and not is_external(task) and writes_files(task)
 
-    def _is_met(self, task: luigi.Task, doubts_others: bool = False) -> bool:
+    def _met_test(
+        self, deps: dict[str, luigi.Task], doubts_others: bool = False
+    ) -> Callable[[luigi.Task], bool]:
+        """The test takes any task, but is quickest for these in their order."""
+        rest = deque(deps.values())
+        ahead = Lookahead(lambda: rest, self._is_ours)
+
+        def is_met(task: luigi.Task) -> bool:
+            if rest and rest[0] is task:
+                rest.popleft()
+            return self._is_met(task, ahead, doubts_others)
+
+        return is_met
+
+    def _is_met(self, task: luigi.Task, ahead: Lookahead, doubts_others: bool) -> bool:
         """Ask complete(), but never of a task on another list: that is for its own planner."""
         stack, seen = [task], set()
         while stack:
@@ -272,7 +297,7 @@ class Attempt:
                 stack += each.deps()
             elif (
                 not self._is_ours(each)
-                or not is_quietly_complete(each)
+                or not ahead.ask(each, is_quietly_complete)
                 or (doubts_others and self._may_be_half_written(each))
             ):
                 return False
@@ -288,6 +313,14 @@ class Attempt:
         manager = getattr(importlib.import_module(module), name)
         context: AbstractContextManager[object] = manager(process)
         return context
+
+
+def _is_plainly_incomplete(task: luigi.Task) -> bool:
+    """Luigi does not ask at this point, so an error must not fail the task."""
+    try:
+        return not looks_complete(task)
+    except Exception:
+        return False
 
 
 def _is_replaced(task: luigi.Task) -> bool:

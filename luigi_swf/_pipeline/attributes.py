@@ -31,6 +31,7 @@ KNOWN = frozenset(
         "swf_notifications",
         "swf_cw_alarms",
         "swf_clear",
+        "swf_group",
         "swf_wf_start_to_close_timeout",
         "swf_wf_retry_window",
         "swf_wf_notifications",
@@ -128,11 +129,15 @@ def mutex(task: luigi.Task) -> str | None:
     return None if value is None else repr(value)
 
 
-def fork(root: luigi.Task) -> bool | None:
-    value = read(root, "swf_wf_fork")
+def switch(task: luigi.Task, name: str) -> bool | None:
+    value = read(task, name)
     if value is not None and not isinstance(value, bool):
-        refuse(root, "swf_wf_fork", value, "True or False")
+        refuse(task, name, value, "True or False")
     return value
+
+
+def fork(root: luigi.Task) -> bool | None:
+    return switch(root, "swf_wf_fork")
 
 
 def wf_priority(root: luigi.Task) -> float:

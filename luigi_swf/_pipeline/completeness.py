@@ -8,13 +8,21 @@ from luigi.task import flatten
 
 from luigi_swf import config
 from luigi_swf._pipeline import instances, reporting
+from luigi_swf.errors import PipelineError
 
 _NAMED = 5
 
 
+def is_complete(task: luigi.Task) -> bool:
+    answer = task.complete()
+    if answer not in (True, False):
+        raise PipelineError(f"{task.task_id}: complete() must return a boolean, not {answer!r}")
+    return bool(answer)
+
+
 def is_quietly_complete(task: luigi.Task) -> bool:
     """Luigi's own complete() warns about a task without outputs each time that it is asked."""
-    return not (_uses_outputs(task) and not flatten(task.output())) and bool(task.complete())
+    return not (uses_outputs(task) and not flatten(task.output())) and bool(task.complete())
 
 
 def is_complete_soon(task: luigi.Task) -> bool:
@@ -22,7 +30,7 @@ def is_complete_soon(task: luigi.Task) -> bool:
     started, pause = time.monotonic(), 0.05
     while not is_quietly_complete(task):
         left = started + config.number("late-output-sec", 10) - time.monotonic()
-        if left <= 0 or (_uses_outputs(task) and not flatten(task.output())):
+        if left <= 0 or (uses_outputs(task) and not flatten(task.output())):
             return False
         reporting.reporter.heartbeat()
         time.sleep(min(pause := 1.5 * pause, left, 0.5))
@@ -31,11 +39,17 @@ def is_complete_soon(task: luigi.Task) -> bool:
 
 def has_finished_for_certain(task: luigi.Task) -> bool:
     """Ask of a task whose worker vanished. A file may be half written, but a marker comes last."""
-    if writes_files(task):
-        return False
-    # If it runs after all, it must find what the call in planning left.
+    return (
+        not writes_files(task)
+        and luigi.WrapperTask not in type(task).__mro__
+        and looks_complete(task)
+    )
+
+
+def looks_complete(task: luigi.Task) -> bool:
+    """Ask without a trace. If the task runs after all, it must find what planning's call left."""
     with instances.unchanged(task):
-        return luigi.WrapperTask not in type(task).__mro__ and is_quietly_complete(task)
+        return is_quietly_complete(task)
 
 
 def writes_files(task: luigi.Task) -> bool:
@@ -65,5 +79,5 @@ def _place(target: object) -> str:
     return str(path() if callable(path) else path)
 
 
-def _uses_outputs(task: luigi.Task) -> bool:
+def uses_outputs(task: luigi.Task) -> bool:
     return getattr(task.complete, "__func__", None) is luigi.Task.complete

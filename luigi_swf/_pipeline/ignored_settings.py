@@ -13,7 +13,10 @@ from luigi_swf._protocol.payload import Json
 
 # What is not named here is ignored, so a setting that a later Luigi adds gets a warning too.
 _HONOURED = {
-    luigi.interface.core: "workers module log_level logging_conf_file local_scheduler no_lock",
+    luigi.interface.core: (
+        "workers module log_level logging_conf_file local_scheduler no_lock "
+        "parallel_scheduling parallel_scheduling_processes"
+    ),
     luigi.scheduler.scheduler: "retry_count retry_delay",
     luigi.worker.worker: (
         "id keep_alive timeout retry_external_tasks send_failure_email check_unfulfilled_deps "

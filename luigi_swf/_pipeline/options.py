@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -78,7 +79,7 @@ def of_task(
 ) -> Options:
     attributes.no_retry_on(task)
     count, fraction = attributes.tolerance(task)
-    return Options(
+    chosen = Options(
         family=task.get_task_family(),
         task_list=task_list,
         start_to_close=attributes.timeout(task, "swf_start_to_close_timeout"),
@@ -94,6 +95,28 @@ def of_task(
         **_retry_policy(task),
         **_batching(task),
     )
+    return replace(chosen, may_group=True) if format >= 2 and _may_group(task, chosen) else chosen
+
+
+def _may_group(task: luigi.Task, chosen: Options) -> bool:
+    if attributes.switch(task, "swf_group") is False:
+        return False
+    timeouts = (
+        chosen.start_to_close,
+        chosen.schedule_to_start,
+        chosen.heartbeat,
+        task.worker_timeout,
+    )
+    needs_an_activity = any(timeouts) or chosen.holds or chosen.batch or _has_alarms(task)
+    # After a lost worker, only an output or a complete() of its own shows that a task has run.
+    cls = type(task)
+    leaves_a_trace = cls.output is not luigi.Task.output or cls.complete is not luigi.Task.complete
+    return leaves_a_trace and not (needs_an_activity or chosen.wrapper or is_external(task))
+
+
+def _has_alarms(task: luigi.Task) -> bool:
+    """A property is not called: it may need what only the machine that syncs alarms has."""
+    return bool(vars(task).get("swf_cw_alarms", getattr(type(task), "swf_cw_alarms", None)))
 
 
 def priority(task: luigi.Task) -> float:

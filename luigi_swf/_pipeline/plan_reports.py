@@ -1,5 +1,6 @@
 """Make the plans that a host reports: of a plan job, of a `yield`, and of a task planned anew."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import luigi
@@ -32,6 +33,7 @@ class PlanReports:
         interactive: bool,
         unfinished: Unfinished,
         stale: Stale,
+        progress: Callable[[int], None],
     ) -> None:
         """`reported` holds the tasks that this host has walked below, so that none is twice."""
         self._job, self._live, self._reported = job, live, reported
@@ -44,12 +46,15 @@ class PlanReports:
             interactive,
             unfinished,
             stale,
+            progress=progress,
         )
 
     def of_job(self) -> Report:
+        asked = {}
         for task_id in self._job.tasks:
             with suppress(Exception):  # Its own attempt will raise this again, and report it.
-                self._planner.start_at(task_id, self._live.find(task_id, self._job))
+                asked[task_id] = self._live.find(task_id, self._job)
+        self._planner.start_with(asked)
         return self._report()
 
     def of_yield(self, task: luigi.Task, refs: dict[str, Json], large: dict[str, str]) -> Report:

@@ -1,7 +1,7 @@
 """Discover the graph as Luigi does: each task once, and nothing below a complete task."""
 
 from collections import deque
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import luigi
@@ -17,7 +17,8 @@ from luigi_swf._pipeline import (
     private,
     references,
 )
-from luigi_swf._pipeline.completeness import is_quietly_complete
+from luigi_swf._pipeline.completeness import is_complete, is_quietly_complete
+from luigi_swf._pipeline.lookahead import Lookahead
 from luigi_swf._pipeline.references import LargeValues
 from luigi_swf._pipeline.stale import Stale
 from luigi_swf._pipeline.unfinished import Unfinished
@@ -57,12 +58,29 @@ class Planner:
     unfinished: Unfinished = field(default_factory=lambda: Unfinished({}))
     stale: Stale = field(default_factory=lambda: Stale({}))
     fire_events: bool = True
+    progress: Callable[[int], None] = lambda visited: None
     found: dict[str, Found] = field(default_factory=dict)
     _shared: dict[Options, Options] = field(default_factory=dict)
+    _asked: deque[Found] = field(default_factory=deque)
     _queue: deque[Found] = field(default_factory=deque)
 
+    def __post_init__(self) -> None:
+        self._visited = 0
+        self._lookahead = Lookahead(
+            self._upcoming,
+            lambda task: self.task_list in (None, options.own_list(task)),
+            is_planning=True,
+        )
+
+    def start_with(self, tasks: dict[str, luigi.Task]) -> None:
+        """Plan the tasks that the decider asked for."""
+        for task_id, task in tasks.items():
+            self._asked.append(self._add(task_id, task, None))
+        while self._asked:
+            self._visit(self._asked.popleft())
+
     def start_at(self, task_id: str, task: luigi.Task, is_incomplete: bool = False) -> Found:
-        """Plan a task that the decider asked for."""
+        """Plan one task, and return what was found."""
         found = self._add(task_id, task, None)
         self._visit(found, is_incomplete)
         return found
@@ -103,6 +121,10 @@ class Planner:
         self.found[task_id] = found = Found(task, entry, parent)
         return found
 
+    def _upcoming(self) -> Iterator[luigi.Task]:
+        yield from (each.task for each in self._asked)
+        yield from (each.task for each in self._queue if each.entry.id not in self.reported)
+
     @property
     def _here(self) -> str:
         return self.task_list or names.DEFAULT_TASK_LIST
@@ -135,6 +157,8 @@ class Planner:
         except (Exception, SystemExit) as error:
             found.entry.finding, found.entry.deps, found.error = Finding.BROKEN, [], error
         found.own_attributes = tuple(name for name in found.wired if name not in before)
+        self._visited += 1
+        self.progress(self._visited)
 
     def _examine(self, found: Found, is_incomplete: bool) -> None:
         task, entry = found.task, found.entry
@@ -158,7 +182,9 @@ class Planner:
         if self.stale.must_run(entry.id, task):
             is_quietly_complete(task)  # Its run() may count on what that leaves behind.
             self.stale.check(entry.id, task)
-            entry.options = self._share(replace(entry.options, is_stale=True, batch=None))
+            entry.options = self._share(
+                replace(entry.options, is_stale=True, batch=None, may_group=False)
+            )
         elif not is_wrapper and not is_incomplete and self._is_really_complete(found, bool(hidden)):
             self._fire(task, luigi.Event.DEPENDENCY_PRESENT)
             if entry.id not in self.stale.paths or references.is_external(task):
@@ -191,7 +217,9 @@ class Planner:
     def _is_really_complete(self, found: Found, has_unfinished_deps: bool) -> bool:
         """A task without outputs of its own may be complete only by those of its dependencies."""
         task = found.task
-        if not is_complete(task) or self.unfinished.must_run(found.entry.id, task):
+        if not self._lookahead.ask(task, is_complete) or self.unfinished.must_run(
+            found.entry.id, task
+        ):
             return False
         return not has_unfinished_deps or bool(flatten(task.output()))
 
@@ -214,13 +242,6 @@ def shown_params(task: luigi.Task) -> dict[str, str]:
         name: cut(private.secrets.mask(text), SHOWN_VALUE_CHARS)
         for name, text in parameters.public(task).items()
     }
-
-
-def is_complete(task: luigi.Task) -> bool:
-    answer = task.complete()
-    if answer not in (True, False):
-        raise PipelineError(f"{task.task_id}: complete() must return a boolean, not {answer!r}")
-    return bool(answer)
 
 
 def dependencies(task: luigi.Task) -> dict[str, luigi.Task]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import takewhile
 from typing import Protocol
 
 import luigi
@@ -18,6 +19,7 @@ from luigi_swf._pipeline import (
     state,
 )
 from luigi_swf._pipeline.attempt import Attempt
+from luigi_swf._pipeline.completeness import is_quietly_complete
 from luigi_swf._pipeline.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan_reports import PlanReports
 from luigi_swf._pipeline.stale import Stale
@@ -73,7 +75,11 @@ class Session:
             self._live.find(job.tasks[0], job)
 
     def plan(
-        self, job: Job, around: Surroundings, found: NewDependencies | None
+        self,
+        job: Job,
+        around: Surroundings,
+        found: NewDependencies | None,
+        progress: Callable[[int], None],
     ) -> Report | Failure:
         """Do a job that is all planning, after `find`. The tasks stay in this process."""
         self._reported = {around.run_id: self._reported.get(around.run_id, set())}
@@ -84,6 +90,7 @@ class Session:
             around.interactive,
             self._unfinished,
             self._stale,
+            progress,
         )
         try:
             if job.kind is JobKind.PLAN:
@@ -158,6 +165,8 @@ class Session:
             task.trigger_event(event[0], task, event[1])
             return Report()
         members = [self._live.tasks[task_id] for task_id in job.tasks]
+        if job.kind is JobKind.SURVEY:
+            return Report(found_complete=len(list(takewhile(is_quietly_complete, members))))
         try:
             return Attempt(
                 job,

@@ -1,6 +1,6 @@
 """What the decider asks of a worker."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import accumulate, pairwise
 
@@ -15,6 +15,7 @@ class JobKind(str, Enum):
     PLAN = "plan"
     RUN = "run"
     NOTIFY = "notify"
+    SURVEY = "survey"  # find out how far a lost worker got with a group
     FIRE = "fire"  # for a schedule: build a launch, or tell people why there is none
 
 
@@ -55,6 +56,10 @@ class Job:
     is_stale: bool = since(2, False)  # it runs although it is complete
     lost_timeout: int = since(2, 120)  # `heartbeat` may be the task's own
     queued_at: float = since(2, 0)
+    # For a group: each task's "name" for its log, and its own "requires" and "trust_deps".
+    group: list[Json] = since(2, [])
+    family: str = since(2, "")  # of a group, whose activity type does not name it
+    is_trial: bool = since(2, False)  # report if the first task looks complete before it has run
     firing: Json = since(2, {})  # see `schedule.py`
     format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
 
@@ -70,6 +75,19 @@ class Job:
     @property
     def import_limit(self) -> int:
         return 5 * self.lost_timeout
+
+    def member(self, position: int) -> "Job":
+        """Return the job for one task of a group."""
+        task_id, own = self.tasks[position], self.group[position]
+        return replace(
+            self,
+            tasks=[task_id],
+            refs={task_id: self.refs[task_id]},
+            requires=own["requires"],
+            trust_deps=own.get("trust_deps", False),
+            is_trial=position == 0,
+            group=[],
+        )
 
     def encode(self) -> str:
         data = to_json(self, self.format)

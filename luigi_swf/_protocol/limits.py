@@ -16,6 +16,8 @@ PLAN_VALUE_CHARS = 32_000_000
 WORKFLOW_VALUE_CHARS = 128_000_000
 SHOWN_VALUE_CHARS = 200
 FREE_LOSSES = 3
+# A worker kills an attempt by its own clock, which lags SWF's by the time that a reply takes.
+GRACE_SECONDS = 3
 REPLANS = 10
 # A delivery gets its allowance of time once for each of so many notices.
 NOTICES_PER_ALLOWANCE = 1_000

@@ -8,9 +8,10 @@ DECISION_TASK_LIST = "luigi"
 DEFAULT_TASK_LIST = "default"
 DEFAULT_VERSION = "unspecified"
 
-# Our own activity types keep planning and mail out of the tasks' CloudWatch metrics.
+# Our own activity types keep planning, mail and groups out of the tasks' CloudWatch metrics.
 PLAN_TYPE = "luigi-swf.plan"
 NOTIFY_TYPE = "luigi-swf.notify"
+GROUP_TYPE = "luigi-swf.group"
 
 # The workflow id, type and decision task list of a domain's broker.
 BROKER = "luigi-swf.broker"
@@ -31,6 +32,8 @@ RELEASE_SIGNAL = "luigi-swf.release"
 LATE_SIGNAL = "luigi-swf.late"
 BROKER_SIGNAL = "luigi-swf.broker"
 DRAIN_SIGNAL = "luigi-swf.drain"
+SPLIT_SIGNAL = "luigi-swf.split"
+PLANNING_SIGNAL = "luigi-swf.planning"
 WITHDRAW_SIGNAL = "luigi-swf.withdraw"
 
 CHECKPOINT_MARKER = "luigi-swf.checkpoint"
@@ -63,6 +66,11 @@ def swf_name(text: str, limit: int = _NAME_CHARS) -> str:
 
 def alert_list(only_list: str | None) -> str:
     return f"{only_list}.alerts" if only_list else ALERT_LIST
+
+
+def carry_list(run_id: str, activity_id: str) -> str:
+    """Name the list on which the worker of an activity gets it again, after a rollover."""
+    return f"luigi-swf.carry.{digest([f'{run_id} {activity_id}'], 24)}"
 
 
 def overlapping_id(task_id: str, stamp: str) -> str:

@@ -15,7 +15,7 @@ from luigi_swf.errors import FormatError
 
 Json = dict[str, Any]
 
-_COMPRESSED = "z:"
+COMPRESSED = "z:"
 _READABLE_CHARS = 4_000
 compact = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -28,7 +28,7 @@ def encode(message: Json, format: int) -> str:
     text = compact({"v": format, **message})
     if len(text) <= _READABLE_CHARS:
         return text
-    return _COMPRESSED + base64.b64encode(zlib.compress(text.encode(), 4)).decode()
+    return COMPRESSED + base64.b64encode(zlib.compress(text.encode(), 4)).decode()
 
 
 def decode(text: str | None) -> Json:
@@ -52,7 +52,7 @@ def decode_with_format(text: str | None) -> tuple[Json, int]:
 
 
 def _inflated(text: str) -> str | bytes:
-    if not text.startswith(_COMPRESSED):
+    if not text.startswith(COMPRESSED):
         return text
     return zlib.decompressobj().decompress(base64.b64decode(text[2:]), MESSAGE_BYTES)
 

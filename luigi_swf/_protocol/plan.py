@@ -38,6 +38,7 @@ class Options:
     batch: str | None = None  # tasks with the same value may run as one
     batch_size: int | None = None
     notify: tuple[str, ...] = ()
+    may_group: bool = since(2, False)  # it may share an activity with others of its family
     is_stale: bool = since(2, False)  # it runs although it is complete
     is_passed: bool = since(2, False)  # it is complete, and in the graph for a stale task below it
 

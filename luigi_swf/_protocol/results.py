@@ -37,6 +37,9 @@ class Report:
     # busy on the same task list.
     unable: Json = since(2, {})
     lacks_address: bool = since(2, False)  # of a webhook, so it has sent nothing
+    group: Json = since(2, {})  # a GroupProgress
+    looked_complete: bool = since(2, False)  # the answer to `is_trial`
+    found_complete: int = since(2, 0)  # of a survey: how many tasks in a row, from the first
     fired: Json = since(2, {})  # see `schedule.py`
 
     def encode(self, format: int) -> str:
@@ -66,6 +69,7 @@ class Failure:
     timed_out: bool = since(2, False)  # in a local run, whose worker keeps the time
     host: str = ""
     log: str | None = None
+    group: Json = since(2, {})  # a GroupProgress
 
     @classmethod
     def overran(cls, attribute: str, seconds: int | None) -> "Failure":
@@ -87,7 +91,7 @@ class Failure:
     @classmethod
     def decode(cls, reason: str | None, details: str | None) -> "Failure":
         header, _, traceback = (details or "").partition("\n")
-        if not header.startswith('{"v":'):
+        if not header.startswith(('{"v":', payload.COMPRESSED)):
             return cls(reason or "failed", details or "")
         told = {"reason": reason or "failed", "traceback": traceback}
         return from_json(cls, {**payload.decode(header), **told})

@@ -1,19 +1,31 @@
-"""Fold the events of an activity: keep count of the open ones, and act on how each one ends."""
+"""Fold the events of an activity, and act on how it ends."""
 
-from luigi_swf._protocol import payload
+from collections import deque
+
+from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import JobKind
-from luigi_swf._protocol.limits import FREE_LOSSES, cleanup_seconds
+from luigi_swf._protocol.limits import FREE_LOSSES, GRACE_SECONDS, cleanup_seconds
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._swf.events import Event
 from luigi_swf._text import cut
-from luigi_swf.decider import attempts, delays, evidence, fairness, notices, plans, unfit
-from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.decider import (
+    attempts,
+    carrying,
+    delays,
+    evidence,
+    fairness,
+    group_sizes,
+    groups,
+    notices,
+    open_activities,
+    plans,
+    unfit,
+)
+from luigi_swf.decider.state import Activity, Group, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
-# A worker kills an attempt by its own clock, which lags SWF's by the time that a reply takes.
-GRACE_SECONDS = 3
 # For a worker's word that it has killed a task which passed a timeout of its own.
 _WORD_SECONDS = 10
 
@@ -21,65 +33,65 @@ _WORD_SECONDS = 10
 def scheduled(workflow: Workflow, event: Event) -> None:
     attributes, graph = event.attributes, workflow.graph
     control = payload.decode(attributes.get("control"))
+    workflow.pacing.scheduled(attributes["activityType"]["name"], event.time)
+    if control.get("is_carried"):
+        carrying.scheduled(workflow, event.id, attributes["activityId"])
+        return
+    nodes = [graph.nodes[index] for index in control.get("tasks", ())]
     activity = Activity(
         id=attributes["activityId"],
+        swf_id=attributes["activityId"],
         run_id=workflow.run_id,
         kind=JobKind(control["kind"]),
         task_list=attributes["taskList"]["name"],
-        nodes=[graph.nodes[index] for index in control.get("tasks", ())],
+        nodes=nodes,
         scheduled_at=event.time,
         channel=control.get("channel", ""),
         notice_count=control.get("notices", 0),
+        is_trial=control.get("is_trial", False),
+        surveys=control.get("surveys", ""),
     )
     if attributes["heartbeatTimeout"] != "NONE":
         activity.heartbeat = int(attributes["heartbeatTimeout"])
+    if control.get("is_group"):
+        activity.nodes, activity.group = nodes[:1], Group(deque(nodes[1:]))
+        activity.id = names.activity_id(nodes[0].id, nodes[0].activities + 1)
+    if activity.kind is JobKind.RUN:
+        activity.holds, activity.only_asks = dict(nodes[0].holds), nodes[0].only_asks
+        for node in activity.nodes:
+            node.activities += 1
+    if activity.is_trial:
+        group_sizes.note_trial(workflow, activity)
+    if lost := _surveyed(workflow, activity):
+        lost.is_surveyed = True
     fairness.note_scheduled(workflow, activity)
     delays.note_scheduled(workflow, activity)
-    workflow.activities[event.id] = activity
-    workflow.activity_keys[activity.id] = event.id
-    workflow.open_by_list[activity.task_list] += 1
-    workflow.queued_by_list[activity.task_list] += 1
-    workflow.pacing.scheduled(attributes["activityType"]["name"], event.time)
+    open_activities.add(workflow, event.id, activity)
     workflow.progress_at, workflow.queue_withdrawn = event.time, False
-    if activity.kind is JobKind.NOTIFY:
-        workflow.outbox.channels[activity.channel].busy = True
-        return
-    workflow.open_jobs += 1
-    if activity.kind is JobKind.PLAN:
-        for node in activity.nodes:
-            graph.move(node, State.PLANNING)
-        return
-    workflow.attempting += 1
-    activity.holds, activity.only_asks = dict(activity.nodes[0].holds), activity.nodes[0].only_asks
-    for name, amount in activity.holds.items():
-        workflow.held[name] = workflow.held.get(name, 0) + amount
-    for node in activity.nodes:
-        node.activities += 1
-        graph.move(node, State.QUEUED)
+    for node in nodes:
+        graph.move(node, State.PLANNING if activity.kind is JobKind.PLAN else State.QUEUED)
 
 
 def started(workflow: Workflow, event: Event) -> None:
     activity = workflow.activities[event.attributes["scheduledEventId"]]
+    activity.taken_at = event.time
+    if activity.is_carried:
+        activity.is_carried = False
+        return
     activity.started_at = workflow.progress_at = event.time
     activity.worker = event.attributes.get("identity", "")
-    workflow.queued_by_list[activity.task_list] -= 1
+    open_activities.count_queued(workflow, activity, -1)
     workflow.workers_seen[activity.task_list, activity.worker] = event.time
     fairness.note_started(workflow, activity)
     delays.note_started(workflow, activity)
-    if activity.kind is not JobKind.RUN:
-        return
-    for node in activity.nodes:
-        node.attempts += not node.resuming
-        node.resuming = False
-        workflow.graph.move(node, State.RUNNING)
-    activity.attempt = activity.nodes[0].attempts
-    if workflow.journal is not None:
-        workflow.journal.append(activity)
+    if activity.group:
+        activity.group.began = event.time
+    if activity.kind is JobKind.RUN:
+        attempts.begin(workflow, activity)
 
 
 def completed(workflow: Workflow, event: Event) -> None:
-    activity = _close(workflow, event)
-    report = _report(workflow, activity, event.attributes.get("result"))
+    activity, report = _close_with_report(workflow, event, event.attributes.get("result"))
     workflow.unfit.pop(activity.task_list, None)
     if report is None:
         _lose(workflow, activity)
@@ -91,24 +103,42 @@ def completed(workflow: Workflow, event: Event) -> None:
         plans.note_wiring(workflow, report)
         plans.take(workflow, report, activity)
         plans.leave_to_attempts(workflow, activity)
+    elif activity.kind is JobKind.SURVEY:
+        end_survey(workflow, activity.surveys, report.found_complete)
     else:
-        _succeed(workflow, activity, report.skipped)
+        attempts.succeed_all(workflow, activity, report.skipped, report.looked_complete)
+
+
+def split(workflow: Workflow, message: Json) -> None:
+    """A task of a group is slow, so its worker reports those before it and gives back the rest."""
+    if (key := workflow.activity_keys.get(message["activity"])) is not None:
+        groups.stop_at(workflow, workflow.activities[key], message["group"], message["host"])
+
+
+def end_survey(workflow: Workflow, swf_id: str, found_complete: int | None) -> None:
+    if swf_id in workflow.lost_groups:  # Its worker may have spoken after all.
+        _lose(workflow, groups.take_survey(workflow, swf_id, found_complete))
 
 
 def reported_late(workflow: Workflow, late: Json) -> None:
     """A worker says how an attempt ended that SWF has given up, or is about to."""
     key, finished = workflow.activity_keys.get(late["activity"]), late["finished"]
     nodes = [workflow.graph.by_id[task_id] for task_id in late["tasks"]]
+    if "group" in late and late["activity"] in workflow.lost_groups:
+        lost = workflow.lost_groups.pop(late["activity"])
+        _lose(workflow, groups.stop_at(workflow, lost, late["group"], lost.host))
+    elif "group" in late:
+        split(workflow, late)
     if key in workflow.timed_out and finished:
         del workflow.timed_out[key]
-        activity = _forget(workflow, key)
-        activity.failure = None
-        _succeed(workflow, activity, was_skipped=False)
+        attempts.succeed_all(workflow, open_activities.remove(workflow, key))
         return
     if key is not None and not finished:
         workflow.activities[key].killed_for = str(late.get("why", ""))
         if key in workflow.timed_out:
             workflow.timed_out[key] = workflow.now
+        elif workflow.activities[key].is_carried and key not in workflow.to_carry:
+            workflow.to_withdraw[key] = None
     for node in nodes if key is None and late.get("why") == CUT_OFF else ():
         attempts.forgive_loss(node, late["activity"])
     for node in () if late.get("only_asks") else nodes:
@@ -118,20 +148,14 @@ def reported_late(workflow: Workflow, late: Json) -> None:
             evidence.note(workflow, node, AttemptEnd.SUCCEEDED if finished else AttemptEnd.FAILED)
             # A retry that is queued already was told something else.
             for other, activity in workflow.activities.items():
-                if node in activity.nodes and activity.started_at is None:
+                if node in activity.members and activity.started_at is None:
                     workflow.to_withdraw[other] = None
 
 
-def _succeed(workflow: Workflow, activity: Activity, was_skipped: bool) -> None:
-    activity.result = "skipped" if was_skipped else "succeeded"
-    evidence.after_attempt(workflow, activity, AttemptEnd.SUCCEEDED)
-    for node in activity.nodes:
-        attempts.succeed(workflow, node, activity, was_skipped)
-
-
 def failed(workflow: Workflow, event: Event) -> None:
-    activity = _close(workflow, event)
     failure = Failure.decode(event.attributes.get("reason"), event.attributes.get("details"))
+    activity = _close(workflow, event, failure.group, failure.host)
+    failure.group = {}
     activity.host, activity.log = failure.host, failure.log
     workflow.unfit.pop(activity.task_list, None)
     if activity.kind is JobKind.NOTIFY:
@@ -140,6 +164,8 @@ def failed(workflow: Workflow, event: Event) -> None:
         if workflow.format >= 2:
             workflow.note(f"Planning failed on {activity.where}: {failure.summary}")
         plans.leave_to_attempts(workflow, activity)
+    elif activity.kind is JobKind.SURVEY:
+        _lose(workflow, activity)
     else:
         activity.result, activity.failure = "timed-out" if failure.timed_out else "failed", failure
         evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
@@ -149,8 +175,10 @@ def failed(workflow: Workflow, event: Event) -> None:
 
 def cancelled(workflow: Workflow, event: Event) -> None:
     """The activity was withdrawn, interrupted or handed back, or it waits for new tasks."""
-    activity = _close(workflow, event)
-    report = _report(workflow, activity, event.attributes.get("details"))
+    if workflow.activities[key := event.attributes["scheduledEventId"]].is_carried:
+        carrying.give_up(workflow, key)
+        return
+    activity, report = _close_with_report(workflow, event, event.attributes.get("details"))
     if report is None:
         _lose(workflow, activity)
     elif report.incomplete:
@@ -177,16 +205,23 @@ def cancelled(workflow: Workflow, event: Event) -> None:
 def timed_out(workflow: Workflow, event: Event) -> None:
     key = event.attributes["scheduledEventId"]
     activity = workflow.activities[key]
+    if activity.is_carried:
+        carrying.give_up(workflow, key)
+        return
     if activity.started_at is None:
         _close(workflow, event)
         if activity.kind is JobKind.PLAN:
             fairness.plan_not_taken(workflow, activity)
         _put_back(workflow, activity)
         return
-    activity.ended_at = event.time
     if details := event.attributes.get("details"):
         beat = payload.decode(details)
-        activity.host, activity.log = beat.get("host", ""), beat.get("log")
+        activity = groups.advance(workflow, activity, beat.get("group", {}), beat.get("host", ""))
+        if not activity.group or activity.group.position == beat.get("group", {}).get(
+            "finished", 0
+        ):
+            activity.host, activity.log = beat.get("host", ""), beat.get("log")
+    activity.ended_at = event.time
     if activity.kind is JobKind.RUN:
         options = activity.nodes[0].options
         if event.attributes["timeoutType"] != "HEARTBEAT":
@@ -200,15 +235,23 @@ def timed_out(workflow: Workflow, event: Event) -> None:
         # A live worker lets the task clean up, and then says so. Without that word the worker may
         # be lost, or be behind SWF's clock, so only the end of its lease is certain.
         is_silent = event.attributes["timeoutType"] == "HEARTBEAT"
-        last_beat = event.time if details else activity.started_at
+        last_beat = event.time if details else activity.taken_at
         lease_ends = event.time if is_silent else max(event.time, last_beat + activity.heartbeat)
         workflow.timed_out[key] = lease_ends + cleanup_seconds(workflow.format) + _WORD_SECONDS
+    if activity.killed_for is None and not details:
+        # Until a heartbeat has got through, a worker that came from an earlier run counts on that.
+        workflow.timed_out[key] = max(
+            workflow.timed_out[key], activity.carried_until + GRACE_SECONDS
+        )
 
 
 def apply_timeout(workflow: Workflow, key: int) -> None:
     """Apply a timeout, now that the attempt's process must be gone."""
     del workflow.timed_out[key]
-    activity = _forget(workflow, key)
+    activity = open_activities.remove(workflow, key)
+    if activity.group and activity.group.waiting:
+        groups.set_aside(workflow, activity)
+        return
     if activity.failure is None or (workflow.format >= 2 and activity.killed_for != OVERRAN):
         _lose(workflow, activity)
         return
@@ -219,53 +262,41 @@ def apply_timeout(workflow: Workflow, key: int) -> None:
         attempts.fail(workflow, node, activity.failure, activity)
 
 
-def give_back(workflow: Workflow, activity: Activity, keep: dict[str, float]) -> None:
-    """Give back all that an activity holds, except for the amounts to keep."""
-    for name, amount in activity.holds.items():
-        activity.holds[name] = kept = max(0, min(amount, keep.get(name, 0)))
-        workflow.held[name] = round(workflow.held.get(name, 0) - (amount - kept), 9)
-        if not workflow.held[name]:
-            del workflow.held[name]
-
-
-def _close(workflow: Workflow, event: Event) -> Activity:
-    activity = _forget(workflow, event.attributes["scheduledEventId"])
+def _close(
+    workflow: Workflow, event: Event, progress: Json | None = None, host: str = ""
+) -> Activity:
+    activity = open_activities.remove(workflow, event.attributes["scheduledEventId"])
+    activity = groups.stop_at(workflow, activity, progress or {}, host)
     activity.ended_at = event.time
     if activity.started_at is not None:
         workflow.workers_seen[activity.task_list, activity.worker] = event.time
     return activity
 
 
-def _forget(workflow: Workflow, key: int) -> Activity:
-    activity = workflow.activities.pop(key)
-    del workflow.activity_keys[activity.id]
-    workflow.to_withdraw.pop(key, None)
-    workflow.open_by_list[activity.task_list] -= 1
-    if activity.started_at is None:
-        workflow.queued_by_list[activity.task_list] -= 1
-    if activity.kind is JobKind.NOTIFY:
-        workflow.outbox.channels[activity.channel].busy = False
-    else:
-        workflow.open_jobs -= 1
-        workflow.attempting -= activity.kind is JobKind.RUN
-    give_back(workflow, activity, {})
-    return activity
-
-
-def _report(workflow: Workflow, activity: Activity, text: str | None) -> Report | None:
-    """Read a report, or return None if some of its pieces never came."""
+def _close_with_report(
+    workflow: Workflow, event: Event, text: str | None
+) -> tuple[Activity, Report | None]:
+    """The report is None if some of its pieces never came."""
     report = Report.decode(text)
+    activity = _close(workflow, event, report.group, report.host)
     activity.host, activity.log = report.host, report.log
     if report.parcel is None:
-        return report
+        return activity, report
     whole = workflow.parcels.whole(report.parcel)
     workflow.parcels.discard(report.parcel)
-    return None if whole is None else Report.decode(whole)
+    return activity, None if whole is None else Report.decode(whole)
+
+
+def _surveyed(workflow: Workflow, survey: Activity) -> Group | None:
+    lost = workflow.lost_groups.get(survey.surveys)
+    return lost.group if lost else None
 
 
 def _put_back(workflow: Workflow, activity: Activity) -> None:
     if activity.kind is JobKind.NOTIFY:
         notices.not_taken(workflow, activity)
+    if lost := _surveyed(workflow, activity):
+        lost.is_surveyed = False
     for node in activity.nodes:
         if activity.kind is JobKind.RUN:
             attempts.resume(workflow, node)
@@ -276,6 +307,11 @@ def _put_back(workflow: Workflow, activity: Activity) -> None:
 def _lose(workflow: Workflow, activity: Activity) -> None:
     if activity.kind is JobKind.NOTIFY:
         notices.undelivered(workflow, activity, f"the worker {activity.where} was lost")
+    elif activity.kind is JobKind.SURVEY:
+        if lost := _surveyed(workflow, activity):
+            lost.is_surveyed, lost.surveys = False, lost.surveys + 1
+            if lost.surveys > FREE_LOSSES:
+                end_survey(workflow, activity.surveys, None)
     elif activity.kind is JobKind.PLAN:
         for node in activity.nodes:
             node.replans += 1

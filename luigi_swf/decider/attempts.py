@@ -1,4 +1,4 @@
-"""What becomes of a task when an attempt ends: it is done, is retried, or has failed."""
+"""What becomes of a task in an attempt: it is done, is retried, or has failed."""
 
 import dataclasses
 import heapq
@@ -7,7 +7,7 @@ from luigi_swf._protocol.limits import FREE_LOSSES
 from luigi_swf._protocol.results import CUT_OFF, Failure
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._text import cut_middle
-from luigi_swf.decider import evidence, notices
+from luigi_swf.decider import evidence, group_sizes, notices
 from luigi_swf.decider.node import Evidence, Node
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import State
@@ -15,7 +15,27 @@ from luigi_swf.decider.task_states import State
 _KEPT_TRACEBACK_CHARS = 1_500
 
 
-def succeed(workflow: Workflow, node: Node, activity: Activity, was_skipped: bool) -> None:
+def begin(workflow: Workflow, activity: Activity) -> None:
+    for node in activity.nodes:
+        node.attempts += not node.resuming
+        node.resuming = False
+        workflow.graph.move(node, State.RUNNING)
+    activity.attempt = activity.nodes[0].attempts
+    if workflow.journal is not None:
+        workflow.journal.append(activity)
+
+
+def succeed_all(
+    workflow: Workflow, activity: Activity, was_skipped: bool = False, looked_complete: bool = False
+) -> None:
+    activity.result, activity.failure = "skipped" if was_skipped else "succeeded", None
+    evidence.after_attempt(workflow, activity, AttemptEnd.SUCCEEDED)
+    group_sizes.note_success(workflow, activity, looked_complete)
+    for node in activity.nodes:
+        _succeed(workflow, node, activity, was_skipped)
+
+
+def _succeed(workflow: Workflow, node: Node, activity: Activity, was_skipped: bool) -> None:
     node.failure, node.mark_pending = None, False
     node.evidence, node.planned_at, node.running_in = Evidence.NONE, 0, ""
     # A dependency is open again if it was retried after its failure had been tolerated.
@@ -36,7 +56,7 @@ def lose(workflow: Workflow, node: Node, failure: Failure, activity: Activity) -
         return
     else:
         node.losses += 1
-        node.lost_activity = activity.id if workflow.format >= 2 else ""
+        node.lost_activity = activity.swf_id if workflow.format >= 2 else ""
     resume(workflow, node)
     if node.state is State.READY:
         notices.of_task(workflow, "retry", node, activity, failure)

@@ -7,24 +7,25 @@ to read further back than one run.
 import heapq
 import json
 import math
+from collections.abc import Iterable
 
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.job import JobKind, Notice
 from luigi_swf._protocol.launch import Settings
+from luigi_swf._protocol.limits import GRACE_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Entry, Options
 from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.sharing import AttemptEnd
-from luigi_swf.decider import evidence
-from luigi_swf.decider.activities import GRACE_SECONDS, apply_timeout
+from luigi_swf._swf.events import Event
+from luigi_swf.decider import activities, carrying
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.membership import Membership
 from luigi_swf.decider.node import Evidence, Node
 from luigi_swf.decider.outbox import Channel
-from luigi_swf.decider.sharing import attempts_under_way
-from luigi_swf.decider.state import Delays, Ending, Workflow
+from luigi_swf.decider.state import Delays, Ending, Pace, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
 _WORKFLOW_FIELDS = ("generation", "notes", "ignored", "fatal", "window_ends")
@@ -34,6 +35,7 @@ _NODE_FIELDS = (
     "broken",
     "waived",
     "resuming",
+    "mark_pending",
     "activities",
     "attempts",
     "failures",
@@ -51,7 +53,7 @@ _NODE_FIELDS = (
     "running_in",
     "ran_in",
 )
-# Activities are open only if the history overflowed, and they stay behind with their run.
+# For activities that cannot be carried, which are open only if the history overflowed.
 _LEFT_BEHIND = {
     State.PLANNING: State.UNPLANNED,
     State.QUEUED: State.WAITING,
@@ -59,20 +61,30 @@ _LEFT_BEHIND = {
 }
 
 
-def save(workflow: Workflow) -> Parcel:
-    """Pack the state of a run that has closed. This changes the state, so do not use it again."""
+def save(workflow: Workflow, late_starts: Iterable[Event] = ()) -> Parcel:
+    """Pack the state of a run that has closed. This changes the state, so do not use it again.
+
+    `late_starts` are those of activities that a worker took during the run's last decision.
+    """
+    for event in late_starts:
+        activities.started(workflow, event)
     paused_until = max(workflow.pacing.paused_until, _when_attempts_are_gone(workflow))
     if workflow.format >= 2:
         ours = workflow.membership
         ours.frozen_until = max(ours.frozen_until, _when_attempts_are_gone(workflow))
     for key in list(workflow.timed_out):
-        apply_timeout(workflow, key)  # The next run is paused until the process must be dead.
-    for activity in attempts_under_way(workflow):
-        evidence.after_attempt(workflow, activity, AttemptEnd.VANISHED)
+        # The next run is paused until the process must be dead.
+        activities.apply_timeout(workflow, key)
+    carried = [each for each in workflow.activities.values() if carrying.can_carry(workflow, each)]
+    lost = workflow.lost_groups.values()
+    going_on = {node for each in (*carried, *lost) for node in each.members}
     format = workflow.format
     kinds: dict[Options, int] = {}
     # Each task is a JSON string of its own, so that a large graph is never parsed all at once.
-    rows = [payload.compact(_row(node, kinds, format)) for node in workflow.graph.nodes]
+    rows = [
+        payload.compact(_row(node, kinds, format, node in going_on))
+        for node in workflow.graph.nodes
+    ]
     channels = {
         name: {
             **to_json(channel, format),
@@ -97,6 +109,9 @@ def save(workflow: Workflow) -> Parcel:
         message["membership"] = workflow.membership.save()
         message["delays"] = vars(workflow.delays)
         message["is_paused"] = workflow.is_paused_alone
+        message["carried"] = list(map(carrying.save, carried))
+        message["lost_groups"] = list(map(carrying.save, lost))
+        message["paces"] = {family: vars(pace) for family, pace in workflow.paces.items()}
         message["root_misses"] = workflow.turns.root_misses
     return Parcel(payload.encode(message, format))
 
@@ -146,19 +161,22 @@ def restore(workflow: Workflow, text: str) -> None:
             message["is_paused"],
         )
         workflow.turns.root_misses = message["root_misses"]
+        workflow.paces = {family: Pace(**pace) for family, pace in message["paces"].items()}
+        carrying.restore(workflow, message["carried"], message["lost_groups"])
     for node in graph.in_state(State.WAITING):
         if node.state is State.WAITING:
             graph.review(node)
 
 
-def _row(node: Node, kinds: dict[Options, int], format: int) -> Json:
+def _row(node: Node, kinds: dict[Options, int], format: int, goes_on: bool) -> Json:
     kind = kinds.setdefault(node.options, len(kinds))
     row: Json = {"id": node.id, "options": kind, "ref": node.ref_text, "params": node.params_text}
     row |= {name: value for name in _NODE_FIELDS if (value := getattr(node, name))}
     if node.required:
         row["required"] = [dep.index for dep in node.required]
-    row["state"] = _LEFT_BEHIND.get(node.state, node.state)
-    if node.mark_pending:
+    row["state"] = node.state if goes_on else _LEFT_BEHIND.get(node.state, node.state)
+    if node.mark_pending and not goes_on:
+        del row["mark_pending"]
         row.update(state=State.MARKED, waived=True)
     if node.failure and node.state not in GOOD:
         row["failure"] = to_json(node.failure, format)
@@ -168,10 +186,10 @@ def _row(node: Node, kinds: dict[Options, int], format: int) -> Json:
 
 
 def _when_attempts_are_gone(workflow: Workflow) -> float:
-    """A worker kills an attempt of a closed run within its heartbeat timeout."""
+    """A worker kills an attempt that is left behind within its heartbeat timeout."""
     timeouts = [
         workflow.settings.lost_timeout if math.isinf(activity.heartbeat) else activity.heartbeat
         for activity in workflow.activities.values()
-        if activity.kind is JobKind.RUN
+        if activity.kind is JobKind.RUN and (workflow.format == 1 or activity.ended_at is not None)
     ]
     return workflow.now + max(timeouts) + 20 * GRACE_SECONDS if timeouts else 0

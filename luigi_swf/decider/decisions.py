@@ -11,13 +11,16 @@ from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._text import cut
-from luigi_swf.decider import delays, notices, refusals, scheduling, sharing
+from luigi_swf.decider import carrying, delays, notices, refusals, scheduling, sharing
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import State
 
 # How long a full history waits for queued activities to start before it withdraws them.
 _PATIENCE_SECONDS = 10
+# Attempts that are younger than this may soon end, which is cheaper than carrying them over.
+_YOUNG_SECONDS = 3
+_LOOK_SECONDS = 2
 _LISTED = 50
 
 
@@ -54,9 +57,22 @@ def fail_for(workflow: Workflow, reason: str) -> list[Json]:
 
 
 def _history_is_full(workflow: Workflow, reply: Reply) -> bool:
-    """Tell whether the history has no room for more work, and nothing is left open in it."""
+    """Tell whether the history has no room for more work, and nothing open is worth a wait."""
     drained = workflow.queue_withdrawn and not workflow.pacing.rollover_forbidden
-    return not workflow.activities and (drained or not reply.has_events())
+    return (drained or not reply.has_events()) and _may_leave_at(workflow) <= workflow.now
+
+
+def _may_leave_at(workflow: Workflow) -> float:
+    """Return when all open activities will be long attempts, if none starts or ends meanwhile."""
+    return max(
+        (
+            (each.started_at or 0) + _YOUNG_SECONDS
+            if carrying.can_carry(workflow, each)
+            else math.inf
+            for each in workflow.activities.values()
+        ),
+        default=0,
+    )
 
 
 def _must_continue(workflow: Workflow, reply: Reply, is_paused: bool) -> bool:
@@ -71,14 +87,22 @@ def _must_continue(workflow: Workflow, reply: Reply, is_paused: bool) -> bool:
 
 
 def _schedule_work(workflow: Workflow, reply: Reply) -> None:
+    scheduling.schedule_carried(workflow, reply)
     scheduling.schedule_notifications(workflow, reply)
     if workflow.context.awaited and not workflow.stopping:
         reply.wake_at(workflow.launch_deadline)
     elif not (workflow.stopping or workflow.is_paused):
         scheduling.schedule_tasks(workflow, reply)
     for activity in _to_withdraw(workflow, reply):
-        if not activity.cancel_requested and activity.ended_at is None and reply.has_bytes():
-            reply.add("RequestCancelActivityTask", activityId=activity.id)
+        if activity.is_carried and activity.killed_for is None:
+            # Cancelling it in its queue would not reach its process, and its start wakes nobody.
+            reply.wake_at(
+                workflow.now + max(_LOOK_SECONDS, (workflow.now - workflow.progress_at) / 2)
+            )
+        elif not activity.cancel_requested and activity.ended_at is None and reply.has_bytes():
+            reply.add("RequestCancelActivityTask", activityId=activity.swf_id)
+    if not (reply.has_events() or workflow.pacing.rollover_forbidden or reply.scheduled):
+        reply.wake_at(_may_leave_at(workflow) if workflow.activities else math.inf)
     # In a full history no retry can start, and each needless timer would eat into the margin.
     if workflow.backoffs and not workflow.stopping and reply.has_events():
         reply.wake_at(workflow.backoffs[0][0])
@@ -99,17 +123,32 @@ def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
             if key in workflow.to_withdraw
             or (
                 each.kind is not JobKind.NOTIFY
-                and (workflow.cancel_requested or each.started_at is None)
+                and (workflow.cancel_requested or each.started_at is None or _has_more(each))
             )
         )
-    none_started = workflow.queued_by_list.total() == len(activities)
-    if none_started and not reply.has_events():
+    if not reply.has_events() and (queued := _left_in_queues(workflow, reply)) is not None:
         progress_at = workflow.now if reply.scheduled else workflow.progress_at
         patience_ends = progress_at + _PATIENCE_SECONDS
         if workflow.now >= patience_ends:
-            return activities.values()
+            return queued
         reply.wake_at(patience_ends)
     return (activities[key] for key in workflow.to_withdraw)
+
+
+def _has_more(activity: Activity) -> bool:
+    """A worker that hears of a cancel request starts no further task of a group."""
+    return bool(activity.group and activity.group.waiting)
+
+
+def _left_in_queues(workflow: Workflow, reply: Reply) -> list[Activity] | None:
+    """Return the queued activities, if they are all that keeps a full run from continuing."""
+    queued = []
+    for each in workflow.activities.values():
+        if each.started_at is None:
+            queued.append(each)
+        elif not carrying.can_carry(workflow, each):
+            return None
+    return queued if queued or reply.scheduled or not workflow.activities else None
 
 
 def _copy_checkpoint(workflow: Workflow, reply: Reply, checkpoint: Parcel | None) -> None:
@@ -134,6 +173,7 @@ def _continue_as_new(workflow: Workflow, reply: Reply) -> None:
         workflow.started_at,
         workflow.deadline,
         workflow.cancel_requested,
+        has_attempts=bool(workflow.attempting or workflow.lost_groups),
     )
     # SWF would take whatever is left out from the type's defaults, not from this run.
     kept = ("taskList", "taskStartToCloseTimeout", "childPolicy", "tagList", "taskPriority")

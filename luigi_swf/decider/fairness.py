@@ -14,7 +14,8 @@ from luigi_swf.decider.task_states import State
 
 TOP_PRIORITY = 2**31 - 1
 # A workflow's first tasks in a queue go ahead of others' backlogs, and it queues about this many.
-_HEAD_START = 64
+HEAD_START = 64
+_GROUP_WEIGHT = 16  # in that count
 _STEP = 100  # between two of Luigi's priorities
 _FINE_PRIORITIES = 1_000_000
 _STALL_SECONDS = 15
@@ -29,19 +30,22 @@ def task_priority(workflow: Workflow, node: Node, scheduled: int) -> int:
         fine = max(-_FINE_PRIORITIES, min(level, _FINE_PRIORITIES))
         ahead = workflow.turns.streak[task_list] if workflow.queued_by_list[task_list] else 0
         bonus = (
-            max(node.gate is Gate.GRANTED, _HEAD_START - ahead - scheduled) if fine == level else 0
+            max(node.gate is Gate.GRANTED, HEAD_START - ahead - scheduled) if fine == level else 0
         )
-        level = fine * _STEP + (level - fine) + bonus + _HEAD_START * (level > fine)
+        level = fine * _STEP + (level - fine) + bonus + HEAD_START * (level > fine)
     return max(-TOP_PRIORITY, min(level, TOP_PRIORITY - 1))
 
 
 def has_queued_enough(workflow: Workflow, reply: Reply, task_list: str) -> bool:
     """In company, queue little more than the workers take, so that backlogs take turns."""
-    queued = workflow.queued_by_list[task_list]
-    running = workflow.open_by_list[task_list] - queued
-    if not workflow.membership.has_company:
-        return False
-    if queued + reply.scheduled[task_list] < max(_HEAD_START, running):
+    queued = workflow.queued_by_list[task_list] + reply.scheduled[task_list]
+    has_company = workflow.membership.has_company
+    return has_company and is_enough(workflow, reply, task_list, queued, HEAD_START)
+
+
+def is_enough(workflow: Workflow, reply: Reply, task_list: str, queued: int, least: int) -> bool:
+    running = workflow.open_by_list[task_list] - workflow.queued_by_list[task_list]
+    if queued < max(least, running):
         return False
     # A start does not wake the decider, so look again, ever more seldom once no more workers come.
     _, since = workflow.turns.peak.get(task_list, (0, workflow.now))
@@ -51,7 +55,8 @@ def has_queued_enough(workflow: Workflow, reply: Reply, task_list: str) -> bool:
 
 def note_scheduled(workflow: Workflow, activity: Activity) -> None:
     turns, name = workflow.turns, activity.task_list
-    turns.streak[name] = turns.streak[name] + 1 if workflow.queued_by_list[name] else 1
+    weight = min(len(activity.members), _GROUP_WEIGHT) if activity.group else 1
+    turns.streak[name] = weight + (turns.streak[name] if workflow.queued_by_list[name] else 0)
     turns.peak.setdefault(name, (0, workflow.now))
 
 
@@ -95,7 +100,7 @@ def free_stalled_holds(workflow: Workflow) -> None:
         name = activity.task_list
         if activity.cancel_requested or activity.kind is JobKind.NOTIFY:
             continue
-        if not activity.nodes and name not in turns.stalled:
+        if activity.kind is JobKind.PLAN and not activity.nodes and name not in turns.stalled:
             workflow.to_withdraw[key] = None  # It was only there to find a worker.
         if activity.kind is not JobKind.RUN or not is_in_the_way(name, activity.holds):
             continue

@@ -15,6 +15,7 @@ from luigi_swf._swf.events import Event
 from luigi_swf.decider import (
     activities,
     attempts,
+    carrying,
     checkpoint,
     delays,
     fairness,
@@ -92,10 +93,13 @@ def _before_decision(workflow: Workflow) -> None:
     if workflow.restoring:
         return
     graph = workflow.graph
+    carrying.give_up_overdue(workflow)
     for key, due in list(workflow.timed_out.items()):
         # Without timers the workflow is failing, so nothing will start beside the attempt.
         if due <= workflow.now or workflow.pacing.timers_forbidden:
             activities.apply_timeout(workflow, key)
+    for swf_id in list(workflow.lost_groups) if workflow.stopping else ():
+        activities.end_survey(workflow, swf_id, None)
     while workflow.backoffs:
         due, index = workflow.backoffs[0]
         node = graph.nodes[index]
@@ -110,7 +114,7 @@ def _before_decision(workflow: Workflow) -> None:
     sharing.before_verdict(workflow)
     fairness.free_stalled_holds(workflow)
     waiting = graph.counts[State.READY] or graph.unplanned or graph.counts[State.BACKOFF]
-    if workflow.open_jobs or (waiting and not workflow.stopping):
+    if workflow.open_jobs or workflow.lost_groups or (waiting and not workflow.stopping):
         workflow.verdict = workflow.window_ends = None
     elif workflow.verdict is None or _was_rescued(workflow):
         workflow.verdict = _verdict(workflow)
@@ -177,7 +181,13 @@ def _marker_recorded(workflow: Workflow, event: Event) -> None:
     elif name == names.REFUSED_MARKER:
         workflow.fatal = workflow.fatal or details
     elif name == names.REPLAN_MARKER:
-        workflow.note("The earlier run could not be read, so the rest was planned afresh")
+        if workflow.continued and workflow.continued.has_attempts:
+            workflow.fatal = (
+                "Tasks were running in the earlier run, which SWF no longer keeps, so their "
+                "outputs may be half written: let the domain keep runs for at least a day"
+            )
+        else:
+            workflow.note("The earlier run could not be read, so the rest was planned afresh")
         _restored(workflow)
     elif name == names.CHECKPOINT_MARKER:
         whole = workflow.parcels.whole(workflow.parcels.add(details))

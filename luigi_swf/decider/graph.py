@@ -237,4 +237,5 @@ class Graph:
 
     def lane(self, node: Node) -> Lane:
         batch = None if node.only_asks else node.options.batch
-        return Lane(self.list_of(node), node.holds, batch, node.gate is Gate.GRANTED)
+        family = node.options.family if node.options.may_group and node.gate is Gate.OPEN else None
+        return Lane(self.list_of(node), node.holds, batch, family, node.gate is Gate.GRANTED)

@@ -14,7 +14,7 @@ from luigi_swf.decider import fairness
 from luigi_swf.decider.node import Evidence, Node
 from luigi_swf.decider.notices import lists_to_try
 from luigi_swf.decider.outbox import QUEUE_SECONDS, Channel
-from luigi_swf.decider.state import Workflow
+from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import BAD
 
 _REMEMBERED_YIELDS = 1_500
@@ -45,7 +45,7 @@ def plan(workflow: Workflow, nodes: list[Node], task_list: str, serial: int) -> 
     }
 
 
-def run(workflow: Workflow, nodes: list[Node], priority: int) -> Json:
+def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = False) -> Json:
     """Schedule an attempt of one task, or of a batch that its first task leads."""
     node = nodes[0]
     options, task_list = node.options, workflow.graph.list_of(node)
@@ -63,20 +63,80 @@ def run(workflow: Workflow, nodes: list[Node], priority: int) -> Json:
     job.only_check = node.evidence is Evidence.ELSEWHERE and not node.broken
     if workflow.membership.has_company:
         job.own_families = workflow.membership.own_families()
-    job.trust_deps = len(nodes) > 1 or node.bad_deps > 0 or any(dep.waived for dep in node.deps)
-    required = names.digest(dep.id for dep in node.required)
+    job.trust_deps, job.is_trial = len(nodes) > 1 or _has_waived_deps(node), is_trial
+    required = _digest_of_required(node)
     job.requires = None if options.fixed_requires or len(nodes) > 1 else required
     job.yields = list(node.yields or ())[-_REMEMBERED_YIELDS:]
     if node.bad_deps:
         groups = {required: node.required, **(node.yields or {})}
         job.failed = {name: bad for name, group in groups.items() if (bad := _failed_among(group))}
-    control = {"tasks": [each.index for each in nodes]}
+    control: Json = {"tasks": [each.index for each in nodes]} | (
+        {"is_trial": True} if is_trial else {}
+    )
     activity_id = names.activity_id(node.id, node.activities + 1)
     type_name = names.swf_name(options.family)
     return {
         **_activity(workflow, job, type_name, activity_id, task_list, control),
         "scheduleToStartTimeout": str(options.schedule_to_start or "NONE"),
         "taskPriority": str(priority),
+    }
+
+
+def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> Json:
+    task_list = workflow.graph.list_of(nodes[0])
+    job = _job(workflow, JobKind.RUN, nodes, task_list)
+    job.skip_if_complete, job.family = False, names.swf_name(nodes[0].options.family)
+    if workflow.membership.has_company:
+        job.own_families = workflow.membership.own_families()
+    job.group = [
+        {
+            "name": names.activity_id(node.id, node.activities + 1),
+            "requires": None if node.options.fixed_requires else _digest_of_required(node),
+            "trust_deps": _has_waived_deps(node),
+        }
+        for node in nodes
+    ]
+    control = {"tasks": [node.index for node in nodes], "is_group": True, "is_trial": True}
+    # A group keeps its id in later runs, where event ids begin again.
+    activity_id = (
+        f"{names.GROUP_TYPE}~{names.digest([workflow.run_id], 6)}.{workflow.last_event_id}.{serial}"
+    )
+    return {
+        **_activity(workflow, job, names.GROUP_TYPE, activity_id, task_list, control),
+        "taskPriority": str(priority),
+    }
+
+
+def survey(workflow: Workflow, lost: Activity) -> Json:
+    job = _job(workflow, JobKind.SURVEY, lost.members, lost.task_list)
+    control = {"surveys": lost.swf_id}
+    return _activity(
+        workflow, job, names.PLAN_TYPE, f"{lost.swf_id}~survey", lost.task_list, control
+    )
+
+
+def carry(workflow: Workflow, activity: Activity) -> Json:
+    """Schedule again what its worker is running already, with the time that it has left."""
+    options, is_timed = activity.nodes[0].options, activity.heartbeat < math.inf
+
+    def until(time: float) -> str:
+        return (
+            str(max(1, math.ceil(time - workflow.now))) if is_timed and time < math.inf else "NONE"
+        )
+
+    name = names.GROUP_TYPE if activity.group else names.swf_name(options.family)
+    return {
+        "activityType": {"name": name, "version": workflow.start["workflowType"]["version"]},
+        "activityId": activity.swf_id,
+        "control": payload.encode({"kind": JobKind.RUN, "is_carried": True}, workflow.format),
+        "input": payload.encode({"is_cancelled": workflow.cancel_requested}, workflow.format),
+        "taskList": {"name": names.carry_list(activity.run_id, activity.swf_id)},
+        "scheduleToStartTimeout": until(activity.carried_until),
+        "scheduleToCloseTimeout": "NONE",
+        "startToCloseTimeout": until(
+            (activity.started_at or 0) + (options.start_to_close or math.inf)
+        ),
+        "heartbeatTimeout": str(int(activity.heartbeat)) if is_timed else "NONE",
     }
 
 
@@ -118,6 +178,14 @@ def about(workflow: Workflow, notices: list[Notice]) -> Json:
         "refs": _refs(workflow, nodes),
         "notices": [to_json(notice, workflow.format) for notice in notices],
     }
+
+
+def _has_waived_deps(node: Node) -> bool:
+    return node.bad_deps > 0 or any(dep.waived for dep in node.deps)
+
+
+def _digest_of_required(node: Node) -> str:
+    return names.digest(dep.id for dep in node.required)
 
 
 def _has_vanished(workflow: Workflow, node: Node) -> bool:

@@ -16,6 +16,7 @@ class Lane(NamedTuple):
     task_list: str
     holds: tuple[tuple[str, float], ...]
     batch: str | None
+    family: str | None  # if its tasks may be grouped
     is_granted: bool = False  # by the broker, so others may be waiting for them
 
 

@@ -90,9 +90,12 @@ class Replayer:
             try:
                 read = partial(self._read_through, cached, workflow_id, run_id, last_id)
                 earlier = history.patiently(read, _LAG_SECONDS)
+                starts = history.patiently(
+                    partial(self._late_starts, workflow_id, earlier), _LAG_SECONDS
+                )
                 del cached.runs[run_id]
                 cached.checkpoints = {
-                    run_id: None if earlier.restoring else checkpoint.save(earlier)
+                    run_id: None if earlier.restoring else checkpoint.save(earlier, starts)
                 }
                 size = len(earlier.graph.nodes)
                 del earlier
@@ -115,6 +118,16 @@ class Replayer:
         if workflow.last_event_id < last_id:
             raise HistoryLags(f"SWF returned only {workflow.last_event_id} of {last_id} events")
         return workflow
+
+    def _late_starts(self, workflow_id: str, earlier: Workflow) -> list[Event]:
+        """A start wakes no decider, so SWF lets a run close although one came meanwhile."""
+        if earlier.format == 1 or not earlier.queued_by_list.total():
+            return []
+        run = (self._swf, self._domain, workflow_id, earlier.run_id)
+        events = list(history.events_after(*run, earlier.last_event_id))
+        if not events or events[-1].type != "WorkflowExecutionContinuedAsNew":
+            raise HistoryLags("SWF has yet to return the end of the earlier run")
+        return [event for event in events if event.type == "ActivityTaskStarted"]
 
     def _evict(self) -> None:
         tasks, now = sum(each.tasks for each in self._cache.values()), time.monotonic()

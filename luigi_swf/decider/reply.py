@@ -17,7 +17,8 @@ _ACTIVITIES_PER_REPLY = 200
 class Reply:
     def __init__(self, workflow: Workflow) -> None:
         self.decisions: list[Json] = []
-        self.scheduled: Counter[str] = Counter()
+        self.scheduled: Counter[str] = Counter()  # activities, by task list
+        self.families: Counter[str] = Counter()  # the same, by `Lane.family`
         self._workflow = workflow
         self._bytes_left = workflow.launch.limits.request_bytes
         self._wake_at = math.inf

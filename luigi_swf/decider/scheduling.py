@@ -5,11 +5,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.payload import Json
-from luigi_swf.decider import fairness, jobs
+from luigi_swf.decider import fairness, group_sizes, jobs
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Channel
 from luigi_swf.decider.ready import Lane
@@ -21,6 +21,14 @@ _TASKS_PER_ACTIVITY = 1_000
 _NOTICES_PER_DIGEST = 20_000
 _UNRUNNABLE_PER_REPLY = 100
 _TOO_LARGE = "The task's parameters and context do not fit SWF's input limit, even compressed"
+
+
+def schedule_carried(workflow: Workflow, reply: Reply) -> None:
+    """They count as open already, and must go on even if the workflow is paused or stopping."""
+    for key in workflow.to_carry:
+        if not reply.has_bytes():
+            break
+        reply.add("ScheduleActivityTask", **jobs.carry(workflow, workflow.activities[key]))
 
 
 def schedule_notifications(workflow: Workflow, reply: Reply) -> None:
@@ -54,6 +62,7 @@ def schedule_tasks(workflow: Workflow, reply: Reply) -> None:
     if workflow.format == 1 or workflow.membership.is_answered:
         _schedule_plans(workflow, reply, unrunnable)
     _find_workers(workflow, reply)
+    _schedule_surveys(workflow, reply)
     # Any list's planner may yet refuse a rerun, and by then nothing must have been cleared.
     is_planning = workflow.graph.unplanned or workflow.graph.counts[State.PLANNING]
     if not (is_planning and "stale" in workflow.context.whole):
@@ -91,6 +100,12 @@ def _find_workers(workflow: Workflow, reply: Reply) -> None:
             reply.schedule(jobs.plan(workflow, [], name, len(reply.decisions)))
 
 
+def _schedule_surveys(workflow: Workflow, reply: Reply) -> None:
+    for lost in workflow.lost_groups.values():
+        if lost.group and not lost.group.is_surveyed and reply.can_schedule():
+            reply.schedule(jobs.survey(workflow, lost))
+
+
 def _schedule_attempts(
     workflow: Workflow, reply: Reply, unrunnable: list[tuple[int, str]]
 ) -> list[Lane]:
@@ -102,6 +117,7 @@ def _schedule_attempts(
     graph, slots = workflow.graph, workflow.launch.slots
     scheduled: list[Lane] = []
     taken: Counter[str] = Counter()
+    grouped: Counter[Lane] = Counter()
     streams: dict[Lane, Iterator[Node]] = {}
     unopened = {name: iter(lanes) for name, lanes in graph.ready.heads.items()}
     # There may be thousands of lanes, so the heap starts with only the best one of each task list.
@@ -121,6 +137,10 @@ def _schedule_attempts(
             heapq.heappush(heads, (*following, []))
         if is_held_back or not _is_free(workflow, lane, taken):
             continue
+        is_trial = group_sizes.is_promising(workflow, lane)
+        size = group_sizes.size(workflow, lane, grouped[lane]) if is_trial else 1
+        if is_trial and group_sizes.has_queued_enough(workflow, reply, lane, size):
+            continue
         if not nodes:
             streams[lane] = graph.ready.in_order(lane)
             nodes.append(next(streams[lane]))
@@ -132,14 +152,20 @@ def _schedule_attempts(
             break
         if lane.batch:
             size = min(nodes[0].options.batch_size or _TASKS_PER_ACTIVITY, _TASKS_PER_ACTIVITY)
-            nodes += islice(streams[lane], max(0, size - len(nodes)))
+        nodes += islice(streams[lane], max(0, size - len(nodes)))
+        chosen = nodes[:size]
+        if is_trial:
+            chosen = list(takewhile(partial(group_sizes.may_join, workflow), chosen))
+            is_trial, chosen = bool(chosen), chosen or nodes[:1]
         excess = _beyond_capacity(workflow, nodes[0])
         priority = fairness.task_priority(workflow, nodes[0], reply.scheduled[name])
-        build = partial(_attempt, workflow, nodes, priority)
-        if not excess and (fitting := jobs.largest_that_fits(len(nodes), build)):
+        build = partial(_attempt, workflow, chosen, priority, is_trial, len(reply.decisions))
+        if not excess and (fitting := jobs.largest_that_fits(len(chosen), build)):
             reply.schedule(fitting[1])
+            reply.families[lane.family or ""] += 1
             scheduled.append(lane)
             taken.update(dict(lane.holds))
+            grouped[lane] += fitting[0]
             del nodes[: fitting[0]]
         else:
             unrunnable.append((nodes.pop(0).index, excess or _TOO_LARGE))
@@ -148,8 +174,12 @@ def _schedule_attempts(
     return scheduled
 
 
-def _attempt(workflow: Workflow, nodes: list[Node], priority: int, count: int) -> Json:
-    return jobs.run(workflow, nodes[:count], priority)
+def _attempt(
+    workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool, serial: int, count: int
+) -> Json:
+    if is_trial and count > 1:
+        return jobs.group(workflow, nodes[:count], priority, serial)
+    return jobs.run(workflow, nodes[:count], priority, is_trial)
 
 
 def _is_free(workflow: Workflow, lane: Lane, taken: Counter[str]) -> bool:

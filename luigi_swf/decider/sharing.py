@@ -122,7 +122,7 @@ def _join(workflow: Workflow) -> None:
         node.running_in = ""
         graph.to_gate[node] = None
     for activity in attempts_under_way(workflow):
-        for node in activity.nodes:
+        for node in activity.members:
             _hold(workflow, activity, node)
             ours.tasks[task_key(node.id)] = node
             _use(workflow, [*gates.topics_of(node), task_key(node.id)])
@@ -206,7 +206,7 @@ def _tell_changes(workflow: Workflow, changed: dict[str, bool]) -> None:
             ours.line.put("release", task_key(node.id))
             graph.to_gate[node] = None
     for activity in attempts_under_way(workflow) if changed else ():
-        for node in activity.nodes:
+        for node in activity.members:
             if node not in ours.claims and SHARED in gates.modes_of(ours, node):
                 _hold(workflow, activity, node)
     if wanted := {node for node in named if node.state is State.QUEUED and not node.only_asks}:
@@ -218,7 +218,7 @@ def _start_over(workflow: Workflow, concerns: Callable[[Node], bool]) -> None:
     """Have tasks that have not started yet ask for their turn again."""
     for key, activity in workflow.activities.items():
         is_queued = activity.kind is JobKind.RUN and activity.started_at is None
-        if is_queued and any(map(concerns, activity.nodes)):
+        if is_queued and any(map(concerns, activity.members)):
             workflow.to_withdraw[key] = None
     for node, claim in workflow.membership.claims.items():
         if claim.is_granted and node.state is State.READY and concerns(node):

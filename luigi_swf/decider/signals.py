@@ -3,7 +3,7 @@
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._swf.events import Event
-from luigi_swf.decider import activities, sharing, task_signals
+from luigi_swf.decider import activities, open_activities, sharing, task_signals
 from luigi_swf.decider.state import Workflow
 from luigi_swf.errors import FormatError
 
@@ -28,6 +28,10 @@ def apply(workflow: Workflow, event: Event) -> None:
             late = payload.decode(text)
             if late["late"] == workflow.first_run_id:  # A workflow id may be used again.
                 activities.reported_late(workflow, late)
+        elif name == names.SPLIT_SIGNAL and workflow.format >= 2:
+            activities.split(workflow, payload.decode(text))
+        elif name == names.PLANNING_SIGNAL and workflow.format >= 2:
+            _note_planning(workflow, payload.decode(text))
         elif name == names.WITHDRAW_SIGNAL:
             _withdraw(workflow, payload.decode(text)["activity"])
         elif name == names.RELEASE_SIGNAL:
@@ -46,6 +50,11 @@ def _withdraw(workflow: Workflow, activity_id: str) -> None:
         workflow.to_withdraw[key] = None
 
 
+def _note_planning(workflow: Workflow, message: payload.Json) -> None:
+    if (key := workflow.activity_keys.get(message["activity"])) is not None:
+        workflow.activities[key].planned = int(message["planned"])
+
+
 def _take_piece(workflow: Workflow, piece: str) -> None:
     name = workflow.parcels.add(piece)
     if name == workflow.context.awaited and (whole := workflow.parcels.whole(name)):
@@ -57,5 +66,5 @@ def _lower_holds(workflow: Workflow, message: payload.Json) -> None:
     if (key := workflow.activity_keys.get(message["activity"])) is not None:
         activity = workflow.activities[key]
         kept = {RESOURCE + name: float(amount) for name, amount in message["keep"].items()}
-        activities.give_back(workflow, activity, {**activity.holds, **kept})
+        open_activities.give_back(workflow, activity, {**activity.holds, **kept})
         sharing.holds_lowered(workflow, activity)

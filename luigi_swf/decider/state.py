@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
@@ -17,7 +17,7 @@ from luigi_swf._text import cut
 from luigi_swf.decider.context import JobContext
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.membership import Membership
-from luigi_swf.decider.node import Node
+from luigi_swf.decider.node import Evidence, Node
 from luigi_swf.decider.outbox import Outbox
 from luigi_swf.decider.pacing import Pacing
 from luigi_swf.decider.task_states import GOOD, State
@@ -42,12 +42,27 @@ def located(worker: str, host: str) -> str:
     return worker if host in worker else f"{worker} on {host}"
 
 
+@dataclass(slots=True)
+class Group:
+    """The rest of an activity that runs several tasks, one after another. See `groups.py`."""
+
+    waiting: deque[Node]  # those that are not known to have begun
+    position: int = 0  # of the current one
+    began: float = 0
+    surveys: int = 0  # how many have come to nothing since its worker was lost
+    is_surveyed: bool = False  # one is open
+
+
 @dataclass(slots=True, eq=False)
 class Activity:
-    """An activity of ours, from its scheduling until its result has been applied."""
+    """An activity of ours, from its scheduling until its result has been applied.
 
-    id: str
-    run_id: str
+    In a group it stands for the current task, and a copy takes its place for the next.
+    """
+
+    id: str  # names it for people, and its log
+    swf_id: str  # the same, unless it is in a group
+    run_id: str  # in which it was first scheduled
     kind: JobKind
     task_list: str
     nodes: list[Node]  # its tasks; the first leads a batch
@@ -69,9 +84,18 @@ class Activity:
     heartbeat: float = math.inf  # how long SWF, and so its worker, will put up with silence
     killed_for: str | None = None  # what its worker says, once it has killed it: see `results.py`
 
+    group: Group | None = None
+    is_trial: bool = False  # it may prove that its family can be grouped
+    surveys: str = ""  # the `swf_id` of the lost group that it looks into
+    planned: int = 0  # how many tasks it has planned so far, as its worker last said
+    taken_at: float = 0  # when a worker last got it from a poll
+    is_carried: bool = False  # it began in an earlier run, and its worker has yet to come to this
+    carried_until: float = 0  # for so long its worker may keep it alive without SWF
+
     @property
     def members(self) -> list[Node]:
-        return self.nodes
+        """All the tasks that it may still run."""
+        return [*self.nodes, *self.group.waiting] if self.group else self.nodes
 
     @property
     def where(self) -> str:
@@ -101,6 +125,15 @@ class Turns:
     root_misses: int = 0  # how often no worker came to plan a wrapper root
     # Families of which one task is queued under its own type, for its alarm's sake.
     watched: set[str] = field(default_factory=set)
+
+
+@dataclass
+class Pace:
+    """What a large family's first attempts have shown. See `group_sizes.py`."""
+
+    seconds: list[float] = field(default_factory=list)  # of the latest that succeeded
+    trust: int = 0  # the most tasks that a group may have
+    is_opaque: bool = False  # a task looked complete before it ran, so outputs prove nothing
 
 
 @dataclass
@@ -161,6 +194,10 @@ class Workflow:
         self.activity_keys: dict[str, int] = {}  # those ids, by activity id
         self.open_by_list: Counter[str] = Counter()  # queued and running ones, by task list
         self.queued_by_list: Counter[str] = Counter()  # those that no worker has taken
+        self.queued_by_family: Counter[str] = Counter()  # likewise, of those that run tasks
+        self.to_carry: dict[int, None] = {}  # from an earlier run, under keys below 0 until then
+        self.lost_groups: dict[str, Activity] = {}  # by `swf_id`, until a survey has looked
+        self.paces: dict[str, Pace] = {}  # by family
         self.open_jobs = 0  # how many plan or run, as opposed to notify
         self.attempting = 0  # how many run
         self.turns = Turns()  # how it shares task lists and holds
@@ -224,11 +261,15 @@ class Workflow:
         return {state.value: n for state in State if (n := self.graph.counts[state])}
 
     def is_under_way(self, activity: Activity) -> bool:
-        return activity.run_id == self.run_id
+        is_open = self.activities.get(self.activity_keys.get(activity.swf_id, 0)) is activity
+        return is_open or self.lost_groups.get(activity.swf_id) is activity
 
     def perhaps_begun(self) -> set[Node]:
         """Return the tasks that a worker may have begun although no attempt of theirs is known."""
-        return set()
+        started = (each for each in self.activities.values() if each.started_at is not None)
+        groups = (each for each in (*started, *self.lost_groups.values()) if each.group)
+        doubted = (node for node in self.graph.nodes if node.evidence is Evidence.VANISHED)
+        return {*doubted, *(node for each in groups for node in each.members)}
 
     def failed_ids(self) -> list[str]:
         return [node.id for node in self.graph.in_state(State.FAILED)]

@@ -23,6 +23,8 @@ _LONGEST_PAUSE_SECONDS = 2
 class Answers:
     def __init__(self, context: WorkerContext, task: Json, format: int) -> None:
         self.log: str | None = None
+        self.group: Json = {}  # a GroupProgress
+        self.was_unknown = False  # at the latest call, SWF no longer knew the task or its run
         self._context, self._task, self._format = context, task, format
 
     def report(self, report: Report) -> str:
@@ -35,8 +37,11 @@ class Answers:
             "respond_activity_task_completed", result=fitting
         )
 
-    def tell_late(self, job: Job, finished: bool, why: str = "") -> None:
-        """Say how an attempt ended that SWF has given up, which decides whether it is repeated."""
+    def tell_late(self, job: Job, finished: bool, why: str = "", has_more: bool = False) -> None:
+        """Say how an attempt ended that SWF has given up, which decides whether it is repeated.
+
+        `has_more` says that the rest of its group has not run.
+        """
         only_asks = job.only_check or job.unplanned
         if job.format < 2 or job.kind is not JobKind.RUN or (only_asks and finished):
             return
@@ -45,13 +50,15 @@ class Answers:
             "activity": self._task["activityId"],
             "finished": finished,
         }
-        text = payload.encode(
-            {**late, "tasks": job.tasks, "why": why, "only_asks": only_asks}, job.format
-        )
+        more = {"tasks": job.tasks, "why": why, "only_asks": only_asks}
+        if self.group:
+            more |= {"group": self.group, "host": self._context.host_name}
+        text = payload.encode({**late, **more}, job.format)
         if self.signal(names.LATE_SIGNAL, text) and not only_asks:
             # Its run has closed. It may go on in a new one, or others may be waiting for the task.
             own = self._task["workflowExecution"]["workflowId"]
             self.signal(names.LATE_SIGNAL, text, {"workflowId": own})
+            late["finished"] = finished and not has_more  # The broker takes it for all its tasks.
             self.signal(
                 names.BROKER_SIGNAL, payload.encode(late, job.format), {"workflowId": names.BROKER}
             )
@@ -83,7 +90,12 @@ class Answers:
 
     @property
     def _origin(self) -> Json:
-        return {"host": self._context.host_name, "log": self.log}
+        return {"host": self._context.host_name, "log": self.log, "group": self.group}
+
+    @property
+    def _beat_details(self) -> Json:
+        group = {"group": {"finished": self.group["finished"]}} if self.group else {}
+        return {"host": self._context.host_name, "log": self.log, **group}
 
     def _send_ahead_if_long(self, text: str) -> str | None:
         """Send a long report ahead in pieces, and return a short one that names them."""
@@ -103,7 +115,7 @@ class Answers:
         """
         request = payload.encode({"activity": self._task["activityId"]}, self._format)
         beat, token = self._context.swf.record_activity_task_heartbeat, self._task["taskToken"]
-        details = payload.encode(self._origin, self._format)
+        details = payload.encode(self._beat_details, self._format)
         # A first refusal may only have meant that the activity had closed.
         has_asked, pause = False, _FIRST_LOOK_SECONDS
         while not self._context.abort.is_set():
@@ -113,6 +125,7 @@ class Answers:
                         return True
                 except aws.AWS_ERRORS as error:
                     if aws.is_refusal(error):
+                        self.was_unknown = aws.is_unknown(error)
                         return False
             if not has_asked and (refusal := self.signal(names.WITHDRAW_SIGNAL, request)):
                 self.fail(Failure(f"Cannot give the task back: {refusal}"))
@@ -135,7 +148,7 @@ class Answers:
 
         if self._context.abort.is_set():
             return "the worker is stopping"
-        call = getattr(self._context.swf, operation)
+        call, self.was_unknown = getattr(self._context.swf, operation), False
         try:
             retry(
                 lambda: call(**request),
@@ -145,7 +158,8 @@ class Answers:
                 longest_pause=_LONGEST_PAUSE_SECONDS,
             )
         except aws.AWS_ERRORS as error:
-            if not (is_quiet or (aws.is_unknown(error) and "signalName" in request)):
+            self.was_unknown = aws.is_unknown(error)
+            if not (is_quiet or self.was_unknown):
                 tell(error)
             return aws.explain(error)
         return None

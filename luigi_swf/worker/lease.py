@@ -3,6 +3,9 @@
 The deadline counts from when the poll or the last acknowledged heartbeat was sent, which is before
 SWF starts its own count. So an attempt is dead by the time that SWF gives it up, even if a reply
 was slow or this worker cannot reach SWF at all.
+
+When the workflow continues as a new run, the lease moves to the activity that carries the attempt
+there. `decider/carrying.py` is the other side of that.
 """
 
 import logging
@@ -11,10 +14,11 @@ import threading
 import time
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.limits import HEARTBEAT_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import aws
+from luigi_swf.worker import rollover
 from luigi_swf.worker.context import WorkerContext
 
 logger = logging.getLogger("luigi_swf")
@@ -23,6 +27,7 @@ _FIRST_BEAT_SECONDS = 1
 _QUICK_POLL_SECONDS = 1
 _SUSPENSION_SECONDS = 1
 _TICK_SECONDS = 0.1
+_LAG_SECONDS = 2
 
 
 class Lease:
@@ -30,13 +35,18 @@ class Lease:
 
     def __init__(self, context: WorkerContext, task: Json, job: Job, polled_at: float) -> None:
         self.is_revoked = False
-        self.cancel_requested = False
+        self.task = task  # as a poll returned it
+        self.cancel_requested = False  # of the whole workflow
+        self.is_withdrawn = False  # the decider wants no more work begun under it
         self.details: Json = {}
         self.interval = min(context.heartbeat_interval, job.heartbeat / _BEATS_PER_TIMEOUT)
         self.last_sign_of_life = math.inf  # the task's last heartbeat(), if it must send its own
         self._context, self._job = context, job
-        self._token = task["taskToken"]
-        self._execution = {"domain": context.domain, "execution": task["workflowExecution"]}
+        self._carry_list = rollover.carry_list(task)
+        self._mover: threading.Thread | None = None
+        self._mover_lock = threading.Lock()
+        self._looking_until = 0.0  # for whether there is a next run
+        self._carried_until = 0.0  # the next run waits at least so long for us
         self._timeout = job.heartbeat * job.patience if job.is_timed_by_swf else math.inf
         self._stopped, self._answered = threading.Event(), threading.Event()
         self._last_look = self._received_at = now = time.monotonic()
@@ -71,7 +81,20 @@ class Lease:
 
     @property
     def silence_limit(self) -> float:
-        return self._last_acknowledged + self._timeout
+        return max(self._last_acknowledged + self._timeout, self._carried_until)
+
+    def beat_now(self) -> None:
+        threading.Thread(target=self._beat, args=(time.monotonic(),), daemon=True).start()
+
+    def follow(self, refused: Json) -> bool:
+        """SWF no longer knows a task. Wait to learn whether another has taken its place."""
+        self._start_moving(refused)
+        while self.task is refused and not (self.is_revoked or self._context.abort.is_set()):
+            if time.monotonic() >= max(self.silence_limit, self._looking_until):
+                break
+            self._answered.wait(_TICK_SECONDS)
+            self._answered.clear()
+        return self.task is not refused
 
     def wait_until_fresh(self) -> bool:
         """Tell whether SWF is known to count the activity as ours for a good while yet."""
@@ -79,7 +102,7 @@ class Lease:
             now = time.monotonic()
             if not self._is_in_doubt and now < self._last_acknowledged + self._timeout / 2:
                 return True
-            if now > max(self._received_at, self._last_acknowledged) + self._timeout:
+            if now > max(self._received_at + self._timeout, self.silence_limit):
                 break
             self._answered.wait(_TICK_SECONDS)
             self._answered.clear()
@@ -92,32 +115,71 @@ class Lease:
             is_alive = self.last_sign_of_life > self._last_acknowledged
             if now >= due and (is_alive or not self._job.is_timed_by_swf):
                 self._last_tried = now
-                # A call that hangs must not delay the next.
-                threading.Thread(target=self._beat, args=(now,), daemon=True).start()
+                self.beat_now()  # A call that hangs must not delay the next.
             self._stopped.wait(min(max(due - now, _TICK_SECONDS), _FIRST_BEAT_SECONDS))
 
     def _beat(self, sent_at: float) -> None:
-        details, swf = dict(self.details), self._context.swf
+        details, swf, task = dict(self.details), self._context.swf, self.task
+        if self._mover:
+            # Its poll would not notice if the next run ended.
+            self.is_revoked |= rollover.has_ended(self._context, task)
+            return
         while len(text := payload.encode(details, self._job.format)) > HEARTBEAT_CHARS:
             details.popitem()
         try:
-            reply = swf.record_activity_task_heartbeat(taskToken=self._token, details=text)
+            reply = swf.record_activity_task_heartbeat(taskToken=task["taskToken"], details=text)
         except aws.AWS_ERRORS as error:
             if aws.is_unknown(error):
-                self.is_revoked = True
+                self._start_moving(task)
             elif not self._stopped.is_set():
                 logger.warning("A heartbeat failed: %s", aws.explain(error))
             return
         self._last_acknowledged = max(self._last_acknowledged, sent_at)
-        self._is_in_doubt = False
+        if task is self.task and not self._mover:
+            self._is_in_doubt, self._carried_until = False, 0
         self._answered.set()
+        self.is_withdrawn |= bool(reply.get("cancelRequested"))
         if reply.get("cancelRequested") and not self.cancel_requested:
             self.cancel_requested = self._is_workflow_cancelled()
 
+    def _start_moving(self, refused: Json) -> None:
+        with self._mover_lock:
+            if self._job.format < 2 or self._job.kind is not JobKind.RUN or self._stopped.is_set():
+                self.is_revoked = True
+            elif self.task is refused and not (self._mover or self.is_revoked):
+                self._is_in_doubt, self._looking_until = True, time.monotonic() + _LAG_SECONDS
+                self._mover = threading.Thread(target=self._move, args=(refused,), daemon=True)
+                self._mover.start()
+
+    def _move(self, refused: Json) -> None:
+        # Past our own deadlines SWF has timed it out, and there is nothing to wait for.
+        patience = (
+            min(self._looking_until, self.silence_limit, self.time_limit - 1) - time.monotonic()
+        )
+        task = None
+        if rollover.has_continued(self._context, refused, patience):
+            seconds = max(self._timeout, self._job.lost_timeout)
+            self._carried_until = max(self._carried_until, self._last_acknowledged + seconds)
+            task = rollover.poll(self._context, self._carry_list, self._is_over)
+        if task:
+            self.cancel_requested |= payload.decode(task["input"])["is_cancelled"]
+            self._last_tried = time.monotonic()
+        with self._mover_lock:
+            self.task, self._mover = task or refused, None
+            self.is_revoked |= task is None
+        self._answered.set()
+        if task:
+            self._beat(time.monotonic())
+
+    def _is_over(self) -> bool:
+        is_stopped = self._stopped.is_set() or self._context.abort.is_set()
+        return is_stopped or self.is_revoked or time.monotonic() >= self.silence_limit
+
     def _is_workflow_cancelled(self) -> bool:
         """If it is not, the decider only meant to withdraw a queued task, which may go on."""
+        run = {"domain": self._context.domain, "execution": self.task["workflowExecution"]}
         try:
-            described = self._context.swf.describe_workflow_execution(**self._execution)
+            described = self._context.swf.describe_workflow_execution(**run)
         except aws.AWS_ERRORS as error:
             if not (self._has_warned or aws.is_unknown(error)):
                 self._has_warned = True

@@ -16,12 +16,12 @@ from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._swf import aws, polling
 from luigi_swf._task_logs import LogStore
 from luigi_swf.errors import ConfigError, FormatError, ServiceError
+from luigi_swf.worker.activity import ActivityRun
 from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.context import WorkerContext
 from luigi_swf.worker.endings import JobEnd, Unable, outcome
 from luigi_swf.worker.host_pool import HostPool
 from luigi_swf.worker.inability import Inability
-from luigi_swf.worker.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from luigi_swf._daemon.metrics import Metrics
@@ -156,21 +156,22 @@ class LuigiSwfWorker:
         if context.draining.is_set() and job.format >= 2:
             answers.hand_back("it is stopping")
             return
-        supervisor = Supervisor(context, task, job, worker, polled_at)
-        if isinstance(self._measured(supervisor, task, job, task_list == self.task_list), Unable):
+        activity = ActivityRun(context, task, job, worker, polled_at)
+        if isinstance(self._measured(activity, task, job, task_list == self.task_list), Unable):
             pause = context.inability.next_pause()
             logger.warning("Left %s to another worker; pausing %.1f s", task["activityId"], pause)
             context.draining.wait(pause)
         else:
             context.inability.end()
 
-    def _measured(self, supervisor: Supervisor, task: Any, job: Job, takes_a_slot: bool) -> JobEnd:
-        if not (self.metrics and takes_a_slot):
-            return supervisor.run()
-        began, waited = time.monotonic(), time.time() - job.queued_at if job.queued_at else None
-        with self.metrics.busy.track_inprogress():
-            ending = supervisor.run()
-        result = outcome(ending, is_attempt=job.kind is JobKind.RUN)
-        family = task["activityType"]["name"]
-        self.metrics.attempted(family, result, time.monotonic() - began, waited)
-        return ending
+    def _measured(self, activity: ActivityRun, task: Any, job: Job, takes_a_slot: bool) -> JobEnd:
+        if not ((metrics := self.metrics) and takes_a_slot):
+            return activity.run(lambda *_: None)
+
+        def count(ending: JobEnd, seconds: float) -> None:
+            result = outcome(ending, is_attempt=job.kind is JobKind.RUN)
+            waited = time.time() - seconds - job.queued_at if job.queued_at else None
+            metrics.attempted(job.family or task["activityType"]["name"], result, seconds, waited)
+
+        with metrics.busy.track_inprogress():
+            return activity.run(count)

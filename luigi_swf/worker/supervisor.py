@@ -1,4 +1,4 @@
-"""See one activity through: start its process, kill it at a deadline, and report how it ended.
+"""See one job's process through: start it, watch it, and kill it at a deadline.
 
 Nothing here may wait for the network, a file or a stream while the process lives.
 """
@@ -7,24 +7,21 @@ import dataclasses
 import logging
 import math
 import signal
-import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.limits import cleanup_seconds
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._protocol.sharing import AttemptEnd
-from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._swf import aws, history
-from luigi_swf._text import cut, cut_middle, one_line
+from luigi_swf._text import one_line
 from luigi_swf.errors import ServiceError
 from luigi_swf.worker import notices
-from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.child_process import ChildProcess
 from luigi_swf.worker.context import WorkerContext
 from luigi_swf.worker.endings import (
@@ -37,7 +34,7 @@ from luigi_swf.worker.endings import (
     Unable,
 )
 from luigi_swf.worker.host import channel
-from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order, Planned
+from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order
 from luigi_swf.worker.lease import Lease
 from luigi_swf.worker.log_file import LogFile
 from luigi_swf.worker.output import Output
@@ -48,60 +45,46 @@ _HANDLER_SECONDS = 30
 _TICK_SECONDS = 0.1
 _OWN_HEARTBEAT_SECONDS = 2
 _SHUTDOWN_SECONDS = 1
-_LAST_WORD_SECONDS = 10
 
 
 class Supervisor:
     def __init__(
-        self, context: WorkerContext, task: Json, job: Job, worker: str, polled_at: float
+        self,
+        context: WorkerContext,
+        lease: Lease,
+        job: Job,
+        order: Order,
+        name: str,
+        listener: Callable[[channel.Message | None], None],
     ) -> None:
-        """`polled_at` is when the poll was sent."""
-        self._context, self._job, self._worker = context, job, worker
-        self._name: str = task["activityId"]
-        execution = task["workflowExecution"]
-        where = (context.domain, execution["workflowId"], execution["runId"])
-        around = Surroundings(
-            *where, context.interactive, context.private_flags, context.private_values
+        """`name` is that of its log. The listener gets each message, and None now and then."""
+        self._context, self._lease, self._job, self._order = context, lease, job, order
+        self._name, self._listener, around = name, listener, order.around
+        self.log_location = context.logs.location(
+            around.domain, around.workflow_id, around.run_id, name
         )
-        self._order = Order(task["input"], around)
-        location = context.logs.location(*where, self._name)
-        self._log = LogFile(context.logs, location)
-        fields = {"workflow": around.workflow_id, "activity": self._name}
+        self._log = LogFile(context.logs, self.log_location)
+        fields = {"workflow": around.workflow_id, "activity": name}
         self._output = Output(self._log, fields if context.prints_json else None)
-        self._lease = Lease(context, task, job, polled_at)
-        self._lease.details = {"host": context.host_name, "log": location}
-        self._answers = Answers(context, task, job.format)
         # A plan job has no task if it only looks for a worker.
         self._subject = f"Task {job.tasks[0]}" if job.tasks else "Planning"
-        self._is_alert = job.task_list == names.ALERT_LIST
         self._stops_itself = False
         self._worker_timeout: float = 0
         self._worker_deadline = self._kill_at = self._evicted_at = math.inf
 
+    def finish(self, ending: JobEnd) -> str | None:
+        """Do what is left once the process has ended. Return where its log is, if it has one."""
+        if isinstance(ending, Killed) and ending.event and self._job.kind is JobKind.RUN:
+            self._fire(ending.event, ending.failure.reason)
+        if isinstance(ending, Failed | Unable):
+            failure = ending.failure
+            logger.warning("%s failed: %s", self._name, one_line(failure.summary[:500]))
+            self._log.add(failure.traceback or f"{failure.reason}\n")
+        self._output.close()
+        return self._log.location
+
     def run(self) -> JobEnd:
         logger.info("Starting %s", self._name)
-        with self._lease as lease:
-            ending, telling = self._attempt(), None
-            lease.last_sign_of_life = math.inf
-            if isinstance(ending, Killed) and ending.is_left_to_swf:
-                lease.stop()
-                tell = partial(self._answers.tell_late, self._job, False, ending.why)
-                telling = threading.Thread(target=tell, daemon=True)
-                telling.start()
-            if isinstance(ending, Killed) and ending.event and self._job.kind is JobKind.RUN:
-                self._fire(ending.event, ending.failure.reason)
-            if isinstance(ending, Failed | Unable):
-                failure = ending.failure
-                logger.warning("%s failed: %s", self._name, one_line(failure.summary[:500]))
-                self._log.add(failure.traceback or f"{failure.reason}\n")
-            self._output.close()
-            if telling:
-                self._wait_for(telling)
-            else:
-                self._report(ending)
-        return ending
-
-    def _attempt(self) -> JobEnd:
         try:
             if self._job.notices_at:
                 with aws.explained():
@@ -237,6 +220,7 @@ class Supervisor:
                 is_told = True
                 process.request_cancel(interrupt=False)
             self._log.upload_if_due()
+            self._listener(None)
 
     def _import_hangs(self, process: ChildProcess) -> bool:
         is_importing = process.step == channel.IMPORTING and self._context.has_peers
@@ -258,10 +242,8 @@ class Supervisor:
             case channel.StatusUpdate():
                 lease.details[message.kind] = message.text
                 self._log.add(f"[{message.kind.replace('_', ' ')}] {message.text}\n")
-            case channel.ResourcesKept():
-                kept = {"activity": self._name, "keep": message.amounts}
-                arguments = (names.RELEASE_SIGNAL, payload.encode(kept, self._job.format))
-                threading.Thread(target=self._answers.signal, args=arguments, daemon=True).start()
+            case _:
+                self._listener(message)
 
     def _reason_to_kill(self) -> Killed | Interrupted | None:
         """Every deadline of an attempt is checked here."""
@@ -313,48 +295,3 @@ class Supervisor:
                 process.kill_with_descendants()
             finally:
                 process.close()
-
-    def _wait_for(self, telling: threading.Thread) -> None:
-        """The retry should know of our late report. But we may still be cut off, and draining."""
-        telling.join(_LAST_WORD_SECONDS)
-        while telling.is_alive() and not self._context.draining.is_set():
-            telling.join(_TICK_SECONDS)
-
-    def _report(self, ending: JobEnd) -> None:
-        answers = self._answers
-        answers.log = self._log.location
-        match ending:
-            case Failed():
-                if not answers.fail(ending.failure):
-                    answers.tell_late(self._job, finished=False)
-            case HandedBack():
-                logger.info("Handing %s back: %s", self._name, ending.reason)
-                answers.hand_back(ending.reason, cut_short=ending.cut_short)
-            case Unable():
-                unable = {
-                    "worker": self._worker,
-                    "traceback": cut_middle(ending.failure.traceback, 4_000),
-                    "others": []
-                    if self._is_alert
-                    else self._context.inability.others(self._worker),
-                }
-                answers.hand_back(cut(ending.failure.summary, 1_000), unable=unable)
-            case Interrupted():
-                logger.info("%s was cancelled", self._name)
-                answers.cancel(answers.report(Report()))
-            case Planned() if self._job.kind is JobKind.RUN:
-                logger.info("%s waits", self._name)
-                answers.cancel(ending.text)
-            case Planned():
-                logger.info("Finished %s", self._name)
-                answers.complete(ending.text)
-            case Finished() if ending.report.incomplete:
-                answers.cancel(answers.report(ending.report))
-            case Finished():
-                if ending.report.lacks_address:
-                    logger.warning("Leaving %s to another: a webhook has no address", self._name)
-                for problem in ending.report.problems:
-                    logger.warning("%s: %s", self._name, one_line(problem))
-                logger.info("Finished %s", self._name)
-                if not answers.complete(answers.report(ending.report)):
-                    answers.tell_late(self._job, finished=True)

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from luigi_swf._protocol.limits import cleanup_seconds
+from luigi_swf._protocol.limits import GRACE_SECONDS, cleanup_seconds
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.sharing import AttemptEnd, family_key, task_key
 from luigi_swf._swf import history
 from luigi_swf._swf.events import ENDS
-from luigi_swf.decider import sharing
-from luigi_swf.decider.activities import GRACE_SECONDS
+from luigi_swf.decider import carrying, sharing
 from luigi_swf.decider.broker.state import Member
 from luigi_swf.decider.follower import Follower, has_ended
 from luigi_swf.decider.node import Evidence
@@ -47,7 +46,7 @@ def _estate(workflow: Workflow, member: Member, since: float) -> Json:
             "family": family_key(node.options.family),
             "task": task_key(node.id),
             "needs": sharing.needs_of(activity, node),
-            "activity": activity.id,
+            "activity": activity.swf_id,
             "expires_at": closed_at + _longest_life(workflow, activity),
             "last_outcome": AttemptEnd.FAILED
             if node.evidence is Evidence.SPOILED or activity.failure
@@ -55,7 +54,7 @@ def _estate(workflow: Workflow, member: Member, since: float) -> Json:
         }
         for activity in under_way
         if activity.started_at is not None
-        for node in activity.nodes
+        for node in activity.members
     ]
     if workflow.membership.frozen_until > closed_at:
         return {"member": member.id, "is_unreadable": True}  # It had lost track of attempts itself.
@@ -63,7 +62,8 @@ def _estate(workflow: Workflow, member: Member, since: float) -> Json:
 
 
 def _longest_life(workflow: Workflow, activity: Activity) -> float:
-    """A worker that cannot reach SWF kills the attempt at its heartbeat timeout."""
+    """A worker that cannot reach SWF kills the attempt when its lease ends."""
     if workflow.launch.only_list:
         return GRACE_SECONDS  # Its worker is part of the command, which ends with the workflow.
-    return activity.heartbeat + cleanup_seconds(workflow.format) + GRACE_SECONDS
+    lease = carrying.seconds_to_come(workflow, activity)
+    return lease + cleanup_seconds(workflow.format) + GRACE_SECONDS

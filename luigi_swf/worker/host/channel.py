@@ -64,6 +64,11 @@ class LineageWanted:
 
 
 @dataclass
+class PlannedSoFar:
+    tasks: int
+
+
+@dataclass
 class Started:
     pid: int
     suits_spares: bool  # the host did no work for it, so a fork made in advance could have run it
@@ -135,6 +140,7 @@ Message = (
     | Step
     | LineageWanted
     | Lineage
+    | PlannedSoFar
     | Started
     | PrivateValues
     | Running

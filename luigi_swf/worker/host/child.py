@@ -7,13 +7,15 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from luigi_swf._pipeline import failures, private, reporting
+from luigi_swf._pipeline import failures, lookahead, private, reporting
 from luigi_swf._pipeline.session import Session
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import Order, Started
+from luigi_swf.worker.host.fork_safety import ForkSafety
+from luigi_swf.worker.host.helpers import Helpers
 from luigi_swf.worker.host.link import Link
 
 Result = Report | Failure | NewDependencies
@@ -58,6 +60,7 @@ def run_fork(
             given = job, order, True
         job, order, suits_spares = given
         link = _connect(socket, Started(os.getpid(), suits_spares))
+        lookahead.forks = Helpers(lambda: ForkSafety().objection(session.fork_choice, {socket}))
         _work(link, job, lambda: session.work(job, order.around, order.event))
     finally:
         os._exit(1)

@@ -14,6 +14,7 @@ from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import Heartbeat, Message, ResourcesKept, Running, StatusUpdate
 
 _QUIET_SECONDS = 0.05
+_PROGRESS_SECONDS = (2, 60)
 
 
 class Link:
@@ -25,6 +26,7 @@ class Link:
         self._last_sent: dict[str, float] = {}
         self._unsent: dict[str, Message] = {}
         self._cancel_seen = False
+        self._began = self._progress_at = time.monotonic()
 
     def send(self, *messages: Message) -> None:
         with self._lock:
@@ -43,6 +45,13 @@ class Link:
         self.send(channel.LineageWanted(tasks, everything))
         answer = channel.receive(self._socket.fileno())
         return answer if isinstance(answer, Lineage) else Lineage(problem="the job has ended")
+
+    def planned(self, tasks: int) -> None:
+        """Each report is a signal to the workflow, so they come ever more seldom."""
+        now, (shortest, longest) = time.monotonic(), _PROGRESS_SECONDS
+        if now > self._progress_at + min(max(shortest, (now - self._began) / 4), longest):
+            self._progress_at = now
+            self.send(channel.PlannedSoFar(tasks))
 
     def finish(self, outcome: channel.JobResult) -> None:
         self.send(*self._unsent.values(), outcome)

@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-from luigi_swf._pipeline import failures, private
+from luigi_swf._pipeline import failures, lookahead, private
 from luigi_swf._pipeline.session import Session
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.results import Failure
@@ -35,6 +35,7 @@ from luigi_swf.worker.host.channel import (
     receive,
 )
 from luigi_swf.worker.host.fork_safety import ForkSafety
+from luigi_swf.worker.host.helpers import Helpers
 from luigi_swf.worker.host.link import Link
 from luigi_swf.worker.host.new_interpreter import StartupState
 
@@ -134,6 +135,7 @@ class Host:
                 self._session.load(job, around, link.lineage)
             link.send(Step(STARTING))
             if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
+                lookahead.forks = Helpers(partial(self._objection, descriptors))
                 return self._plan(self._session, job, order, link)
             self._start_child(self._session, job, order, link, descriptors)
             return None
@@ -145,7 +147,8 @@ class Host:
     def _plan(self, session: Session, job: Job, order: Order, link: Link) -> JobResult:
         session.find(job, link.lineage)
         link.send(Step())
-        outcome = child.outcome_of(job, partial(session.plan, job, order.around, order.found))
+        plan = partial(session.plan, job, order.around, order.found, link.planned)
+        outcome = child.outcome_of(job, plan)
         gc.collect()  # What is left now gets frozen, and then stays for good.
         return outcome
 

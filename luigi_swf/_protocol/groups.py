@@ -1,0 +1,20 @@
+"""How far a worker has got with a group: quick tasks that share one activity.
+
+The tasks run in order, and the group ends with the first that does not simply succeed. So however
+the activity ends, that is the ending of one task. All before it have succeeded, and none after it
+has begun.
+"""
+
+from dataclasses import dataclass, field
+
+# The work that one group should hold. A task that takes this long by itself ends its group.
+GROUP_SECONDS = 2
+
+
+@dataclass
+class GroupProgress:
+    finished: int = 0  # how many have succeeded, and so the position of the current one
+    # For each of those, when it ended and when the next began, in milliseconds from the
+    # activity's start. A heartbeat has no room for these or for the logs.
+    times: list[int] = field(default_factory=list)
+    logs: list[str | None] = field(default_factory=list)

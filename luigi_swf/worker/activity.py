@@ -1,0 +1,184 @@
+"""See one activity through: run its job, or each task of its group, and tell SWF how it ended."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.results import Report
+from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._text import cut, cut_middle, one_line
+from luigi_swf.worker.answers import Answers
+from luigi_swf.worker.context import WorkerContext
+from luigi_swf.worker.endings import HandedBack, JobEnd, Killed, Unable
+from luigi_swf.worker.group_run import GroupRun
+from luigi_swf.worker.host import channel
+from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order, Planned
+from luigi_swf.worker.lease import Lease
+from luigi_swf.worker.supervisor import Supervisor
+
+logger = logging.getLogger("luigi_swf.attempts")
+_TICK_SECONDS = 0.1
+_LAST_WORD_SECONDS = 10
+
+
+class ActivityRun:
+    def __init__(
+        self, context: WorkerContext, task: Json, job: Job, worker: str, polled_at: float
+    ) -> None:
+        """`polled_at` is when the poll was sent."""
+        self._context, self._job, self._worker = context, job, worker
+        self._id: str = task["activityId"]
+        self._lease = Lease(context, task, job, polled_at)
+        self._group = GroupRun(job) if job.group else None
+        execution = task["workflowExecution"]
+        where = (context.domain, execution["workflowId"], execution["runId"])
+        self._around = Surroundings(
+            *where, context.interactive, context.private_flags, context.private_values
+        )
+        self._current, self._name = job, self._id
+        self._log: str | None = None
+
+    def run(self, ended: Callable[[JobEnd, float], None]) -> JobEnd:
+        """`ended` is told of each job or task, and how many seconds it took."""
+        with self._lease as lease:
+            while True:
+                began, supervisor = time.monotonic(), self._next_supervisor()
+                ending = supervisor.run()
+                ended_at, lease.last_sign_of_life = time.monotonic(), math.inf
+                ended(ending, ended_at - began)
+                if isinstance(ending, Killed) and ending.is_left_to_swf:
+                    lease.stop()
+                    telling = _in_background(self._tell_late, False, ending.why)
+                    supervisor.finish(ending)
+                    self._wait_for(telling)
+                    return ending
+                self._log = supervisor.finish(ending)
+                self._log_ending(ending)
+                if not (self._group and self._group.may_go_on(ending)) or self._must_stop():
+                    self._report(ending)
+                    return ending
+                self._group.go_on(ended_at, self._log)
+
+    def _next_supervisor(self) -> Supervisor:
+        text, details = self._lease.task["input"], {}
+        if self._group:
+            position = self._group.position
+            self._current, self._name = (
+                self._job.member(position),
+                self._job.group[position]["name"],
+            )
+            text, details = self._current.encode(), {"group": {"finished": position}}
+        about = (self._current, Order(text, self._around), self._name, self._listen)
+        supervisor = Supervisor(self._context, self._lease, *about)
+        where = {"host": self._context.host_name, "log": supervisor.log_location}
+        self._lease.details = {**details, **where}
+        return supervisor
+
+    def _must_stop(self) -> bool:
+        lease = self._lease
+        return lease.is_withdrawn or lease.cancel_requested or self._context.draining.is_set()
+
+    def _listen(self, message: channel.Message | None) -> None:
+        match message:
+            case channel.ResourcesKept():
+                self._signal(names.RELEASE_SIGNAL, keep=message.amounts)
+            case channel.PlannedSoFar() if self._job.format >= 2:
+                self._signal(names.PLANNING_SIGNAL, planned=message.tasks)
+            case None if self._group and self._group.should_split():
+                self._signal(
+                    names.SPLIT_SIGNAL, group=self._group.progress, host=self._context.host_name
+                )
+            case None if self._group and self._group.should_name_current():
+                self._lease.beat_now()
+
+    def _signal(self, name: str, **fields: object) -> None:
+        text = payload.encode({"activity": self._id, **fields}, self._job.format)
+        _in_background(self._say, lambda answers: not answers.signal(name, text))
+
+    def _say(self, send: Callable[[Answers], bool]) -> bool:
+        """Tell whether SWF took it, in this run or in a later one."""
+        while True:
+            answers = self._answers(task := self._lease.task)
+            is_taken = send(answers)
+            if not (answers.was_unknown and self._lease.follow(task)):
+                return is_taken
+
+    def _answers(self, task: Json) -> Answers:
+        answers = Answers(self._context, task, self._job.format)
+        answers.log, answers.group = self._log, self._group.progress if self._group else {}
+        return answers
+
+    def _tell_late(self, finished: bool, why: str = "") -> None:
+        has_more = bool(self._group and self._group.has_more)
+        self._answers(self._lease.task).tell_late(self._current, finished, why, has_more)
+
+    def _wait_for(self, telling: threading.Thread) -> None:
+        """The retry should know of our late report. But we may still be cut off, and draining."""
+        telling.join(_LAST_WORD_SECONDS)
+        while telling.is_alive() and not self._context.draining.is_set():
+            telling.join(_TICK_SECONDS)
+
+    def _log_ending(self, ending: JobEnd) -> None:
+        match ending:
+            case HandedBack():
+                logger.info("Handing %s back: %s", self._name, ending.reason)
+            case Interrupted():
+                logger.info("%s was cancelled", self._name)
+            case Planned() if self._job.kind is JobKind.RUN:
+                logger.info("%s waits", self._name)
+            case Planned():
+                logger.info("Finished %s", self._name)
+            case Finished() if not ending.report.incomplete:
+                if ending.report.lacks_address:
+                    logger.warning("Leaving %s to another: a webhook has no address", self._name)
+                for problem in ending.report.problems:
+                    logger.warning("%s: %s", self._name, one_line(problem))
+                logger.info("Finished %s", self._name)
+
+    def _report(self, ending: JobEnd) -> None:
+        if not self._say(partial(self._answer, ending)):
+            logger.warning(
+                "%s: SWF did not take the report, which may have come too late", self._id
+            )
+            self._tell_late(finished=isinstance(ending, Finished))
+
+    def _answer(self, ending: JobEnd, answers: Answers) -> bool:
+        """Return False if SWF has refused a success or a failure."""
+        match ending:
+            case Failed():
+                return answers.fail(ending.failure)
+            case Finished() if not ending.report.incomplete:
+                return answers.complete(answers.report(ending.report))
+            case Finished():
+                answers.cancel(answers.report(ending.report))
+            case HandedBack():
+                answers.hand_back(ending.reason, cut_short=ending.cut_short)
+            case Unable():
+                is_alert = self._job.task_list == names.ALERT_LIST
+                unable = {
+                    "worker": self._worker,
+                    "traceback": cut_middle(ending.failure.traceback, 4_000),
+                    "others": [] if is_alert else self._context.inability.others(self._worker),
+                }
+                answers.hand_back(cut(ending.failure.summary, 1_000), unable=unable)
+            case Interrupted():
+                answers.cancel(answers.report(Report()))
+            case Planned() if self._group:
+                answers.cancel(answers.report(Report.decode(ending.text)))
+            case Planned() if self._job.kind is JobKind.RUN:
+                answers.cancel(ending.text)
+            case Planned():
+                answers.complete(ending.text)
+        return True
+
+
+def _in_background(call: Callable[..., object], *args: object) -> threading.Thread:
+    thread = threading.Thread(target=call, args=args, daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,63 @@
+"""Keep track of a group while its tasks run. `_protocol/groups.py` has the rule."""
+
+import time
+
+from luigi_swf._protocol.groups import GROUP_SECONDS, GroupProgress
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.results import Report
+from luigi_swf.worker.endings import JobEnd
+from luigi_swf.worker.host.channel import Finished
+
+# A heartbeat then says which task is running, so that a loss repeats no other.
+_NAMED_AFTER_SECONDS = 0.25
+
+
+class GroupRun:
+    def __init__(self, job: Job) -> None:
+        self._job, self._progress = job, GroupProgress()
+        self._began = self._current_began = time.monotonic()
+        self._named_at = 0.0
+        self._is_split = False
+
+    @property
+    def position(self) -> int:
+        return self._progress.finished
+
+    @property
+    def progress(self) -> Json:
+        return vars(self._progress)
+
+    @property
+    def has_more(self) -> bool:
+        return self.position + 1 < len(self._job.group)
+
+    def may_go_on(self, ending: JobEnd) -> bool:
+        is_plain = isinstance(ending, Finished) and ending.report == Report()
+        is_in_time = time.monotonic() < self._began + 2 * GROUP_SECONDS
+        return is_plain and is_in_time and self.has_more and not self._is_split
+
+    def go_on(self, ended_at: float, log: str | None) -> None:
+        self._current_began = time.monotonic()
+        self._progress.finished += 1
+        self._progress.times += [
+            round(1000 * (t - self._began)) for t in (ended_at, self._current_began)
+        ]
+        self._progress.logs.append(log)
+
+    def should_name_current(self) -> bool:
+        """Say yes at most once a second, since the whole account shares a quota of heartbeats."""
+        now = time.monotonic()
+        is_due = (
+            now > self._current_began + _NAMED_AFTER_SECONDS
+            and self._named_at < self._current_began
+        )
+        if is_due := is_due and now > self._named_at + 1:
+            self._named_at = now
+        return is_due
+
+    def should_split(self) -> bool:
+        """Say yes once, when the current task begins to hold up the others. It is then the last."""
+        is_due = not self._is_split and time.monotonic() > self._current_began + GROUP_SECONDS
+        self._is_split |= is_due
+        return is_due
