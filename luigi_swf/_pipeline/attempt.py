@@ -53,6 +53,7 @@ _REPORTERS = (
     reporting.set_progress_percentage,
     reporting.decrease_running_resources,
 )
+_NO_DEPS = digest([])
 
 
 class Attempt:
@@ -149,7 +150,8 @@ class Attempt:
         tasks.send_heartbeat = reporting.reporter.heartbeat
         timeout = self._config.timeout if task.worker_timeout is None else task.worker_timeout
         is_told = isinstance(task, tasks.SwfHeartbeatCancel)
-        reporting.reporter.running(timeout, stops_itself=is_told)
+        if timeout or is_told or self._job.own_heartbeat:
+            reporting.reporter.running(timeout, stops_itself=is_told)
         task.trigger_event(luigi.Event.START, task)
         return time.time()
 
@@ -182,13 +184,13 @@ class Attempt:
         if job.requires is None and options.is_wrapper(task) and not job.failed:
             return True
         deps = dependencies(task)
-        name = digest(deps)
+        name = digest(deps) if deps else _NO_DEPS
         self._note_failed(name, deps)
         if job.requires not in (None, name):
             return not job.failed and all(map(self._met_test(deps), deps.values()))
         if job.trust_deps or options.is_wrapper(task) or not self._config.check_unfulfilled_deps:
             return True
-        if gone := self._first_gone(deps):
+        if deps and (gone := self._first_gone(deps)):
             builds = instances.has_own_init(type(gone))
             raise PipelineError(
                 f"Unfulfilled dependency at run time: {gone.task_id} ({missing(gone)}) "

@@ -5,7 +5,8 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
+from contextlib import closing
+from functools import cache, partial
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import Job, JobKind
@@ -16,6 +17,7 @@ from luigi_swf._text import cut, cut_middle, one_line
 from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.context import WorkerContext
 from luigi_swf.worker.endings import HandedBack, JobEnd, Killed, Unable
+from luigi_swf.worker.forks_ahead import ForksAhead
 from luigi_swf.worker.group_run import GroupRun
 from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order, Planned
@@ -43,10 +45,12 @@ class ActivityRun:
         )
         self._current, self._name = job, self._id
         self._log: str | None = None
+        self._member = cache(self._build_member)
+        self._ahead = ForksAhead(lambda position: self._member(position)[1], len(job.group))
 
     def run(self, ended: Callable[[JobEnd, float], None]) -> JobEnd:
         """`ended` is told of each job or task, and how many seconds it took."""
-        with self._lease as lease:
+        with self._lease as lease, closing(self._ahead):
             while True:
                 began, supervisor = time.monotonic(), self._next_supervisor()
                 ending = supervisor.run()
@@ -66,19 +70,26 @@ class ActivityRun:
                 self._group.go_on(ended_at, self._log)
 
     def _next_supervisor(self) -> Supervisor:
-        text, details = self._lease.task["input"], {}
+        order, details, ahead = Order(self._lease.task["input"], self._around), {}, None
         if self._group:
             position = self._group.position
-            self._current, self._name = (
-                self._job.member(position),
+            (self._current, order), self._name = (
+                self._member(position),
                 self._job.group[position]["name"],
             )
-            text, details = self._current.encode(), {"group": {"finished": position}}
-        about = (self._current, Order(text, self._around), self._name, self._listen)
+            details, ahead = (
+                {"group": {"finished": position}},
+                partial(self._ahead.start, position=position),
+            )
+        about = (self._current, order, self._name, self._listen, ahead)
         supervisor = Supervisor(self._context, self._lease, *about)
         where = {"host": self._context.host_name, "log": supervisor.log_location}
         self._lease.details = {**details, **where}
         return supervisor
+
+    def _build_member(self, position: int) -> tuple[Job, Order]:
+        job = self._job.member(position)
+        return job, Order(job.encode(), self._around)
 
     def _must_stop(self) -> bool:
         lease = self._lease

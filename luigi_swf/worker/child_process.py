@@ -14,8 +14,8 @@ from functools import partial
 from luigi_swf._protocol.lineage import Lineage
 from luigi_swf._text import Secrets, one_line
 from luigi_swf.worker.host import channel, descendants
-from luigi_swf.worker.host.channel import Message, Order
-from luigi_swf.worker.host_process import HostProcess
+from luigi_swf.worker.host.channel import Message
+from luigi_swf.worker.host_process import ChildPipes, HostProcess
 from luigi_swf.worker.output import Output, printer
 
 logger = logging.getLogger("luigi_swf")
@@ -26,18 +26,18 @@ _PAUSE_SECONDS = 0.01
 
 class ChildProcess:
     def __init__(
-        self, host: HostProcess, order: Order, output: Output, may_use_spare: bool
+        self, host: HostProcess, pipes: ChildPipes, workflow_id: str, output: Output
     ) -> None:
         self.host = host
         self.pid: int | None = None
         self.is_taken = False  # the host or a spare has begun on it
         self.step, self.step_began = "", 0.0  # the host's latest `Step`
         self._is_in_host = False  # the host itself is working on it
-        self._workflow_id = order.around.workflow_id
+        self._workflow_id = workflow_id
         self._output = output
         output.secrets = host.secrets
         self._received = bytearray()
-        self._pipes = host.submit(channel.encode(order), may_use_spare)
+        self._pipes = pipes
         self._channel, self._streams = self._pipes.channel, self._pipes.streams
         self._poller = select.poll()
         for descriptor in (self._channel.fileno(), *self._streams):

@@ -13,7 +13,15 @@ from contextlib import suppress
 
 from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._text import Secrets
-from luigi_swf.worker.host.channel import JOB, MOST_SPARES, SPARES, is_readable
+from luigi_swf.worker.host.channel import (
+    AHEAD,
+    JOB,
+    MOST_SPARES,
+    SPARES,
+    OrdersAhead,
+    encode,
+    is_readable,
+)
 from luigi_swf.worker.lineages import Lineages
 
 # The path comes first, so that no file in the working directory can shadow a library.
@@ -23,6 +31,8 @@ control, life, seeded, *sys.path[:] = sys.argv[1:]
 sys.argv[:] = ["luigi-swf"]
 import os
 if seeded: del os.environ["PYTHONHASHSEED"]
+from luigi_swf.worker.host.huge_pages import reserve_arenas
+reserve_arenas()
 from luigi_swf.worker.host.main import main
 main(int(control), int(life), seeded)
 """
@@ -31,22 +41,16 @@ main(int(control), int(life), seeded)
 class ChildPipes:
     """The descriptors that connect the worker with one child of a host."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_spare: bool = False) -> None:
         self.channel, theirs = socket.socketpair()
         (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
         life, self.lifeline = os.pipe()
         self.streams = {stdout: "stdout", stderr: "stderr"}
-        self.is_spare = False
+        self.is_spare = is_spare
         self.their_ends = [theirs.detach(), stdout_end, stderr_end, life]
 
     def send(self, data: bytes) -> None:
-        """Never blocks, though a busy host may not read for a while."""
-        # If the host has died, the channel closes and says so.
-        with suppress(OSError):
-            if rest := data[self.channel.send(data, socket.MSG_DONTWAIT) :]:
-                threading.Thread(
-                    target=_send_all, args=(self.channel.dup(), rest), daemon=True
-                ).start()
+        _send_soon(self.channel, data)
 
     def is_waiting(self) -> bool:
         """A spare says nothing until it has a job, so it is readable only if it has died."""
@@ -59,6 +63,14 @@ class ChildPipes:
         self.channel.close()
         for descriptor in self.streams:
             os.close(descriptor)
+
+
+def _send_soon(channel: socket.socket, data: bytes) -> None:
+    """Never blocks, though a busy host may not read for a while."""
+    # If the host has died, the channel closes and says so.
+    with suppress(OSError):
+        if rest := data[channel.send(data, socket.MSG_DONTWAIT) :]:
+            threading.Thread(target=_send_all, args=(channel.dup(), rest), daemon=True).start()
 
 
 def _send_all(channel: socket.socket, data: bytes) -> None:
@@ -132,15 +144,24 @@ class HostProcess:
             if not pipes.is_spare:
                 self._send(JOB, [pipes])
             if len(self._spares) <= 1 and (count := min(self.streak // 2, MOST_SPARES)):
-                spares = [ChildPipes() for _ in range(count)]
-                for spare in spares:
-                    spare.is_spare = True
+                spares = [ChildPipes(is_spare=True) for _ in range(count)]
                 self._send(SPARES, spares)
                 self._spares += spares
             return pipes
 
-    def _send(self, order: bytes, forks: list[ChildPipes]) -> None:
-        descriptors = [each for fork in forks for each in fork.their_ends]
+    def order_ahead(self, orders: OrdersAhead) -> list[ChildPipes]:
+        """Have forks made for jobs whose turn will come soon. Each starts when it is sent `GO`."""
+        forks, (ours, theirs) = (
+            [ChildPipes(is_spare=True) for _ in orders.jobs],
+            socket.socketpair(),
+        )
+        with ours, self._lock:
+            _send_soon(ours, encode(orders))
+            self._send(AHEAD, forks, theirs.detach())
+        return forks
+
+    def _send(self, order: bytes, forks: list[ChildPipes], *more: int) -> None:
+        descriptors = [*(each for fork in forks for each in fork.their_ends), *more]
         with suppress(OSError):
             socket.send_fds(self._control, [order], descriptors)
         for descriptor in descriptors:

@@ -35,6 +35,7 @@ from luigi_swf.worker.endings import (
 )
 from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order
+from luigi_swf.worker.host_process import ChildPipes, HostProcess
 from luigi_swf.worker.lease import Lease
 from luigi_swf.worker.log_file import LogFile
 from luigi_swf.worker.output import Output
@@ -56,10 +57,12 @@ class Supervisor:
         order: Order,
         name: str,
         listener: Callable[[channel.Message | None], None],
+        start_ahead: Callable[[HostProcess], ChildPipes | None] | None = None,
     ) -> None:
         """`name` is that of its log. The listener gets each message, and None now and then."""
         self._context, self._lease, self._job, self._order = context, lease, job, order
         self._name, self._listener, around = name, listener, order.around
+        self._start_ahead = start_ahead
         self.log_location = context.logs.location(
             around.domain, around.workflow_id, around.run_id, name
         )
@@ -113,7 +116,7 @@ class Supervisor:
             with self._context.hosts.use(job.host, order.around) as host:
                 if not self._lease.wait_until_fresh():
                     return self._given_up("was not started")
-                process = ChildProcess(host, order, self._output, may_use_spare)
+                process = self._submit(host, order, may_use_spare)
                 try:
                     ending = self._watch(process, may_hand_back=not order.found)
                     self._end(process, ending)
@@ -138,6 +141,11 @@ class Supervisor:
                 return ending
             may_use_spare = False
         return self._unable(failure)
+
+    def _submit(self, host: HostProcess, order: Order, may_use_spare: bool) -> ChildProcess:
+        pipes = self._start_ahead(host) if self._start_ahead and may_use_spare else None
+        pipes = pipes or host.submit(channel.encode(order), may_use_spare)
+        return ChildProcess(host, pipes, order.around.workflow_id, self._output)
 
     def _end(self, process: ChildProcess, ending: JobEnd | NewDependencies) -> None:
         """Only an attempt that succeeded or yielded may leave detached processes behind."""
@@ -285,7 +293,7 @@ class Supervisor:
         order = dataclasses.replace(self._order, event=[event, message])
         deadline = time.monotonic() + _HANDLER_SECONDS
         with suppress(OSError), self._context.hosts.use(self._job.host, order.around) as host:
-            process = ChildProcess(host, order, self._output, may_use_spare=False)
+            process = self._submit(host, order, may_use_spare=False)
             try:
                 while time.monotonic() < deadline and not self._context.abort.is_set():
                     for each in process.messages(_TICK_SECONDS):

@@ -27,9 +27,11 @@ from luigi_swf._protocol.surroundings import Surroundings
 # On the control socket
 JOB = b"j"  # read the order, prepare for it, then fork
 SPARES = b"s"  # fork now; each fork waits for an order of its own
+AHEAD = b"a"  # one more descriptor brings their `OrdersAhead`; each fork waits for `GO`
 DESCRIPTORS = 4
 MOST_SPARES = 16
 
+GO = b"g"
 CANCEL_REQUEST = b"cancel\n"
 
 IMPORTING = "importing"
@@ -43,6 +45,12 @@ class Order:
     event: list[str] | None = None  # a Luigi event and its message, to fire instead of running
     found: NewDependencies | None = None  # to plan instead of running
     lineage: Lineage | None = None  # added by the host, for a new interpreter
+
+
+@dataclass
+class OrdersAhead:
+    jobs: list[str]
+    around: Surroundings
 
 
 @dataclass
@@ -84,7 +92,7 @@ class PrivateValues:
 
 @dataclass
 class Running:
-    """The task's `run()` is about to be called."""
+    """The task's `run()` is about to be called, and that starts a clock or changes a cancel."""
 
     timeout: float  # Luigi's worker_timeout, or 0
     stops_itself: bool  # it has SwfHeartbeatCancel, so a cancel request does not interrupt it
@@ -136,6 +144,7 @@ class Exited:
 JobResult = Finished | Planned | NewDependencies | Failed | Interrupted | Exited
 Message = (
     Order
+    | OrdersAhead
     | Taken
     | Step
     | LineageWanted
@@ -150,6 +159,7 @@ Message = (
     | JobResult
 )
 
+_to_json = json.JSONEncoder(default=vars, check_circular=False).encode
 _TYPES = {cls.__name__: cls for cls in get_args(Message)}
 _PARTS: dict[str, Any] = {
     "around": Surroundings,
@@ -162,7 +172,7 @@ _PARTS: dict[str, Any] = {
 
 def encode(message: Message) -> bytes:
     """The first line break ends whatever a killed writer has left unfinished."""
-    return f"\n{json.dumps([type(message).__name__, message], default=vars)}\n".encode()
+    return f"\n{_to_json([type(message).__name__, message])}\n".encode()
 
 
 def decode(line: bytes | bytearray) -> Message:
@@ -187,7 +197,8 @@ def receive(descriptor: int) -> Message | None:
 
 
 def _built(cls: Any, fields: dict[str, Any]) -> Any:
-    fields |= {name: _built(_PARTS[name], fields[name]) for name in _PARTS if fields.get(name)}
+    for name in _PARTS.keys() & fields:
+        fields[name] = fields[name] and _built(_PARTS[name], fields[name])
     if cls is Lineage:
         fields["tasks"] = [PlannedTask(**each) for each in fields["tasks"]]
     return cls(**fields)

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from luigi_swf._pipeline import failures, lookahead, private, reporting
@@ -37,29 +38,38 @@ def has_folder() -> bool:
         return False
 
 
-def run_fork(
-    session: Session, descriptors: list[int], given: tuple[Job, Order, bool] | None
-) -> NoReturn:
-    """Do one job. `given` is None for a spare, a fork made in advance that waits for its job."""
+@dataclass
+class Fork:
+    """What a fork is made for. A spare has no order yet, and waits for one."""
+
+    descriptors: list[int]
+    job: Job | None = None
+    order: Order | None = None
+    suits_spares: bool = True
+    waits: bool = False  # for `GO`
+
+
+def run_fork(session: Session, fork: Fork, unwanted: set[int]) -> NoReturn:
     try:
+        for descriptor in unwanted:
+            os.close(descriptor)
+        private.listener = None
         os.setpgid(0, 0)
-        socket, stdout, stderr, life = descriptors
+        socket, stdout, stderr, life = fork.descriptors
         lifeline.hold(life)
         for source, target in ((stdout, 1), (stderr, 2)):
             os.dup2(source, target)
             os.close(source)
         fork_hygiene.disown()
         fork_hygiene.reseed()
-        if given is None:
-            order = channel.receive(socket)
-            # If this ends without a word, the worker gives the job to the host.
-            if not isinstance(order, Order) or not has_folder():
-                os._exit(0)
-            if not session.is_ready(job := Job.decode(order.job)):
-                os._exit(0)
-            given = job, order, True
-        job, order, suits_spares = given
-        link = _connect(socket, Started(os.getpid(), suits_spares))
+        # If this ends without a word, the worker gives the job to the host.
+        order = fork.order or channel.receive(socket)
+        if not isinstance(order, Order) or (fork.waits and os.read(socket, 1) != channel.GO):
+            os._exit(0)
+        job = fork.job or Job.decode(order.job)
+        if not (has_folder() and (fork.job or session.is_ready(job))):
+            os._exit(0)
+        link = _connect(socket, Started(os.getpid(), fork.suits_spares))
         lookahead.forks = Helpers(lambda: ForkSafety().objection(session.fork_choice, {socket}))
         _work(link, job, lambda: session.work(job, order.around, order.event))
     finally:
@@ -109,8 +119,7 @@ def _connect(socket: int, greeting: Started) -> Link:
     reporting.reporter = link = Link(socket)
     fork_hygiene.handle_here_only(signal.SIGTERM, link.on_sigterm)
     descendants.mark()
-    link.send(greeting)
-    link.announce_secrets()
+    link.greet(greeting)
     return link
 
 

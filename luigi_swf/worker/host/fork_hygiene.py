@@ -18,12 +18,14 @@ from typing import Any
 
 _WRITERS = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
 _open_files: "weakref.WeakSet[Any]" = weakref.WeakSet()
-_connections: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+_connections: Any = weakref.WeakValueDictionary()
 _process: Any = multiprocessing.process
 _util: Any = multiprocessing.util
 
 
 def fork() -> int:
+    if sys.version_info < (3, 12):
+        return os.fork()
     with warnings.catch_warnings():
         # Python warns of any thread, and `fork_safety` has found these harmless.
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -78,14 +80,15 @@ def watch_connections() -> None:
 
 def disown() -> None:
     """Let go of what belongs to the host: its managers and pools, and its idle connections."""
-    for connection in list(_connections.values()):
+    for connection in list(_connections.values()) if _connections.data else ():
         response = connection._HTTPConnection__response
         # This closes only the fork's copy. The connection opens anew when it is next used.
         if connection.sock and (response is None or response.isclosed()):
             http.client.HTTPConnection.close(connection)
     _process._children = set()
     _util._finalizer_registry.clear()
-    _util._run_after_forkers()
+    if _util._afterfork_registry.data:
+        _util._run_after_forkers()
 
 
 def reseed() -> None:

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import threading
 import time
 from types import FrameType
@@ -21,7 +20,7 @@ class Link:
     """Implements `reporting.Reporter`."""
 
     def __init__(self, descriptor: int) -> None:
-        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, descriptor)
+        self._socket = descriptor
         self._lock = threading.RLock()
         self._last_sent: dict[str, float] = {}
         self._unsent: dict[str, Message] = {}
@@ -29,21 +28,19 @@ class Link:
         self._began = self._progress_at = time.monotonic()
 
     def send(self, *messages: Message) -> None:
-        with self._lock:
-            self._socket.sendall(b"".join(map(channel.encode, messages)))
+        self._write(b"".join(map(channel.encode, messages)))
 
-    def detach(self) -> None:
-        """Leave the descriptor open."""
-        self._socket.detach()
-
-    def announce_secrets(self) -> None:
-        """Tell the worker every private value, those to come as well."""
-        self.send(channel.PrivateValues(list(private.secrets.texts)))
+    def greet(self, greeting: Message) -> None:
+        """Tell the worker every private value too, those to come as well."""
+        known = (
+            [channel.PrivateValues(list(private.secrets.texts))] if private.secrets.texts else []
+        )
+        self.send(greeting, *known)
         private.listener = lambda texts: self.send(channel.PrivateValues(list(texts)))
 
     def lineage(self, tasks: list[str], everything: bool = False) -> Lineage:
         self.send(channel.LineageWanted(tasks, everything))
-        answer = channel.receive(self._socket.fileno())
+        answer = channel.receive(self._socket)
         return answer if isinstance(answer, Lineage) else Lineage(problem="the job has ended")
 
     def planned(self, tasks: int) -> None:
@@ -57,7 +54,7 @@ class Link:
         self.send(*self._unsent.values(), outcome)
 
     def wait_for_the_end(self) -> None:
-        while self._socket.recv(1024):
+        while os.read(self._socket, 1024):
             pass
 
     def running(self, timeout: float, stops_itself: bool) -> None:
@@ -83,6 +80,11 @@ class Link:
             raise Cancelled
         signal.signal(number, signal.SIG_DFL)  # It came from someone else.
         os.kill(os.getpid(), number)
+
+    def _write(self, data: bytes) -> None:
+        with self._lock:
+            while data:
+                data = data[os.write(self._socket, data) :]
 
     def _send_seldom(self, kind: str, message: Message) -> bool:
         """Send what a loop may report very often, and tell whether it went now."""

@@ -20,6 +20,7 @@ from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.results import Failure
 from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import (
+    AHEAD,
     DESCRIPTORS,
     IMPORTING,
     JOB,
@@ -29,6 +30,7 @@ from luigi_swf.worker.host.channel import (
     Failed,
     JobResult,
     Order,
+    OrdersAhead,
     Step,
     Taken,
     encode,
@@ -36,8 +38,11 @@ from luigi_swf.worker.host.channel import (
 )
 from luigi_swf.worker.host.fork_safety import ForkSafety
 from luigi_swf.worker.host.helpers import Helpers
+from luigi_swf.worker.host.huge_pages import HugePages
 from luigi_swf.worker.host.link import Link
 from luigi_swf.worker.host.new_interpreter import StartupState
+
+_CLEAN_EXIT = encode(Exited(0))
 
 
 class Host:
@@ -47,7 +52,7 @@ class Host:
         self._session: Session | None = None
         self._children: dict[int, int] = {}  # the channel of each, by pid
         self._interpreters: dict[int, subprocess.Popen[bytes]] = {}  # those that are no forks
-        self._safety = ForkSafety()
+        self._safety, self._huge_pages = ForkSafety(), HugePages()
         self._killed: deque[tuple[int, float]] = deque(maxlen=1000)
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
@@ -63,7 +68,7 @@ class Host:
                     self._woken.recv(4096)
                     self._reap()
                 if self._control.fileno() in ready:
-                    most = DESCRIPTORS * MOST_SPARES
+                    most = DESCRIPTORS * MOST_SPARES + 1
                     request, descriptors, _, _ = socket.recv_fds(self._control, 1, most)
                     if not request:
                         return
@@ -95,7 +100,25 @@ class Host:
         elif self._objection(descriptors):
             _close(descriptors)  # The worker will bring those jobs to us.
         else:
-            self._fork(descriptors, None)
+            starts = range(0, len(descriptors) - (request == AHEAD), DESCRIPTORS)
+            forks = [child.Fork(descriptors[n : n + DESCRIPTORS]) for n in starts]
+            if len(forks) == MOST_SPARES:  # So many more may follow.
+                self._huge_pages.update()
+            self._fork(self._with_orders(forks, descriptors[-1]) if request == AHEAD else forks)
+
+    def _with_orders(self, forks: list[child.Fork], descriptor: int) -> list[child.Fork]:
+        """If a job needs work in the host, the worker will bring it again when its turn comes."""
+        orders, ready = receive(descriptor), []
+        os.close(descriptor)
+        for number, fork in enumerate(forks):
+            if isinstance(orders, OrdersAhead):
+                fork.order, fork.waits = Order(orders.jobs[number], orders.around), True
+                fork.job = Job.decode(fork.order.job)
+            if fork.job and self._session and self._session.is_ready(fork.job):
+                ready.append(fork)
+            else:
+                _close(fork.descriptors)
+        return ready
 
     def _take_job(self, descriptors: list[int]) -> None:
         channel, stdout, stderr, _ = descriptors
@@ -105,8 +128,7 @@ class Host:
             os.dup2(stdout, 1)
             os.dup2(stderr, 2)
             if isinstance(order, Order):
-                link.send(Taken())
-                link.announce_secrets()
+                link.greet(Taken())
                 outcome = self._do(order, link, descriptors)
                 if outcome is None:
                     return
@@ -116,7 +138,6 @@ class Host:
             pass  # The worker has given the job up.
         finally:
             private.listener = None
-            link.detach()
         _close(descriptors)
 
     def _do(self, order: Order, link: Link, descriptors: list[int]) -> JobResult | None:
@@ -164,7 +185,7 @@ class Host:
             self._interpreters[interpreter.pid] = interpreter
             self._adopt(interpreter.pid, descriptors)
         else:
-            self._fork(descriptors, (job, order, suits_spares))
+            self._fork([child.Fork(descriptors, job, order, suits_spares)])
 
     def _watch_children(self) -> None:
         """Call after the pipeline's code has run, as that may have set a handler of its own."""
@@ -178,28 +199,42 @@ class Host:
         ours = {*(each.fileno() for each in sockets), *self._children.values(), *descriptors}
         return self._safety.objection(self._session.fork_choice, ours)
 
-    def _fork(self, descriptors: list[int], given: tuple[Job, Order, bool] | None) -> None:
+    def _fork(self, forks: list[child.Fork]) -> None:
         assert self._session
         fork_hygiene.flush_files()
         # Keeps the collector in a fork from touching, and so copying, the host's pages.
         gc.freeze()
-        while descriptors:
-            own, descriptors = descriptors[:DESCRIPTORS], descriptors[DESCRIPTORS:]
-            try:
-                pid = fork_hygiene.fork()
-            except OSError:
-                if given:
-                    raise
-                _close([*own, *descriptors])  # The worker will do without these spares.
-                return
-            if not pid:
-                private.listener = None
-                signal.set_wakeup_fd(-1)
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                ours = (self._control.detach(), self._woken.detach(), self._waker.detach())
-                _close([*ours, *self._children.values(), *descriptors])
-                child.run_fork(self._session, own, given)
-            self._adopt(pid, own)
+        # Whatever a fork does for itself copies pages, so this is done once for all of them.
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        try:
+            self._fork_each(self._session, forks)
+        finally:
+            self._watch_children()
+
+    def _fork_each(self, session: Session, forks: list[child.Fork]) -> None:
+        """Between two forks the host does next to nothing, since each page it writes is copied."""
+        sockets = [each.fileno() for each in (self._control, self._woken, self._waker)]
+        ours = {
+            *sockets,
+            *self._children.values(),
+            *(n for each in forks for n in each.descriptors),
+        }
+        unwanted = [ours.difference(each.descriptors) for each in forks]
+        pids: list[int] = []
+        try:
+            for fork, closed in zip(forks, unwanted, strict=True):
+                if not (pid := fork_hygiene.fork()):
+                    # The host's frames stay on our stack, so its sockets are never closed again.
+                    child.run_fork(session, fork, closed)
+                pids.append(pid)
+        except OSError:
+            if fork.order and not fork.waits:
+                raise
+            # The worker will do without these.
+            _close([n for each in forks[len(pids) :] for n in each.descriptors])
+        for pid, fork in zip(pids, forks, strict=False):
+            self._adopt(pid, fork.descriptors)
 
     def _adopt(self, pid: int, descriptors: list[int]) -> None:
         """Keep the child's channel, to tell the worker if it dies."""
@@ -212,9 +247,7 @@ class Host:
             if status is not None:
                 if status:
                     self._killed.append((pid, time.monotonic()))
-                message = encode(Exited(status))
-                with socket.socket(fileno=self._children.pop(pid)) as channel, suppress(OSError):
-                    channel.send(message, socket.MSG_DONTWAIT)
+                _tell_exit(self._children.pop(pid), status)
 
     def _exit_status(self, pid: int) -> int | None:
         if pid in self._interpreters:
@@ -222,6 +255,13 @@ class Host:
             return None if status is None else self._interpreters.pop(pid).returncode
         ended, status = os.waitpid(pid, os.WNOHANG)
         return os.waitstatus_to_exitcode(status) if ended else None
+
+
+def _tell_exit(channel: int, status: int) -> None:
+    with suppress(OSError):
+        os.set_blocking(channel, False)
+        os.write(channel, _CLEAN_EXIT if status == 0 else encode(Exited(status)))
+    os.close(channel)
 
 
 def _close(descriptors: list[int]) -> None:
@@ -240,6 +280,6 @@ def main(control: int, life: int, seed: str) -> None:
     # A signal reaches us even in the middle of the pipeline's import.
     signal.signal(signal.SIGIO, host.end)
     if sys.platform == "linux":
-        lifeline.watch(life, os.getpid())
+        lifeline.watch(life)
     child.set_up_interpreter()
     host.serve()

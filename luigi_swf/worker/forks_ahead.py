@@ -1,0 +1,39 @@
+"""Have the host fork for a group's next tasks while the current one runs.
+
+A fork that already has its job copies a fifth fewer pages than a spare, which must read it.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+from luigi_swf.worker.host import channel
+from luigi_swf.worker.host.channel import MOST_SPARES, Order, OrdersAhead
+from luigi_swf.worker.host_process import ChildPipes, HostProcess
+
+_RESERVE = 2
+
+
+class ForksAhead:
+    def __init__(self, order_of: Callable[[int], Order], size: int) -> None:
+        self._order_of, self._size = order_of, size
+        self._host: HostProcess | None = None
+        self._forks: deque[ChildPipes] = deque()  # for the tasks after the current one
+
+    def start(self, host: HostProcess, position: int) -> ChildPipes | None:
+        """Start a task's fork, if it has one. Call once for each task, in their order."""
+        if host is not self._host or not host.streak:
+            self.close()
+        self._host, pipes = host, self._forks.popleft() if self._forks else None
+        if pipes:
+            pipes.send(channel.GO)
+        first = position + 1 + len(self._forks)
+        wanted = range(first, min(first + MOST_SPARES, self._size))
+        if host.streak and wanted and len(self._forks) <= _RESERVE:
+            orders = [self._order_of(n) for n in wanted]
+            ahead = OrdersAhead([each.job for each in orders], orders[0].around)
+            self._forks += host.order_ahead(ahead)
+        return pipes
+
+    def close(self) -> None:
+        while self._forks:
+            self._forks.pop().close()
