@@ -68,12 +68,14 @@ def save(workflow: Workflow, late_starts: Iterable[Event] = ()) -> Parcel:
     """
     for event in late_starts:
         activities.started(workflow, event)
-    paused_until = max(workflow.pacing.paused_until, _when_attempts_are_gone(workflow))
-    if workflow.format >= 2:
+    paused_until = workflow.pacing.paused_until
+    if workflow.format == 1:
+        paused_until = max(paused_until, _when_attempts_are_gone(workflow))
+    else:
         ours = workflow.membership
-        ours.frozen_until = max(ours.frozen_until, _when_attempts_are_gone(workflow))
+        ours.frozen_until = max([ours.frozen_until, *workflow.timed_out.values()])
     for key in list(workflow.timed_out):
-        # The next run is paused until the process must be dead.
+        # The next run starts nothing until the process must be dead.
         activities.apply_timeout(workflow, key)
     carried = [each for each in workflow.activities.values() if carrying.can_carry(workflow, each)]
     lost = workflow.lost_groups.values()
@@ -186,10 +188,10 @@ def _row(node: Node, kinds: dict[Options, int], format: int, goes_on: bool) -> J
 
 
 def _when_attempts_are_gone(workflow: Workflow) -> float:
-    """A worker kills an attempt that is left behind within its heartbeat timeout."""
+    """Format 1 carries none, and their workers kill them within the heartbeat timeout."""
     timeouts = [
         workflow.settings.lost_timeout if math.isinf(activity.heartbeat) else activity.heartbeat
         for activity in workflow.activities.values()
-        if activity.kind is JobKind.RUN and (workflow.format == 1 or activity.ended_at is not None)
+        if activity.kind is JobKind.RUN
     ]
     return workflow.now + max(timeouts) + 20 * GRACE_SECONDS if timeouts else 0

@@ -10,7 +10,6 @@ from luigi_swf.decider.ready import Lane
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Pace, Workflow
 
-MANY = 100  # with fewer of a family ready at once, each gets an activity
 _LARGEST = 250
 _SAMPLES = 16
 _SAMPLES_TO_JUDGE = 8
@@ -21,7 +20,8 @@ def is_promising(workflow: Workflow, lane: Lane) -> bool:
     """Tell whether a lane's tasks are to be grouped, now or once they have proved quick."""
     pace = workflow.paces.get(lane.family or "")
     if pace is None:
-        return bool(lane.family) and len(workflow.graph.ready.lanes[lane]) >= MANY
+        is_large = len(workflow.graph.ready.lanes[lane]) >= workflow.launch.limits.group_from
+        return bool(lane.family) and is_large
     is_known = len(pace.seconds) >= _SAMPLES_TO_JUDGE
     is_slow = is_known and statistics.median(pace.seconds) > GROUP_SECONDS / 2
     return not (is_slow or pace.is_opaque)

@@ -101,6 +101,8 @@ def _find_workers(workflow: Workflow, reply: Reply) -> None:
 
 
 def _schedule_surveys(workflow: Workflow, reply: Reply) -> None:
+    if workflow.now < workflow.membership.frozen_until:
+        return  # A lost worker may still be at work.
     for lost in workflow.lost_groups.values():
         if lost.group and not lost.group.is_surveyed and reply.can_schedule():
             reply.schedule(jobs.survey(workflow, lost))

@@ -65,7 +65,9 @@ class Deciders:
         cold, handed = replay(workflow.run_id, world.runs[-1][: workflow.last_event_id]), None
         if cold.restoring:
             earlier = replay(cold.previous_run_id, world.runs[-2][: cold.continued.last_event_id])
-            handed = None if earlier.restoring else save(earlier)
+            rest = world.runs[-2][cold.continued.last_event_id :]
+            starts = [e for e in rest if e.type == "ActivityTaskStarted" and cold.format >= 2]
+            handed = None if earlier.restoring else save(earlier, starts)
         if self._decide(cold, handed) != decisions:
             raise Violation("cold decider differs", workflow.last_event_id)
         world.referee.totals["audited decisions"] += 1

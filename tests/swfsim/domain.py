@@ -22,6 +22,7 @@ from swfsim.faults import Faults
 from swfsim.pipeline import Pipeline, task
 from swfsim.referee import Violation
 from swfsim.service import DOMAIN, Client, new_engine
+from swfsim.shapes import quick_family
 
 FAULTS = {
     "decider-restart": 0.04,
@@ -36,6 +37,7 @@ FAULTS = {
     "lost-worker": 0.03,
     "cut-off-worker": 0.3,
 }
+_LATER_FAULTS = {"lost-in-rollover": 0.1}  # drawn apart, so that they change no other draw
 DB, CPU = lock_key("db"), lock_key("cpu")
 _LONGEST_SECONDS = 6 * 3600
 
@@ -111,6 +113,14 @@ class Domain(Clockwork):
                 self.swf, DOMAIN, {"pause": pauses}, history_events=self.limits.history_events
             )
 
+    def has_continued(self, run_id):
+        return self.histories[run_id][-1].type == "WorkflowExecutionContinuedAsNew"
+
+    def goes_on(self, run_id):
+        while self.has_continued(run_id):
+            run_id = self.histories[run_id][-1].attributes["newExecutionRunId"]
+        return run_id in self.open.values()
+
     def events(self, workflow_id, kind):
         runs = (self.histories[run_id] for run_id in self.run_ids.get(workflow_id, ()))
         return [event for run in runs for event in run if event.type == kind]
@@ -157,15 +167,19 @@ def simulate(seed):
 def build(seed):
     rng = random.Random(seed)
     tasks = _tasks(rng)
+    quick = quick_family(random.Random(-seed), ["fail", "lose", "vanish"]) if seed % 5 == 4 else []
     roots = [
         task(f"root{n}", *rng.sample([t.id for t in tasks], rng.randint(1, len(tasks))), **_WRAPPER)
         for n in range(rng.randint(2, 5))
     ]
+    for number, root in enumerate(roots):  # Neighbours share a few of them.
+        root.deps += [each.id for each in quick[10 * number : 10 * number + 25 + seed % 20]]
     domain = Domain(
-        roots + tasks,
+        roots + tasks + quick,
         seed=seed,
-        fault_rates={kind: rate for kind, rate in FAULTS.items() if rng.random() < 0.5},
-        limits=Limits(history_events=rng.choice([400, 600, 25_000])),
+        fault_rates={kind: rate for kind, rate in FAULTS.items() if rng.random() < 0.5}
+        | _LATER_FAULTS,
+        limits=Limits(history_events=rng.choice([400, 600, 25_000]), group_from=5),
         slots=rng.choice([1, 3, 10]),
         like_aws=seed % 3 == 2,
     )

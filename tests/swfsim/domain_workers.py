@@ -1,15 +1,20 @@
 """Model workers for several executions. A file grows while its task runs; a marker comes last."""
 
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 
 from botocore.exceptions import ClientError
 
 from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.groups import GROUP_SECONDS
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import Failure, Report
+from swfsim.group import Group, survey
+from swfsim.lease import Lease
 from swfsim.service import DOMAIN
-from swfsim.workers import KILL_LAG, get_cancel_requested
+from swfsim.workers import KILL_LAG
 
 _BEAT_SECONDS = 5
 
@@ -41,9 +46,10 @@ class DomainWorkers:
 
 class _Attempt:
     def __init__(self, domain, polled):
-        self.job, self.kept = Job.decode(polled["input"]), {}
-        self._domain, self._pipeline, self._polled = domain, domain.pipeline, polled
-        self._token = {"taskToken": polled["taskToken"]}
+        job = Job.decode(polled["input"])
+        self._group, self._lease = Group(domain, job), Lease(domain, polled, job)
+        self.job, self.kept = self._group.current, {}
+        self._domain, self._pipeline = domain, domain.pipeline
 
     def live(self):
         job, domain = self.job, self._domain
@@ -53,8 +59,11 @@ class _Attempt:
         if job.kind is JobKind.PLAN:
             outcome = self._plan(asked=job.tasks)
             yield domain.rng.choice([0, 0, 0.5, 9])  # Others may finish tasks meanwhile.
+        elif job.kind is JobKind.SURVEY:
+            outcome = survey(self._pipeline, job)
         else:
-            outcome = yield from self._run()
+            while self._group.go_on(outcome := (yield from self._run())):
+                self.job, self._lease.details = self._group.current, self._group.beat
         if outcome:
             yield from self._report(outcome)
 
@@ -102,20 +111,29 @@ class _Attempt:
         if task.keeps:
             self.kept = task.keeps
             self._signal(names.RELEASE_SIGNAL, {"keep": task.keeps})
-        end, acknowledged = domain.now + task.seconds, domain.now - 0.05
+        end, lease = domain.now + task.seconds, self._lease
+        if self._group.progress and task.seconds > GROUP_SECONDS:
+            yield GROUP_SECONDS
+            self._group.is_split = True
+            self._signal(names.SPLIT_SIGNAL, self._group.told)
         while end - domain.now > _BEAT_SECONDS:
             yield _BEAT_SECONDS
             try:
-                beat = domain.swf.record_activity_task_heartbeat(**self._token)
+                is_requested = lease.beat()
             except ClientError:
+                if (yield from lease.follow(until=end)):
+                    continue
+                if domain.now >= end:
+                    break
                 if domain.faults.strikes("cut-off-worker"):
-                    yield acknowledged + self.job.heartbeat + KILL_LAG - domain.now
+                    yield max(0, lease.expires - 0.05 + KILL_LAG - domain.now)
                     return None
                 return "killed"
-            acknowledged = domain.now
-            if beat["cancelRequested"] and self.job.first_run_id in domain.referee.cancelled:
+            if lease.is_cancelled or (
+                is_requested and self.job.first_run_id in domain.referee.cancelled
+            ):
                 return "cancelled"
-        yield end - domain.now
+        yield max(0, end - domain.now)
         if result != "lose":
             # One that fails writes its output and then refuses to publish it.
             self._write(task, is_whole=result != "fail")
@@ -127,22 +145,10 @@ class _Attempt:
         self._domain.referee.written(self.job, task.id)
 
     def _report(self, outcome):
-        swf, job = self._domain.swf, self.job
-        try:
-            if outcome == "killed":
-                self._tell_late(finished=False)
-            elif outcome == "cancelled":
-                swf.respond_activity_task_canceled(**self._token, details=Report().encode(2))
-            elif isinstance(outcome, Failure):
-                swf.respond_activity_task_failed(**self._token, **outcome.encode(2))
-            elif outcome.incomplete or (outcome.entries and job.kind is JobKind.RUN):
-                yield from get_cancel_requested(self._domain, self._polled, 2)
-                swf.respond_activity_task_canceled(**self._token, details=outcome.encode(2))
-            else:
-                swf.respond_activity_task_completed(**self._token, result=outcome.encode(2))
-                if job.kind is JobKind.RUN and not outcome.skipped:
-                    self._domain.referee.succeeded(job.tasks[0])
-        except ClientError:
+        job = self.job
+        if outcome == "killed":
+            self._tell_late(finished=False)
+        elif not (yield from self._lease.across_runs(partial(self._answer, outcome))):
             is_report = isinstance(outcome, Report)
             if (
                 job.kind is JobKind.RUN
@@ -151,14 +157,34 @@ class _Attempt:
             ):
                 self._tell_late(finished=is_report)
 
+    def _answer(self, outcome):
+        swf, job, token = self._domain.swf, self.job, self._lease.token
+        told = replace(Report() if outcome == "cancelled" else outcome, group=self._group.progress)
+        if outcome == "cancelled":
+            swf.respond_activity_task_canceled(**token, details=told.encode(2))
+        elif isinstance(outcome, Failure):
+            swf.respond_activity_task_failed(**token, **told.encode(2))
+        elif outcome.incomplete or (outcome.entries and job.kind is JobKind.RUN):
+            yield from self._lease.get_cancel_requested()
+            swf.respond_activity_task_canceled(**token, details=told.encode(2))
+        else:
+            swf.respond_activity_task_completed(**token, result=told.encode(2))
+            if job.kind is JobKind.RUN and not outcome.skipped:
+                self._domain.referee.succeeded(job.tasks[0])
+        self._domain.referee.totals["grouped tasks"] += self._group.position
+
     def _tell_late(self, finished):
         late = {"late": self.job.first_run_id, "tasks": self.job.tasks, "finished": finished}
-        if not self._signal(names.LATE_SIGNAL, late):
+        if not self._signal(names.LATE_SIGNAL, late | self._group.told):
+            own = {"workflowId": self._lease.polled["workflowExecution"]["workflowId"]}
+            self._signal(names.LATE_SIGNAL, late | self._group.told, own)
+            late["finished"] = finished and not self._group.has_more
             self._signal(names.BROKER_SIGNAL, late, {"workflowId": names.BROKER})
 
     def _signal(self, name, message, to=None):
-        text = payload.encode({"activity": self._polled["activityId"], **message}, 2)
-        request = {"domain": DOMAIN, **(to or self._polled["workflowExecution"])}
+        polled = self._lease.polled
+        text = payload.encode({"activity": polled["activityId"], **message}, 2)
+        request = {"domain": DOMAIN, **(to or polled["workflowExecution"])}
         try:
             self._domain.swf.signal_workflow_execution(**request, signalName=name, input=text)
         except ClientError:

@@ -21,7 +21,14 @@ KINDS = (
     "lost-piece",
 )
 # These are drawn apart from the others, so that adding one changes no seed of format 1.
-FORMAT_2_KINDS = ("hand-back", "lost-message", "repeated-message", "late-report", "outage")
+FORMAT_2_KINDS = (
+    "hand-back",
+    "lost-message",
+    "repeated-message",
+    "late-report",
+    "outage",
+    "lost-in-rollover",
+)
 # These add events that no decider can prevent, so a shrunken history has room for only a few.
 _COSTLY = {"decider-dies", "late-decision", "lagging-history", "throttled-call", "lost-reply"}
 _COSTLY |= {"lost-message", "repeated-message"}

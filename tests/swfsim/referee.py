@@ -3,12 +3,11 @@
 The rules are written out again here on purpose: nothing is imported from the decider.
 """
 
-import json
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from luigi_swf._protocol import names
+from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.plan import MUTEX, RESOURCE, Finding
 
@@ -68,6 +67,9 @@ class Referee:
         self._open, self._started, self._processes = {}, set(), []
         self._ids, self._started_at = {}, {}
         self._dying, self._kills = {}, {}  # by activity id
+        self._groups = {}  # by activity id: the whole job, and the current task's position
+        self._lost_groups, self._carried = {}, {}  # by activity id: its job; when it is given up
+        self._finished, self._lost_surveys = set(), Counter()
         self._now = self._worked_until = 0
         self._cancel_met_work = False
         self._signals = 0
@@ -93,6 +95,9 @@ class Referee:
 
     def process_ended(self, attempt):
         self._processes.remove(attempt)
+
+    def finished(self, tasks):
+        self._finished.update(tasks)
 
     def relies_on(self, job, task, group):
         """An attempt goes ahead because the decider vouches for these dependencies."""
@@ -140,17 +145,28 @@ class Referee:
         self.cancelled = True
 
     def _on_WorkflowExecutionContinuedAsNew(self, facts):
-        if self._open and not self._may_overflow:
-            raise Violation("abandoned attempt", [job.tasks for job in self._open.values()])
-        self.totals["emergency rollovers"] += bool(self._open)
+        is_carried = self.launch.format >= 2
+        going_on = [key for key in self._started if is_carried and self._run_tasks(self._open[key])]
+        if (left := self._open.keys() - going_on) and not self._may_overflow:
+            raise Violation("abandoned attempt", [self._open[key].tasks for key in left])
+        self.totals["emergency rollovers"] += bool(left)
         if self._dying and not self._may_overflow:
             raise Violation("abandoned attempt", f"the timeout of {self._dying} was dropped")
         for activity in list(self._dying):
             self._settle(activity, self._dying.pop(activity))
-        self._open, self._started = {}, set()
+        # Until they are scheduled again, they go by their ids.
+        self._open = {self._ids[key]: self._open[key] for key in going_on}
+        self._ids |= {name: name for name in self._open}
+        self._started, self._carried = set(self._open), dict.fromkeys(self._open, math.inf)
 
     def _on_MarkerRecorded(self, facts):
-        if facts["markerName"] == names.REPLAN_MARKER:
+        if facts["markerName"] == names.CHECKPOINT_MARKER:
+            for name in self._carried:
+                job = self._open[name]
+                lease = max(job.heartbeat * job.patience, job.lost_timeout)
+                self._carried[name] = self._now + lease if job.is_timed_by_swf else math.inf
+        elif facts["markerName"] == names.REPLAN_MARKER:
+            self._may_be_fatal |= bool(self._open or self._lost_groups)
             self.records = defaultdict(Record, {self.pipeline.root.id: Record()})
             self.pipeline.outputs -= self.pipeline.partial  # Planning afresh forgets who failed.
             self._notices_due.clear()
@@ -160,6 +176,9 @@ class Referee:
             raise Violation("final state", "a task was declared unrunnable")
 
     def _on_DecisionTaskStarted(self, facts):
+        for name, until in list(self._carried.items()):
+            if name in self._open and (self._now >= until or name in self._kills):
+                self._give_up_carried(name)
         for activity, dying in list(self._dying.items()):
             if self._now >= dying.due:
                 self._settle(activity, self._dying.pop(activity))
@@ -167,6 +186,9 @@ class Referee:
     def _settle(self, activity, dying):
         """From format 2 on, a task has run too long only if its worker says so."""
         job, why = dying.job, self._kills.get(activity)
+        if activity in self._groups:
+            self._lost_groups[activity] = job
+            return
         is_loss = not dying.is_own_limit or (job.format >= 2 and why != "overran")
         due = None if self.cancelled else self._notices_due
         for task in job.tasks:
@@ -180,10 +202,58 @@ class Referee:
             else:
                 self._fail(task, False, due)
 
+    def _give_up_carried(self, key):
+        name = self._ids[key]
+        is_dead, until = name in self._kills, self._carried.pop(name)
+        job, due = self._close({"scheduledEventId": key}), until + _GRACE_SECONDS
+        self._dying[name] = Dying(
+            job, self._kills.get(name) == "overran", self._now if is_dead else due
+        )
+
+    def _advance(self, activity, finished, is_last):
+        """The tasks of a group that come before the current one have succeeded."""
+        if activity not in self._groups:
+            return
+        whole, position = self._groups[activity]
+        for number in range(position, finished):
+            task = whole.tasks[number]
+            if task not in self._finished:
+                raise Violation("partial output", f"{task} of a group never finished")
+            self.records[task].succeeded = True
+            self.records[whole.tasks[number + 1]].starts += 1
+            self._expect("success", task, self._notices_due)
+            self.totals["grouped tasks"] += 1
+        self._groups[activity] = whole, (position := max(position, finished))
+        job = whole.member(position)
+        self._open |= {key: job for key in self._open if self._ids[key] == activity}
+        if activity in self._dying:
+            self._dying[activity].job = job
+        if activity in self._lost_groups:
+            self._lost_groups[activity] = job
+        if is_last or position + 1 == len(whole.tasks):
+            del self._groups[activity]
+            if activity in self._lost_groups:
+                self._settle(activity, Dying(self._lost_groups.pop(activity), False, 0))
+
+    def _take_survey(self, activity, found_complete):
+        if activity in self._lost_groups:
+            whole, position = self._groups[activity]
+            self._advance(activity, position + found_complete - 1, is_last=True)
+            again = [
+                t
+                for t in whole.tasks[position:]
+                if t in self._finished and not self.records[t].succeeded
+            ]
+            if found_complete and len(again) > 1:
+                raise Violation("repeated work", again)
+            self.totals["surveys"] += 1
+
     def _on_WorkflowExecutionSignaled(self, facts):
         name = facts["signalName"]
+        if name in (names.LATE_SIGNAL, names.SPLIT_SIGNAL):
+            late = payload.decode(facts["input"])
+            self._advance(late["activity"], late.get("group", {}).get("finished", 0), is_last=True)
         if name == names.LATE_SIGNAL:
-            late = json.loads(facts["input"])
             (self._take_late_report if late["finished"] else self._take_kill)(late)
         if name not in (names.RETRY_SIGNAL, names.MARK_DONE_SIGNAL) or self.cancelled:
             return
@@ -217,10 +287,17 @@ class Referee:
                 self.totals["forgiven losses"] += 1
 
     def scheduled(self, key, facts):
+        self._ids[key] = name = facts["activityId"]
+        if facts["taskList"]["name"].startswith("luigi-swf.carry."):
+            self._open[key] = self._open.pop(name)
+            self._started ^= {name, key}
+            return
         self._open[key] = job = Job.decode(facts["input"])
-        self._ids[key] = facts["activityId"]
+        self._kills.pop(name, None)
+        if job.group:
+            self._open[key], self._groups[name] = job.member(0), (job, 0)
         self.totals[f"{job.kind.value} activities"] += 1
-        self.totals["batches"] += len(self._run_tasks(job)) > 1
+        self.totals["batches"] += len(self._run_tasks(job)) > 1 and not job.group
         for task in self._run_tasks(job):
             record = self.records[task]
             if record.succeeded:
@@ -233,11 +310,16 @@ class Referee:
     def _on_ActivityTaskStarted(self, facts):
         self._started.add(facts["scheduledEventId"])
         self._started_at[facts["scheduledEventId"]] = self._now
+        if self._carried.pop(self._ids[facts["scheduledEventId"]], None):
+            return
         for task in self._run_tasks(self._open[facts["scheduledEventId"]]):
             self.records[task].starts += 1
 
     def _on_ActivityTaskCompleted(self, facts):
-        job = self._close(facts)
+        job = self._answered(facts)
+        if job.kind is JobKind.SURVEY:
+            group = self._ids[facts["scheduledEventId"]].removesuffix("~survey")
+            self._take_survey(group, self.sending.found_complete)
         self._take_plan(job, self.sending)
         if job.kind is JobKind.NOTIFY:
             self._notices_recorded.update(map(_key, job.notices))
@@ -247,20 +329,33 @@ class Referee:
                 self._expect("success", task, self._notices_due)
 
     def _on_ActivityTaskCanceled(self, facts):
-        job = self._close(facts)
+        if self._ids[facts["scheduledEventId"]] in self._carried:
+            self._give_up_carried(facts["scheduledEventId"])
+            return
+        job = self._answered(facts)
         if facts["startedEventId"] and self.sending.entries:
             self._take_plan(job, self.sending)
             self.totals["yields" if self.sending.yielded else "replans"] += 1
         self.totals["withdrawals"] += not facts["startedEventId"]
 
     def _on_ActivityTaskFailed(self, facts):
-        job = self._close(facts)
+        job = self._answered(facts)
         self._note_mail_trouble(job, 1)
         for task in self._run_tasks(job):
             self._fail(task, self.sending.final, None if self.cancelled else self._notices_due)
 
     def _on_ActivityTaskTimedOut(self, facts):
+        name = self._ids[facts["scheduledEventId"]]
+        if name in self._carried:
+            self._give_up_carried(facts["scheduledEventId"])
+            return
+        beat = payload.decode(facts["details"]) if "details" in facts else {}
+        self._advance(name, beat.get("group", {}).get("finished", 0), is_last=False)
         job = self._close(facts)
+        if job.kind is JobKind.SURVEY:
+            self._lost_surveys[name] += 1
+            if self._lost_surveys[name] > _FREE_LOSSES:
+                self._take_survey(name.removesuffix("~survey"), 0)
         self._note_mail_trouble(job, 1 if facts["startedEventId"] else 2)
         if not (facts["startedEventId"] and self._run_tasks(job)):
             return
@@ -273,6 +368,11 @@ class Referee:
             lease_ends = self._now if is_silent else heard + job.heartbeat * job.patience
             dying.due = max(self._now, lease_ends) + _WORD_SECONDS
         self._dying[self._ids[key]] = dying
+
+    def _answered(self, facts):
+        finished = self.sending.group.get("finished", 0) if facts["startedEventId"] else 0
+        self._advance(self._ids[facts["scheduledEventId"]], finished, is_last=True)
+        return self._close(facts)
 
     def _close(self, facts):
         self._started.discard(facts["scheduledEventId"])
@@ -318,8 +418,9 @@ class Referee:
     # What follows from the record
 
     def is_in_doubt(self, task):
-        """Just after a timeout, a signal may find the task either running or failed."""
-        return any(task in each.job.tasks for each in self._dying.values())
+        """In a group, or just after a timeout, a signal may find the task running or not."""
+        in_groups = (task in job.tasks for job, _ in self._groups.values())
+        return any(in_groups) or any(task in each.job.tasks for each in self._dying.values())
 
     def _options(self, task):
         return self.pipeline.tasks[task].options

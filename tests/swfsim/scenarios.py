@@ -10,6 +10,7 @@ from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
 from swfsim import faults
 from swfsim.pipeline import task
+from swfsim.shapes import quick_family
 from swfsim.world import World
 
 _LISTS = ("default", "gpu", "db")
@@ -45,6 +46,8 @@ def build(seed, format=None):
     format = format or (1 if seed % 4 == 1 else NEWEST_FORMAT)
     rng = random.Random(seed)
     tasks = _tasks(rng)
+    if seed % 4 == 2:
+        _add_quick_family(tasks, random.Random(-seed))
     is_meddled, is_flooded = rng.random() < 0.5, rng.random() < 0.04
     kinds = [kind for kind in faults.KINDS if rng.random() < 0.5] if rng.random() < 0.85 else []
     if format >= 2 and kinds:
@@ -68,6 +71,7 @@ def build(seed, format=None):
             history_events=rng.choice([240, 240, 300, 500]),
             open_activities=rng.choice([2, 5, 1000]),
             request_bytes=rng.choice([70_000, 900_000]),
+            group_from=10,
         ),
         launch={"format": format} | ({"only_list": "local", "slots": 2} if is_local else {}),
         quotas=_throttles(rng),
@@ -94,6 +98,14 @@ def build(seed, format=None):
     if is_flooded:
         world.after(rng.uniform(0, 10), lambda: _flood(world, 90))
     return world
+
+
+def _add_quick_family(tasks, rng):
+    quick, last = quick_family(rng, ["fail", "final", "lose", "lose", "cut-off"]), tasks[-1]
+    for each in quick:
+        each.yields = [[last.id]] if rng.random() < 0.03 else []
+    tasks[0].deps += [each.id for each in quick]
+    tasks += quick
 
 
 def _throttles(rng):

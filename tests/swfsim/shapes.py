@@ -13,3 +13,20 @@ def chain(length, **each):
     """Return `link0`, which needs `link1`, and so on."""
     ids = [f"link{number}" for number in range(length)]
     return [task(name, *ids[n + 1 : n + 2], **each) for n, name in enumerate(ids)]
+
+
+def quick_family(rng, mishaps):
+    """Tasks that suit groups, though a few are slow or go wrong."""
+    has_marker, bad_luck = rng.random() < 0.4, rng.choice([0, 0.05, 0.15])
+    return [
+        task(
+            f"q{number}",
+            family="Quick",
+            may_group=True,
+            retries=1,
+            has_marker=has_marker,
+            seconds=rng.choice([0.5, 30]) if rng.random() < bad_luck else 0.05,
+            script=rng.choices(mishaps, k=rng.randint(1, 2)) if rng.random() < bad_luck else [],
+        )
+        for number in range(rng.randint(40, 90))
+    ]

@@ -3,34 +3,25 @@
 import math
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from botocore.exceptions import ClientError
 
 from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.groups import GROUP_SECONDS
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf.worker.notices import filled_in
+from swfsim.group import Group, survey
+from swfsim.lease import Lease
 from swfsim.service import DOMAIN
 
 # A worker kills an attempt by its own clock, which lags SWF's.
 KILL_LAG = 2
-
-
-def get_cancel_requested(world, polled, format):
-    """A server that is like AWS takes no cancel that nobody asked for."""
-    if not world.is_like_aws:
-        return
-    text = payload.encode({"activity": polled["activityId"]}, format)
-    run = {"domain": DOMAIN, **polled["workflowExecution"]}
-    world.swf.signal_workflow_execution(**run, signalName=names.WITHDRAW_SIGNAL, input=text)
-    pause = 0.1
-    while not world.swf.record_activity_task_heartbeat(
-        taskToken=polled["taskToken"], details=payload.encode({}, format)
-    )["cancelRequested"]:
-        yield (pause := min(2 * pause, 2))
 
 
 class Workers:
@@ -74,33 +65,33 @@ class Attempt:
     """One activity in a worker. Its generators yield the seconds that pass."""
 
     def __init__(self, world, polled):
-        self.job = Job.decode(polled["input"])
-        self.kept = {}
-        self._world, self._pipeline, self._polled = world, world.pipeline, polled
-        self._token = {"taskToken": polled["taskToken"]}
-        self._beat = {**self._token, "details": payload.encode({}, self.job.format)}
-        self._limit = world.now + (self.job.start_to_close or math.inf)
-        self._silence = self.job.heartbeat * self.job.patience
+        job = Job.decode(polled["input"])
+        self._group, self._lease = Group(world, job), Lease(world, polled, job)
+        self.job, self.kept = self._group.current, {}
+        self._world, self._pipeline, self._id = world, world.pipeline, polled["activityId"]
+        self._limit = world.now + (job.start_to_close or math.inf)
+        self._silence = job.heartbeat * job.patience
 
     def live(self):
-        referee, is_run = self._world.referee, self.job.kind is JobKind.RUN
-        if is_run:
-            referee.process_started(self)
-        outcome = yield from self._work()
-        if is_run:
-            referee.process_ended(self)
+        referee, is_run, goes_on = self._world.referee, self.job.kind is JobKind.RUN, True
+        while goes_on:
+            self.job, self._lease.details = self._group.current, self._group.beat
+            if is_run:
+                referee.process_started(self)
+            outcome = yield from self._work()
+            if is_run:
+                referee.process_ended(self)
+            goes_on = self._group.go_on(outcome)
         if outcome in (OVERRAN, CUT_OFF):
             yield from self._report_kill(outcome)
             return
         if is_run and outcome == Report() and self._strikes("late-report"):
             yield from self._report_late()
-        elif outcome and not self._strikes("unreported-result"):
-            try:
-                yield from self._report(outcome)
-            except ClientError as error:
-                assert error.response["Error"]["Code"] == "UnknownResourceFault", error
-                self._take_back_marker(outcome)
-        else:
+        elif not (
+            outcome
+            and not self._strikes("unreported-result")
+            and (yield from self._lease.across_runs(partial(self._report, outcome)))
+        ):
             self._take_back_marker(outcome)
 
     def _take_back_marker(self, outcome):
@@ -113,25 +104,22 @@ class Attempt:
     def _report_kill(self, why):
         world, job = self._world, self.job
         if not job.is_timed_by_swf:
-            with suppress(ClientError):
-                yield from self._report(
-                    Failure.overran("swf_start_to_close_timeout", job.start_to_close)
-                )
+            failure = Failure.overran("swf_start_to_close_timeout", job.start_to_close)
+            yield from self._lease.across_runs(partial(self._report, failure))
         elif job.format >= 2:
             yield world.rng.choice([0, 0, 60]) if why == CUT_OFF else 0
-            late = {"activity": self._polled["activityId"], "tasks": job.tasks, "finished": False}
-            late |= {"late": job.first_run_id, "why": why}
-            self._signal(names.LATE_SIGNAL, payload.encode(late, job.format))
+            self._tell_late(finished=False, why=why)
 
     def _report_late(self):
         """The worker is cut off until just after SWF has given the attempt up."""
-        world, job = self._world, self.job
         with suppress(ClientError):
-            world.swf.record_activity_task_heartbeat(**self._beat)
-            yield min(self._silence, self._limit - world.now) + 1
-            late = {"activity": self._polled["activityId"], "tasks": job.tasks, "finished": True}
-            late["late"] = job.first_run_id
-            self._signal(names.LATE_SIGNAL, payload.encode(late, job.format))
+            self._lease.beat()
+            yield min(self._silence, self._limit - self._world.now) + 1
+            self._tell_late(finished=True)
+
+    def _tell_late(self, **told):
+        late = {"activity": self._id, "tasks": self.job.tasks, "late": self.job.first_run_id}
+        self._tell(names.LATE_SIGNAL, late | told | self._group.told)
 
     def _work(self):
         job, world = self.job, self._world
@@ -147,12 +135,14 @@ class Attempt:
         if job.kind is JobKind.RUN:
             return (yield from self._run())
         yield 0.1
+        if job.kind is JobKind.SURVEY:
+            return survey(self._pipeline, job)
         if job.kind is JobKind.PLAN:
             return Failure("crashed") if world.faults.strikes("failed-plan") else self._plan()
         if world.faults.strikes("failed-mail"):
             return Failure("the mail server is down")
         if job.notices_at:
-            run_id = self._polled["workflowExecution"]["runId"]
+            run_id = self._lease.run_id
             with world.in_charge():
                 job = filled_in(world.swf, job, Surroundings(DOMAIN, world.workflow_id, run_id))
         world.referee.delivered(job.notices)
@@ -166,7 +156,9 @@ class Attempt:
         job = self.job
         # A late reply to the poll puts the worker's time limit behind SWF's.
         left = math.inf if job.format >= 2 else self._limit - self._world.now
-        yield min(self._silence, left) + KILL_LAG
+        is_leased = self._lease.expires < math.inf
+        silence = self._lease.expires - self._world.now if is_leased else self._silence
+        yield max(0, min(silence, left)) + KILL_LAG
 
     def _plan(self, **start):
         start = start or {"asked": self.job.tasks}
@@ -214,7 +206,9 @@ class Attempt:
             self._write_partly()
         if result == "lose" and self.job.is_timed_by_swf:
             return (yield from self._fall_silent())
-        if result == "cut-off" or (self._strikes("outage") and result == "ok"):
+        if (result == "cut-off" and self.job.is_timed_by_swf) or (
+            self._strikes("outage") and result == "ok"
+        ):
             yield from self._fall_silent()
             return CUT_OFF
         if result == "mute":
@@ -223,18 +217,31 @@ class Attempt:
         seconds = math.inf if result == "hang" else task.seconds
         if task.keeps:
             self.kept = task.keeps
-            message = {"activity": self._polled["activityId"], "keep": task.keeps}
-            self._signal(names.RELEASE_SIGNAL, payload.encode(message, self.job.format))
-        end = min(self._world.now + seconds, self._limit + KILL_LAG * self.job.is_timed_by_swf)
-        while end - self._world.now > self.job.heartbeat / 2:
-            yield self.job.heartbeat / 2
+            self._tell(names.RELEASE_SIGNAL, {"activity": self._id, "keep": task.keeps})
+        world, lease = self._world, self._lease
+        end = min(world.now + seconds, self._limit + KILL_LAG * self.job.is_timed_by_swf)
+        if self._group.progress and seconds > GROUP_SECONDS:
+            yield GROUP_SECONDS
+            self._group.is_split = True
+            if not self._strikes("lost-message"):
+                self._tell(names.SPLIT_SIGNAL, {"activity": self._id, **self._group.told})
+        while end > (
+            due := min(world.now + self.job.heartbeat / 2, lease.expires - self.job.heartbeat / 2)
+        ):
+            yield max(0, due - world.now)
             try:
-                beat = self._world.swf.record_activity_task_heartbeat(**self._beat)
+                is_requested = lease.beat()
             except ClientError:
-                return OVERRAN if self._world.now >= self._limit else None
-            if beat["cancelRequested"] and self._world.referee.cancelled:
+                if not (yield from lease.follow(until=min(end, self._limit))):
+                    if world.now >= self._limit:
+                        return OVERRAN
+                    if world.now < end:
+                        return None
+                    break
+                is_requested = False
+            if lease.is_cancelled or (is_requested and world.referee.cancelled):
                 return "cancelled"
-        yield end - self._world.now
+        yield max(0, end - world.now)
         if end >= self._limit:
             return OVERRAN
         if result != "ok":
@@ -245,6 +252,7 @@ class Attempt:
             return Failure("boom", f"Traceback of {task.id}", "ValueError", result == "final")
         self._pipeline.outputs.update(self.job.tasks)
         self._pipeline.partial.difference_update(self.job.tasks)
+        self._world.referee.finished(self.job.tasks)
         return Report()
 
     def _write_partly(self):
@@ -252,33 +260,36 @@ class Attempt:
         self._pipeline.partial.update(self.job.tasks)
 
     def _report(self, outcome):
-        swf, world, format = self._world.swf, self._world, self.job.format
+        swf, world, format, token = self._world.swf, self._world, self.job.format, self._lease.token
+        progress = self._group.progress
         if outcome == "cancelled":
-            world.referee.sending = Report()
-            swf.respond_activity_task_canceled(**self._token, details=Report().encode(format))
+            world.referee.sending = report = Report(group=progress)
+            swf.respond_activity_task_canceled(**token, details=report.encode(format))
             return
+        world.referee.sending = outcome = replace(outcome, group=progress)
         if isinstance(outcome, Failure):
-            world.referee.sending = outcome
-            swf.respond_activity_task_failed(**self._token, **outcome.encode(format))
+            swf.respond_activity_task_failed(**token, **outcome.encode(format))
             return
-        text, world.referee.sending = outcome.encode(format), outcome
+        text = outcome.encode(format)
         if not payload.fits(text):
             parcel = Parcel(text)
             for piece in parcel.pieces:
                 if self._strikes("lost-piece"):
                     return  # The worker dies halfway.
-                self._signal(names.PIECE_SIGNAL, piece)
-            text = Report(parcel=parcel.name).encode(format)
+                world.signal(names.PIECE_SIGNAL, piece, self._lease.run_id)
+            text = Report(parcel=parcel.name, group=progress).encode(format)
         if (
             outcome.handed_back
             or outcome.incomplete
             or (outcome.entries and self.job.kind is JobKind.RUN)
         ):
-            yield from get_cancel_requested(world, self._polled, format)
+            yield from self._lease.get_cancel_requested()
             world.referee.sending = outcome
-            swf.respond_activity_task_canceled(**self._token, details=text)
+            swf.respond_activity_task_canceled(**token, details=text)
         else:
-            swf.respond_activity_task_completed(**self._token, result=text)
+            swf.respond_activity_task_completed(**token, result=text)
 
-    def _signal(self, name, text):
-        self._world.signal(name, text, self._polled["workflowExecution"]["runId"])
+    def _tell(self, name, message):
+        """From format 2 on, it reaches whichever run is open."""
+        run_id = self._lease.run_id if self.job.format == 1 else None
+        self._world.signal(name, payload.encode(message, self.job.format), run_id)

@@ -109,6 +109,12 @@ class World(Clockwork):
     def cancel(self):
         self.swf.request_cancel_workflow_execution(domain=DOMAIN, workflowId=self.workflow_id)
 
+    def has_continued(self, run_id):
+        return run_id != self._run_id
+
+    def goes_on(self, run_id):
+        return not self.end
+
     def events(self, kind):
         return [event for run in self.runs for event in run if event.type == kind]
 
@@ -122,6 +128,7 @@ class World(Clockwork):
             return
         event = Event.from_swf(wire)
         if event.id == 1:
+            self._run_id = ids.run_id
             self._begin_run(event)
         self.runs[-1].append(event)
         self.event_counts[event.type] += 1

@@ -1,0 +1,53 @@
+"""How a model worker goes through a group."""
+
+from itertools import takewhile
+
+from luigi_swf._protocol.groups import GROUP_SECONDS
+from luigi_swf._protocol.results import Report
+
+
+class Group:
+    """A job that is no group counts as one of a single task, and has no progress to tell."""
+
+    def __init__(self, world, job):
+        self.position, self.is_split = 0, False
+        self._world, self._job, self._began, self._times = world, job, world.now, []
+
+    @property
+    def current(self):
+        return self._job.member(self.position) if self._job.group else self._job
+
+    @property
+    def has_more(self):
+        return self.position + 1 < len(self._job.group)
+
+    @property
+    def progress(self):
+        told = {"finished": self.position, "times": self._times, "logs": [None] * self.position}
+        return told if self._job.group else {}
+
+    @property
+    def told(self):
+        """For a signal."""
+        return {"group": self.progress, "host": "box"} if self._job.group else {}
+
+    @property
+    def beat(self):
+        return {"group": {"finished": self.position}} if self._job.group else {}
+
+    def go_on(self, outcome):
+        """Move to the next task, if it is to run."""
+        seconds = self._world.now - self._began
+        if (
+            goes_on := outcome == Report()
+            and self.has_more
+            and not self.is_split
+            and seconds < 2 * GROUP_SECONDS
+        ):
+            self.position += 1
+            self._times += [round(1000 * seconds)] * 2
+        return goes_on
+
+
+def survey(pipeline, job):
+    return Report(found_complete=len(list(takewhile(pipeline.outputs.__contains__, job.tasks))))
