@@ -1,5 +1,6 @@
 """Measure the decider and a worker against a local server."""
 
+import math
 import multiprocessing
 import os
 import shlex
@@ -8,11 +9,12 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pipelines
 import psutil
-from whole_runs import BIN, HERE
+from whole_runs import BIN, HERE, LUIGI, ROUNDS, billed, run
 
 from luigi_swf._client.starting import start
 from luigi_swf._pipeline import launching
@@ -26,6 +28,7 @@ from luigi_swf._swf import aws, history
 from luigi_swf.decider import LuigiSwfDecider
 
 DOMAIN = KEY = "bench"
+NO_TARGET = (0, math.inf)
 
 
 @contextmanager
@@ -51,7 +54,45 @@ def local_server(*flags):
         env.update(word.split("=", 1) for word in shlex.split(exports) if "=" in word)
         swf = aws.local_client(int(env["AWS_ENDPOINT_URL_SWF"].rpartition(":")[2]), KEY)
         swf.register_domain(name=DOMAIN, workflowExecutionRetentionPeriodInDays="1")
+        spawn.folder = Path(folder)
         yield swf, spawn
+
+
+def at_a_distance():
+    for task, size, rounds, target in (
+        ("FanOut", 2000, ROUNDS, (2.5, math.inf)),
+        ("Chain", 1000, 1, NO_TARGET),
+    ):
+        pairs = [(_on_daemons(task, size), run(LUIGI, task, size)) for _ in range(rounds)]
+        ours = statistics.median(seconds for (seconds, _), _ in pairs)
+        luigis = statistics.median(luigi.seconds for _, luigi in pairs)
+        what = f"{task} of {size:,}, daemons at 20 ms: times as fast as Luigi"
+        yield what, luigis / ours, target, f"ours {ours:.2f} s, Luigi {luigis:.2f} s"
+        if task == "FanOut":
+            yield "Billable units for it", max(units for (_, units), _ in pairs), (0, 200), ""
+
+
+def _on_daemons(task, size):
+    """Time `luigi-swf run` on daemons that have run the pipeline before, and count its units."""
+
+    def launch(size):
+        argv = ("run", "--domain", DOMAIN, "--module", "pipelines", task, "--n", str(size))
+        began = time.perf_counter()
+        status, seconds = spawn(*argv).wait(), time.perf_counter() - began
+        outputs = list(spawn.folder.glob("*.out"))
+        if status or len(outputs) != size:
+            raise SystemExit(f"{task} of {size} went wrong on daemons")
+        for path in outputs:
+            path.unlink()
+        time.sleep(1)  # Reads lag, and the next count must be whole.
+        return seconds, billed(swf, DOMAIN)[0]
+
+    with local_server("--like-aws") as (swf, spawn):
+        spawn("decider", "run", "--domain", DOMAIN)
+        spawn("worker", "run", "--domain", DOMAIN, "--workers", "2")
+        _, before = launch(120 if task == "FanOut" else 2)
+        seconds, units = launch(size)
+        return seconds, units - before
 
 
 def warm_decision():
@@ -106,7 +147,7 @@ def throttled():
         spawn("decider", "run", "--domain", DOMAIN)
         spawn("worker", "run", "--domain", DOMAIN, "--workers", "4")
         began = time.perf_counter()
-        execution = start(swf, DOMAIN, "1", launching.prepare([pipelines.FanOut(5000)]).launch)
+        execution = start(swf, DOMAIN, "1", launching.prepare([pipelines.Last(5000)]).launch)
         if execution.wait(600).counts != {"done": 5001}:
             raise SystemExit(f"{execution} did not complete")
         seconds, runs = time.perf_counter() - began, [execution.runId]
@@ -133,8 +174,8 @@ def fair_share():
         spawn("worker", "run", "--domain", DOMAIN, "--workers", "2")
         chain_seconds(pipelines.Chain(1))  # The daemons have now started.
         alone = chain_seconds(pipelines.Chain(5))
-        backfill = start(swf, DOMAIN, "1", launching.prepare([pipelines.Backfill(3000)]).launch)
-        while backfill.describe()["openCounts"]["openActivityTasks"] < 800:
+        start(swf, DOMAIN, "1", launching.prepare([pipelines.Backfill(3000)]).launch)
+        while len(list(spawn.folder.glob("Short-*.out"))) < 200:
             time.sleep(0.1)
         beside = chain_seconds(pipelines.Chain(9))
     detail = f"four steps: {beside:.1f} s against {alone:.1f} s"

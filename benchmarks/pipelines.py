@@ -59,3 +59,50 @@ class Yield(luigi.Task):
 
     def run(self):
         yield [Small(n) for n in range(self.n)]
+
+
+class SlowTarget(luigi.LocalTarget):
+    def exists(self):
+        time.sleep(0.05)
+        return super().exists()
+
+
+class Stored(Small):
+    def output(self):
+        return SlowTarget(super().output().path)
+
+
+class Summary(Stored):
+    """The benchmark writes its inputs beforehand."""
+
+    def requires(self):
+        return [Stored(n) for n in range(self.n - 1)]
+
+
+class Alone(Small):
+    swf_group = False
+
+
+class Last(Small):
+    def requires(self):
+        return [Alone(n) for n in range(self.n)]
+
+
+class Long(Small):
+    """Ends only once all the others have run."""
+
+    priority = 1
+
+    def run(self):
+        with open("starts", "x"):
+            began = time.monotonic()
+        while not Last(self.n).complete():
+            if time.monotonic() > began + 600:
+                raise TimeoutError("the other tasks have stalled")
+            time.sleep(0.1)
+        super().run()
+
+
+class BesideLong(FanOut):
+    def requires(self):
+        return [Long(self.n - 2), Last(self.n - 2)]

@@ -7,14 +7,17 @@ import daemons
 import whole_runs
 
 MEASURES = {
+    "daemons": daemons.at_a_distance,
     "fan-out": whole_runs.fan_out,
     "chain": whole_runs.chain,
     "two-tasks": whole_runs.two_tasks,
-    "scaling": whole_runs.scaling,
+    "slow-storage": whole_runs.slow_storage,
+    "long-task": whole_runs.long_task,
     "decision": daemons.warm_decision,
     "flat-memory": daemons.flat_memory,
     "fair-share": daemons.fair_share,
     "throttled": daemons.throttled,
+    "large": whole_runs.large_fan_out,
     "sizes": whole_runs.sizes,
 }
 
@@ -30,7 +33,9 @@ def main(names):
             missed += not is_met
             target = f">= {lowest:g}" if lowest else f"<= {highest:g}"
             verdict = "met" if is_met else "MISSED"
-            print(f"{what:<52}{value:>8.2f}  {target:<8}{verdict:<7} {detail}", flush=True)
+            if (lowest, highest) == daemons.NO_TARGET:
+                target = verdict = ""
+            print(f"{what:<56}{value:>8.2f}  {target:<8}{verdict:<7} {detail}", flush=True)
     return 1 if missed else 0
 
 

@@ -33,6 +33,8 @@ def run(command, task, size):
     argv = [*command, "--workers", "2", "--module", "pipelines", task, "--n", str(size)]
     env = {**os.environ, "PYTHONPATH": str(HERE)}
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/output", "w+") as output:
+        for number in range(size - 1) if task == "Summary" else ():
+            Path(folder, f"Stored-{number}.out").touch()
         began = time.perf_counter()
         process = subprocess.Popen(argv, cwd=folder, env=env, stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
@@ -47,18 +49,22 @@ def run(command, task, size):
 
 def _billed(parent):
     with Folder(create=False, parent=parent) as folder:
-        everything = {"domain": DOMAIN, "startTimeFilter": {"oldestDate": 0}}
-        infos = folder.swf.list_closed_workflow_executions(**everything)["executionInfos"]
-        infos += folder.swf.list_open_workflow_executions(**everything)["executionInfos"]
-        runs = [(info["execution"]["workflowId"], info["execution"]["runId"]) for info in infos]
-        events = (event for ids in runs for event in history.read(folder.swf, DOMAIN, *ids))
-        return sum(event["eventType"] in BILLED for event in events), sum(
-            name != BROKER for name, _ in runs
-        )
+        return billed(folder.swf, DOMAIN)
+
+
+def billed(swf, domain):
+    """Return the billable units of a whole domain, and its runs other than the broker's."""
+    everything = {"domain": domain, "startTimeFilter": {"oldestDate": 0}}
+    infos = swf.list_closed_workflow_executions(**everything)["executionInfos"]
+    infos += swf.list_open_workflow_executions(**everything)["executionInfos"]
+    runs = [(info["execution"]["workflowId"], info["execution"]["runId"]) for info in infos]
+    events = (event for ids in runs for event in history.read(swf, domain, *ids))
+    units = sum(event["eventType"] in BILLED for event in events)
+    return units, sum(name != BROKER for name, _ in runs)
 
 
 def race(task, size, rounds=ROUNDS):
-    """Run us and Luigi in turn, and return our runs and both median times."""
+    """Return our first run, and both median times."""
     pairs = [(run(OURS, task, size), run(LUIGI, task, size)) for _ in range(rounds)]
     ours, luigis = (statistics.median(pair[side].seconds for pair in pairs) for side in (0, 1))
     return pairs[0][0], ours, luigis, f"ours {ours:.2f} s, Luigi {luigis:.2f} s"
@@ -66,8 +72,35 @@ def race(task, size, rounds=ROUNDS):
 
 def fan_out():
     first, ours, luigis, detail = race("FanOut", 2000)
-    yield "Fan-out of 2,000: times as fast as Luigi", luigis / ours, (2.5, math.inf), detail
-    yield "Billable units per task", first.billed / 2001, (0, 1.05), f"{first.billed} units"
+    yield (
+        "Fan-out of 2,000, --local: times as fast as Luigi",
+        luigis / ours,
+        (3.5, math.inf),
+        detail,
+    )
+    yield "Billable units for it", first.billed, (0, 200), "the broker's too"
+
+
+def slow_storage():
+    _, ours, luigis, detail = race("Summary", 601, rounds=1)
+    yield (
+        "600 finished tasks at 50 ms: times as fast as Luigi",
+        luigis / ours,
+        (8, math.inf),
+        detail,
+    )
+
+
+def long_task():
+    """The run fails if the others stall, or if the long task is started twice."""
+    done = run(OURS, "BesideLong", 9002)
+    detail = f"{done.seconds:.0f} s; it ran once, and ended last"
+    yield (
+        "A long task beside 9,000: rollovers that it crossed",
+        done.runs - 1,
+        (1, math.inf),
+        detail,
+    )
 
 
 def chain():
@@ -81,19 +114,18 @@ def two_tasks():
     yield "Two tasks: times Luigi's wall time", ours / luigis, (0, 10), detail
 
 
-def scaling():
-    small, large = (1000 * run(OURS, "FanOut", size).seconds / size for size in (2000, 20_000))
-    detail = f"{large:.2f} ms against {small:.2f} ms"
-    yield "Time per task at 20,000 against 2,000", large / small, (0, 1.25), detail
+def large_fan_out():
+    small = statistics.median(run(OURS, "FanOut", 2000).seconds for _ in range(ROUNDS)) / 2000
+    done = run(OURS, "FanOut", 100_000)
+    yield "Fan-out of 100,000: billable units", done.billed, (0, 5000), f"{done.runs} runs"
+    yield "Its MB in the largest process", done.peak_mb, (0, 500), f"{done.seconds:.0f} s"
+    large = done.seconds / 100_000
+    detail = f"{1000 * large:.2f} ms against {1000 * small:.2f} ms"
+    yield "Its time per task against that at 2,000", large / small, (0, 1.5), detail
 
 
 def sizes():
-    for task, size in (
-        ("Chain", 10_000),
-        ("Yield", 10_000),
-        ("Retried", 10_000),
-        ("FanOut", 100_000),
-    ):
-        done = run(OURS, task, size)
+    for task in ("Chain", "Yield", "Retried"):
+        done = run(OURS, task, 10_000)
         detail = f"{done.seconds:.0f} s, {done.runs} runs, {done.billed} units"
-        yield f"{task} of {size:,}: MB in the largest process", done.peak_mb, (0, 500), detail
+        yield f"{task} of 10,000: MB in the largest process", done.peak_mb, (0, 500), detail

@@ -3,7 +3,7 @@ import math
 import pytest
 from swfsim.clock import EPOCH
 from swfsim.pipeline import task
-from swfsim.reading import jobs, order, scheduled_at, waits
+from swfsim.reading import carried, jobs, order, reason, waits
 from swfsim.service import DOMAIN
 from swfsim.shapes import chain, fan_out
 from swfsim.world import World
@@ -95,11 +95,48 @@ def test_the_input_of_a_continued_run_plans_afresh_when_it_is_reused():
     assert (job.kind, job.tasks, job.wf_run_id) == (JobKind.PLAN, ["link0"], run_id)
 
 
-def test_a_long_task_holds_the_others_back_only_when_the_history_is_full():
-    tasks = [task("root", "long", "link0"), task("long", seconds=5_000), *chain(500)]
-    world = World(tasks, limits=Limits(history_events=3_000)).run(4_000)
-    assert (len(world.runs), len(world.runs[0]) > 2_700) == (1, True)
-    assert (world.run().status, order(world).count("long")) == ("Completed", 1)
+@pytest.mark.parametrize("faults", [{}, COLD], ids=["warm", "cold"])
+def test_a_long_task_holds_nothing_back_and_runs_once(faults):
+    world = beside_a_chain(task("long", seconds=5_000), length=200, fault_rates=faults).run(400)
+    assert ("link0" in world.pipeline.outputs, len(world.runs) > 5) == (True, True)
+    assert (world.run().status, world.pipeline.runs["long"]) == ("Completed", 1)
+    assert set(carried(world)) == {"long"}
+
+
+def test_a_carried_attempt_keeps_its_mutex():
+    mutex = (("mutex:m", 1),)
+    world = beside_a_chain(task("long", seconds=900, holds=mutex), task("next", holds=mutex))
+    assert "link0" in world.run(800).pipeline.outputs
+    assert (world.pipeline.runs["next"], world.run().status) == (0, "Completed")
+
+
+def test_a_carried_attempt_times_out_when_it_would_have():
+    world = beside_a_chain(task("long", start_to_close=500, script=["hang"])).run()
+    (timeout,) = world.events("ActivityTaskTimedOut")
+    assert carried(world) and timeout.attributes["timeoutType"] == "START_TO_CLOSE"
+    assert 500 <= timeout.time - EPOCH < 560
+    assert "swf_start_to_close_timeout" in world.end.attributes["details"]
+
+
+@pytest.mark.parametrize("seconds", [None, 0, 400], ids=["old run", "not yet taken", "later"])
+def test_a_cancel_reaches_a_carried_attempt(seconds):
+    world = beside_a_chain(task("long", seconds=5_000))
+    world.deciders.before_closing = (
+        world.cancel if seconds is None else lambda: world.after(seconds + 0.1, world.cancel)
+    )
+    assert (world.run().status, world.elapsed < 700) == ("Canceled", True)
+
+
+def test_an_attempt_whose_worker_does_not_come_to_the_next_run_is_repeated_for_free():
+    world = beside_a_chain(
+        task("long", seconds=300), length=30, fault_rates={"lost-in-rollover": 1}
+    )
+    assert (world.run().status, world.pipeline.runs["long"]) == ("Completed", 2)
+
+
+def test_planning_afresh_is_refused_if_attempts_were_running():
+    world = beside_a_chain(task("long", seconds=900), fault_rates={"expired-run": 1, **COLD}).run()
+    assert "half written" in reason(world)
 
 
 def test_backoffs_do_not_overflow_a_full_history_under_a_long_task():
@@ -139,12 +176,11 @@ def flood(world, count):
         world.run(0.01)
 
 
-def test_a_flood_of_signals_forces_a_rollover_and_the_attempt_is_not_doubled():
+def test_a_flood_of_signals_repeats_no_attempt():
     world = World([task("long", seconds=900)], limits=SHORT, may_overflow=True).run(5)
     flood(world, 200)
-    rolled_at = world.runs[1][0].time - EPOCH
     assert (world.run().status, len(world.runs) > 2) == ("Completed", True)
-    assert scheduled_at(world, "long")[1] >= rolled_at + Settings.lost_timeout
+    assert world.pipeline.runs["long"] == 1
 
 
 def test_a_worker_lost_just_before_a_forced_rollover_is_still_counted():

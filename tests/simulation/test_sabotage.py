@@ -6,9 +6,11 @@ from swfsim.scenarios import build
 
 from luigi_swf.decider import (
     activities,
+    carrying,
     checkpoint,
     decisions,
     fold,
+    groups,
     jobs,
     loop,
     notices,
@@ -66,6 +68,23 @@ def hand_out_too_much_of_a_resource(patch):
 @breaks("partial output")
 def skip_a_retry_whose_output_exists(patch):
     patch(jobs, "_has_vanished", lambda workflow, node: True)
+
+
+@breaks("dependency order")
+def trust_the_last_output_of_a_lost_group(patch):
+    real = groups.take_survey
+    patch(groups, "take_survey", lambda *given: real(*given[:2], (given[2] or 0) + 1))
+
+
+@breaks("attempt after success")
+def repeat_all_of_a_lost_group(patch):
+    real = groups.take_survey
+    patch(groups, "take_survey", lambda *given: real(*given[:2], None))
+
+
+@breaks("two attempts at once")
+def give_a_worker_no_time_to_come_to_the_next_run(patch):
+    patch(carrying, "seconds_to_come", lambda workflow, activity: 0)
 
 
 @breaks("retry budget")

@@ -173,13 +173,17 @@ def build(seed):
         for n in range(rng.randint(2, 5))
     ]
     for number, root in enumerate(roots):  # Neighbours share a few of them.
-        root.deps += [each.id for each in quick[10 * number : 10 * number + 25 + seed % 20]]
+        root.deps += [each.id for each in quick[20 * number : 20 * number + 22 + seed % 20]]
     domain = Domain(
         roots + tasks + quick,
         seed=seed,
         fault_rates={kind: rate for kind, rate in FAULTS.items() if rng.random() < 0.5}
         | _LATER_FAULTS,
-        limits=Limits(history_events=rng.choice([400, 600, 25_000]), group_from=5),
+        limits=Limits(
+            history_events=rng.choice([400, 600, 25_000]),
+            group_from=5,
+            open_activities=6 if quick else 1_000,
+        ),
         slots=rng.choice([1, 3, 10]),
         like_aws=seed % 3 == 2,
     )

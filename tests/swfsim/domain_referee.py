@@ -7,6 +7,7 @@ from luigi_swf._protocol.plan import MUTEX, RESOURCE
 from swfsim.referee import Violation
 
 _MOST_EVENTS = 200_000
+_OWN_FAILURES = ("Task(s) failed: t", "Task(s) failed: q")
 
 
 class DomainReferee:
@@ -105,7 +106,7 @@ class DomainReferee:
                 if not is_broker:
                     raise Violation("history limit", ids.workflow_id)
                 self.totals["brokers at the event limit"] += 1
-            if kind == "Failed" and not event.attributes["reason"].startswith("Task(s) failed: t"):
+            if kind == "Failed" and not event.attributes["reason"].startswith(_OWN_FAILURES):
                 raise Violation("final state", event.attributes["reason"])
         elif kind == "ContinueAsNewWorkflowExecutionFailed" and is_broker:
             self.totals["refused rollovers of the broker"] += 1

@@ -60,9 +60,11 @@ class _Attempt:
             outcome = self._plan(asked=job.tasks)
             yield domain.rng.choice([0, 0, 0.5, 9])  # Others may finish tasks meanwhile.
         elif job.kind is JobKind.SURVEY:
+            domain.referee.totals["surveys"] += 1
             outcome = survey(self._pipeline, job)
         else:
             while self._group.go_on(outcome := (yield from self._run())):
+                domain.referee.totals["grouped tasks"] += 1
                 self.job, self._lease.details = self._group.current, self._group.beat
         if outcome:
             yield from self._report(outcome)
@@ -161,6 +163,7 @@ class _Attempt:
         swf, job, token = self._domain.swf, self.job, self._lease.token
         told = replace(Report() if outcome == "cancelled" else outcome, group=self._group.progress)
         if outcome == "cancelled":
+            yield from self._lease.get_cancel_requested(if_needed=True)
             swf.respond_activity_task_canceled(**token, details=told.encode(2))
         elif isinstance(outcome, Failure):
             swf.respond_activity_task_failed(**token, **told.encode(2))
@@ -171,7 +174,6 @@ class _Attempt:
             swf.respond_activity_task_completed(**token, result=told.encode(2))
             if job.kind is JobKind.RUN and not outcome.skipped:
                 self._domain.referee.succeeded(job.tasks[0])
-        self._domain.referee.totals["grouped tasks"] += self._group.position
 
     def _tell_late(self, finished):
         late = {"late": self.job.first_run_id, "tasks": self.job.tasks, "finished": finished}

@@ -36,9 +36,9 @@ class Lease:
         self._acknowledged, self.expires = self._world.now, self._world.now + self.timeout
         return reply["cancelRequested"]
 
-    def get_cancel_requested(self):
+    def get_cancel_requested(self, if_needed=False):
         """A server that is like AWS takes no cancel that nobody asked for."""
-        if not self._world.is_like_aws:
+        if not self._world.is_like_aws or (if_needed and not self.is_cancelled):
             return
         text = payload.encode({"activity": self.polled["activityId"]}, self._job.format)
         run = {"domain": DOMAIN, **self.polled["workflowExecution"]}

@@ -7,9 +7,20 @@ from swfsim.clock import EPOCH
 
 def jobs(world, kind=JobKind.RUN):
     """Return the seconds since the start and the Job of every activity that was scheduled."""
-    scheduled = world.events("ActivityTaskScheduled")
+    scheduled = [each for each in world.events("ActivityTaskScheduled") if not _carries(each)]
     found = [(event.time - EPOCH, Job.decode(event.attributes["input"])) for event in scheduled]
     return [(time, job) for time, job in found if job.kind is kind]
+
+
+def carried(world):
+    """Return the ids of the activities that went on in a later run, once for each such run."""
+    return [
+        e.attributes["activityId"] for e in world.events("ActivityTaskScheduled") if _carries(e)
+    ]
+
+
+def _carries(event):
+    return event.attributes["taskList"]["name"].startswith("luigi-swf.carry.")
 
 
 def scheduled_at(world, task_id):

@@ -71,7 +71,7 @@ class Referee:
         self._lost_groups, self._carried = {}, {}  # by activity id: its job; when it is given up
         self._finished, self._lost_surveys = set(), Counter()
         self._now = self._worked_until = 0
-        self._cancel_met_work = False
+        self._cancel_met_work = self._left_attempts = False
         self._signals = 0
         self._notices_due, self._notices_allowed = Counter(), Counter()
         self._notices_recorded, self._mail_troubles = Counter(), Counter()
@@ -154,6 +154,9 @@ class Referee:
             raise Violation("abandoned attempt", f"the timeout of {self._dying} was dropped")
         for activity in list(self._dying):
             self._settle(activity, self._dying.pop(activity))
+        self._left_attempts = any(map(self._run_tasks, self._open.values())) or bool(
+            self._lost_groups
+        )
         # Until they are scheduled again, they go by their ids.
         self._open = {self._ids[key]: self._open[key] for key in going_on}
         self._ids |= {name: name for name in self._open}
@@ -166,7 +169,7 @@ class Referee:
                 lease = max(job.heartbeat * job.patience, job.lost_timeout)
                 self._carried[name] = self._now + lease if job.is_timed_by_swf else math.inf
         elif facts["markerName"] == names.REPLAN_MARKER:
-            self._may_be_fatal |= bool(self._open or self._lost_groups)
+            self._may_be_fatal |= self._left_attempts
             self.records = defaultdict(Record, {self.pipeline.root.id: Record()})
             self.pipeline.outputs -= self.pipeline.partial  # Planning afresh forgets who failed.
             self._notices_due.clear()

@@ -263,6 +263,7 @@ class Attempt:
         swf, world, format, token = self._world.swf, self._world, self.job.format, self._lease.token
         progress = self._group.progress
         if outcome == "cancelled":
+            yield from self._lease.get_cancel_requested(if_needed=True)
             world.referee.sending = report = Report(group=progress)
             swf.respond_activity_task_canceled(**token, details=report.encode(format))
             return

@@ -1,6 +1,9 @@
 """Real processes against shrunken limits."""
 
-from harness import DOMAIN, eventually
+import json
+
+import pytest
+from harness import DOMAIN, eventually, is_gone
 
 from luigi_swf._client.execution import Execution
 
@@ -69,3 +72,69 @@ def test_a_requires_without_end_fails_clearly(project):
     for root in ("Part", "Wide", "Yields"):
         outcome = launch(project, root).wait(60)
         assert outcome.status == "failed" and "more than 300 tasks" in outcome.reason
+
+
+LONG = """
+class Link(Step):
+    n = luigi.IntParameter()
+    def requires(self): return [Link(self.n - 1)] if self.n else []
+class Extra(Step): pass
+class Long(Step):
+    kind = luigi.Parameter()
+    priority = 1
+    def run(self):
+        note(self.name, os.getpid())
+        print("before")
+        wait_for(self.kind)
+        print("after")
+        assert self.kind != "fails"
+        if self.kind == "yields": yield Extra()
+        self.save()
+class Root(luigi.WrapperTask):
+    def requires(self): return [*map(Long, os.environ["KINDS"].split()), Link(LINKS)]
+"""
+
+
+def launch_long(project, kinds, links):
+    project.pipeline(LONG.replace("LINKS", str(links)))
+    project.env["KINDS"] = kinds
+    project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 12\n")
+    project.server("--history-events", "200")
+    project.decider()
+    project.worker(slots=len(kinds.split()) + 1)
+    execution = launch(project, "Root")
+    eventually(lambda: project.has(f"Link-{links}.out"), 120)
+    assert execution.describe()["executionInfo"]["execution"]["runId"] != execution.runId
+    return execution
+
+
+def test_long_tasks_go_on_across_rollovers_and_end_as_they_would_have(project):
+    execution = launch_long(project, "succeeds fails yields", links=24)
+    for kind in ("succeeds", "fails", "yields"):
+        project.write(kind, "")
+    assert execution.wait(60).counts == {"done": 28, "failed": 1, "blocked": 1}
+    assert [len(project.lines(f"Long-{k}")) for k in ("succeeds", "fails", "yields")] == [1, 1, 2]
+    where = ("--domain", DOMAIN, execution.workflowId)
+    tasks = json.loads(project.cli("status", "--json", *where).stdout)["tasks"]
+    results = {
+        each["params"]["kind"]: [attempt["result"] for attempt in each["history"]]
+        for each in tasks
+        if each["family"] == "Long"
+    }
+    assert results == {
+        "succeeds": ["succeeded"],
+        "fails": ["failed"],
+        "yields": ["suspended", "succeeded"],
+    }
+    assert "before\nafter\n" in project.cli("logs", *where, "Long(kind=succeeds)").stdout
+
+
+@pytest.mark.parametrize(
+    ("how", "status"), [("request_cancel", "cancelled"), ("terminate", "terminated")]
+)
+def test_a_carried_attempt_ends_with_its_workflow(project, how, status):
+    execution = launch_long(project, "hangs", links=24)
+    getattr(execution, how)()
+    assert execution.wait(60).status == status
+    (pid,) = project.lines("Long-hangs")
+    eventually(lambda: is_gone(pid))
