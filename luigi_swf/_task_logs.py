@@ -1,6 +1,7 @@
 """Where attempts' logs are kept: a folder, or an `s3://` prefix."""
 
 import io
+import json
 import os
 import re
 import time
@@ -16,6 +17,8 @@ from luigi_swf._swf import aws
 from luigi_swf.errors import LuigiSwfError
 
 _SUFFIX = ".attempt.log"
+_PROGRESS_SUFFIX = ".progress.json"
+_PROGRESS_BYTES = 20_000
 _S3 = "s3://"
 _NAME_CHARS = 150
 _PIECE_CHARS = 1 << 18
@@ -46,6 +49,23 @@ class LogStore:
         bucket, key = _bucket_and_key(location)
         self._s3.put_object(Bucket=bucket, Key=key, Body=content)
 
+    def write_progress(self, location: str, progress: dict[str, str]) -> None:
+        """`location` is that of the attempt's log."""
+        content, target = json.dumps(progress).encode(), location + _PROGRESS_SUFFIX
+        if self.is_remote:
+            self.upload(content, target)
+            return
+        draft = f"{location}.new{_PROGRESS_SUFFIX}"
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640), "wb") as file:
+            file.write(content)
+        os.replace(draft, target)
+
+    def read_progress(self, location: str) -> dict[str, str]:
+        with suppress(LuigiSwfError, ValueError, AttributeError):
+            text = "".join(self.read(location + _PROGRESS_SUFFIX, _PROGRESS_BYTES) or ())
+            return {kind: str(value) for kind, value in json.loads(text).items()}
+        return {}
+
     def problems(self) -> list[str]:
         """Say why this user could not store logs in a folder."""
         existing = next(
@@ -59,9 +79,12 @@ class LogStore:
         if self.is_remote or not self.retention_days:
             return
         oldest = time.time() - self.retention_days * _DAY_SECONDS
-        for path in Path(self.root).glob(f"*/*/*/*{_SUFFIX}"):
+        for path in Path(self.root).glob(f"*/*/*/*{_SUFFIX}*"):
             with suppress(OSError):
-                if path.stat().st_mtime < oldest:
+                if (
+                    path.name.endswith((_SUFFIX, _PROGRESS_SUFFIX))
+                    and path.stat().st_mtime < oldest
+                ):
                     path.unlink()
                     path.parent.rmdir()
                     path.parent.parent.rmdir()

@@ -9,11 +9,30 @@ MASK = "***"
 _SHORT = 4
 _DISTINCTIVE = 8
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_DRAWING = re.compile(r"([\r\n]|\x1b\[[0-9;?]{0,40}[mKJAFGhl])")
 
 
 def printable(text: str) -> str:
     """Spell out escapes and other control characters. Tabs and line breaks stay."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def as_last_drawn(text: str) -> str:
+    """Drop colours, and keep only the last state of each line that a progress bar redraws."""
+    lines, row, is_at_start = [""], 0, False
+    for index, part in enumerate(_DRAWING.split(text)):
+        if not index % 2:
+            if part:
+                lines[row], is_at_start = part if is_at_start else lines[row] + part, False
+        elif part == "\n":
+            row, is_at_start = row + 1, True
+            lines += [""] * (row == len(lines))
+        elif part == "\r" or part.endswith("G"):
+            is_at_start = True
+        elif part[-1] in "AF":
+            rows_up = int(part[2:-1]) if part[2:-1].isdecimal() else 1
+            row, is_at_start = max(0, row - rows_up), True
+    return "\n".join(lines)
 
 
 def one_line(text: str) -> str:
@@ -24,10 +43,10 @@ def duration(seconds: float) -> str:
     """For example "4.2 s", "1 min 15 s" or "26 h"."""
     if seconds < 59.95:
         return f"{max(0, seconds):.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    parts = (
-        {"h": minutes // 60, "min": minutes % 60} if minutes >= 60 else {"min": minutes, "s": rest}
-    )
+    if seconds < 3599.5:
+        parts = dict(zip(("min", "s"), divmod(round(seconds), 60), strict=True))
+    else:
+        parts = dict(zip(("h", "min"), divmod(round(seconds / 60), 60), strict=True))
     return " ".join(f"{count} {unit}" for unit, count in parts.items() if count)
 
 

@@ -1,12 +1,15 @@
 """`luigi-swf list`, `status` and `logs`."""
 
 import argparse
-import dataclasses
 import json
+import math
+import sys
 
 from luigi_swf._cli import options, selecting
-from luigi_swf._text import one_line, printable
+from luigi_swf._text import as_last_drawn, one_line, printable
 from luigi_swf.errors import LuigiSwfError
+
+_STATUSES = ("running", "completed", "failed", "cancelled", "timed-out", "terminated")
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -17,6 +20,18 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         allow_abbrev=False,
     )
     options.add_backend(parser, selecting.LOCAL_HELP)
+    parser.add_argument(
+        "words", metavar="WORD", nargs="*", help="text in the root's family, parameters or ids"
+    )
+    parser.add_argument("--family", default="", help="the root's, or that which a Range task runs")
+    parser.add_argument("--status", default="", choices=_STATUSES, type=str.lower)
+    for name, relation in (("since", "at or after"), ("until", "before")):
+        parser.add_argument(
+            f"--{name}",
+            type=options.moment,
+            metavar="WHEN",
+            help=f"started {relation} a date, a time, or a while ago such as 12h or 7d",
+        )
     parser.add_argument(
         "--limit",
         type=options.number(int, 0, 100_000),
@@ -30,6 +45,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser = selecting.add_command(commands, "status", "show what runs, waits and failed", _status)
     parser.add_argument("--watch", action="store_true", help="keep showing it until it closes")
     parser.add_argument("--json", action="store_true", help="print JSON, with every task")
+    parser.add_argument("--timings", action="store_true", help="show where the time went")
 
     parser = selecting.add_command(commands, "logs", "print the logs of a task's attempts", _logs)
     parser.add_argument("task", metavar="TASK", help=selecting.TASK_HELP)
@@ -43,24 +59,29 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _list(args: argparse.Namespace) -> int:
     from luigi_swf._cli.status_text import listing
-    from luigi_swf._client.finding import executions
+    from luigi_swf._client.listing import Search, executions
 
+    words = " ".join(args.words).split()
+    until = math.inf if args.until is None else args.until
+    search = Search(words, args.family.strip(), args.status, args.since or 0, until)
     with selecting.visit(args) as backend:
-        found = executions(backend, args.limit)
+        found = executions(backend, args.limit, search)
     if args.json:
-        print(json.dumps([dataclasses.asdict(each) for each in found], indent=2))
+        print(json.dumps([each.as_json() for each in found], indent=2))
+    elif found:
+        print(listing(found))
     else:
-        print(listing(found) if found else f"No executions in {one_line(backend.domain)}.")
+        print(f"No {'matching ' * (search != Search())}executions in {one_line(backend.domain)}.")
     return 0
 
 
 def _status(args: argparse.Namespace) -> int:
     from luigi_swf._cli import watching
 
-    with selecting.selected(args) as record:
+    with selecting.selected(args, takes_latest=True) as record:
         if args.watch:
-            return watching.watch(record, args.json)
-        print(watching.rendered(record, args.json, indent=2))
+            return watching.watch(record, args.json, args.timings)
+        print(watching.rendered(record, args.json, args.timings, indent=2))
     return 0
 
 
@@ -70,7 +91,7 @@ def _logs(args: argparse.Namespace) -> int:
     from luigi_swf._client.status import Status
     from luigi_swf._client.task_names import find_tasks
 
-    with selecting.selected(args) as record:
+    with selecting.selected(args, takes_latest=True) as record:
         status = Status(record, record.workflow.now)
         (node,) = find_tasks(record.workflow.graph, [args.task])
         attempts = [a for a in record.attempts_of(node.id) if args.attempt in (None, a.attempt)]
@@ -90,6 +111,6 @@ def _logs(args: argparse.Namespace) -> int:
             fallback = (each.failure.traceback or each.failure.summary) if each.failure else ""
             piece = "\n"
             for piece in log.pieces or filter(None, [fallback]):
-                print(printable(piece), end="")
+                print(printable(as_last_drawn(piece) if sys.stdout.isatty() else piece), end="")
             print(end="" if piece.endswith("\n") else "\n", flush=True)
     return 0 if is_whole else 1

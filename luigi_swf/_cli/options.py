@@ -1,9 +1,14 @@
 """Flags that several commands share."""
 
 import argparse
+import re
+import time
 from collections.abc import Callable
+from datetime import datetime
 
 from luigi_swf._protocol.names import DEFAULT_VERSION
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def add_domain(parser: "argparse._ActionsContainer") -> None:
@@ -43,6 +48,20 @@ def number(kind: type[float], least: int, most: int) -> Callable[[str], float]:
         raise argparse.ArgumentTypeError(f"must be {noun} from {least} to {most}, not {text!r}")
 
     return parse
+
+
+def moment(text: str) -> float:
+    """Take an ISO date or time, which is local unless it has an offset, or a while ago."""
+    if ago := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([smhdw])", text.strip().lower()):
+        return max(0, time.time() - float(ago[1]) * _UNITS[ago[2]])
+    try:
+        return max(
+            0, datetime.fromisoformat(re.sub("Z$| UTC$", "+00:00", text.strip())).timestamp()
+        )
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(
+            f"must be like 2026-12-31, '2026-12-31 18:00', 12h or 7d, not {text!r}"
+        ) from None
 
 
 slots = number(int, 1, 1000)

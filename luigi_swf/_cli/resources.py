@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from luigi_swf._cli import options, selecting
 from luigi_swf._protocol.payload import Json
 from luigi_swf._text import one_line
-from luigi_swf.errors import ConfigError, LuigiSwfError
+from luigi_swf.errors import LuigiSwfError
 
 _LISTED = 10
 _NAME_CHARS = 256
@@ -40,20 +40,11 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         action.set_defaults(handler=_set)
 
 
-def _configured() -> dict[str, int]:
-    from luigi.configuration import get_config
-
-    try:
-        return dict(get_config().getintdict("resources"))
-    except ValueError as error:
-        raise ConfigError(f"[resources] takes whole numbers: {error}") from None
-
-
 def _show(args: argparse.Namespace) -> int:
     from luigi_swf._client.resources import overview
 
     with selecting.visit(args) as backend:
-        found = overview(backend, _configured())
+        found = overview(backend)
     if args.json:
         print(json.dumps(found, indent=2))
     else:
@@ -82,7 +73,7 @@ def _set(args: argparse.Namespace) -> int:
     if not 0 < len(name) <= _NAME_CHARS:
         raise LuigiSwfError(f"a resource's name has 1 to {_NAME_CHARS} characters")
     with selecting.visit(args, create=limit is not None) as backend:
-        known = {each["name"]: each["source"] for each in overview(backend, _configured())}
+        known = {each["name"]: each["source"] for each in overview(backend)}
         alike = [each for each in known if each != name and each.casefold() == name.casefold()]
         if alike and name not in known:
             raise LuigiSwfError(f"no resource is named {name!r}: did you mean {alike[0]!r}?")

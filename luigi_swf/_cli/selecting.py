@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from luigi_swf import config
@@ -31,7 +31,7 @@ def add_command(
         "workflow",
         metavar="WORKFLOW",
         nargs="?" if is_optional else None,
-        help="a workflow id, or a family or prefix that matches one",
+        help="a workflow id, a family, Family(param=value), or the start of an id",
     )
     parser.add_argument("--run-id", help="an earlier execution (default: the latest)")
     parser.set_defaults(handler=handler)
@@ -42,24 +42,30 @@ def add_command(
 def visit(args: argparse.Namespace, create: bool = False) -> Iterator["Backend"]:
     """Inside the block, botocore's errors become errors of one line."""
     from luigi_swf._client.backend import Backend
-    from luigi_swf._standalone.backend import LocalBackend
+    from luigi_swf._standalone.backend import CurrentClient, LocalBackend
     from luigi_swf._swf import aws
     from luigi_swf._task_logs import LogStore
 
-    with aws.explained():
+    with aws.explained(), ExitStack() as stack:
+        backend: Backend
         if args.local:
-            with Folder(create=create) as folder:
-                yield LocalBackend(folder.swf, DOMAIN, LogStore(folder.logs), folder)
+            folder = stack.enter_context(Folder(create=create))
+            backend = LocalBackend(CurrentClient(folder), DOMAIN, LogStore(folder.logs), folder)
         else:
             domain = config.domain(args.domain)
-            yield Backend(aws.client("swf"), domain, LogStore())
+            backend = Backend(aws.client("swf"), domain, LogStore())
+        with backend.explained():
+            yield backend
 
 
 @contextmanager
-def selected(args: argparse.Namespace, is_open: bool = False) -> Iterator["Record"]:
+def selected(
+    args: argparse.Namespace, is_open: bool = False, takes_latest: bool = False
+) -> Iterator["Record"]:
+    """Only a command that changes nothing may take the latest of several matches."""
     from luigi_swf._client.finding import find
     from luigi_swf._client.record import Record
 
     with visit(args) as backend:
-        found = find(backend, args.workflow, args.run_id, is_open)
+        found = find(backend, args.workflow, args.run_id, is_open, takes_latest)
         yield Record.read(backend, found.workflow_id, found.run_id)

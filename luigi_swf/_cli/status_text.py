@@ -4,9 +4,10 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from luigi_swf._client import steering
-from luigi_swf._client.finding import Listed
-from luigi_swf._client.status import Status
+from luigi_swf._client import steering, successors
+from luigi_swf._client.attempt_logs import read_progress
+from luigi_swf._client.listing import Listed
+from luigi_swf._client.status import INTERRUPTED, Status
 from luigi_swf._client.waits import Wait
 from luigi_swf._text import cut, cut_middle, duration, one_line, printable
 from luigi_swf.decider.node import Node
@@ -16,7 +17,13 @@ _LISTED = 20
 _TRACEBACKS = 5
 _TRACEBACK_CHARS = 6_000
 _LINE_CHARS = 400
-_WORDS = {"complete": "already complete", "marked": "marked done", "backoff": "in backoff"}
+_ROOT_CHARS = 160
+_WORDS = {
+    "complete": "already complete",
+    "marked": "marked done",
+    "backoff": "in backoff",
+    "not-run": "not run",
+}
 # The waits that someone may have to act on come first.
 _WAIT_ORDER = (
     "backoff",
@@ -32,14 +39,16 @@ _WAIT_ORDER = (
 
 
 def clock(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment))
 
 
 def listing(executions: list[Listed]) -> str:
-    rows = [("WORKFLOW", "STATUS", "STARTED", "DURATION", "RUN ID")]
+    rows = [("WORKFLOW", "STATUS", "STARTED", "DURATION", "RUN ID", "ROOT")]
     for each in executions:
         took = duration((each.ended_at or time.time()) - each.started_at)
-        rows.append((each.workflow_id, each.status, clock(each.started_at), took, each.run_id))
+        root = each.root.title + (f"({each.root.caption})" if each.params else "")
+        facts = (each.workflow_id, each.status, clock(each.started_at), took, each.run_id)
+        rows.append((*facts, cut(root, _ROOT_CHARS)))
     return table(rows)
 
 
@@ -51,19 +60,19 @@ def table(cells: Sequence[Sequence[str]]) -> str:
 
 def report(status: Status) -> str:
     """Failures come last, where a terminal leaves them in view."""
-    return _joined(status, _heading, _elsewhere, _running, _waiting, _failures, _advice)
+    return _joined(status, heading, _elsewhere, _running, _waiting, _failures, _advice)
 
 
 def live_report(status: Status) -> str:
     """For a screen that shows only the top."""
-    return _joined(status, _heading, _running, _failures, _waiting)
+    return _joined(status, heading, _running, _failures, _waiting)
 
 
 def _joined(status: Status, *parts: Callable[[Status], Iterator[str]]) -> str:
     return printable("\n".join(line for part in parts for line in part(status)))
 
 
-def _heading(status: Status) -> Iterator[str]:
+def heading(status: Status) -> Iterator[str]:
     summary, workflow = status.summary(), status.record.workflow
     took = duration((summary["ended_at"] or status.now) - summary["started_at"])
     counts = (f"{n:,} {_WORDS.get(state, state)}" for state, n in summary["counts"].items())
@@ -85,11 +94,14 @@ def _running(status: Status) -> Iterator[str]:
         row = status.row(node)
         took = duration(status.now - (row["started_at"] or status.now))
         yield _short(f"on {row['worker']} for {took}, attempt {node.attempts}")
+        for attempt in status.record.attempts_of(node.id)[-1:]:
+            for kind, text in read_progress(status.record, attempt).items():
+                yield _short(f"{kind.replace('_', ' ')}: {text}")
 
-    nodes = status.record.workflow.graph.in_state(State.RUNNING)
     if status.record.has_ended:
+        nodes = [node for node in status.nodes if status.state(node) == INTERRUPTED]
         return _section("Interrupted", nodes, lambda node: iter(()))
-    return _section("Running", nodes, describe)
+    return _section("Running", status.record.workflow.graph.in_state(State.RUNNING), describe)
 
 
 def _elsewhere(status: Status) -> Iterator[str]:
@@ -140,10 +152,14 @@ def _advice(status: Status) -> Iterator[str]:
     def command(name: str, *words: str) -> str:
         return one_line(shlex.join(["luigi-swf", name, *record.backend.flags, *words]))
 
+    later, gap = successors.latest(record), "" if failed else "\n"
     if failed:
-        yield f"\nTo read a log: {command('logs', record.workflow_id, failed[0].id)}"
-    if steering.can_restart(record) or (failed and not record.has_ended):
-        gap = "" if failed else "\n"
+        this_run = [f"--run-id={record.run_id}"] if later else []
+        yield f"\nTo read a log: {command('logs', record.workflow_id, failed[0].id, *this_run)}"
+    if later:
+        latest = command("status", later.workflow_id)
+        yield f"{gap}It was started again since ({later.status}): {latest}"
+    elif steering.can_restart(record) or (failed and not record.has_ended):
         yield f"{gap}To try again:  {command('retry', record.workflow_id)}"
 
 

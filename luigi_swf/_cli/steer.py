@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from luigi_swf._cli import selecting
+from luigi_swf._cli import options, selecting
 from luigi_swf._cli.local_signals import local_signals
 from luigi_swf._protocol.limits import REASON_CHARS
 from luigi_swf._text import cut, one_line
@@ -27,11 +27,22 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     # With "*", older Pythons refuse a flag between WORKFLOW and TASK.
     tasks = parser.add_argument("tasks", metavar="TASK", nargs="+", default=[], help=tasks_help)
     tasks.required = False
-    parser.usage = "%(prog)s [-h] [--local | --domain DOMAIN] [--run-id RUN_ID] WORKFLOW [TASK ...]"
+    parser.add_argument(
+        "--attempt",
+        type=options.number(int, 1, 1_000_000),
+        metavar="N",
+        help="only if this attempt's failure is the latest, and has not been retried",
+    )
+    parser.usage = "%(prog)s [options] WORKFLOW [TASK ...]"
 
     summary = "count tasks as done without running them"
     parser = selecting.add_command(commands, "mark-done", summary, _mark_done)
     parser.add_argument("tasks", metavar="TASK", nargs="+", help=selecting.TASK_HELP)
+    parser.add_argument(
+        "--start-again",
+        action="store_true",
+        help="if the workflow has closed, start it again with these marks and its earlier ones",
+    )
 
     for name, summary in (
         ("pause", "withdraw queued tasks and start no more, letting running ones finish"),
@@ -51,10 +62,9 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _retry(args: argparse.Namespace) -> int:
     from luigi_swf._client import steering
-    from luigi_swf.decider.task_states import State
 
     with selecting.selected(args) as record:
-        result = steering.retry(record, args.tasks)
+        result = steering.retry(record, args.tasks, args.attempt)
         if isinstance(result, steering.Restart):
             left = "still stale" if result.launch.context.stale else "not complete"
             again = f"Starting it again, for every task that is {left}."
@@ -63,7 +73,7 @@ def _retry(args: argparse.Namespace) -> int:
     _tell(
         [
             f"Retrying {node.id}"
-            if node.state in (State.FAILED, State.BACKOFF)
+            if node.state in steering.RETRIABLE
             else f"{node.id} is {node.state.value}: it gets one more attempt should it fail"
             for node in result
         ]
@@ -94,6 +104,13 @@ def _mark_done(args: argparse.Namespace) -> int:
     from luigi_swf._client import steering
 
     with selecting.selected(args) as record:
+        if record.has_ended and args.start_again:
+            restart = steering.restart_marked(record, args.tasks)
+            marked = restart.launch.context.marked
+            _tell(
+                [f"{record.workflow_id} has closed. Starting it again with these marked:", *marked]
+            )
+            return start_again(args, record, restart)
         _tell([f"Marking {node.id} done" for node in steering.mark_done(record, args.tasks)])
     return 0
 

@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 
+from luigi_swf._cli import timings_text
 from luigi_swf._cli.status_text import live_report, report
 from luigi_swf._client.record import Record
 from luigi_swf._client.status import Status
@@ -17,12 +18,14 @@ _REMOTE_SECONDS = 2
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
 
 
-def rendered(record: Record, as_json: bool, indent: int | None = None) -> str:
+def rendered(record: Record, as_json: bool, as_timings: bool, indent: int | None = None) -> str:
     status = Status(record, time.time())
-    return json.dumps(status.whole(), indent=indent) if as_json else report(status)
+    if as_json:
+        return json.dumps(status.whole(), indent=indent)
+    return timings_text.report(status) if as_timings else report(status)
 
 
-def watch(record: Record, as_json: bool) -> int:
+def watch(record: Record, as_json: bool, as_timings: bool) -> int:
     """Return 0 if the workflow completes."""
     redraws = sys.stdout.isatty() and not as_json
     shown = None
@@ -30,13 +33,16 @@ def watch(record: Record, as_json: bool) -> int:
         status = Status(record, time.time())
         news = (record.revision, status.summary()["notes"])
         if redraws:
-            print(_CLEAR_SCREEN + _screenful(live_report(status)), flush=True)
+            text = timings_text.report(status) if as_timings else live_report(status)
+            print(_CLEAR_SCREEN + _screenful(text), flush=True)
         elif news != shown:
-            print(rendered(record, as_json), end="\n" if as_json else "\n\n", flush=True)
+            print(
+                rendered(record, as_json, as_timings), end="\n" if as_json else "\n\n", flush=True
+            )
         shown = news
         time.sleep(_LOCAL_SECONDS if record.backend.is_local else _REMOTE_SECONDS)
         _refresh(record)
-    print((_CLEAR_SCREEN if redraws else "") + rendered(record, as_json))
+    print((_CLEAR_SCREEN if redraws else "") + rendered(record, as_json, as_timings))
     return 0 if record.workflow.ending is Ending.COMPLETED else 1
 
 

@@ -18,20 +18,37 @@ def read_log(record: Record, activity: Activity, tail_bytes: int | None = None) 
     backend = record.backend
     if activity.result in ("succeeded", "skipped") and not activity.log:
         return Log(remark="No log: the attempt printed nothing, or its worker could not store it.")
-    # Anyone who can answer an activity can name a path in the history, so that is only a hint.
-    location = backend.logs.location(
-        backend.domain, record.workflow_id, activity.run_id, activity.id
-    )
+    location = _location(record, activity)
     try:
         pieces = backend.logs.read(location, tail_bytes)
     except LuigiSwfError as error:
         return Log(remark=f"Cannot read {location}: {error}", is_missing=True)
     if pieces is not None:
         return Log(pieces)
-    if activity.log == location:
+    if record.is_running(activity):
+        remark = "Nothing printed yet."
+        if backend.logs.is_remote:
+            remark += " A running task's output takes up to 30 seconds to reach S3."
+        elif not backend.is_local:
+            remark += (
+                f" Or else {activity.where} keeps its logs elsewhere than {backend.logs.root}."
+            )
+    elif activity.log == location:
         remark = f"{activity.host} wrote the log to {location}, but it is not there to read here."
     elif activity.log:
         remark = f"The log is not at {location}. {activity.host} wrote it to {activity.log}."
     else:
         remark = f"No log at {location}. Any output is with the worker {activity.where}."
     return Log(remark=remark, is_missing=bool(activity.log))
+
+
+def read_progress(record: Record, activity: Activity) -> dict[str, str]:
+    """Return a running attempt's `status`, `progress` and `tracking_url`, as far as it set them."""
+    is_running = record.is_running(activity)
+    return record.backend.logs.read_progress(_location(record, activity)) if is_running else {}
+
+
+def _location(record: Record, activity: Activity) -> str:
+    # Anyone who can answer an activity can name a path in the history, so that is only a hint.
+    backend = record.backend
+    return backend.logs.location(backend.domain, record.workflow_id, activity.run_id, activity.id)

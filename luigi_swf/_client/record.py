@@ -1,6 +1,9 @@
 """An execution's state together with all its attempts, from the start of its chain."""
 
+import time
+
 from luigi_swf._client.backend import Backend
+from luigi_swf._client.chronicle import Chronicle
 from luigi_swf._client.execution import Execution
 from luigi_swf._swf import aws, history
 from luigi_swf._swf.events import Event
@@ -38,10 +41,11 @@ class Record:
         self.workflow_id = workflow_id
         self.earliest_run_id = earliest_run_id
         self.journal = Journal()
-        self._follower = Follower(
-            backend.swf, backend.domain, workflow_id, earliest_run_id, self.journal
-        )
+        self.chronicle = Chronicle()
+        where = (backend.swf, backend.domain, workflow_id, earliest_run_id)
+        self._follower = Follower(*where, self.journal, self.chronicle.see)
         self.workflow = self._follower.refresh()
+        self.read_at = time.time()
 
     @classmethod
     def read(cls, backend: Backend, workflow_id: str, run_id: str) -> "Record":
@@ -51,6 +55,7 @@ class Record:
 
     def refresh(self) -> None:
         self.workflow = history.patiently(self._follower.refresh, self.backend.lag_seconds)
+        self.read_at = time.time()
 
     @property
     def run_id(self) -> str:
@@ -72,20 +77,35 @@ class Record:
     def attempts_of(self, task_id: str) -> list[Activity]:
         return self.journal.by_task.get(task_id, [])
 
+    def is_running(self, attempt: Activity) -> bool:
+        return not (attempt.result or self.has_ended) and self.workflow.is_under_way(attempt)
+
+    def latest_time(self, now: float) -> float:
+        """Return when the execution ended, or else the present."""
+        return self.workflow.now if self.has_ended else max(now, self.workflow.now)
+
+    def end_of(self, attempt: Activity, now: float) -> float:
+        """An attempt that SWF never heard the end of lasted as long as its run."""
+        if attempt.ended_at:
+            return attempt.ended_at
+        if self.workflow.is_under_way(attempt):
+            return self.latest_time(now)
+        return self.chronicle.rollovers.get(attempt.run_id, self.workflow.now)
+
 
 def earliest_run(backend: Backend, workflow_id: str, run_id: str) -> str:
     """Return the first run of a chain, or else the oldest that SWF still keeps."""
-    run = history.patiently(lambda: _beginning(backend, workflow_id, run_id), backend.lag_seconds)
+    run = history.patiently(lambda: beginning(backend, workflow_id, run_id), backend.lag_seconds)
     if run.first_run_id != run_id:
         with aws.ignoring("UnknownResourceFault"):
-            return _beginning(backend, workflow_id, run.first_run_id).run_id
+            return beginning(backend, workflow_id, run.first_run_id).run_id
     with aws.ignoring("UnknownResourceFault"):
         while run.previous_run_id:
-            run = _beginning(backend, workflow_id, run.previous_run_id)
+            run = beginning(backend, workflow_id, run.previous_run_id)
     return run.run_id
 
 
-def _beginning(backend: Backend, workflow_id: str, run_id: str) -> Workflow:
+def beginning(backend: Backend, workflow_id: str, run_id: str) -> Workflow:
     first = next(history.read(backend.swf, backend.domain, workflow_id, run_id, maximumPageSize=1))
     try:
         return Workflow(run_id, Event.from_swf(first))

@@ -1,26 +1,33 @@
 """Read and set the limits of a domain's resources, and see who holds and waits for them."""
 
+from functools import partial
 from typing import Any
 
-from luigi_swf._client.backend import Backend
+from luigi_swf._client.backend import Backend, lacks_domain
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE, lock_key
 from luigi_swf._swf import broker_mail
 from luigi_swf._swf.history import HistoryLags, may_read_later
 from luigi_swf._swf.retry import retry
 from luigi_swf.decider.broker import recovery
+from luigi_swf.decider.broker.state import Broker
 from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import State
+from luigi_swf.errors import ConfigError
 
 _CONSISTENCY_SECONDS = 20
 
 
-def overview(backend: Backend, configured: dict[str, int]) -> list[Json]:
-    """`configured` is this machine's `[resources]`, for those that no open workflow uses."""
-    swf, domain = backend.swf, backend.domain
-    broker = retry(
-        lambda: recovery.current_state(swf, domain), may_read_later, _CONSISTENCY_SECONDS
-    )
+def broker_state(backend: Backend) -> Broker:
+    def may_pass(error: Exception) -> bool:
+        return may_read_later(error) and not lacks_domain(error)
+
+    read = partial(recovery.current_state, backend.swf, backend.domain)
+    return retry(read, may_pass, _CONSISTENCY_SECONDS)
+
+
+def overview(backend: Backend) -> list[Json]:
+    broker, configured = broker_state(backend), _configured()
     found: dict[str, Json] = {}
     limits: dict[str, list[float]] = {}
 
@@ -65,6 +72,16 @@ def tell_broker(backend: Backend, message: Json) -> None:
             raise HistoryLags("the broker closed just as it was told")
 
     retry(send, lambda error: isinstance(error, HistoryLags), _CONSISTENCY_SECONDS)
+
+
+def _configured() -> dict[str, int]:
+    """This machine's `[resources]`, for those that no open workflow uses."""
+    from luigi.configuration import get_config
+
+    try:
+        return dict(get_config().getintdict("resources"))
+    except ValueError as error:
+        raise ConfigError(f"[resources] takes whole numbers: {error}") from None
 
 
 def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:

@@ -59,8 +59,9 @@ def set_paused(backend: Backend, name: str, is_paused: bool) -> None:
         raise _unknown(backend, name)
 
 
-def trigger(backend: Backend, name: str) -> None:
-    if not _signal(backend, name, {"trigger": secrets.token_hex(6)}):
+def trigger(backend: Backend, name: str, nonce: str | None = None) -> None:
+    """Triggers with the same nonce count once."""
+    if not _signal(backend, name, {"trigger": nonce or secrets.token_hex(6)}):
         raise _unknown(backend, name)
 
 

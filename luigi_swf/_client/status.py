@@ -2,20 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
-from luigi_swf._client.finding import RUNNING
+from luigi_swf._client.listing import RUNNING
 from luigi_swf._client.outcome import Outcome
+from luigi_swf._client.queues import SILENCE_SECONDS
 from luigi_swf._client.record import Record
+from luigi_swf._client.timings import Timings, totals
 from luigi_swf._client.waits import Waits
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Failure
 from luigi_swf._text import cut
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
-from luigi_swf.decider.task_states import GOOD, State
+from luigi_swf.decider.task_states import GOOD, NOT_PLANNED, State
 
-# What was running when its run closed.
 INTERRUPTED = "interrupted"
+NOT_RUN = "not-run"
+# Once the workflow has closed, nothing in it runs or waits.
+_WHEN_CLOSED = {
+    **dict.fromkeys((State.RUNNING, State.BACKOFF), INTERRUPTED),
+    **dict.fromkeys((*NOT_PLANNED, State.WAITING, State.READY, State.QUEUED), NOT_RUN),
+}
 _REASON_CHARS = 1_000
 
 
@@ -36,7 +44,12 @@ class Status:
         self._has_ended = record.has_ended
 
     def whole(self) -> Json:
-        return {**self.summary(), "tasks": [self.details(node) for node in self.nodes]}
+        tasks = [self.details(node) for node in self.nodes]
+        return {**self.summary(), "timings": self.timings.as_json(), "tasks": tasks}
+
+    @cached_property
+    def timings(self) -> Timings:
+        return Timings(self.record, self.now)
 
     def summary(self) -> Json:
         record, workflow = self.record, self.record.workflow
@@ -61,7 +74,15 @@ class Status:
         }
 
     def state(self, node: Node) -> str:
-        return INTERRUPTED if self._has_ended and node.state is State.RUNNING else node.state.value
+        return self._word(node.state)
+
+    def duration(self, node: Node) -> float | None:
+        """Return the seconds that all of a task's attempts have taken."""
+        spent = [
+            self.record.end_of(each, self.now) - (each.started_at or 0)
+            for each in self.record.attempts_of(node.id)
+        ]
+        return round(sum(spent), 3) if spent else None
 
     def row(self, node: Node) -> Json:
         attempts = self.record.attempts_of(node.id)
@@ -76,6 +97,7 @@ class Status:
             "max_attempts": node.max_attempts,
             "task_list": node.options.task_list,
             **{name: last.get(name) for name in ("worker", "started_at", "ended_at")},
+            "duration": self.duration(node),
             "ran_in": node.ran_in if node.ran_in and node.state in GOOD else None,
             "wait": wait._asdict() if wait else None,
             "error": failure.summary if failure else None,
@@ -87,6 +109,7 @@ class Status:
             **self.row(node),
             "traceback": failure.traceback if failure else None,
             "deps": [dep.id for dep in node.deps],
+            "waited": totals(self.timings.waits(node)),
             "history": [self.attempt(each) for each in self.record.attempts_of(node.id)],
         }
 
@@ -96,16 +119,14 @@ class Status:
             "result": self.result(activity),
             "worker": activity.worker,
             "host": activity.host,
+            "scheduled_at": activity.scheduled_at,
             "started_at": activity.started_at,
             "ended_at": activity.ended_at,
             "error": activity.failure.summary if activity.failure else None,
         }
 
     def result(self, activity: Activity) -> str:
-        if activity.result:
-            return activity.result
-        is_live = not self._has_ended and self.record.workflow.is_under_way(activity)
-        return RUNNING if is_live else INTERRUPTED
+        return activity.result or (RUNNING if self.record.is_running(activity) else INTERRUPTED)
 
     def failure(self, node: Node) -> Failure | None:
         """Return an unfinished task's last failure. Only its attempt has the whole traceback."""
@@ -116,17 +137,26 @@ class Status:
                 return activity.failure
         return node.failure
 
+    def _word(self, state: State) -> str:
+        return _WHEN_CLOSED.get(state, state.value) if self._has_ended else state.value
+
     def _counts(self) -> dict[str, int]:
-        counts = Counter(self.record.workflow.counts())
-        if self._has_ended and State.RUNNING.value in counts:
-            counts[INTERRUPTED] = counts.pop(State.RUNNING.value)
+        counts: Counter[str] = Counter()
+        for state, count in self.record.workflow.counts().items():
+            counts[self._word(State(state))] += count
         return dict(counts)
+
+    def _lacks_decider(self) -> bool:
+        """A live decider takes a decision task at once, whatever the tasks are doing."""
+        since = self.record.chronicle.undecided_since
+        is_open_to_one = not (self._has_ended or self.record.workflow.deciding)
+        return is_open_to_one and since is not None and since < self.now - SILENCE_SECONDS
 
     def _remarks(self) -> Iterator[str]:
         workflow = self.record.workflow
         if workflow.cancel_requested and not self._has_ended:
             yield "Cancelling: running tasks have been asked to stop."
-        if self.waits.lacks_decider:
+        if self._lacks_decider():
             name = workflow.start["taskList"]["name"]
             yield f"No decider seems to poll the decision task list {name}."
         if workflow.is_paused and not self._has_ended:

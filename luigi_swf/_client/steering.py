@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from luigi_swf._client import earlier
+from luigi_swf._client import earlier, successors
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.record import Record
@@ -18,9 +18,11 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import lock_key
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Ending, Workflow
-from luigi_swf.decider.task_signals import objection
+from luigi_swf.decider.task_signals import line_for, objection, turn
 from luigi_swf.decider.task_states import BAD, GOOD, State
 from luigi_swf.errors import LuigiSwfError, ServiceError
+
+RETRIABLE = (State.FAILED, State.BACKOFF)
 
 
 @dataclass(frozen=True)
@@ -35,37 +37,64 @@ class Restart:
         return start(backend.swf, backend.domain, self.version, self.launch, self.decision_list)
 
 
-def retry(record: Record, tasks: Sequence[str]) -> list[Node] | Restart:
-    """Return the tasks that were signalled or, for a closed workflow, how to start it again."""
+def retry(record: Record, tasks: Sequence[str], attempt: int | None = None) -> list[Node] | Restart:
+    """Return the tasks that were signalled or, for a closed workflow, how to start it again.
+
+    With `attempt`, that must be each named task's latest.
+    """
     graph = record.workflow.graph
-    nodes = _checked(record, names.RETRY_SIGNAL, tasks) or graph.in_state(State.FAILED)
+    nodes = checked(record, names.RETRY_SIGNAL, tasks) or graph.in_state(State.FAILED)
     if record.has_ended:
-        return _restart(record)
-    _refuse_if_closing(record)
+        return restart(record)
     if not nodes:
+        refuse_unless_open(record)
         hint = ": name a task to end its backoff" if graph.counts[State.BACKOFF] else ""
         raise LuigiSwfError(f"{record.workflow_id} is running and has no failed task{hint}")
+    for node in nodes:
+        if attempt not in (None, node.attempts):
+            raise LuigiSwfError(
+                f"the latest attempt of {node.id} is {node.attempts}, not {attempt}"
+            )
+        if node.state not in RETRIABLE and (attempt or node.extra_attempts):
+            raise LuigiSwfError(f"{node.id} is being retried already: it is {node.state.value}")
+    turns = {node.id: turn(node) for node in nodes}
     try:
-        _send(record, names.RETRY_SIGNAL, nodes)
+        send(record, names.RETRY_SIGNAL, nodes)
     except ServiceError:
         record.refresh()
         if not record.has_ended:
             raise
-        return _restart(record)
+        known = record.workflow.graph.by_id
+        if any(turn(known[task_id]) != before for task_id, before in turns.items()):
+            return nodes  # It was only the reply that got lost.
+        if record.workflow.ending is not Ending.FAILED:
+            refuse_unless_open(record)
+        return restart(record)
     return nodes
 
 
 def mark_done(record: Record, tasks: Sequence[str]) -> list[Node]:
     if record.has_ended:
         raise LuigiSwfError(
-            f"{record.workflow_id} has already closed ({_ending(record)}), and only an open "
-            "workflow's tasks can be marked done: `retry` starts it again, and "
-            "swf_wf_retry_window on the root keeps a failed workflow open"
+            f"{record.workflow_id} has already closed ({_ending(record)}): add --start-again to "
+            "start it again with these tasks marked done"
         )
-    nodes = _checked(record, names.MARK_DONE_SIGNAL, tasks)
-    _refuse_if_closing(record)
-    _send(record, names.MARK_DONE_SIGNAL, nodes)
+    nodes = checked(record, names.MARK_DONE_SIGNAL, tasks)
+    send(record, names.MARK_DONE_SIGNAL, nodes)
     return nodes
+
+
+def restart_marked(record: Record, tasks: Sequence[str]) -> Restart:
+    """Return how to start a closed workflow again, with these tasks marked beside its own marks."""
+    nodes = checked(record, names.MARK_DONE_SIGNAL, tasks)
+    return restart(record, [*marks(record.workflow), *(node.id for node in nodes)])
+
+
+def marks(workflow: Workflow) -> list[str]:
+    """Return the ids of the marked tasks, with those that planning has not got to."""
+    nodes = workflow.graph.by_id
+    unmet = [each for each in workflow.context.whole.get("marked", ()) if each not in nodes]
+    return [*(node.id for node in workflow.graph.in_state(State.MARKED)), *unmet]
 
 
 def can_restart(record: Record) -> bool:
@@ -76,31 +105,38 @@ def can_restart(record: Record) -> bool:
     )
 
 
-def _checked(record: Record, signal: str, tasks: Sequence[str]) -> list[Node]:
+def checked(record: Record, signal: str, tasks: Sequence[str]) -> list[Node]:
     nodes = find_tasks(record.workflow.graph, tasks)
     for node in nodes:
-        if reason := objection(signal, node):
+        # Whatever was running in a closed workflow has stopped.
+        if reason := objection(names.RETRY_SIGNAL if record.has_ended else signal, node):
             raise LuigiSwfError(reason)
     return nodes
 
 
-def _refuse_if_closing(record: Record) -> None:
+def send(record: Record, signal: str, nodes: list[Node]) -> None:
+    """A retry names the failures that the record shows, so sending it twice does no more."""
+    refuse_unless_open(record)
+    execution = record.execution
+    for text in _inputs([line_for(record.workflow, signal, node) for node in nodes]):
+        execution.signal(signal, text)
+
+
+def refuse_unless_open(record: Record) -> None:
+    if record.has_ended:
+        raise LuigiSwfError(
+            f"{record.workflow_id} has closed meanwhile ({_ending(record)}), so nothing was done"
+        )
+    if record.workflow.cancel_requested:
+        raise LuigiSwfError(f"{record.workflow_id} is being cancelled, so nothing was done")
     if record.workflow.stopping:
         raise LuigiSwfError(f"{record.workflow_id} is closing: try again once it has closed")
 
 
-def _send(record: Record, signal: str, nodes: list[Node]) -> None:
-    execution = record.execution
-    for text in _inputs(nodes):
-        execution.signal(signal, text)
-
-
-def _inputs(nodes: list[Node]) -> Iterator[str]:
+def _inputs(all_lines: list[str]) -> Iterator[str]:
     lines: list[str] = []
     size = 0
-    for node in nodes:
-        # An activity id names its task too, and it is short and has no line break.
-        line = names.activity_id(node.id, 1)
+    for line in all_lines:
         units = len(line.encode("utf-16-le")) // 2 + 1
         if size + units > PAYLOAD_CHARS:
             yield "\n".join(lines)
@@ -110,7 +146,7 @@ def _inputs(nodes: list[Node]) -> Iterator[str]:
     yield "\n".join(lines)
 
 
-def _restart(record: Record) -> Restart:
+def restart(record: Record, marked: Sequence[str] = ()) -> Restart:
     workflow = record.workflow
     if not can_restart(record):
         if (rerun := earlier.last_rerun(record)) and (left := still_stale(rerun).get("again")):
@@ -121,10 +157,15 @@ def _restart(record: Record) -> Restart:
         has_skipped = any(workflow.graph.counts[state] for state in BAD)
         why = "the tasks that needed its failed ones did without them" if has_skipped else ""
         raise LuigiSwfError(f"{record.workflow_id} completed: {why or 'there is nothing to retry'}")
-    return launch_again(record, still_stale(workflow))
+    if later := successors.restart_of(record):
+        raise LuigiSwfError(
+            f"this execution has been started again already, as the run {later.run_id} "
+            f"({later.status}): without --run-id, commands mean the latest"
+        )
+    return launch_again(record, still_stale(workflow), marked)
 
 
-def launch_again(record: Record, stale: Json) -> Restart:
+def launch_again(record: Record, stale: Json, marked: Sequence[str] = ()) -> Restart:
     workflow, launch = record.workflow, record.workflow.launch
     if private := [*(launch.root.ref or {}).get("private", ()), *launch.withheld]:
         raise LuigiSwfError(
@@ -140,7 +181,7 @@ def launch_again(record: Record, stale: Json) -> Restart:
         resources = {lock_key(name): amount for name, amount in settings.resources.items()}
         settings = dataclasses.replace(settings, resources=resources)
     large = (launch.root.ref or {}).get("large", {}).values()
-    context.stale = stale
+    context.stale, context.marked = stale, list(marked)
     context.unfinished = _unfinished(workflow, context.unfinished)
     launch = dataclasses.replace(
         launch,

@@ -75,9 +75,18 @@ def _context(event: str, notice: Notice, job: Job, around: Surroundings) -> Cont
         query = {"workflow": around.workflow_id, "run": around.run_id}
         if task := notice.task if of_task else notice.culprit * (action == "log"):
             query["task"] = task
+        if of_task and notice.attempt:
+            query["attempt"] = str(notice.attempt)
         return base and f"{base.rstrip('/')}/#{urlencode({**query, 'action': action})}"
 
-    can_mark = went_wrong and of_task and not job.workflow["closing"]
+    def command(name: str, *flags: str) -> str:
+        """It names this run, so that an old mail starts nothing twice."""
+        return shlex.join(
+            ["luigi-swf", name, *place, *subject, f"--run-id={around.run_id}", *flags]
+        )
+
+    can_mark = went_wrong and of_task
+    answers = [f"--attempt={notice.attempt}"] if of_task and notice.attempt else []
     return Context(
         event=event,
         scope="task" if of_task else "workflow",
@@ -96,8 +105,8 @@ def _context(event: str, notice: Notice, job: Job, around: Surroundings) -> Cont
         run_id=around.run_id,
         counts=job.workflow["counts"],
         failed_tasks=job.workflow.get("failed", []),
-        retry_command=shlex.join(["luigi-swf", "retry", *place, *subject]) if went_wrong else "",
-        mark_done_command=shlex.join(["luigi-swf", "mark-done", *place, *subject]) * can_mark,
+        retry_command=command("retry", *answers) if went_wrong else "",
+        mark_done_command=command("mark-done", "--start-again") * can_mark,
         log_url=url("log"),
         retry_url=url("retry") if went_wrong else None,
         mark_done_url=url("mark-done") if can_mark else None,

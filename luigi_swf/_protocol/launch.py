@@ -1,10 +1,11 @@
 """What a launcher sends to start a workflow."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from luigi_swf._protocol import names, payload
+from luigi_swf._protocol import names, payload, tags
 from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, since, to_json
 from luigi_swf._protocol.limits import DECISION_SECONDS, PAYLOAD_CHARS, YEAR_SECONDS, Limits
 from luigi_swf._protocol.names import digest
@@ -46,6 +47,7 @@ class RunContext:
     # For a rerun: the ids to run "again", the "paths" down to them, and whether to "force" it.
     # The paths are those tasks and all above them, by id, each with its "ref" and its "parents".
     stale: dict[str, Any] = since(2, {})
+    marked: list[str] = since(2, [])  # the ids of tasks that count as done without running
 
 
 @dataclass
@@ -98,7 +100,6 @@ class Launch:
 
     def attributes(self, version: str, decision_list: str) -> dict[str, Any]:
         """Return what starts it, as a call or as a decision."""
-        is_tagged = self.format >= 2 and not self.is_solitary
         return {
             "workflowType": {"name": names.swf_name(self.root.options.family), "version": version},
             "taskList": {"name": decision_list},
@@ -106,8 +107,13 @@ class Launch:
             "executionStartToCloseTimeout": str(self.timeout or YEAR_SECONDS),
             "taskStartToCloseTimeout": str(DECISION_SECONDS),
             "childPolicy": "TERMINATE",
-            **({"tagList": [names.TAG]} if is_tagged else {}),
+            **({"tagList": self._tags()} if self.format >= 2 else {}),
         }
+
+    def _tags(self) -> list[str]:
+        found = [] if self.is_solitary else [names.TAG]
+        found += [tags.again(self.wf_run_id)] if self.wf_run_id else []
+        return found + tags.of_params(json.loads(payload.as_text(self.root.params)))
 
     def asks_the_same_as(self, other: "Launch") -> bool:
         ours, theirs = ({**each.root.ref, "defaulted": None} for each in (self, other))

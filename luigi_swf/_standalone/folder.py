@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from luigi_swf._protocol.names import BROKER
 from luigi_swf._standalone import locks
@@ -34,21 +34,41 @@ class Folder:
         self.logs = self.path / "logs"
         self._server: subprocess.Popen[str] | None = None
         self._left = threading.Event()
+        self._endpoint: Any = None
         if not create and not self.path.is_dir():
             raise LuigiSwfError(f"there is no {NAME} here: go to where `run --local` was started")
 
     def __enter__(self) -> "Folder":
-        try:
+        with self._explained():
             self.path.mkdir(mode=0o700, exist_ok=True)
             (self.path / "runs").mkdir(exist_ok=True)
             (self.path / ".gitignore").write_text("*\n")
-            with locks.acquire(self.path / "start.lock"):
-                self._use = locks.acquire(self.path / "users.lock", shared=True)
-                if not locks.is_held(self.path / locks.SERVER):
-                    self._start_server()
+            self._use = self._attach()
+        return self
+
+    def reconnect(self) -> None:
+        """If our server has died, move to the one that has taken its place, or start one."""
+        with self._explained():
+            use, self._use = self._use, self._attach()
+            use.close()
+
+    def _attach(self) -> IO[bytes]:
+        with locks.acquire(self.path / "start.lock"):
+            use = locks.acquire(self.path / "users.lock", shared=True)
+            if not locks.is_held(self.path / locks.SERVER):
+                self._start_server()
+            endpoint = json.loads((self.path / "endpoint.json").read_text())
+            if endpoint != self._endpoint:
+                self._endpoint = endpoint
+                self.__dict__.pop("swf", None)
+        return use
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise LuigiSwfError(f"cannot use {self.path}: {error.strerror}") from error
-        return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._left.set()
@@ -79,8 +99,7 @@ class Folder:
     def swf(self) -> Any:
         from luigi_swf._swf import aws, registration
 
-        endpoint = json.loads((self.path / "endpoint.json").read_text())
-        swf = aws.local_client(endpoint["port"], endpoint["key"])
+        swf = aws.local_client(self._endpoint["port"], self._endpoint["key"])
         with aws.explained():
             registration.register_domain(swf, DOMAIN)
             self._end_abandoned(swf)
@@ -117,7 +136,7 @@ class Folder:
         """Otherwise whoever follows a killed command's run would wait for ever."""
         from luigi_swf._swf import aws
 
-        while not self._left.wait(_CHECK_SECONDS):
+        while not self._left.wait(_CHECK_SECONDS) and self.__dict__.get("swf") is swf:
             with suppress(OSError, *aws.AWS_ERRORS):
                 self._end_abandoned(swf)
 

@@ -9,7 +9,7 @@ from luigi_swf._text import cut
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.node import Node
 
-_CALL = re.compile(r"([^\s(]+)\s*(?:\((.*)\))?", re.DOTALL)
+CALL = re.compile(r"([^\s(]+)\s*(?:\((.*)\))?", re.DOTALL)
 _Index = dict[tuple[str, ...], list[Node]]
 
 
@@ -33,7 +33,7 @@ class Lookup:
                 self._by_family.setdefault(each.options.family, []).append(each)
         if node := self._by_activity.get(base):
             return [node]
-        call = _CALL.fullmatch(text)
+        call = CALL.fullmatch(text)
         if not call or call[1] not in self._by_family:
             return []
         given = _arguments(call[2] or "", self._by_family[call[1]][0].params)
@@ -53,6 +53,15 @@ class Lookup:
                 values = tuple(params.get(key, "").strip() for key in keys)
                 index.setdefault(values, []).append(node)
         return self._indexes[(family, *keys)]
+
+
+def has_arguments(params: dict[str, str], text: str) -> bool:
+    """Tell whether what stands in the brackets of `Family(param=value)` fits these parameters."""
+    given = _arguments(text, params)
+    return given is not None and all(
+        params[name].strip() in (cut(each, SHOWN_VALUE_CHARS) for each in (value, _unquoted(value)))
+        for name, value in given.items()
+    )
 
 
 def _arguments(text: str, known: Iterable[str]) -> dict[str, str] | None:

@@ -1,5 +1,6 @@
 """The signals with which people steer single tasks: `retry` and `mark-done`."""
 
+import re
 from collections.abc import Callable
 
 from luigi_swf._protocol import names
@@ -8,6 +9,8 @@ from luigi_swf.decider.lookup import Lookup
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Ending, Workflow
 from luigi_swf.decider.task_states import GOOD, State
+
+_WITH_TURN = re.compile(r"(.+) @([0-9]{1,9})")
 
 
 def objection(signal: str, node: Node) -> str | None:
@@ -19,21 +22,41 @@ def objection(signal: str, node: Node) -> str | None:
     return None
 
 
+def turn(node: Node) -> int:
+    """A number that grows with each failure and each retry, so a retry can name what it answers."""
+    return node.failures + node.extra_attempts
+
+
+def line_for(workflow: Workflow, signal: str, node: Node) -> str:
+    """Name a task in a signal's input."""
+    # An activity id names its task too, and it is short and has no line break.
+    name = names.activity_id(node.id, 1)
+    has_turn = signal == names.RETRY_SIGNAL and workflow.format >= 2
+    return f"{name} @{turn(node)}" if has_turn else name
+
+
 def apply(workflow: Workflow, signal: str, text: str) -> None:
     lines = [line for raw in text.lstrip("\ufeff").splitlines() if (line := raw.strip())]
     if not lines:
         ignore(workflow, signal, "it names no task")
-    lookup = Lookup(workflow.graph)
+    lookup, answered = Lookup(workflow.graph), []
     for line in lines:
-        found = lookup.find(line)
+        found, named_turn = lookup.find(line), None
+        if not found and workflow.format >= 2 and (match := _WITH_TURN.fullmatch(line)):
+            found, named_turn = lookup.find(match[1]), int(match[2])
         if len(found) != 1:
             ignore(workflow, signal, f"{line!r} matches {len(found) or 'no'} tasks")
+        elif named_turn not in (None, turn(found[0])):
+            answered.append(found[0].id)
         elif workflow.stopping or workflow.verdict is Ending.COMPLETED:
             ignore(workflow, signal, "the workflow is closing")
         elif reason := objection(signal, found[0]):
             ignore(workflow, signal, reason)
         else:
             ACTIONS[signal](workflow, found[0])
+    if answered:
+        more = f" and {len(answered) - 1:,} more" if answered[1:] else ""
+        ignore(workflow, signal, f"{answered[0]}{more} had been retried or had run meanwhile")
 
 
 def _retry(workflow: Workflow, node: Node) -> None:
@@ -45,7 +68,7 @@ def _retry(workflow: Workflow, node: Node) -> None:
         workflow.graph.review(node)
 
 
-def _mark_done(workflow: Workflow, node: Node) -> None:
+def mark_done(workflow: Workflow, node: Node) -> None:
     if node.state is not State.QUEUED:
         attempts.mark(workflow, node)
         return
@@ -63,5 +86,5 @@ def ignore(workflow: Workflow, signal: str, reason: str) -> None:
 
 ACTIONS: dict[str, Callable[[Workflow, Node], None]] = {
     names.RETRY_SIGNAL: _retry,
-    names.MARK_DONE_SIGNAL: _mark_done,
+    names.MARK_DONE_SIGNAL: mark_done,
 }

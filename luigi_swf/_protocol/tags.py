@@ -1,0 +1,45 @@
+"""What an execution's tags say about it, since SWF's listings show tags but no input."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.limits import SHOWN_VALUE_CHARS
+from luigi_swf._protocol.names import digest
+from luigi_swf._text import cut
+
+# SWF allows five tags of 256 characters. The broker's and `again` are the other two.
+_PIECES = 3
+_PIECE_CHARS = 256 - len("params0=")
+_PIECE = re.compile(r"params\d=")
+_VALUE_CHARS = (SHOWN_VALUE_CHARS, 100, 50, 25)
+
+
+def again(wf_run_id: str) -> str:
+    """The tag of the executions that `retry` or `rerun` has started from one launch."""
+    return f"again={digest([wf_run_id])}"
+
+
+def of_params(params: dict[str, str]) -> list[str]:
+    """Take public parameters. If they do not fit, long values are cut and then the last dropped."""
+    room = _PIECES * _PIECE_CHARS
+    for limit in _VALUE_CHARS:
+        kept = {name: cut(value, limit) for name, value in params.items()}
+        if len(payload.compact(kept)) <= room:
+            break
+    while len(text := payload.compact(kept)) > room:
+        kept.popitem()
+    starts = range(0, len(text), _PIECE_CHARS)
+    return [f"params{n}={text[at : at + _PIECE_CHARS]}" for n, at in enumerate(starts)]
+
+
+def params_in(tags: Sequence[str]) -> dict[str, str] | None:
+    """None if the tags are not ours, or come from format 1."""
+    text = "".join(tag.partition("=")[2] for tag in sorted(tags) if _PIECE.match(tag))
+    with suppress(ValueError, RecursionError):
+        found = json.loads(text)
+        if isinstance(found, dict) and all(isinstance(each, str) for each in found.values()):
+            return found
+    return None
