@@ -47,10 +47,6 @@ class Waits:
         queues = record.backend.open_workflows.queues(now) if quiet else {}
         self.busy_lists = [name for name in quiet if name in queues and queues[name].state == BUSY]
         self.dead_lists = [name for name in quiet if name in queues and queues[name].state == DEAD]
-        is_idle = not (
-            self._has_ended or workflow.activities or workflow.timer or workflow.is_paused
-        )
-        self.lacks_decider = is_idle and not workflow.restoring and workflow.now < quiet_from
 
     def of(self, node: Node) -> Wait | None:
         if node.state is State.BLOCKED:

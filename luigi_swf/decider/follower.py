@@ -1,9 +1,11 @@
 """Keep the decider's own view of an execution up to date, across its chain of runs."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from luigi_swf._swf import history
-from luigi_swf.decider.fold import catch_up, fold, replay
+from luigi_swf._swf.events import Event
+from luigi_swf.decider.fold import catch_up, fold
 from luigi_swf.decider.graph import free_old_graphs
 from luigi_swf.decider.state import Activity, Ending, Workflow
 
@@ -16,10 +18,15 @@ class Follower:
         workflow_id: str,
         run_id: str,
         journal: list[Activity] | None = None,
+        observer: Callable[[Workflow, Event], None] | None = None,
     ) -> None:
-        """A journal, if given, collects the attempts of this run and the later ones."""
+        """A journal, if given, collects the attempts of this run and the later ones.
+
+        An observer is called after each event has been folded.
+        """
         self.run_id = run_id
         self.journal = journal
+        self._observer = observer
         self._where = (swf, domain, workflow_id)
         self._current: Workflow | None = None
         self._earlier: Workflow | None = None
@@ -55,12 +62,19 @@ class Follower:
         if self._current is None:
             # Reading first means that an error on a later page leaves the journal as it was.
             events = list(history.events_after(*self._where, self.run_id, known))
-            self._current = replay(self.run_id, events, self.journal)
+            self._current = Workflow(self.run_id, events[0], self.journal)
+            self._fold(self._current, events)
         elif not self._current.ending:
-            fold(self._current, history.events_after(*self._where, self.run_id, known))
+            self._fold(self._current, history.events_after(*self._where, self.run_id, known))
         if not self._current.deciding:
             catch_up(self._current)
         return self._current
+
+    def _fold(self, workflow: Workflow, events: Iterable[Event]) -> None:
+        for event in events:
+            fold(workflow, (event,))
+            if self._observer:
+                self._observer(workflow, event)
 
 
 def has_ended(workflow: Workflow) -> bool:
