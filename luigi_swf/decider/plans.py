@@ -8,7 +8,7 @@ from luigi_swf._protocol.limits import REPLANS, WORKFLOW_VALUE_CHARS
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf.decider import attempts
+from luigi_swf.decider import attempts, earlier_marks
 from luigi_swf.decider.graph import describe_cycle
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
@@ -26,6 +26,7 @@ def take(workflow: Workflow, report: Report, by: Activity, replanned: Node | Non
     planned = workflow.graph.merge(report.entries, replanned)
     _refuse_cycle(workflow, planned)
     if workflow.format >= 2:
+        earlier_marks.apply(workflow)
         workflow.membership.to_announce += planned
         for node in planned:
             node.planned_at = node.planned_at or by.started_at or 0

@@ -88,7 +88,7 @@ def test_failure_with_luigis_own_mail_and_no_private_value(project, inbox):
     assert by_first["ops@example.com"].subject.startswith("Luigi: Root() FAILED. Host: ")
     text = by_first["owner@example.com"].text
     assert "luigi-swf retry --local Root__99914b932b Root__99914b932b" in text
-    assert "mark-done" not in text, "the workflow closes with this mail"
+    assert "--start-again" in text, "the workflow closes with this mail"
     assert "OSError: bad ***" in text and "http://ui.test/#workflow=Root__99914b932b" in text
 
 
