@@ -9,7 +9,7 @@ import math
 import signal
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 from luigi_swf._protocol import names, payload
@@ -41,6 +41,7 @@ from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order, 
 from luigi_swf.worker.lease import Lease
 from luigi_swf.worker.log_file import LogFile
 from luigi_swf.worker.output import Output
+from luigi_swf.worker.progress_file import ProgressFile
 
 logger = logging.getLogger("luigi_swf.attempts")
 _SUBMISSIONS = 4
@@ -66,6 +67,7 @@ class Supervisor:
         self._order = Order(task["input"], around)
         location = context.logs.location(*where, self._name)
         self._log = LogFile(context.logs, location)
+        self._progress = ProgressFile(context.logs, location)
         fields = {"workflow": around.workflow_id, "activity": self._name}
         self._output = Output(self._log, fields if context.prints_json else None)
         self._lease = Lease(context, task, job, polled_at)
@@ -80,7 +82,7 @@ class Supervisor:
 
     def run(self) -> JobEnd:
         logger.info("Starting %s", self._name)
-        with self._lease as lease:
+        with self._lease as lease, closing(self._progress):
             ending, telling = self._attempt(), None
             lease.last_sign_of_life = math.inf
             if isinstance(ending, Killed) and ending.is_left_to_swf:
@@ -257,6 +259,7 @@ class Supervisor:
                 lease.interval = min(lease.interval, _OWN_HEARTBEAT_SECONDS)
             case channel.StatusUpdate():
                 lease.details[message.kind] = message.text
+                self._progress.set(message.kind, message.text)
                 self._log.add(f"[{message.kind.replace('_', ' ')}] {message.text}\n")
             case channel.ResourcesKept():
                 kept = {"activity": self._name, "keep": message.amounts}
