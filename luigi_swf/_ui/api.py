@@ -1,129 +1,129 @@
-"""What the page can ask and do. These calls block, and know nothing of HTTP."""
+"""What the page can ask. These calls block, and know nothing of HTTP."""
 
-import dataclasses
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
 
-from luigi_swf._client import steering
-from luigi_swf._client.attempt_logs import read_log
-from luigi_swf._client.execution import Execution
+from luigi_swf._client import earlier, finding, rerun, steering, successors
+from luigi_swf._client.attempt_logs import read_log, read_progress
+from luigi_swf._client.backend import NotFound
+from luigi_swf._client.listing import Root
 from luigi_swf._client.record import Record
 from luigi_swf._client.status import Status
 from luigi_swf._client.task_names import find_tasks
 from luigi_swf._protocol.payload import Json
-from luigi_swf._ui import task_views
+from luigi_swf._text import as_last_drawn
+from luigi_swf._ui import list_view, task_views
+from luigi_swf._ui.domain_views import DomainViews
 from luigi_swf._ui.graph_view import graph
-from luigi_swf._ui.reading import CLOSED_LISTED, Reader
+from luigi_swf._ui.grid_view import Grids
+from luigi_swf._ui.query import Call, Query
+from luigi_swf._ui.reading import Reader
 from luigi_swf._ui.timeline_view import timeline
 from luigi_swf.decider.node import Node
+from luigi_swf.decider.state import Activity
 from luigi_swf.decider.task_states import State
-from luigi_swf.errors import AlreadyRunning, LuigiSwfError
-
-Query = Mapping[str, str]
-Call = Callable[[Query], Json]
 
 _FAILURES_SHOWN = 3
+_TASKS_NAMED = 200
 _LOG_BYTES = 200_000
 
 
 class Api:
-    def __init__(self, reader: Reader, start: Callable[[steering.Restart], Execution]) -> None:
+    def __init__(self, reader: Reader) -> None:
         self.reader = reader
-        self._start = start
+        grids = Grids(reader)
         self.reads: dict[str, Call] = {
-            "executions": self._executions,
+            "executions": lambda query: list_view.executions(reader.catalogue(), query),
+            "pipeline": lambda query: grids.of(query.required("pipeline")),
+            "latest": self._latest,
             "execution": self._execution,
             "task": self._task,
             "log": self._log,
-        }
-        self.actions: dict[str, Call] = {
-            "retry": self._retry,
-            "mark-done": self._mark_done,
-            "cancel": self._cancel,
+            "rerun-plan": self._rerun_plan,
+            **DomainViews(reader).reads,
         }
 
-    def _executions(self, query: Query) -> Json:
-        found = [dataclasses.asdict(each) for each in self.reader.executions()]
-        return {"executions": found, "closed_limit": CLOSED_LISTED, "now": time.time()}
+    def whole_log(self, query: Query) -> Iterator[str]:
+        log = read_log(*self._attempt(query))
+        if log.remark:
+            raise NotFound(log.remark)
+        return iter(log.pieces)
+
+    def _latest(self, query: Query) -> Json:
+        found = finding.find(self.reader.backend, query.required("workflow"), takes_latest=True)
+        return {"workflow": found.workflow_id, "run": found.run_id}
 
     def _execution(self, query: Query) -> Json:
         with self._record(query) as record:
-            status = Status(record, time.time())
+            status, workflow = Status(record, time.time()), record.workflow
             failed = (node for node in status.nodes if node.state is State.FAILED)
-            is_open = not record.has_ended and not record.workflow.stopping
+            is_open = not record.has_ended and not workflow.stopping
             failures = [status.row(node) for node in islice(failed, _FAILURES_SHOWN)]
-            return {
+            nodes, root = workflow.graph.by_id, workflow.graph.root
+            marks = steering.marks(workflow) if record.has_ended else []
+            found = {
                 **status.summary(),
-                "now": status.now,
+                **Root(root.options.family, root.params).for_people(),
+                "read_at": record.read_at,
+                "as_of": workflow.now,
                 "failures": failures,
+                "marks": _named([nodes[each].label if each in nodes else each for each in marks]),
                 "can_retry": steering.can_restart(record) or (is_open and bool(failures)),
-                "can_cancel": not record.has_ended and not record.workflow.cancel_requested,
+                "can_cancel": not record.has_ended and not workflow.cancel_requested,
+                "can_pause": is_open and workflow.format >= 2 and not workflow.is_paused_alone,
+                "can_resume": is_open and workflow.is_paused_alone,
                 "view": _view(status, query),
             }
+        key = ("successor", record.workflow_id, record.earliest_run_id)
+        later = found["ended_at"] and self.reader.answer(key, lambda: successors.latest(record))
+        return {**found, "successor": list_view.row(later) if later else None}
 
     def _task(self, query: Query) -> Json:
         with self._record(query) as record:
-            status = Status(record, time.time())
-            return {**task_views.task(status, _node(record, query)), "now": status.now}
+            node = _node(record, query)
+            found = task_views.task(Status(record, time.time()), node, query)
+            latest = record.attempts_of(node.id)[-1:]
+        return {**found, "progress": read_progress(record, latest[0]) if latest else {}}
 
     def _log(self, query: Query) -> Json:
-        with self._record(query) as record:
-            attempts, index = record.attempts_of(_node(record, query).id), _number(query, "index")
-        if index >= len(attempts):
-            raise LuigiSwfError("the task has had no such attempt")
-        log = read_log(record, attempts[index], _LOG_BYTES)
+        log = read_log(*self._attempt(query), _LOG_BYTES)
         text = "".join(log.pieces)
-        return {"text": text, "remark": log.remark, "is_cut": len(text.encode()) >= _LOG_BYTES}
+        is_cut = len(text.encode()) >= _LOG_BYTES
+        return {"text": as_last_drawn(text), "remark": log.remark, "is_cut": is_cut}
 
-    def _retry(self, query: Query) -> Json:
-        with self._record(query, to_steer=True) as record:
-            result = steering.retry(record, [query["task"]] if query.get("task") else [])
-            if not isinstance(result, steering.Restart):
-                return {"message": f"Retrying {len(result):,} task{'s' * (len(result) > 1)}."}
-            try:
-                return {"message": "Started again.", "run": self._start(result).runId}
-            except AlreadyRunning as clash:
-                return {"message": "It is already running again.", "run": clash.execution.runId}
+    def _rerun_plan(self, query: Query) -> Json:
+        with self._record(query) as record:
+            plan = rerun.prepare(record, [query.required("task")], "downstream" in query, False)
+        return {
+            "tasks": _named([node.label for node in plan.tasks]),
+            "unseen": plan.unseen[:1],
+            "only_read": plan.has_left_some_out and earlier.MOST_READ,
+        }
 
-    def _mark_done(self, query: Query) -> Json:
-        with self._record(query, to_steer=True) as record:
-            steering.mark_done(record, [_required(query, "task")])
-        return {"message": "Marking the task done."}
+    def _attempt(self, query: Query) -> tuple[Record, Activity]:
+        with self._record(query) as record:
+            attempts, entry = record.attempts_of(_node(record, query).id), query.number("entry")
+        if entry >= len(attempts):
+            raise NotFound("the task has had no such attempt")
+        return record, attempts[entry]
 
-    def _cancel(self, query: Query) -> Json:
-        with self._record(query, to_steer=True) as record:
-            if record.has_ended:
-                raise LuigiSwfError(f"{record.workflow_id} has already closed")
-            record.execution.request_cancel()
-        return {"message": "Cancelling."}
-
-    def _record(self, query: Query, to_steer: bool = False) -> AbstractContextManager[Record]:
-        return self.reader.record(_required(query, "workflow"), _required(query, "run"), to_steer)
+    def _record(self, query: Query) -> AbstractContextManager[Record]:
+        return self.reader.record(query.required("workflow"), query.required("run"))
 
 
 def _view(status: Status, query: Query) -> Json:
     if query.get("view") == "timeline":
         return timeline(status)
     if query.get("view") == "tasks":
-        search, state, family = (query.get(name, "") for name in ("search", "state", "family"))
-        return task_views.table(status, search, state, family, _number(query, "offset"))
-    return graph(status, query.get("group", ""))
+        return task_views.table(status, query)
+    return graph(status, query.text("group"))
 
 
 def _node(record: Record, query: Query) -> Node:
-    return find_tasks(record.workflow.graph, [_required(query, "task")])[0]
+    return find_tasks(record.workflow.graph, [query.required("task")])[0]
 
 
-def _required(query: Query, name: str) -> str:
-    if not query.get(name):
-        raise LuigiSwfError(f"the address names no {name}")
-    return query[name]
-
-
-def _number(query: Query, name: str) -> int:
-    text = query.get(name) or "0"
-    if not (text.isdecimal() and len(text) < 10):
-        raise LuigiSwfError(f"{name} must be a whole number, not {text[:20]!r}")
-    return int(text)
+def _named(labels: list[str]) -> Json:
+    return {"total": len(labels), "labels": labels[:_TASKS_NAMED]}

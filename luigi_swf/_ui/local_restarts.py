@@ -60,8 +60,8 @@ class LocalRestarts:
             started.set_exception(error)
 
     def _see_through(self, execution: Execution) -> None:
-        for _ in execution.watch():
-            if self._closing.is_set():
-                with suppress(ServiceError):  # It has just ended.
+        with suppress(ServiceError):  # It has just ended, or its server has died.
+            for _ in execution.watch():
+                if self._closing.is_set():
                     execution.terminate("the dashboard that ran it was stopped")
-                return
+                    return

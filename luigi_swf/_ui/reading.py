@@ -1,5 +1,6 @@
 """Read SWF once for all tabs, and no more often than a set interval."""
 
+import copy
 import functools
 import math
 import threading
@@ -7,83 +8,104 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from luigi_swf._client import finding
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.record import Record, earliest_run
-from luigi_swf._swf import aws
-from luigi_swf.errors import LuigiSwfError, ServiceError
+from luigi_swf._ui.catalogue import Catalogue
+from luigi_swf.errors import LuigiSwfError
 
 Value = TypeVar("Value")
 
-CLOSED_LISTED = 200
 _CACHED_EXECUTIONS = 32
 _CACHED_TASKS = 300_000
+_CACHED_ANSWERS = 200
 
 
 class _Shared(Generic[Value]):
     """A value that is fetched at most once per interval. So is an error."""
 
     def __init__(
-        self, fetch: Callable[[Value | None], Value], seconds: float, clock: Callable[[], float]
+        self, reader: "Reader", fetch: Callable[[Value | None], Value], seconds: float
     ) -> None:
         self.value: Value | None = None
-        self._fetch = fetch
-        self._seconds = seconds
-        self._clock = clock
+        self.seconds = seconds
+        self._reader, self._fetch = reader, fetch
         self._lock = threading.Lock()
-        self._due = -math.inf
-        self._problem = ""
+        self._fetched_at = -math.inf
+        self._problem: LuigiSwfError | None = None
 
     def expire(self) -> None:
-        self._due = -math.inf
+        self._fetched_at = -math.inf
 
     @contextmanager
-    def held(self) -> Iterator[Value]:
+    def held(self, is_fresh: bool = False) -> Iterator[Value]:
+        reader = self._reader
         with self._lock:
-            if self._clock() >= self._due:
+            seconds = reader.refresh_seconds if self._problem else self.seconds
+            if is_fresh or reader.clock() >= self._fetched_at + seconds:
                 try:
-                    with aws.explained():
-                        self.value, self._problem = self._fetch(self.value), ""
+                    with reader.backend.explained():
+                        self.value, self._problem = self._fetch(self.value), None
                 except LuigiSwfError as error:
-                    self._problem = str(error)
-                self._due = self._clock() + self._seconds
-            if self._problem or self.value is None:
-                raise ServiceError(self._problem)
+                    self._problem = error
+                self._fetched_at = reader.clock()
+            if self._problem:
+                raise copy.copy(self._problem)  # Its traceback would grow with each raise.
+            assert self.value is not None
             yield self.value
 
 
 class Reader:
     def __init__(self, backend: Backend, clock: Callable[[], float] = time.monotonic) -> None:
         self.backend = backend
+        self.clock = clock
         self.refresh_seconds = 0.5 if backend.is_local else 2
-        self._clock = clock
+        self._slow_seconds = 1 if backend.is_local else 10
         self._lock = threading.Lock()
         self._records: OrderedDict[tuple[str, str], _Shared[Record]] = OrderedDict()
+        self._answers: OrderedDict[tuple[str, ...], _Shared[Any]] = OrderedDict()
         self._earliest_run = functools.lru_cache(1_000)(functools.partial(earliest_run, backend))
-        self._listing: _Shared[list[finding.Listed]] = _Shared(
-            lambda _: finding.executions(backend, CLOSED_LISTED),
-            1 if backend.is_local else 10,
-            clock,
-        )
+        self._catalogue = _Shared(self, self._read_catalogue, self._slow_seconds)
 
-    def executions(self) -> list[finding.Listed]:
-        with self._listing.held() as found:
-            return found
+    def catalogue(self) -> Catalogue:
+        with self._catalogue.held() as found:
+            return copy.copy(found)
+
+    def answer(self, key: tuple[str, ...], fetch: Callable[[], Value]) -> Value:
+        """Share any other read that takes listings, or many histories."""
+        with self._lock:
+            if key not in self._answers:
+                self._answers[key] = _Shared(self, lambda _: [fetch()], self._slow_seconds)
+            self._answers.move_to_end(key)
+            shared = self._answers[key]
+            if len(self._answers) > _CACHED_ANSWERS:
+                self._answers.popitem(last=False)
+        with shared.held() as (found,):
+            value: Value = found
+            return value
 
     @contextmanager
     def record(self, workflow_id: str, run_id: str, to_steer: bool = False) -> Iterator[Record]:
         """The record stands still for the length of the block."""
         shared = self._shared(workflow_id, run_id)
-        if to_steer:
-            shared.expire()
-        with shared.held() as record:
+        with shared.held(is_fresh=to_steer) as record:
             self._evict()
             yield record
         if to_steer:
             shared.expire()
-            self._listing.expire()
+
+    def expire(self) -> None:
+        """Call once something has been changed."""
+        with self._lock:
+            for shared in (self._catalogue, *self._answers.values()):
+                shared.expire()
+
+    def _read_catalogue(self, catalogue: Catalogue | None) -> Catalogue:
+        catalogue = catalogue or Catalogue(self.backend, self.clock)
+        catalogue.refresh()
+        self._catalogue.seconds = self._slow_seconds if catalogue.is_whole else self.refresh_seconds
+        return catalogue
 
     def _shared(self, workflow_id: str, run_id: str) -> _Shared[Record]:
         # Links may name any run of a chain.
@@ -97,7 +119,7 @@ class Reader:
 
         with self._lock:
             if key not in self._records:
-                self._records[key] = _Shared(fetch, self.refresh_seconds, self._clock)
+                self._records[key] = _Shared(self, fetch, self.refresh_seconds)
             self._records.move_to_end(key)
             return self._records[key]
 

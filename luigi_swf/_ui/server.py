@@ -3,7 +3,6 @@
 import asyncio
 import signal
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from tornado.httpserver import HTTPServer
@@ -14,6 +13,7 @@ from luigi_swf._client.backend import Backend
 from luigi_swf._standalone.backend import LocalBackend
 from luigi_swf._text import one_line
 from luigi_swf._ui.access import Access, default_port, given_token
+from luigi_swf._ui.actions import Actions
 from luigi_swf._ui.api import Api
 from luigi_swf._ui.local_restarts import LocalRestarts
 from luigi_swf._ui.read_limits import limit_reads
@@ -21,7 +21,6 @@ from luigi_swf._ui.reading import Reader
 from luigi_swf._ui.web import application
 from luigi_swf.errors import LuigiSwfError
 
-_THREADS = 16
 _BODY_BYTES = 64 * 1024
 
 
@@ -30,20 +29,19 @@ def serve(
 ) -> None:
     token = given_token(host, environment)
     with ExitStack() as stack:
+        reader = Reader(backend)
         if isinstance(backend, LocalBackend):
             restarts = LocalRestarts(backend.folder, environment, cwd)
             stack.callback(restarts.close)
-            api = Api(Reader(backend), restarts.start)
+            actions = Actions(reader, restarts.start)
         else:
             limit_reads(backend.swf)
-            api = Api(Reader(backend), lambda restart: restart.start(backend))
-        threads = ThreadPoolExecutor(_THREADS)
-        stack.callback(threads.shutdown, cancel_futures=True)
-        asyncio.run(_listen(api, threads, host, port, token))
+            actions = Actions(reader, lambda restart: restart.start(backend))
+        asyncio.run(_listen(Api(reader), actions, host, port, token))
 
 
 async def _listen(
-    api: Api, threads: ThreadPoolExecutor, host: str, port: int | None, token: str | None
+    api: Api, actions: Actions, host: str, port: int | None, token: str | None
 ) -> None:
     public = config.ui_url()
     port = default_port(public) if port is None else port
@@ -52,7 +50,7 @@ async def _listen(
     except OSError as error:
         raise LuigiSwfError(f"cannot listen on port {port} of {host}: {error.strerror}") from error
     access = Access(host, sockets[0].getsockname()[1], public, token)
-    server = HTTPServer(application(access, api, threads), max_body_size=_BODY_BYTES)
+    server = HTTPServer(application(access, api, actions), max_body_size=_BODY_BYTES)
     server.add_sockets(sockets)
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

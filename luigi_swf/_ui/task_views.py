@@ -4,10 +4,13 @@ import heapq
 from collections.abc import Sequence
 
 from luigi_swf._client import steering
-from luigi_swf._client.status import INTERRUPTED, Status
+from luigi_swf._client.status import INTERRUPTED, NOT_RUN, Status
+from luigi_swf._client.timings import KINDS, totals
 from luigi_swf._protocol import names
 from luigi_swf._protocol.payload import Json
+from luigi_swf._ui.query import Query
 from luigi_swf.decider.node import Node
+from luigi_swf.decider.state import Activity
 from luigi_swf.decider.task_signals import objection
 from luigi_swf.decider.task_states import State
 
@@ -15,11 +18,12 @@ PAGE = 50
 _NEIGHBOURS = 12
 _ATTEMPTS = 50
 _URGENT = (State.FAILED, INTERRUPTED, State.BACKOFF, State.RUNNING, State.BLOCKED, State.QUEUED)
-_URGENCY = {state: rank for rank, state in enumerate(dict.fromkeys([*_URGENT, *State]))}
+_URGENCY = {state: rank for rank, state in enumerate(dict.fromkeys([*_URGENT, NOT_RUN, *State]))}
 
 
-def table(status: Status, search: str, state: str, family: str, offset: int) -> Json:
-    words = search.lower().split()
+def table(status: Status, query: Query) -> Json:
+    words = query.text("search").lower().split()
+    state, family = query.text("state"), query.text("family")
 
     def matches(node: Node) -> bool:
         failure = status.failure(node)
@@ -33,32 +37,53 @@ def table(status: Status, search: str, state: str, family: str, offset: int) -> 
         and (not family or node.options.family == family)
         and (not words or matches(node))
     ]
-    offset = min(offset, max(0, len(nodes) - 1) // PAGE * PAGE)
-    page = _most_urgent(status, nodes, offset + PAGE)[offset:]
+    offset = min(query.number("offset"), max(0, len(nodes) - 1) // PAGE * PAGE)
+    if query.text("sort") == "duration":
+        page = heapq.nlargest(offset + PAGE, nodes, lambda n: status.duration(n) or 0)[offset:]
+    else:
+        page = _most_urgent(status, nodes, offset + PAGE)[offset:]
     return {"total": len(nodes), "offset": offset, "page": PAGE, "rows": [*map(status.row, page)]}
 
 
-def task(status: Status, node: Node) -> Json:
+def task(status: Status, node: Node, query: Query) -> Json:
     record = status.record
     attempts = record.attempts_of(node.id)
+    shown = _chosen(attempts, query)
+    listed = sorted({*range(len(attempts))[-_ATTEMPTS:], *([] if shown is None else [shown])})
     is_open = not record.has_ended and not record.workflow.stopping
     is_unfinished = objection(names.RETRY_SIGNAL, node) is None
+    can_restart = is_unfinished and steering.can_restart(record)
     return {
         **status.row(node),
         "traceback": failure.traceback if (failure := status.failure(node)) else None,
-        "history": [
-            {
-                **status.attempt(each),
-                "index": index,
-                "traceback": each.failure.traceback if each.failure else None,
-            }
-            for index, each in list(enumerate(attempts))[-_ATTEMPTS:]
+        "history": [_attempt(status, attempts[entry]) | {"entry": entry} for entry in listed],
+        "shown_entry": shown,
+        "as_of": record.workflow.now,
+        "waited": [
+            [KINDS[kind], each] for kind, each in totals(status.timings.waits(node)).items()
         ],
         "deps": _neighbours(status, node.deps),
         "dependants": _neighbours(status, node.dependants),
-        "can_retry": (is_open and node.state in (State.FAILED, State.BACKOFF))
-        or (is_unfinished and steering.can_restart(record)),
-        "can_mark": is_open and objection(names.MARK_DONE_SIGNAL, node) is None,
+        "can_retry": can_restart or (is_open and node.state in steering.RETRIABLE),
+        "can_mark": can_restart or (is_open and objection(names.MARK_DONE_SIGNAL, node) is None),
+    }
+
+
+def _chosen(attempts: list[Activity], query: Query) -> int | None:
+    """The page links to an `entry` of the history. A mail knows only the `attempt`'s number."""
+    places = range(len(attempts))
+    if query.text("entry"):
+        named = [entry for entry in places if entry == query.number("entry")]
+    else:
+        named = [entry for entry in places if attempts[entry].attempt == query.number("attempt")]
+    return max(named or places, default=None)
+
+
+def _attempt(status: Status, activity: Activity) -> Json:
+    return {
+        **status.attempt(activity),
+        "duration": status.record.end_of(activity, status.now) - (activity.started_at or 0),
+        "traceback": activity.failure.traceback if activity.failure else None,
     }
 
 

@@ -1,7 +1,10 @@
-"""Attempts by worker. Those too close to tell apart are merged, so the size is bounded."""
+"""Attempts by worker, and the time between them. What is too close to tell apart is merged."""
 
-from luigi_swf._client.finding import RUNNING
+from collections import defaultdict
+
+from luigi_swf._client.spans import Spans
 from luigi_swf._client.status import Status
+from luigi_swf._client.timings import KINDS, Step, longest, totals
 from luigi_swf._protocol.payload import Json
 
 _MOST_WORKERS = 100
@@ -9,25 +12,65 @@ _ROWS_PER_WORKER = 8
 _BARS = 2_000
 _NEVER_MERGED = 500
 _FINEST_STEPS = 400
+_STEPS_DRAWN = 300
+_STEPS_LISTED = 15
+_WAITS_DRAWN = ("queue", "resource", "execution", "backoff")
 
 
 def timeline(status: Status) -> Json:
-    journal, workflow = status.record.journal, status.record.workflow
-    begin = workflow.started_at
-    end = workflow.now if status.record.has_ended else max(status.now, workflow.now)
+    timings = status.timings
+    path = timings.critical_path()
+    return {
+        "start": timings.start,
+        "end": timings.end,
+        "totals": [[kind, KINDS[kind], seconds] for kind, seconds in totals(path).items()],
+        "path": [_step(status, each) for each in longest(path, _STEPS_DRAWN, least=0)],
+        "longest": [_step(status, each) for each in longest(path, _STEPS_LISTED)],
+        "phases": _phases(status),
+        **_workers(status),
+    }
+
+
+def _step(status: Status, step: Step) -> Json:
+    label = status.record.workflow.graph.by_id[step.task].label if step.task else None
+    return {**step._asdict(), "label": label}
+
+
+def _phases(status: Status) -> list[Json]:
+    """Return when planning went on, and when any task waited for each kind of thing."""
+    timings = status.timings
+    spans = defaultdict(list)
+    for step in timings.planning():
+        spans[step.kind].append((step.start, step.end))
+    for node in status.nodes:
+        for step in timings.waits(node):
+            spans[step.kind].append((step.start, step.end))
+    closing = (timings.end - timings.start) / _FINEST_STEPS
+    return [
+        {"kind": kind, "name": KINDS[kind], "spans": Spans(spans[kind], closing).all}
+        for kind in ("planning", *_WAITS_DRAWN)
+        if spans[kind]
+    ]
+
+
+def _workers(status: Status) -> Json:
+    record, timings = status.record, status.timings
+    journal, nodes = record.journal, record.workflow.graph.by_id
     workers = sorted({each.worker for each in journal}, key=lambda name: (len(name), name))
     lanes = {name: _Lane() for name in workers[:_MOST_WORKERS]}
-    step = (end - begin) / min(_FINEST_STEPS, _BARS / max(1, len(lanes)))
+    step = (timings.end - timings.start) / min(_FINEST_STEPS, _BARS / max(1, len(lanes)))
     if len(journal) <= _NEVER_MERGED:
         step = 0
     for activity, task_id in zip(journal, journal.leaders, strict=True):
         if lane := lanes.get(activity.worker):
-            result, start = status.result(activity), activity.started_at or begin
-            stop = activity.ended_at or (end if result == RUNNING else max(start, workflow.now))
-            lane.add({"task": task_id, "result": result, "start": start, "end": stop}, step)
+            start, end = activity.started_at or timings.start, record.end_of(activity, status.now)
+            entry = record.attempts_of(task_id).index(activity)
+            bar = {"task": task_id, "entry": entry, "result": status.result(activity)}
+            lane.add({**bar, "start": start, "end": end}, step)
+    for lane in lanes.values():
+        for bar in lane.bars:
+            bar["label"] = nodes[bar["task"]].label if bar["task"] in nodes else bar["task"]
     return {
-        "start": begin,
-        "end": end,
         "hidden_workers": len(workers) - len(lanes),
         "lanes": [
             {"worker": name, "rows": len(lane.row_ends), "bars": lane.bars}

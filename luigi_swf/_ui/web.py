@@ -1,16 +1,25 @@
 """The dashboard's HTTP routes, and the checks in front of them."""
 
 import asyncio
-from concurrent.futures import Executor
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from tornado.iostream import StreamClosedError
 from tornado.web import Application, Finish, HTTPError, RequestHandler, StaticFileHandler
 
-from luigi_swf._swf import aws
+from luigi_swf._client.backend import Backend, NotFound, Unanswered
 from luigi_swf._ui.access import Access
-from luigi_swf._ui.api import Api, Call
+from luigi_swf._ui.actions import PATIENCE_SECONDS, Actions
+from luigi_swf._ui.api import Api
+from luigi_swf._ui.pulse import Pulse
+from luigi_swf._ui.query import Query
+from luigi_swf._ui.threads import Threads
 from luigi_swf.errors import LuigiSwfError
+
+Result = TypeVar("Result")
 
 _STATIC = Path(__file__).with_name("static")
 _REMEMBERED_DAYS = 30
@@ -27,11 +36,13 @@ _HEADERS = {
 }
 
 
-def application(access: Access, api: Api, threads: Executor) -> Application:
+def application(access: Access, api: Api, actions: Actions) -> Application:
     routes: Any = [
         (r"/", _Page),
         (r"/healthz", _Health),
         (r"/api/session", _SessionInfo),
+        (r"/api/pulse", _PulseInfo),
+        (r"/api/whole-log", _WholeLog),
         (r"/api/([a-z-]+)", _ApiCall),
         (r"/static/(.+)", _Static, {"path": str(_STATIC)}),
     ]
@@ -39,7 +50,9 @@ def application(access: Access, api: Api, threads: Executor) -> Application:
         routes,
         access=access,
         api=api,
-        threads=threads,
+        actions=actions,
+        pulse=Pulse(api.reader.backend),
+        threads=Threads(),
         xsrf_cookie_name=f"{access.cookie}-xsrf",
         xsrf_cookie_kwargs={"httponly": True, "samesite": "Strict"},
         log_function=lambda _: None,  # Tornado's access log would print the token.
@@ -99,7 +112,8 @@ class _Page(_Guarded):
             self.write((_STATIC / "index.html").read_bytes())
         else:
             self.set_status(403)
-            self.write((_STATIC / "locked.html").read_bytes())
+            page = (_STATIC / "locked.html").read_text(encoding="utf-8")
+            self.write(page.replace(" hidden>", ">") if given else page)
 
     def _remember(self) -> None:
         access, public = self.access, self.access.public
@@ -122,6 +136,28 @@ class _Private(_Guarded):
         if not self.is_let_in:
             raise self.refusal(401, "open the address that `luigi-swf ui` printed")
 
+    @property
+    def query(self) -> Query:
+        # Ids may begin or end with a space.
+        return Query(
+            {name: self.get_argument(name, strip=False) for name in self.request.arguments}
+        )
+
+    async def in_thread(self, call: Callable[[], Result]) -> Result:
+        backend: Backend = self.settings["api"].reader.backend
+        threads: Threads = self.settings["threads"]
+
+        def explained() -> Result:
+            with backend.explained():
+                return call()
+
+        try:
+            return await threads.run(explained)
+        except LuigiSwfError as error:
+            status = {NotFound: 404, Unanswered: 503}
+            code = next((status[kind] for kind in status if isinstance(error, kind)), 400)
+            raise self.refusal(code, str(error)) from None
+
 
 class _SessionInfo(_Private):
     def get(self) -> None:
@@ -136,23 +172,44 @@ class _SessionInfo(_Private):
         )
 
 
+class _PulseInfo(_Private):
+    def get(self) -> None:
+        self.write({"is_silent": self.settings["pulse"].is_silent()})
+
+
+class _WholeLog(_Private):
+    async def get(self) -> None:
+        query = self.query
+        pieces = await self.in_thread(lambda: self.settings["api"].whole_log(query))
+        self.set_header("Content-Type", "text/plain; charset=utf-8")
+        self.set_header("Content-Disposition", "attachment")
+        with suppress(StreamClosedError):
+            while piece := await self.in_thread(lambda: next(pieces, "")):
+                self.write(piece)
+                await self.flush()
+
+
 class _ApiCall(_Private):
     async def get(self, name: str) -> None:
-        await self._answer(self.settings["api"].reads.get(name))
+        read, query = self.settings["api"].reads.get(name), self.query
+        if read is None:
+            raise HTTPError(404)
+        self.write({**await self.in_thread(lambda: read(query)), "now": time.time()})
 
     async def post(self, name: str) -> None:
         self.check_xsrf_cookie()
         origin = self.request.headers.get("Origin")
         if origin is not None and not self.access.knows_origin(origin, self.request.host):
             raise self.refusal(403, "the request did not come from this page: reload it")
-        await self._answer(self.settings["api"].actions.get(name))
-
-    async def _answer(self, call: Call | None) -> None:
-        if call is None:
+        actions, query = self.settings["actions"], self.query
+        if name not in actions.names:
             raise HTTPError(404)
-        query = {name: self.get_argument(name) for name in self.request.arguments}
+        if self.settings["pulse"].is_silent():
+            raise self.refusal(503, "SWF is not answering, so nothing was sent")
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        done = self.in_thread(lambda: actions.perform(name, query, deadline))
         try:
-            with aws.explained():
-                self.write(await asyncio.wrap_future(self.settings["threads"].submit(call, query)))
-        except LuigiSwfError as error:
-            raise self.refusal(400, str(error)) from None
+            self.write(await asyncio.wait_for(done, PATIENCE_SECONDS))
+        except asyncio.TimeoutError:
+            text = "SWF is not answering. This may still take effect, and is safe to try again"
+            raise self.refusal(503, text) from None

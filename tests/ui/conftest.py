@@ -1,10 +1,10 @@
 import os
 import re
 import shutil
-from types import SimpleNamespace
+from functools import partial
 
 import pytest
-from harness import eventually
+from ui.browsing import start_dashboard
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -12,14 +12,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 @pytest.fixture
 def dashboard(project):
     """Start `luigi-swf ui FLAGS`."""
-
-    def start(*flags):
-        process = project.spawn("ui", *flags)
-        pattern = r"((http://127\.0\.0\.1:(\d+)/)\?token=(\S+))\n"
-        url, base, port, token = eventually(lambda: re.search(pattern, process.output())).groups()
-        return SimpleNamespace(process=process, url=url, base=base, port=int(port), token=token)
-
-    return start
+    return partial(start_dashboard, project)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +22,7 @@ def browser():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=15_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
@@ -38,7 +31,7 @@ def browser():
 def page(browser):
     """A page that must raise nothing, keep to its policy and stay on this machine."""
     context = browser.new_context(viewport={"width": 1400, "height": 800})
-    context.set_default_timeout(60_000)
+    context.set_default_timeout(15_000)
     page, faults = context.new_page(), []
     local = re.compile(r"http://(127\.0\.0\.1|localhost):")
     page.on("pageerror", faults.append)

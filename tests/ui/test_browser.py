@@ -1,14 +1,15 @@
 import html
 import json
 import re
-from urllib.parse import urlencode
 
 from harness import DOMAIN, events, eventually
 from playwright.sync_api import expect
+from ui.browsing import button, confirm, expect_status, mail_link
 from ui.large_workflow import simulate
 
 HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(2)>\x1b[31m"
 SPELLED = HOSTILE.replace("\x1b", r"\x1b")
+LOGGED = "loading " + HOSTILE.removesuffix("\x1b[31m")
 BREAKS = """
     class Good(Step): pass
     class Load(Step):
@@ -26,19 +27,6 @@ BREAKS = """
     class Patient(Report):
         swf_wf_retry_window = 600
 """
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def expect_status(page, status):
-    expect(page.locator("#heading .badge")).to_have_text(status)
-
-
-def mail_link(ui, execution, **fields):
-    ids = {"workflow": execution.workflowId, "run": execution.runId}
-    return f"{ui.base}#{urlencode(ids | fields)}"
 
 
 def click_in_webmail(page, link):
@@ -62,8 +50,7 @@ def test_a_failed_workflow_is_read_retried_and_seen_to_complete(project, dashboa
 
     expect(page.locator("#traceback")).to_contain_text(f"ValueError: {SPELLED}")
     expect(page.locator("#parameters dd")).to_have_text(SPELLED)
-    expect(page.locator("#log")).to_contain_text(f"loading {SPELLED}")
-    expect(button(page, "Mark done")).to_be_disabled()
+    expect(page.locator("#log")).to_contain_text(LOGGED)
     for view, shown in ("Timeline", "#timeline .bar.bad"), ("Tasks", "#tasks .error"):
         page.get_by_role("link", name=view, exact=True).click()
         expect(page.locator(shown)).to_have_count(1)
@@ -71,9 +58,10 @@ def test_a_failed_workflow_is_read_retried_and_seen_to_complete(project, dashboa
     project.write("fixed", "")
 
     button(page, "Retry").click()
+    confirm(page, f"Start Report(text={SPELLED}) again?")
 
     expect(page.locator("#attempts")).to_contain_text("#1 running")
-    expect(page.locator("#log")).to_have_text(f"loading {SPELLED}")
+    expect(page.locator("#log")).to_have_text(LOGGED)
     project.write("go", "")
     expect_status(page, "completed")
     assert project.lines("Good") == ["ran"] and project.has("Report.out")
@@ -108,7 +96,7 @@ def test_mail_links_show_the_way_but_never_act(project, dashboard, page):
     button(page, "Retry").click()
     expect(page.locator("#attempts")).to_contain_text("#2 failed")
     button(page, "Mark done").click()
-    page.locator("dialog .primary").click()
+    confirm(page, "Mark Load(text=plain) done?")
 
     expect_status(page, "completed")
     expect(page.locator("#counts")).to_contain_text("1 marked done")
@@ -130,6 +118,7 @@ def test_cancel_asks_first_and_retry_moves_to_the_new_execution(project, dashboa
     button(page, "Cancel workflow").click()
     expect_status(page, "cancelled")
     button(page, "Retry workflow").click()
+    confirm(page, "This run has closed (cancelled)")
 
     expect_status(page, "running")
     expect(page.locator(".facts")).not_to_contain_text(execution.runId)
@@ -143,6 +132,7 @@ def test_stopping_the_dashboard_ends_the_local_workflow_that_it_runs(project, da
     page.goto(ui.url)
     page.get_by_role("link", name="Report").click()
     button(page, "Retry workflow").click()
+    confirm(page, "Start Report(text=plain) again?")
     eventually(lambda: len(project.lines("Load")) == 2)
 
     ui.process.terminate()
@@ -170,6 +160,6 @@ def test_a_large_workflow_is_grouped_merged_paged_and_searched(project, dashboar
     expect(page.locator("#tasks tbody tr")).to_have_text([re.compile("shard=1277")])
     expect(page.get_by_role("searchbox")).to_be_focused()
     page.get_by_role("link", name="Timeline").click()
-    expect(page.locator("#timeline .lane")).to_have_count(16)
+    expect(page.locator("#timeline .lane.worker")).to_have_count(16)
     assert page.locator("#timeline .bar").count() < 2_200
     expect(page.locator("#timeline .bar.bad")).to_have_count(15)

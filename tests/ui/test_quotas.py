@@ -24,10 +24,10 @@ def test_many_tabs_cost_swf_no_more_than_one(project):
         "before-call.swf", lambda model, **_: calls.update([model.name])
     )
     reader = Reader(Backend(project.swf, DOMAIN, LogStore()), clock=lambda: now[0])
-    (listed,) = reader.executions()
+    (listed,) = reader.catalogue().executions
 
     def look(run_id):
-        reader.executions()
+        reader.catalogue()
         with reader.record(WORKFLOW_ID, run_id) as record:
             return record
 
@@ -46,8 +46,8 @@ def test_many_tabs_cost_swf_no_more_than_one(project):
     calls.clear()
     refused = Reader(Backend(project.swf, "no-such-domain", LogStore()), clock=lambda: 0)
     for _ in range(5):
-        with pytest.raises(ServiceError, match="UnknownResourceFault"):
-            refused.executions()
+        with pytest.raises(ServiceError, match="nothing has been launched in the domain"):
+            refused.catalogue()
     assert calls.total() == 1
 
 

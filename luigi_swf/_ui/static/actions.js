@@ -1,54 +1,53 @@
-// The buttons that change a workflow.
+// The buttons that change something. Each carries its subject, so it acts on what was drawn.
 
-import { act } from "./api.js";
+import { act, read } from "./api.js";
 import { html, update } from "./dom.js";
+import { questionFor } from "./questions.js";
 import { changed, route } from "./route.js";
 
 const TOAST_MS = 6000;
-const QUESTIONS = {
-  "mark-done": [
-    "Mark this task done?",
-    "The tasks that need it will run although it has not produced its output. This cannot be undone.",
-    "Mark done",
-  ],
-  cancel: [
-    "Cancel this workflow?",
-    "Running tasks are asked to stop and no others start. Finished work is kept.",
-    "Cancel workflow",
-  ],
-};
+// The second half of a double click must not land on whatever the first has brought up.
+const SETTLE_MS = 500;
+const dialog = document.getElementById("confirm");
 let toastTimer;
 let isBusy = false;
 
-/** `task` is left out for the whole workflow. */
-export function actionButton(action, label, { task, enabled = true, primary = false } = {}) {
+/** `fields` go to the server. `about` has what a confirmation says. `linkedAs` is a mail's name for it. */
+export function actionButton(action, label, fields, { about = {}, enabled = true, primary = false, linkedAs = action } = {}) {
   const here = route();
-  const isLinked = here.action === action && Boolean(here.task) === Boolean(task);
+  const isLinked = here.action === linkedAs && Boolean(here.task) === Boolean(fields.task);
   const classes = [primary && "primary", isLinked && "linked"].filter(Boolean).join(" ");
-  return html("button", { class: classes, "data-action": action, "data-task": task, disabled: !enabled }, label);
+  // With an id, it is replaced and not changed when another takes its place, which ends a click.
+  const id = [action, fields.task && "task", fields.downstream && "downstream", fields.schedule].filter(Boolean).join("-");
+  return html("button", { id, class: classes, "data-order": JSON.stringify({ action, fields, about }), disabled: !enabled }, label);
 }
 
-export async function perform({ action, task }) {
-  const { workflow, run } = route();
-  if (isBusy || (QUESTIONS[action] && !(await confirmed(...QUESTIONS[action])))) return;
-  isBusy = true;
-  document.body.classList.add("busy");
+export async function perform(order) {
+  if (isBusy) return;
+  const { action, fields, about } = JSON.parse(order);
+  const hash = location.hash;
+  setBusy(true);
   try {
-    const answer = await act(action, { workflow, run, task });
-    toast(answer.message, false);
-    if (route().workflow === workflow) location.hash = changed({ run: answer.run ?? run, attempt: null });
+    const plan = action === "rerun" ? await read("rerun-plan", fields, AbortSignal.timeout(60000)) : null;
+    const question = questionFor(action, { ...about, plan });
+    if (location.hash !== hash || (question && !(await confirmed(question)))) return setBusy(false);
+    const { message, started } = await act(action, fields);
+    toast(message, false);
+    if (started && location.hash === hash) location.hash = changed({ ...started, attempt: null, entry: null });
   } catch (error) {
     toast(error.message, true);
-  } finally {
-    isBusy = false;
-    document.body.classList.remove("busy");
   }
+  setTimeout(() => setBusy(false), SETTLE_MS);
 }
 
-function confirmed(question, consequence, yes) {
-  const dialog = document.getElementById("confirm");
-  update(dialog.querySelector("h2"), question);
-  update(dialog.querySelector("p"), consequence);
+function setBusy(value) {
+  isBusy = value;
+  document.body.classList.toggle("busy", value);
+}
+
+function confirmed({ title, body, yes }) {
+  update(dialog.querySelector("h2"), title);
+  update(dialog.querySelector(".body"), body);
   update(dialog.querySelector(".primary"), yes);
   dialog.returnValue = "";
   dialog.showModal();
@@ -65,3 +64,5 @@ function toast(message, isError) {
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => { element.hidden = true; }, isError ? 2 * TOAST_MS : TOAST_MS);
 }
+
+addEventListener("hashchange", () => dialog.close(""));

@@ -40,11 +40,19 @@ export function update(parent, ...children) {
   for (const extra of present.slice(wanted.length)) extra.remove();
 }
 
+/** Leave the common start alone, so that a selection in a growing text stays. */
+function rewrite(node, text) {
+  const old = node.data;
+  let same = text.startsWith(old) ? old.length : 0;
+  while (same < old.length && old[same] === text[same]) same++;
+  node.replaceData(same, old.length - same, text.slice(same));
+}
+
 function morph(old, fresh) {
   if (old.nodeName !== fresh.nodeName || old.id !== fresh.id) {
     old.replaceWith(fresh);
   } else if (old.nodeType === Node.TEXT_NODE) {
-    if (old.data !== fresh.data) old.data = fresh.data;
+    if (old.data !== fresh.data) rewrite(old, fresh.data);
   } else if (!old.isEqualNode(fresh)) {
     for (const name of old.getAttributeNames()) {
       if (!fresh.hasAttribute(name)) old.removeAttribute(name);

@@ -2,9 +2,9 @@
 
 import { actionButton } from "./actions.js";
 import { html } from "./dom.js";
-import { clock, elapsed, number, parameters, plural } from "./format.js";
+import { clock, elapsed, label, number, parameters, plural } from "./format.js";
 import { graphTools, graphView } from "./graph.js";
-import { changed, route, tableLink, taskLink } from "./route.js";
+import { changed, link, route, runLink, tableLink, taskLink } from "./route.js";
 import { badge, countBar, dot, inOrder, word } from "./states.js";
 import { tableTools, tableView } from "./table.js";
 import { timelineView } from "./timeline.js";
@@ -18,33 +18,50 @@ const VIEWS = {
 
 export function executionPage(execution, width) {
   const current = Object.hasOwn(VIEWS, route().view) ? route().view : "graph";
-  const tabs = Object.entries(VIEWS).map(([view, { label }]) => [label, changed({ view }), view === current]);
+  const tabs = Object.entries(VIEWS).map(([view, each]) => [each.label, changed({ view }), view === current]);
   return [
     heading(execution),
     progress(execution),
-    html("div", { class: "alerts" }, notes(execution), failures(execution)),
+    html("div", { class: "alerts" }, successorNote(execution), notes(execution), failures(execution)),
     html("section", { id: "views", class: "card" },
       html("div", { class: "toolbar" }, choices("tabs", tabs), VIEWS[current].tools?.(execution.view)),
       VIEWS[current].draw(execution.view, execution, width)),
   ];
 }
 
+/** What an action on this execution sends, and what its confirmation says. */
+export function subjectOf(execution) {
+  const { workflow_id: workflow, run_id: run, as_of, status, marks } = execution;
+  return { ids: { workflow, run, as_of }, about: { workflow: label(execution.title, execution.caption), status: word(status), marks } };
+}
+
 function heading(execution) {
-  const retry = execution.ended_at ? "Retry workflow" : "Retry failed tasks";
+  const { ids, about } = subjectOf(execution);
+  const [retry, words] = execution.ended_at ? ["start-again", "Retry workflow"] : ["retry", "Retry failed tasks"];
   return html("header", { id: "heading", class: "heading" },
     html("div", {},
-      html("div", { class: "title" }, html("h1", {}, execution.family), badge(execution.status)),
-      html("div", { class: "detail mono" }, parameters(execution.params))),
+      html("div", { class: "title" }, html("h1", {}, execution.title), badge(execution.status)),
+      html("div", { class: "detail mono", title: execution.caption }, execution.caption)),
     html("div", { class: "buttons" },
-      execution.can_cancel && actionButton("cancel", "Cancel"),
-      execution.can_retry && actionButton("retry", retry, { primary: true })));
+      html("a", { class: "link", href: link({ pipeline: execution.pipeline }) }, "Recent runs"),
+      execution.can_pause && actionButton("pause", "Pause", ids),
+      execution.can_resume && actionButton("resume", "Resume", ids),
+      execution.can_cancel && actionButton("cancel", "Cancel", ids, { about }),
+      execution.can_retry && !execution.successor && actionButton(retry, words, ids, { about, primary: true, linkedAs: "retry" })));
+}
+
+export function successorNote({ successor }, task) {
+  return successor && html("div", { class: "successor alert active" },
+    html("a", { href: runLink(successor, { task }) },
+      html("span", {}, `This workflow was started again on ${clock(successor.started_at)}.`),
+      html("span", { class: "buttons" }, html("b", { class: "link" }, "Open the latest run"), badge(successor.status))));
 }
 
 function progress(execution) {
   return html("section", { class: "card progress" },
     facts("facts", [
       ["Started", clock(execution.started_at)],
-      ["Duration", elapsed(execution, true, execution.now)],
+      ["Duration", elapsed(execution, execution.now)],
       ["Tasks", number(execution.total)],
       ["Workflow id", html("span", { class: "mono" }, execution.workflow_id)],
       ["Run id", html("span", { class: "mono" }, execution.run_id)],

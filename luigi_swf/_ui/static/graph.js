@@ -5,11 +5,10 @@ import { cut, number, parameters, plural } from "./format.js";
 import { BOX, placed } from "./layout.js";
 import { scaleFor } from "./panning.js";
 import { changed, route, tableLink, taskLink } from "./route.js";
-import { countBar, inOrder, sign, tone, word } from "./states.js";
+import { countBar, mostUrgent, sign, summary, tone, word } from "./states.js";
 import { choices } from "./widgets.js";
 
 const PAGE_PADDING = 52;
-const URGENT = ["failed", "backoff", "running", "interrupted", "blocked", "queued", "ready", "waiting", "done"];
 
 export function graphTools({ grouped, can_ungroup }) {
   return html("div", { class: "buttons" },
@@ -24,13 +23,13 @@ export function graphTools({ grouped, can_ungroup }) {
 
 export function graphView(graph, _, room) {
   const { width, height, corners, paths } = placed(graph);
-  const scale = scaleFor(width, room - PAGE_PADDING);
+  const scale = scaleFor(width, height, room - PAGE_PADDING);
   const { task } = route();
   const selected = graph.boxes.findIndex((box) => task && box.id === task);
   const labels = captions(graph.boxes);
   return [
     html("div", { id: "graph" },
-      svg("svg", { viewBox: `0 0 ${width} ${height}`, width: width * scale, height: height * scale },
+      svg("svg", { viewBox: `0 0 ${width} ${height}`, width: Math.floor(width * scale), height: Math.floor(height * scale) },
         svg("defs", {}, svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 5, markerHeight: 5, orient: "auto" },
           svg("path", { d: "M0,0L8,4L0,8z" }))),
         graph.edges.map((ends, index) =>
@@ -41,9 +40,8 @@ export function graphView(graph, _, room) {
 }
 
 function drawBox(box, caption, [x, y], isSelected) {
-  const state = URGENT.find((each) => box.counts[each]) ?? Object.keys(box.counts)[0];
-  const counts = inOrder(box.counts).map(([each, count]) => `${number(count)} ${word(each)}`).join(", ");
-  const title = box.id ? `${box.family}(${parameters(box.params)}): ${word(state)}` : `${box.family}: ${counts}`;
+  const state = mostUrgent(box.counts);
+  const title = box.id ? `${box.family}(${parameters(box.params)}): ${word(state)}` : `${box.family}: ${summary(box.counts)}`;
   const lift = box.id ? 0 : 3;
   return svg("a", {
     class: `box ${tone(state)}${isSelected ? " selected" : ""}`,

@@ -1,43 +1,61 @@
-// The list of executions.
+// The list of executions. The server searches and pages all that SWF retains.
 
 import { html } from "./dom.js";
-import { clock, elapsed, number } from "./format.js";
-import { changed, link, route } from "./route.js";
+import { clock, elapsed, number, plural } from "./format.js";
+import { changed, link, route, runLink } from "./route.js";
 import { badge, word } from "./states.js";
-import { choices, empty, searchBox, table } from "./widgets.js";
+import { choices, empty, pager, searchBox, table } from "./widgets.js";
 
-const MOST_ROWS = 500;
+/** The dates are days of this browser's zone, and both are included. */
+export function listQuery({ from, to, ...rest }) {
+  const midnight = (day, later) => {
+    const date = new Date(`${day}T00:00`);
+    return Math.max(0, date.setDate(date.getDate() + later) / 1000) || null;
+  };
+  return { ...rest, since: midnight(from, 0), until: midnight(to, 1) };
+}
 
-export function listPage({ executions, closed_limit, now }) {
-  const { search = "", state } = route();
-  const having = (status) => executions.filter((each) => !status || each.status === status);
-  const statuses = new Set([undefined, "running", "failed", "completed", ...executions.map((each) => each.status)]);
-  const found = having(state).filter((each) => each.workflow_id.toLowerCase().includes(search.toLowerCase()));
-  const isCut = found.length > MOST_ROWS || executions.filter((each) => each.ended_at).length >= closed_limit;
+export function listPage(listing) {
+  const { counts, rows, known, is_whole, now } = listing;
+  const { state, family } = route();
+  const statuses = new Set([undefined, "running", "failed", "completed", ...Object.keys(counts).sort(), state]);
+  const having = (status) => (status ? (counts[status] ?? 0) : Object.values(counts).reduce((a, b) => a + b, 0));
   return [
-    html("h1", {}, "Executions"),
+    html("header", { class: "heading" }, html("h1", {}, "Executions"),
+      family && html("a", { class: "link", href: link({ pipeline: family }) }, "Compare recent runs")),
     html("section", { id: "executions", class: "card" },
       html("div", { class: "toolbar" },
         choices("segments", [...statuses].map((status) => [
-          [status ? word(status) : "all", html("b", {}, number(having(status).length))],
-          changed({ state: status }),
+          [status ? word(status) : "all", html("b", {}, number(having(status)))],
+          changed({ state: status, offset: null }),
           status === state,
         ])),
-        searchBox("Search workflows")),
-      found.length
-        ? table("runs", ["Status", "Workflow", "Started", "Duration"], found.slice(0, MOST_ROWS).map((each) => row(each, now)))
-        : empty(executions.length ? "No execution matches." : ["No executions yet. Start one with ", html("code", {}, "luigi-swf run"), "."]),
-      isCut && html("p", { class: "footnote" }, "These are the latest. ", html("code", {}, "luigi-swf list --limit N"), " goes further back.")),
+        filters(listing.families)),
+      rows.length
+        ? [table("runs", ["Status", "Workflow", "Started", "Duration"], rows.map((each) => row(each, now))), pager(listing)]
+        : empty(known ? "No execution matches." : ["No executions yet. Start one with ", html("code", {}, "luigi-swf run"), "."]),
+      !is_whole && html("p", { class: "footnote" }, `Searched the latest ${plural(known, "execution")} so far. Reading the older ones…`)),
   ];
 }
 
+function filters(families) {
+  const here = route();
+  const day = (name, label) => html("label", {}, label, html("input", { type: "date", name, value: here[name] }));
+  return html("div", { class: "buttons filters" },
+    searchBox("Search names, values, ids"),
+    html("select", { name: "family", "aria-label": "Family" },
+      html("option", { value: "" }, "Every family"),
+      [...new Set([...families, here.family].filter(Boolean))].map((name) => html("option", { value: name, selected: name === here.family }, name))),
+    day("from", "From"),
+    day("to", "To"));
+}
+
 function row(execution, now) {
-  const href = link({ workflow: execution.workflow_id, run: execution.run_id });
   return html("tr", {},
     html("td", { class: "tight" }, badge(execution.status)),
-    html("td", { class: "wide" },
-      html("a", { class: "row-link", href }, execution.family),
-      html("div", { class: "detail mono" }, execution.workflow_id)),
+    html("td", { class: "wide lead" },
+      html("a", { class: "row-link", href: runLink(execution) }, execution.title),
+      html("div", { class: "detail mono", title: execution.caption }, execution.params ? execution.caption : execution.workflow_id)),
     html("td", { class: "tight" }, clock(execution.started_at)),
-    html("td", { class: "tight" }, elapsed(execution, true, now)));
+    html("td", { class: "tight" }, elapsed(execution, now)));
 }

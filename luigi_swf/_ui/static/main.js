@@ -1,100 +1,110 @@
 // Load what the address asks for, draw it, and keep it fresh.
 
 import { perform } from "./actions.js";
-import { read, session } from "./api.js";
-import { html, printable, update } from "./dom.js";
-import { executionPage } from "./execution.js";
-import { listPage } from "./list.js";
-import { enablePanning, zoom } from "./panning.js";
-import { changed, route } from "./route.js";
-import { loadTask, taskPanel } from "./task.js";
+import { session } from "./api.js";
+import { printable, update } from "./dom.js";
+import * as freshness from "./freshness.js";
+import { keepingLogInView } from "./log.js";
+import { pageFor, SECTIONS } from "./pages.js";
+import { enablePanning, resetZoom, zoom } from "./panning.js";
+import { changed, link, route, taskLink } from "./route.js";
+import { choices, empty } from "./widgets.js";
 
-const [page, panel, problem, place] = ["page", "task", "problem", "place"].map((id) => document.getElementById(id));
-const RETRY_SECONDS = 3;
-let round = 0;
+const [page, panel, place, sections] = ["page", "task", "place", "sections"].map((id) => document.getElementById(id));
+const RETRY_SECONDS = 2;
+const NOT_FOUND_SECONDS = 10;
+const CLOSED_SLOWDOWN = 5;
+const positions = new Map(); // how far each address was scrolled
+let loading = new AbortController();
 let timer;
 let shownSubject;
 let shownHash;
 
 async function refresh() {
-  const mine = ++round;
+  loading.abort();
+  loading = new AbortController();
+  const { signal } = loading;
   const here = route();
-  const subject = `${here.workflow} ${here.run}`;
+  const { subject, section, load } = pageFor(here);
   let seconds = RETRY_SECONDS;
   clearTimeout(timer);
   if (subject !== shownSubject) {
-    // No button of the last execution may stay while the address names another.
-    shownSubject = subject;
-    update(page, html("p", { class: "empty" }, here.workflow ? "Reading the history…" : "Loading…"));
-    panel.hidden = true;
+    // Nothing of the last subject may stay while the address names another.
+    [shownSubject, shownHash] = [subject, null];
+    update(sections, choices("tabs", SECTIONS.map(([label, name]) => [label, link({ page: name }), name === section])));
+    showOnly(here.workflow ? "Reading the history…" : "Loading…");
+    resetZoom();
   }
+  freshness.asking();
   try {
-    const { domain, is_local, refresh_seconds } = await session();
-    update(place, is_local ? "local" : `domain ${domain}`);
-    const draw = await (here.workflow ? loadExecution(here) : loadList());
-    if (mine !== round) return;
-    problem.hidden = true;
-    const isLive = draw();
-    seconds = isLive ? Math.max(1, refresh_seconds) : null;
+    const server = await session(signal);
+    update(place, server.is_local ? "local" : `domain ${server.domain}`);
+    const loaded = await load(here, signal, server);
+    if (signal.aborted || !loaded) return;
+    draw(loaded);
+    freshness.answered(loaded.data);
+    seconds = Math.max(1, server.refresh_seconds * (loaded.isSettled ? CLOSED_SLOWDOWN : 1));
     if (shownHash !== location.hash) reveal(here);
     shownHash = location.hash;
   } catch (error) {
-    if (mine !== round) return;
-    update(problem, error.message);
-    problem.hidden = false;
-    page.querySelector(":scope > .empty")?.remove();
+    if (signal.aborted) return;
+    if (error.status === 404) {
+      showOnly(error.message);
+      seconds = NOT_FOUND_SECONDS;
+    } else {
+      freshness.failed(error);
+      page.querySelector(":scope > .empty")?.remove();
+    }
   }
-  if (seconds && !document.hidden) timer = setTimeout(refresh, seconds * 1000);
+  if (!document.hidden) timer = setTimeout(refresh, seconds * 1000);
 }
 
-async function loadList() {
-  const listing = await read("executions");
-  return () => {
-    document.title = "Executions · luigi-swf";
-    update(page, listPage(listing));
-    return true;
-  };
+function showOnly(text) {
+  document.title = "luigi-swf";
+  page.replaceChildren(empty(text));
+  panel.replaceChildren();
+  panel.hidden = true;
+  freshness.emptied();
 }
 
-async function loadExecution(here) {
-  const [execution, task] = await Promise.all([read("execution", here), here.task && loadTask(here)]);
-  return () => {
-    document.title = printable(`${execution.family} ${execution.status} · luigi-swf`);
-    panel.hidden = !task;
-    update(panel, task ? taskPanel(task, execution) : []);
-    update(page, executionPage(execution, page.clientWidth));
-    return !execution.ended_at || task?.state === "running";
-  };
+function draw({ title, main, aside }) {
+  document.title = printable(`${title} · luigi-swf`);
+  panel.hidden = !aside;
+  keepingLogInView(() => update(panel, aside?.() ?? []));
+  update(page, main(page.clientWidth));
 }
 
 /** Bring into view what a link points at. Nothing gets the focus, so no stray key can act. */
 function reveal(here) {
-  const log = document.getElementById("log");
-  if (log) log.scrollTop = log.scrollHeight;
-  const target = here.action === "log" ? log : document.querySelector(".linked");
+  const isTurned = shownHash !== null && here.offset !== route(shownHash).offset && here.search === route(shownHash).search;
+  if (shownHash === null || isTurned) scrollTo(0, positions.get(location.hash) ?? 0);
+  const target = here.action === "log" ? document.getElementById("log") : document.querySelector(".linked");
   target?.scrollIntoView({ block: "nearest" });
-  for (const input of page.querySelectorAll("input:not(:focus)")) input.value = here.search ?? "";
+  for (const field of page.querySelectorAll("[name]:not(:focus)")) field.value = here[field.name] ?? "";
 }
 
 document.addEventListener("click", async (event) => {
   const button = event.target.closest("button");
-  if (button?.dataset.action) await perform({ ...button.dataset });
+  if (button?.dataset.order) await perform(button.dataset.order);
   else if (button?.dataset.zoom) zoom(button.dataset.zoom);
   else return;
   refresh();
 });
-document.addEventListener("input", (event) => {
-  if (event.target.type === "search") location.replace(changed({ search: event.target.value, offset: null }));
-});
+page.addEventListener("input", ({ target }) => location.replace(changed({ [target.name]: target.value, offset: null })));
 document.addEventListener("keydown", (event) => {
   const isFree = !document.querySelector("dialog[open]") && event.target.type !== "search";
-  if (event.key === "Escape" && isFree && route().task) location.hash = changed({ task: null, attempt: null });
+  if (event.key === "Escape" && isFree && route().task) location.hash = taskLink(null);
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 addEventListener("hashchange", refresh);
+addEventListener("scroll", () => shownHash === location.hash && positions.set(shownHash, scrollY));
 addEventListener("resize", () => {
   clearTimeout(timer);
   timer = setTimeout(refresh, 200);
 });
+// The task panel starts below the header, which grows by the warning.
+new ResizeObserver(([{ target }]) => document.body.style.setProperty("--header", `${target.offsetHeight}px`)).observe(document.getElementById("top"));
+history.scrollRestoration = "manual";
 enablePanning(page);
+freshness.watchPulse();
 refresh();

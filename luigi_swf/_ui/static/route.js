@@ -1,6 +1,11 @@
 // What the page shows is all in the address's fragment, so every view can be linked to.
 
-export const route = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+export function route(hash = location.hash) {
+  const fields = Object.fromEntries(new URLSearchParams(hash.slice(1)));
+  // A run id has no spaces. One that was pasted as it is may have a +, which reads as one.
+  if (fields.run) fields.run = fields.run.replaceAll(" ", "+");
+  return fields;
+}
 
 export function link(fields) {
   return `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => value))}`;
@@ -8,6 +13,8 @@ export function link(fields) {
 
 /** A link to here with some fields changed. What a mail link points at lasts until the next click. */
 export const changed = (fields) => link({ ...route(), action: null, ...fields });
-export const taskLink = (task) => changed({ task, attempt: null });
+export const runLink = (execution, fields) => link({ workflow: execution.workflow_id, run: execution.run_id, ...fields });
+/** `entry` picks an entry of the task's history. The default is the latest. */
+export const taskLink = (task, entry) => changed({ task, attempt: null, entry: entry?.toString() });
 export const tableLink = (filters) =>
   changed({ view: "tasks", search: null, state: null, family: null, offset: null, ...filters });

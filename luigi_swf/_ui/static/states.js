@@ -1,25 +1,29 @@
 // How the states of tasks, attempts and workflows look. Each tone has a sign as well as a colour.
 
 import { html, svg } from "./dom.js";
+import { number } from "./format.js";
 
 const TONES = {
   good: { sign: "✓", states: ["done", "succeeded", "completed"] },
   calm: { sign: "✓", states: ["complete", "skipped", "marked"] },
-  active: { sign: "▸", states: ["running", "planning"] },
-  bad: { sign: "✕", states: ["failed", "timed-out", "terminated"] },
-  warning: { sign: "↻", states: ["backoff", "lost"] },
-  blocked: { sign: "!", states: ["blocked", "interrupted", "cancelled"] },
+  active: { sign: "▸", states: ["running", "planning", "working"] },
+  bad: { sign: "✕", states: ["failed", "timed-out", "terminated", "dead", "not-launched"] },
+  warning: { sign: "↻", states: ["backoff", "lost", "busy"] },
+  blocked: { sign: "!", states: ["blocked", "interrupted", "cancelled", "paused"] },
   next: { sign: "›", states: ["queued", "ready", "suspended", "handed-back", "checked"] },
-  idle: { sign: "…", states: ["waiting", "unplanned"] },
+  idle: { sign: "…", states: ["waiting", "unplanned", "not-run"] },
 };
 const ORDER = Object.values(TONES).flatMap((each) => each.states);
-const WORDS = { complete: "already complete", marked: "marked done", "timed-out": "timed out", "handed-back": "handed back" };
+const URGENT = ["failed", "backoff", "running", "interrupted", "blocked", "cancelled", "queued", "ready", "waiting", "not-run", "marked", "done"];
+const WORDS = { complete: "already complete", marked: "marked done" };
 
 export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].states.includes(state)) ?? "idle";
 export const sign = (state) => TONES[tone(state)].sign;
-export const word = (state) => WORDS[state] ?? state;
+export const word = (state) => Object.hasOwn(WORDS, state) ? WORDS[state] : state.replace("-", " ");
 export const inOrder = (counts) =>
   Object.entries(counts).sort(([a], [b]) => ORDER.indexOf(a) - ORDER.indexOf(b));
+export const mostUrgent = (counts) => URGENT.find((each) => counts[each]) ?? Object.keys(counts)[0];
+export const summary = (counts) => inOrder(counts).map(([state, count]) => `${number(count)} ${word(state)}`).join(", ");
 
 export const dot = (state) => html("span", { class: `dot ${tone(state)}`, title: word(state) });
 export const badge = (state) =>

@@ -3,35 +3,29 @@
 import { actionButton } from "./actions.js";
 import { read } from "./api.js";
 import { html } from "./dom.js";
-import { clock, elapsed, number, parameters, waitText } from "./format.js";
-import { changed, taskLink } from "./route.js";
+import { subjectOf, successorNote } from "./execution.js";
+import { clock, duration, label, number, parameters, waitText } from "./format.js";
+import { loadLog, logView } from "./log.js";
+import { taskLink } from "./route.js";
 import { badge, dot, word } from "./states.js";
 import { facts } from "./widgets.js";
 
 const FINISHED = ["done", "complete", "marked"];
-let finalLog = {};
 
 /** An unknown task is told in the panel, so that the rest of the page still shows. */
-export async function loadTask({ workflow, run, task: id, attempt }) {
+export async function loadTask({ workflow, run, task: id, attempt, entry }, signal) {
   try {
-    const task = await read("task", { workflow, run, task: id });
-    const shown = task.history.find((each) => `${each.index}` === attempt) ?? task.history.at(-1);
-    return { ...task, shown, log: shown && (await loadLog({ workflow, run, task: id, index: shown.index }, shown)) };
+    const task = await read("task", { workflow, run, task: id, attempt, entry }, signal);
+    const shown = task.history.find((each) => each.entry === task.shown_entry);
+    return { ...task, shown, log: shown && (await loadLog({ workflow, run, task: task.id, entry: shown.entry }, shown, signal)) };
   } catch (error) {
+    if (error.status !== 400) throw error;
     return { problem: error.message };
   }
 }
 
-async function loadLog(query, attempt) {
-  const key = JSON.stringify(query);
-  if (finalLog.key === key) return finalLog.log;
-  const log = await read("log", query);
-  if (attempt.result !== "running" && log.text) finalLog = { key, log };
-  return log;
-}
-
 export function taskPanel(task, execution) {
-  const close = html("a", { class: "close", href: changed({ task: null, attempt: null }), "aria-label": "Close" }, "✕");
+  const close = html("a", { class: "close", href: taskLink(null), "aria-label": "Close" }, "✕");
   if (task.problem) {
     const mayAppear = !execution.ended_at && (execution.counts.unplanned || execution.counts.planning);
     return html("header", {}, close, mayAppear ? html("p", {}, "Planning…") : html("p", { class: "error" }, task.problem));
@@ -44,11 +38,13 @@ export function taskPanel(task, execution) {
       html("div", { class: "detail mono whole" }, task.id),
       task.wait && html("p", { class: "wait" }, waitText(task.wait)),
       task.ran_in && html("p", { class: "wait" }, `Run by the workflow ${task.ran_in}`),
-      !FINISHED.includes(task.state) && buttons(task, execution)),
+      buttons(task, execution)),
+    section("report", "Progress", report(task.progress)),
     section("parameters", "Parameters", Object.keys(task.params).length > 0 && facts("pairs mono", Object.entries(task.params))),
     section("attempts", "Attempts", task.history.length > 0 && attempts(task)),
     section("failure", "Traceback", error.error && html("pre", { id: "traceback", class: "bad" }, error.traceback || error.error)),
-    section("output", "Log", task.log && log(task.log)),
+    section("output", "Log", task.log && logView(task.log)),
+    section("waits", "Waits", waits(task)),
     section("needs", "Needs", neighbours(task.deps)),
     section("needed", "Needed by", neighbours(task.dependants)),
   ];
@@ -57,29 +53,49 @@ export function taskPanel(task, execution) {
 const section = (id, title, body) => html("section", { id, hidden: !body }, html("h3", {}, title), body);
 
 function buttons(task, execution) {
+  if (execution.successor) return successorNote(execution, task.id);
+  const subject = subjectOf(execution);
+  const fields = { ...subject.ids, task: task.id, as_of: task.as_of };
+  const about = { ...subject.about, task: label(task.family, parameters(task.params)) };
+  const isClosed = Boolean(execution.ended_at);
+  if (FINISHED.includes(task.state)) {
+    return isClosed && html("div", { class: "buttons" },
+      actionButton("rerun", "Rerun", fields, { about }),
+      actionButton("rerun", "Rerun with dependants", { ...fields, downstream: "yes" }, { about }));
+  }
   return [
     html("div", { class: "buttons" },
-      actionButton("retry", "Retry", { task: task.id, enabled: task.can_retry, primary: true }),
-      actionButton("mark-done", "Mark done", { task: task.id, enabled: task.can_mark })),
-    execution.ended_at && html("p", { class: "hint" },
-      task.can_retry ? "The workflow has closed, so Retry starts it again. Only an open one's tasks can be marked done." : "The workflow has closed."),
+      actionButton(isClosed ? "start-again" : "retry", "Retry", fields, { about, enabled: task.can_retry, primary: true, linkedAs: "retry" }),
+      actionButton(isClosed ? "start-marked" : "mark-done", "Mark done", fields, { about, enabled: task.can_mark, linkedAs: "mark-done" })),
+    isClosed && html("p", { class: "hint" }, `The workflow has closed${task.can_retry ? ", so either one starts it again" : ""}.`),
   ];
 }
 
-function attempts({ history, shown, now }) {
+/** What the task has set with Luigi's set_status_message() and its kin. */
+function report({ status, progress, tracking_url: url }) {
+  const percent = progress?.trim() ? Number(progress) : NaN;
+  const isWeb = /^https?:\/\//i.test(url);
+  return Boolean(status || progress || url) && [
+    status && html("p", { class: "message" }, status),
+    progress && (Number.isFinite(percent)
+      ? html("div", { class: "buttons" }, html("progress", { max: 100, value: percent }), `${Math.round(percent)}%`)
+      : html("p", { class: "message" }, progress)),
+    url && html(isWeb ? "a" : "p", isWeb ? { class: "link message", href: url, target: "_blank", rel: "noopener noreferrer" } : { class: "message" }, url),
+  ];
+}
+
+function attempts({ id, history, shown }) {
   return html("div", { class: "items" }, history.map((each) =>
-    html("a", { href: changed({ attempt: `${each.index}` }), "aria-current": each === shown && "true", title: clock(each.started_at) },
+    html("a", { href: taskLink(id, each.entry), "aria-current": each === shown && "true", title: clock(each.started_at) },
       dot(each.result),
       html("b", {}, `#${each.attempt} ${word(each.result)}`),
       html("span", { class: "detail mono" }, each.worker),
-      html("span", { class: "end" }, elapsed(each, each.result === "running", now)))));
+      html("span", { class: "end" }, duration(each.duration)))));
 }
 
-function log({ text, remark, is_cut }) {
-  return [
-    text ? html("pre", { id: "log", tabindex: 0 }, text) : html("p", { id: "log", class: "hint whole" }, remark),
-    is_cut && html("p", { class: "hint" }, "This is the end. ", html("code", {}, "luigi-swf logs"), " prints all of it."),
-  ];
+function waits({ waited }) {
+  const shown = waited.filter(([, seconds]) => seconds >= 0.1).map(([name, seconds]) => [name, duration(seconds)]);
+  return shown.length > 0 && facts("pairs waits", shown);
 }
 
 function neighbours({ total, tasks }) {

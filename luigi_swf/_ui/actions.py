@@ -1,0 +1,136 @@
+"""What the page can do. Each action does what was on the screen, once, or says why it does not."""
+
+import time
+from collections.abc import Callable
+
+from luigi_swf._client import pausing, rerun, resources, schedules, steering, successors
+from luigi_swf._client.backend import Unanswered
+from luigi_swf._client.execution import Execution
+from luigi_swf._client.record import Record
+from luigi_swf._protocol import names
+from luigi_swf._protocol.payload import Json
+from luigi_swf._ui.query import Call, Query
+from luigi_swf._ui.reading import Reader
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.task_states import State
+from luigi_swf.errors import AlreadyRunning, LuigiSwfError
+
+# How long a person is kept waiting for an action's result.
+PATIENCE_SECONDS = 8
+_NONCE_CHARS = 32
+
+
+class Actions:
+    def __init__(self, reader: Reader, start: Callable[[steering.Restart], Execution]) -> None:
+        self._reader, self._backend, self._start = reader, reader.backend, start
+        # Executions that we have started again, since SWF may not list their successors yet.
+        self._restarted: set[str] = set()
+        self._on_workflows: dict[str, Callable[[Record, Query], Json]] = {
+            "retry": _retry,
+            "mark-done": _mark_done,
+            "cancel": _cancel,
+            "pause": lambda record, _: _pause(record, True),
+            "resume": lambda record, _: _pause(record, False),
+            "start-again": self._start_again,
+            "start-marked": self._start_marked,
+            "rerun": self._rerun,
+        }
+        self._on_the_domain: dict[str, Call] = {
+            "pause-domain": lambda _: self._pause_domain(True),
+            "resume-domain": lambda _: self._pause_domain(False),
+            "pause-schedule": lambda query: self._pause_schedule(query, True),
+            "resume-schedule": lambda query: self._pause_schedule(query, False),
+            "trigger-schedule": self._trigger,
+        }
+        self.names = {*self._on_workflows, *self._on_the_domain}
+
+    def perform(self, name: str, query: Query, deadline: float) -> Json:
+        try:
+            if name in self._on_the_domain:
+                return self._on_the_domain[name](query)
+            ids = query.required("workflow"), query.required("run")
+            with self._reader.record(*ids, to_steer=True) as record:
+                if time.monotonic() > deadline:  # Nobody expects it any more.
+                    raise Unanswered("SWF answered too late, so nothing was sent")
+                return self._on_workflows[name](record, query)
+        finally:
+            self._reader.expire()
+
+    def _start_again(self, record: Record, query: Query) -> Json:
+        return self._succeed(record, lambda: steering.restart(record))
+
+    def _start_marked(self, record: Record, query: Query) -> Json:
+        tasks = [query.required("task")]
+        return self._succeed(record, lambda: steering.restart_marked(record, tasks))
+
+    def _rerun(self, record: Record, query: Query) -> Json:
+        tasks, is_downstream = [query.required("task")], "downstream" in query
+        return self._succeed(
+            record, lambda: rerun.prepare(record, tasks, is_downstream, False).restart
+        )
+
+    def _succeed(self, record: Record, prepare: Callable[[], steering.Restart]) -> Json:
+        """Start the one successor that a closed execution may have."""
+        taken = LuigiSwfError("it has been started again already, so nothing was done")
+        if not record.has_ended:
+            raise LuigiSwfError(f"{record.workflow_id} is still running")
+        if record.earliest_run_id in self._restarted or successors.latest(record):
+            raise taken
+        try:
+            execution = self._start(prepare())
+        except AlreadyRunning:
+            raise taken from None
+        self._restarted.add(record.earliest_run_id)
+        started = {"workflow": execution.workflowId, "run": execution.runId}
+        return {"message": "Started again.", "started": started}
+
+    def _pause_domain(self, pauses: bool) -> Json:
+        resources.tell_broker(self._backend, {"pause": pauses})
+        return {"message": f"{'Paused' if pauses else 'Resumed'} the whole domain."}
+
+    def _pause_schedule(self, query: Query, pauses: bool) -> Json:
+        schedules.set_paused(self._backend, name := query.required("schedule"), pauses)
+        return {"message": f"{'Paused' if pauses else 'Resumed'} the schedule {name}."}
+
+    def _trigger(self, query: Query) -> Json:
+        name, nonce = query.required("schedule"), query.required("nonce")[:_NONCE_CHARS]
+        schedules.trigger(self._backend, name, nonce)
+        return {"message": f"Triggered the schedule {name}."}
+
+
+def _retry(record: Record, query: Query) -> Json:
+    """Answer only the failures that had happened by the time `as_of`, which the page showed."""
+    query.required("as_of")
+    steering.refuse_unless_open(record)
+    if task := query.text("task"):
+        nodes = steering.checked(record, names.RETRY_SIGNAL, [task])
+    else:
+        nodes = record.workflow.graph.in_state(State.FAILED)
+    nodes = [node for node in nodes if _had_failed(record, node, query.time("as_of"))]
+    if not nodes:
+        return {"message": "That failure has been retried already."}
+    steering.send(record, names.RETRY_SIGNAL, nodes)
+    return {"message": f"Retrying {len(nodes):,} task{'s' * (len(nodes) > 1)}."}
+
+
+def _had_failed(record: Record, node: Node, by: float) -> bool:
+    latest = record.attempts_of(node.id)[-1:]
+    return node.state in steering.RETRIABLE and all((each.ended_at or 0) <= by for each in latest)
+
+
+def _mark_done(record: Record, query: Query) -> Json:
+    steering.refuse_unless_open(record)
+    steering.mark_done(record, [query.required("task")])
+    return {"message": "Marking the task done."}
+
+
+def _cancel(record: Record, query: Query) -> Json:
+    if record.has_ended:
+        raise LuigiSwfError(f"{record.workflow_id} has already closed")
+    record.execution.request_cancel()
+    return {"message": "Cancelling."}
+
+
+def _pause(record: Record, pauses: bool) -> Json:
+    steering.refuse_unless_open(record)
+    return {"message": " ".join(pausing.of_workflow(record, pauses))}

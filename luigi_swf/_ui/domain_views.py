@@ -1,0 +1,52 @@
+"""A domain's schedules, queues and resources."""
+
+import dataclasses
+import threading
+import time
+from collections.abc import Callable
+
+from luigi_swf._client import queues, resources, schedules
+from luigi_swf._protocol.payload import Json
+from luigi_swf._ui.query import Call
+from luigi_swf._ui.reading import Reader
+
+_OUTCOMES = 5
+_USERS = 20
+
+
+class DomainViews:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        # The copy follows the open workflows by itself, so that only our lock guards those states.
+        self._backend = dataclasses.replace(reader.backend)
+        self._lock = threading.Lock()
+        views = {"schedules": self._schedules, "queues": self._queues, "resources": self._resources}
+        self.reads = {name: self._shared(name, view) for name, view in views.items()}
+
+    def _shared(self, name: str, view: Callable[[], Json]) -> Call:
+        def fetch() -> Json:
+            with self._lock:
+                return {**view(), "read_at": time.time()}
+
+        return lambda _: self._reader.answer((name,), fetch)
+
+    def _schedules(self) -> Json:
+        backend, now = self._backend, time.time()
+        runs = schedules.read_all(backend)
+        return {"schedules": [schedules.described(backend, run, now, _OUTCOMES) for run in runs]}
+
+    def _queues(self) -> Json:
+        backend = self._backend
+        firings = schedules.waiting_for_workers(backend)
+        found = queues.survey(backend.open_workflows.read(), time.time(), firings).values()
+        return {
+            "queues": [dataclasses.asdict(each) for each in found],
+            "is_paused": resources.broker_state(backend).is_paused,
+        }
+
+    def _resources(self) -> Json:
+        found = resources.overview(self._backend)
+        for each in found:
+            for role in ("holders", "waiters"):
+                each[role] = {"total": len(each[role]), "users": each[role][:_USERS]}
+        return {"resources": found}

@@ -1,0 +1,34 @@
+"""One page of the executions that match a search."""
+
+import math
+from collections import Counter
+
+from luigi_swf._client.listing import Listed, Search
+from luigi_swf._protocol.payload import Json
+from luigi_swf._ui.catalogue import Catalogue
+from luigi_swf._ui.query import Query
+
+_PAGE = 50
+
+
+def executions(catalogue: Catalogue, query: Query) -> Json:
+    since, until = query.time("since"), query.time("until") or math.inf
+    search = Search(query.text("search").split(), query.text("family"), "", since, until)
+    matching = list(filter(search.matches, catalogue.executions))
+    found = [each for each in matching if query.text("state") in ("", each.status)]
+    offset = min(query.number("offset"), max(0, len(found) - 1) // _PAGE * _PAGE)
+    return {
+        "rows": [row(each) for each in found[offset : offset + _PAGE]],
+        "total": len(found),
+        "offset": offset,
+        "page": _PAGE,
+        "counts": Counter(each.status for each in matching),
+        "families": sorted({each.root.pipeline for each in catalogue.executions}),
+        "known": len(catalogue.executions),
+        "is_whole": catalogue.is_whole,
+        "read_at": catalogue.read_at,
+    }
+
+
+def row(run: Listed) -> Json:
+    return {**run.as_json(), **run.root.for_people()}
