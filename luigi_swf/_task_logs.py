@@ -55,6 +55,7 @@ class LogStore:
         if self.is_remote:
             self.upload(content, target)
             return
+        os.makedirs(os.path.dirname(target), mode=0o750, exist_ok=True)
         draft = f"{location}.new{_PROGRESS_SUFFIX}"
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640), "wb") as file:
             file.write(content)

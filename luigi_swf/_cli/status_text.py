@@ -158,7 +158,7 @@ def _advice(status: Status) -> Iterator[str]:
         yield f"\nTo read a log: {command('logs', record.workflow_id, failed[0].id, *this_run)}"
     if later:
         latest = command("status", later.workflow_id)
-        yield f"{gap}It was started again since ({later.status}): {latest}"
+        yield f"{gap}It has been started again ({later.status}): {latest}"
     elif steering.can_restart(record) or (failed and not record.has_ended):
         yield f"{gap}To try again:  {command('retry', record.workflow_id)}"
 

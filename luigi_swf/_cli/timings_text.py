@@ -1,6 +1,6 @@
 """`luigi-swf status --timings` as text for a terminal."""
 
-import heapq
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from luigi_swf._cli.status_text import heading, table
@@ -10,6 +10,7 @@ from luigi_swf._text import cut, duration, printable
 
 _STEPS = 25
 _TASKS = 10
+_LEAST_SECONDS = 0.05
 _LABEL_CHARS = 70
 
 
@@ -31,7 +32,7 @@ def report(status: Status) -> str:
 def _shares(path: list[Step]) -> Iterator[tuple[str, ...]]:
     whole = sum(step.seconds for step in path)
     for kind, seconds in totals(path).items():
-        if seconds >= 0.05:
+        if seconds >= _LEAST_SECONDS:
             yield duration(seconds), f"{seconds / whole:.0%}", KINDS[kind]
 
 
@@ -46,15 +47,20 @@ def _path(status: Status, path: list[Step]) -> Iterator[tuple[str, ...]]:
 
 
 def _slowest(status: Status) -> Iterator[tuple[str, ...]]:
-    for node in heapq.nlargest(_TASKS, status.nodes, lambda node: status.duration(node) or 0):
-        if seconds := status.duration(node):
-            yield duration(seconds), _label(status, node.id)
+    spent = Counter({node.id: status.duration(node) or 0 for node in status.nodes})
+    for task_id, seconds in spent.most_common(_TASKS):
+        if seconds >= _LEAST_SECONDS:
+            yield duration(seconds), _label(status, task_id)
 
 
 def _waits(status: Status) -> Iterator[tuple[str, ...]]:
-    waits = (step for node in status.nodes for step in status.timings.waits(node))
-    for step in sorted(longest(waits, _TASKS), key=lambda step: -step.seconds):
-        yield duration(step.seconds), _label(status, step.task), step.text
+    waited: dict[tuple[str, str], float] = defaultdict(float)
+    for node in status.nodes:
+        for step in status.timings.waits(node):
+            waited[node.id, step.text] += step.seconds
+    for (task_id, text), seconds in Counter(waited).most_common(_TASKS):
+        if seconds >= _LEAST_SECONDS:
+            yield duration(seconds), _label(status, task_id), text
 
 
 def _label(status: Status, task_id: str | None) -> str:

@@ -11,6 +11,8 @@ from luigi_swf._swf import aws
 from luigi_swf._task_logs import LogStore
 from luigi_swf.errors import ServiceError
 
+_STEERING = ("Signal", "RequestCancel", "Terminate")
+
 
 class NotFound(ServiceError):
     """SWF has answered, and knows nothing of that name."""
@@ -71,6 +73,8 @@ class Backend:
                 f"nothing has been launched in the domain {self.domain} yet: "
                 f"it does not exist in {aws.place(self.swf)}"
             )
+        if aws.is_unknown(error) and _operation(error).startswith(_STEERING):
+            return ServiceError("the workflow has closed meanwhile")
         is_bad_id = aws.is_unknown(error) or aws.error_code(error) == "ValidationException"
         if is_bad_id and _operation(error) == "GetWorkflowExecutionHistory":
             return NotFound(

@@ -1,6 +1,7 @@
 """Note, while a history is folded, the times that the workflow's state does not keep."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from luigi_swf._protocol import names
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._swf.events import Event
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import State
 
@@ -27,6 +29,7 @@ class Cause(NamedTuple):
 DECIDER = Cause("decider", "waiting for a decider")
 PAUSED = Cause("paused", "paused")
 OPERATOR = Cause("operator", "waiting for a retry or a mark")
+OTHERS = Cause("execution", "waiting to hear whether other workflows have it")
 BROKER = Cause("scheduling", "waiting for the domain's broker")
 
 
@@ -47,7 +50,7 @@ class Chronicle:
     def __init__(self) -> None:
         self.stints: dict[tuple[str, int], Stint] = {}  # by run and scheduling event
         self.spans: dict[Cause, list[list[float]]] = {}  # one that goes on ends at infinity
-        self.growth: list[tuple[int, float]] = []  # the graph's size, and when it got there
+        self._growth: list[tuple[int, float]] = []  # the graph's size, and when it got there
         self.undecided_since: float | None = None  # a decision task has waited since then
         self.retried_at: list[float] = []
         self.rollovers: dict[str, float] = {}  # when each earlier run ended
@@ -56,8 +59,8 @@ class Chronicle:
     def see(self, workflow: Workflow, event: Event) -> None:
         """Call once an event has been folded."""
         self._note_activity(workflow, event)
-        if len(workflow.graph.nodes) > (self.growth[-1][0] if self.growth else 0):
-            self.growth.append((len(workflow.graph.nodes), event.time))
+        if len(workflow.graph.nodes) > (self._growth[-1][0] if self._growth else 0):
+            self._growth.append((len(workflow.graph.nodes), event.time))
         if event.type == "DecisionTaskScheduled":
             self.undecided_since = event.time
         elif event.type == "DecisionTaskStarted":
@@ -72,6 +75,11 @@ class Chronicle:
             self.rollovers[workflow.run_id] = event.time
             for stint in self.stints.values():
                 stint.ended_at = stint.ended_at or event.time
+
+    def known_at(self, node: Node) -> float:
+        """Return a time by which a task had entered the graph."""
+        place = bisect_right(self._growth, (node.index, math.inf))
+        return self._growth[place][1] if place < len(self._growth) else math.inf
 
     def _note_activity(self, workflow: Workflow, event: Event) -> None:
         if event.type == "ActivityTaskScheduled":
@@ -108,6 +116,8 @@ def _causes(workflow: Workflow) -> Iterator[Cause]:
         yield OPERATOR
     if ours.member and not ours.is_answered:
         yield BROKER
+    if ours.unanswered and ours.has_company:
+        yield OTHERS
     for node in (*ours.claims, *ours.watched):
         if node.state is not State.READY:
             continue

@@ -3,7 +3,6 @@
 import difflib
 import heapq
 import logging
-import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -11,7 +10,8 @@ from typing import Any
 from luigi_swf._client.backend import Backend, NotFound
 from luigi_swf._client.listing import Listed, closed_runs, open_runs
 from luigi_swf._client.record import beginning
-from luigi_swf._protocol import names
+from luigi_swf._protocol import names, tags
+from luigi_swf._swf import aws
 from luigi_swf._swf.history import HistoryLags
 from luigi_swf._swf.retry import retry
 from luigi_swf.decider.lookup import CALL, has_arguments
@@ -87,22 +87,21 @@ def _of_family(backend: Backend, family: str, arguments: str) -> Iterator[Listed
     """Yield its runs that have these parameter values, the latest start first."""
     of_type: Any = {"typeFilter": {"name": names.swf_name(family)}}
     both = open_runs(backend, **of_type), closed_runs(backend, **of_type)
-    for run in heapq.merge(*both, key=lambda run: -run.started_at):
-        if run.family == names.swf_name(family) and _has(backend, run, arguments):
-            yield run
+    # Whether SWF refuses to filter by a type that it does not know is unconfirmed.
+    with aws.ignoring("UnknownResourceFault"):
+        for run in heapq.merge(*both, key=lambda run: -run.started_at):
+            if run.family == names.swf_name(family) and _has(backend, run, arguments):
+                yield run
 
 
 def _has(backend: Backend, run: Listed, arguments: str) -> bool:
     if not arguments.strip() or has_arguments(run.params or {}, arguments):
         return True
-    # Tags may lack a parameter or the end of a value. Then only the input can tell.
-    tagged = run.params or {}
-    named = re.findall(r"(?:^|,)\s*(\w+)\s*=", arguments)
-    if all(name in tagged and not tagged[name].endswith("...") for name in named):
+    if tags.hold_all_params(run.tags):
         return False
     try:
         root = beginning(backend, run.workflow_id, run.run_id).graph.root
-    except FormatError:
+    except FormatError:  # Another program has started it.
         return False
     return has_arguments(root.params, arguments)
 

@@ -48,13 +48,12 @@ class Root:
 
     @property
     def caption(self) -> str:
-        """Its parameters. A Range task has many that are seldom set."""
-        shown = (
-            f"{name}={value}"
-            for name, value in self.params.items()
-            if not (self.is_range and (name == "of" or value in ("None", "{}", "")))
-        )
-        return ", ".join(shown)
+        """Its parameters. A Range task has many, of which the dates say most."""
+        shown = self.params
+        if self.is_range:
+            ordered = dict.fromkeys(("start", "stop"), "") | self.params | {"of": ""}
+            shown = {k: v for k, v in ordered.items() if v not in ("None", "{}", "")}
+        return ", ".join(f"{name}={value}" for name, value in shown.items())
 
     def for_people(self) -> Json:
         return {"title": self.title, "caption": self.caption, "pipeline": self.pipeline}

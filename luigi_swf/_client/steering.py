@@ -16,9 +16,10 @@ from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import lock_key
+from luigi_swf._swf import aws
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Ending, Workflow
-from luigi_swf.decider.task_signals import line_for, objection, turn
+from luigi_swf.decider.task_signals import line_for, objection
 from luigi_swf.decider.task_states import BAD, GOOD, State
 from luigi_swf.errors import LuigiSwfError, ServiceError
 
@@ -57,19 +58,12 @@ def retry(record: Record, tasks: Sequence[str], attempt: int | None = None) -> l
             )
         if node.state not in RETRIABLE and (attempt or node.extra_attempts):
             raise LuigiSwfError(f"{node.id} is being retried already: it is {node.state.value}")
-    turns = {node.id: turn(node) for node in nodes}
     try:
         send(record, names.RETRY_SIGNAL, nodes)
-    except ServiceError:
-        record.refresh()
-        if not record.has_ended:
-            raise
-        known = record.workflow.graph.by_id
-        if any(turn(known[task_id]) != before for task_id, before in turns.items()):
-            return nodes  # It was only the reply that got lost.
+    except LuigiSwfError:
         if record.workflow.ending is not Ending.FAILED:
-            refuse_unless_open(record)
-        return restart(record)
+            raise
+        return restart(record)  # It has closed over these very failures.
     return nodes
 
 
@@ -117,9 +111,24 @@ def checked(record: Record, signal: str, tasks: Sequence[str]) -> list[Node]:
 def send(record: Record, signal: str, nodes: list[Node]) -> None:
     """A retry names the failures that the record shows, so sending it twice does no more."""
     refuse_unless_open(record)
-    execution = record.execution
-    for text in _inputs([line_for(record.workflow, signal, node) for node in nodes]):
-        execution.signal(signal, text)
+    execution, before = record.execution, _standing(record, nodes)
+    try:
+        for text in _inputs([line_for(record.workflow, signal, node) for node in nodes]):
+            execution.signal(signal, text)
+    except ServiceError as error:
+        if not (error.__cause__ and aws.is_unknown(error.__cause__)):
+            raise
+        record.refresh()
+        if not record.has_ended:
+            raise
+        # Otherwise the signal has arrived, and what was refused is its repeat after a lost reply.
+        if _standing(record, nodes) == before:
+            refuse_unless_open(record)
+
+
+def _standing(record: Record, nodes: list[Node]) -> list[tuple[int, bool]]:
+    latest = (record.workflow.graph.by_id.get(node.id, node) for node in nodes)
+    return [(node.extra_attempts, node.state is State.MARKED) for node in latest]
 
 
 def refuse_unless_open(record: Record) -> None:

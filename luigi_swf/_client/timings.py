@@ -85,7 +85,6 @@ class Timings:
         plans = [each for each in self._stints if each.kind is JobKind.PLAN]
         self._plans = list(map(_Work, plans))
         self._plan_of = {task: _Work(each) for each in plans for task in each.tasks}
-        self._sizes = [size for size, _ in record.chronicle.growth]
         self._full: dict[tuple[str, float], Spans] = {}
         self._backlogs: dict[str, Spans] = {}
 
@@ -143,8 +142,10 @@ class Timings:
     def _lead_up(self, node: Node, index: int, until: float) -> tuple[_Work | None, list[Step]]:
         """Return the work that freed a task for its attempt at `index`, and the waits since."""
         attempts = self._record.attempts_of(node.id)
-        known_at = self._record.chronicle.growth[bisect_right(self._sizes, node.index)][1]
-        before = [self._finder_before(known_at), self._plan_of.get(node.id)]
+        before = [
+            self._finder_before(self._record.chronicle.known_at(node)),
+            self._plan_of.get(node.id),
+        ]
         before += self._attempts_below(node)
         earlier = _Work(attempts[index - 1], node, index - 1) if index else None
         ended = (work for work in before if work and self._end_of(work) <= until)
@@ -261,6 +262,7 @@ class Timings:
             noun = "mutex" if name.startswith(MUTEX) else "resource"
             text = f"waiting for the {noun} {node.options.name_of_hold(name)}"
             yield Cause("resource", text), self._when_full(name, amount)
+        yield chronicle.OTHERS, self._unanswered
         # The decider queues little more than the workers take.
         task_list = self._workflow.graph.list_of(node)
         yield self._queued(task_list), self._backlog(task_list)
@@ -275,6 +277,10 @@ class Timings:
             for task in stint.tasks if stint.kind is JobKind.RUN else ():
                 found[task].append((self._queued(stint.task_list), Spans([_span(stint)])))
         return found
+
+    @cached_property
+    def _unanswered(self) -> Spans:
+        return Spans(self._record.chronicle.spans.get(chronicle.OTHERS, ()))
 
     def _when_full(self, name: str, amount: float) -> Spans:
         if (name, amount) not in self._full:

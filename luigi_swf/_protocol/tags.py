@@ -14,6 +14,7 @@ from luigi_swf._text import cut
 _PIECES = 3
 _PIECE_CHARS = 256 - len("params0=")
 _PIECE = re.compile(r"params\d=")
+_MORE = "..."
 _VALUE_CHARS = (SHOWN_VALUE_CHARS, 100, 50, 25)
 
 
@@ -24,22 +25,30 @@ def again(wf_run_id: str) -> str:
 
 def of_params(params: dict[str, str]) -> list[str]:
     """Take public parameters. If they do not fit, long values are cut and then the last dropped."""
-    room = _PIECES * _PIECE_CHARS
+    room = _PIECES * _PIECE_CHARS - len(_MORE)
     for limit in _VALUE_CHARS:
         kept = {name: cut(value, limit) for name, value in params.items()}
         if len(payload.compact(kept)) <= room:
             break
     while len(text := payload.compact(kept)) > room:
         kept.popitem()
+    text += _MORE * (kept != params)
     starts = range(0, len(text), _PIECE_CHARS)
     return [f"params{n}={text[at : at + _PIECE_CHARS]}" for n, at in enumerate(starts)]
 
 
 def params_in(tags: Sequence[str]) -> dict[str, str] | None:
     """None if the tags are not ours, or come from format 1."""
-    text = "".join(tag.partition("=")[2] for tag in sorted(tags) if _PIECE.match(tag))
     with suppress(ValueError, RecursionError):
-        found = json.loads(text)
+        found = json.loads(_joined(tags).removesuffix(_MORE))
         if isinstance(found, dict) and all(isinstance(each, str) for each in found.values()):
             return found
     return None
+
+
+def hold_all_params(tags: Sequence[str]) -> bool:
+    return _joined(tags).endswith("}")
+
+
+def _joined(tags: Sequence[str]) -> str:
+    return "".join(tag.partition("=")[2] for tag in sorted(tags) if _PIECE.match(tag))

@@ -42,7 +42,8 @@ class _Shared(Generic[Value]):
     def held(self, is_fresh: bool = False) -> Iterator[Value]:
         reader = self._reader
         with self._lock:
-            seconds = reader.refresh_seconds if self._problem else self.seconds
+            is_unsettled = self._problem or self._fetched_at < reader.settled_at
+            seconds = reader.refresh_seconds if is_unsettled else self.seconds
             if is_fresh or reader.clock() >= self._fetched_at + seconds:
                 try:
                     with reader.backend.explained():
@@ -61,6 +62,7 @@ class Reader:
         self.backend = backend
         self.clock = clock
         self.refresh_seconds = 0.5 if backend.is_local else 2
+        self.settled_at = -math.inf  # until then, SWF may not show our latest change
         self._slow_seconds = 1 if backend.is_local else 10
         self._lock = threading.Lock()
         self._records: OrderedDict[tuple[str, str], _Shared[Record]] = OrderedDict()
@@ -97,6 +99,7 @@ class Reader:
 
     def expire(self) -> None:
         """Call once something has been changed."""
+        self.settled_at = self.clock() + self.backend.lag_seconds
         with self._lock:
             for shared in (self._catalogue, *self._answers.values()):
                 shared.expire()

@@ -32,8 +32,17 @@ def timeline(status: Status) -> Json:
 
 
 def _step(status: Status, step: Step) -> Json:
-    label = status.record.workflow.graph.by_id[step.task].label if step.task else None
-    return {**step._asdict(), "label": label}
+    return {**step._asdict(), "label": step.task and _label(status, step.task)}
+
+
+def _label(status: Status, task_id: str) -> str:
+    """A bar has little room, so leave out the values that a task has from the root."""
+    graph = status.record.workflow.graph
+    if (node := graph.by_id.get(task_id)) is None:
+        return task_id
+    shared = graph.root.params
+    own = ", ".join(f"{k}={v}" for k, v in node.params.items() if shared.get(k) != v)
+    return node.options.family + (own and f"({own})")
 
 
 def _phases(status: Status) -> list[Json]:
@@ -55,7 +64,7 @@ def _phases(status: Status) -> list[Json]:
 
 def _workers(status: Status) -> Json:
     record, timings = status.record, status.timings
-    journal, nodes = record.journal, record.workflow.graph.by_id
+    journal = record.journal
     workers = sorted({each.worker for each in journal}, key=lambda name: (len(name), name))
     lanes = {name: _Lane() for name in workers[:_MOST_WORKERS]}
     step = (timings.end - timings.start) / min(_FINEST_STEPS, _BARS / max(1, len(lanes)))
@@ -65,11 +74,11 @@ def _workers(status: Status) -> Json:
         if lane := lanes.get(activity.worker):
             start, end = activity.started_at or timings.start, record.end_of(activity, status.now)
             entry = record.attempts_of(task_id).index(activity)
-            bar = {"task": task_id, "entry": entry, "result": status.result(activity)}
-            lane.add({**bar, "start": start, "end": end}, step)
+            what = {"task": task_id, "entry": entry, "result": status.result(activity)}
+            lane.add({**what, "start": start, "end": end}, step)
     for lane in lanes.values():
         for bar in lane.bars:
-            bar["label"] = nodes[bar["task"]].label if bar["task"] in nodes else bar["task"]
+            bar["label"] = _label(status, bar["task"])
     return {
         "hidden_workers": len(workers) - len(lanes),
         "lanes": [

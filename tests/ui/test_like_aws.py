@@ -22,8 +22,12 @@ from ui.browsing import (
     start_dashboard,
 )
 
+from luigi_swf._client import schedules
+from luigi_swf._client.backend import Backend
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.plan import Entry, Options
+from luigi_swf._protocol.schedule import Definition
+from luigi_swf._task_logs import LogStore
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.store import Store
 
@@ -169,6 +173,18 @@ def test_a_running_task_shows_its_progress_and_what_it_holds(site, page):
     link(page, "Queues").click()
     expect(page.locator("#queues tbody tr", has_text="Crawl")).to_contain_text("working")
     expect_no_sideways_scrolling(page)
+    page.goto(site.ui.base + fragment(site.load))
+    expect(button(page, "Retry failed tasks")).to_be_in_viewport(ratio=1)
+
+
+def test_a_schedule_is_paused_from_its_page(site, page):
+    backend = Backend(site.project.swf, DOMAIN, LogStore())
+    schedules.add(backend, Definition("yearly", "0 0 1 6 *", ["--module", "flow", "Load"], "none"))
+    page.goto(f"{site.ui.url}#page=schedules")
+    button(page, "Pause").click()
+
+    expect(page.locator("#schedule-yearly .badge")).to_have_text("paused")
+    assert schedules.read(backend, "yearly").schedule.is_paused
 
 
 def test_a_confirmation_closes_on_navigation_and_a_cancel_is_not_undone(site, page):

@@ -153,6 +153,15 @@ def test_a_log_is_followed_unless_it_is_being_read(site, page):
     run.kill()
 
 
+def test_the_domain_is_paused_and_resumed(site, page):
+    page.goto(f"{site.ui.url}#page=queues")
+    button(page, "Pause the domain").click()
+    confirm(page, "Pause the whole domain local?")
+    expect(page.locator(".heading .badge")).to_have_text("paused")
+    button(page, "Resume the domain").click()
+    expect(page.locator(".heading .badge")).to_be_hidden()
+
+
 def test_the_dashboard_outlives_its_server(site, page):
     project = site.project
     before = json.loads(project.read(".luigi-swf/endpoint.json"))
