@@ -57,6 +57,16 @@ class Record:
         self.workflow = history.patiently(self._follower.refresh, self.backend.lag_seconds)
         self.read_at = time.time()
 
+    def refresh_to_its_end(self) -> None:
+        """Call once SWF has said that it has closed, which a read may not show at once."""
+
+        def read() -> None:
+            self.refresh()
+            if not self.has_ended:
+                raise history.HistoryLags(f"{self.workflow_id} has closed meanwhile")
+
+        history.patiently(read, self.backend.lag_seconds)
+
     @property
     def run_id(self) -> str:
         return self._follower.run_id

@@ -118,9 +118,7 @@ def send(record: Record, signal: str, nodes: list[Node]) -> None:
     except ServiceError as error:
         if not (error.__cause__ and aws.is_unknown(error.__cause__)):
             raise
-        record.refresh()
-        if not record.has_ended:
-            raise
+        record.refresh_to_its_end()
         # Otherwise the signal has arrived, and what was refused is its repeat after a lost reply.
         if _standing(record, nodes) == before:
             refuse_unless_open(record)
