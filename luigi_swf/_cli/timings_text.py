@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from luigi_swf._cli.status_text import heading, table
 from luigi_swf._client.status import Status
-from luigi_swf._client.timings import KINDS, Step, longest, totals
+from luigi_swf._client.timings import KINDS, Step, longest, shares
 from luigi_swf._text import cut, duration, printable
 
 _STEPS = 25
@@ -31,7 +31,7 @@ def report(status: Status) -> str:
 
 def _shares(path: list[Step]) -> Iterator[tuple[str, ...]]:
     whole = sum(step.seconds for step in path)
-    for kind, seconds in totals(path).items():
+    for kind, seconds in shares(path).items():
         if seconds >= _LEAST_SECONDS:
             yield duration(seconds), f"{seconds / whole:.0%}", KINDS[kind]
 
@@ -56,8 +56,8 @@ def _slowest(status: Status) -> Iterator[tuple[str, ...]]:
 def _waits(status: Status) -> Iterator[tuple[str, ...]]:
     waited: dict[tuple[str, str], float] = defaultdict(float)
     for node in status.nodes:
-        for step in status.timings.waits(node):
-            waited[node.id, step.text] += step.seconds
+        for cause, seconds in status.timings.waits(node):
+            waited[node.id, cause.text] += seconds
     for (task_id, text), seconds in Counter(waited).most_common(_TASKS):
         if seconds >= _LEAST_SECONDS:
             yield duration(seconds), _label(status, task_id), text

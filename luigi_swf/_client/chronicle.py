@@ -64,11 +64,15 @@ class Chronicle:
         if event.type == "DecisionTaskScheduled":
             self.undecided_since = event.time
         elif event.type == "DecisionTaskStarted":
-            since, self.undecided_since = self.undecided_since, None
-            if since is not None and event.time - since > _SLOW_DECISION_SECONDS:
+            since, self.undecided_since = self.undecided_since or event.time, None
+            is_slow = event.time - since > _SLOW_DECISION_SECONDS
+            if is_slow:
                 self.spans.setdefault(DECIDER, []).append([since, event.time])
             if not workflow.restoring:
-                self._note_causes(set(_causes(workflow)), event.time)
+                # What a late decision finds to be over was not what held things up meanwhile.
+                self._note_causes(
+                    set(_causes(workflow)), since if is_slow else event.time, event.time
+                )
         elif event.attributes.get("signalName") == names.RETRY_SIGNAL:
             self.retried_at.append(event.time)
         elif event.type == "WorkflowExecutionContinuedAsNew":
@@ -99,9 +103,9 @@ class Chronicle:
         else:
             stint.started_at, stint.worker = event.time, event.attributes.get("identity", "")
 
-    def _note_causes(self, causes: set[Cause], time: float) -> None:
+    def _note_causes(self, causes: set[Cause], ended_at: float, time: float) -> None:
         for cause in self._lasting - causes:
-            self.spans[cause][-1][1] = time
+            self.spans[cause][-1][1] = ended_at
         for cause in causes - self._lasting:
             self.spans.setdefault(cause, []).append([time, math.inf])
         self._lasting = causes

@@ -2,9 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from typing import Generic, TypeVar
 
 Span = tuple[float, float]
+Name = TypeVar("Name")
 
 
 class Spans:
@@ -17,6 +19,15 @@ class Spans:
             else:
                 self.all.append((start, end))
         self._ends = [end for _, end in self.all]
+        self._sums = [0.0, *accumulate(end - start for start, end in self.all)]
+
+    def seconds(self, start: float, end: float) -> float:
+        return self._before(end) - self._before(start)
+
+    def _before(self, time: float) -> float:
+        index = bisect_right(self._ends, time)
+        begun = max(0, time - self.all[index][0]) if index < len(self.all) else 0
+        return self._sums[index] + begun
 
     def split(self, start: float, end: float) -> Iterator[tuple[float, float, bool]]:
         """Cut a stretch into pieces, and tell of each whether it lies in the set."""
@@ -30,6 +41,30 @@ class Spans:
             start = last
         if start < end:
             yield start, end, False
+
+
+class Layers(Generic[Name]):
+    """Named sets that may overlap. A moment belongs to the first that has it, or to `otherwise`."""
+
+    def __init__(self, layers: Iterable[tuple[Name, Spans]]) -> None:
+        self._own: list[tuple[Name, Spans]] = []
+        self._any = Spans(())
+        for name, spans in layers:
+            pieces = (piece for span in spans.all for piece in self._any.split(*span))
+            own = Spans((start, end) for start, end, is_taken in pieces if not is_taken)
+            self._own.append((name, own))
+            self._any = Spans([*self._any.all, *own.all])
+
+    def pieces(self, start: float, end: float, otherwise: Name) -> list[tuple[float, float, Name]]:
+        found = [(a, b, otherwise) for a, b, is_in in self._any.split(start, end) if not is_in]
+        for name, spans in self._own:
+            found += ((a, b, name) for a, b, is_in in spans.split(start, end) if is_in)
+        return sorted(found, key=lambda piece: piece[0])
+
+    def seconds(self, start: float, end: float, otherwise: Name) -> Iterator[tuple[Name, float]]:
+        """Add up `pieces`, in a time that does not grow with their number."""
+        yield from ((name, spans.seconds(start, end)) for name, spans in self._own)
+        yield otherwise, end - start - self._any.seconds(start, end)
 
 
 def above(uses: Iterable[tuple[float, float, float]], level: float) -> Spans:

@@ -1,21 +1,19 @@
 """Where an execution's time went: what each task waited for, and the critical path."""
 
-import dataclasses
 import heapq
-import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
-from luigi_swf._client import chronicle, spans
 from luigi_swf._client.chronicle import Cause, Stint
+from luigi_swf._client.gaps import Gap, Gaps
 from luigi_swf._client.record import Record
-from luigi_swf._client.spans import Spans
+from luigi_swf._client.spans import Layers, Span, Spans
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import MUTEX
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity
 from luigi_swf.decider.task_states import State
@@ -35,7 +33,8 @@ KINDS = {
     "scheduling": "Scheduling",
 }
 _PENDING = (State.READY, State.QUEUED, State.BACKOFF)
-_Layer = tuple[Cause, Spans]
+_STEPS_IN_A_WAIT = 10
+_NO_CAUSES: Layers[Cause] = Layers(())
 
 
 class Step(NamedTuple):
@@ -59,12 +58,17 @@ class _Work(NamedTuple):
     entry: int = 0
 
 
-def totals(steps: Iterable[Step]) -> dict[str, float]:
+def totals(parts: Iterable[tuple[Cause | Step, float]]) -> dict[str, float]:
     """Return seconds by kind, the most first."""
     seconds: dict[str, float] = defaultdict(float)
-    for step in steps:
-        seconds[step.kind] += step.seconds
-    return {kind: round(total, 3) for kind, total in Counter(seconds).most_common()}
+    for part, spent in parts:
+        seconds[part.kind] += spent
+    rounded = ((kind, round(total, 3)) for kind, total in Counter(seconds).most_common())
+    return {kind: total for kind, total in rounded if total}
+
+
+def shares(steps: Iterable[Step]) -> dict[str, float]:
+    return totals((step, step.seconds) for step in steps)
 
 
 def longest(steps: Iterable[Step], count: int, least: float = 0.1) -> list[Step]:
@@ -81,17 +85,15 @@ class Timings:
         self._record, self._workflow = record, record.workflow
         self._now = now
         self.start, self.end = record.workflow.started_at, record.latest_time(now)
-        self._stints = list(record.chronicle.stints.values())
-        plans = [each for each in self._stints if each.kind is JobKind.PLAN]
+        self._gaps = Gaps(record, now)
+        plans = [each for each in record.chronicle.stints.values() if each.kind is JobKind.PLAN]
         self._plans = list(map(_Work, plans))
         self._plan_of = {task: _Work(each) for each in plans for task in each.tasks}
-        self._full: dict[tuple[str, float], Spans] = {}
-        self._backlogs: dict[str, Spans] = {}
 
     def as_json(self) -> Json:
         path = self.critical_path()
         return {
-            "totals": totals(path),
+            "totals": shares(path),
             "critical_path": [step._asdict() for step in path],
             "planning": [step._asdict() for step in self.planning()],
         }
@@ -99,16 +101,24 @@ class Timings:
     def planning(self) -> list[Step]:
         return [step for plan in self._plans for step in self._own_steps(plan)]
 
-    def waits(self, node: Node) -> list[Step]:
-        """Return what a task waited for while nothing below it was left to do."""
-        count = len(self._record.attempts_of(node.id))
-        found = []
-        for index in range(count):
-            work = _Work(self._record.attempts_of(node.id)[index], node, index)
-            found += self._lead_up(node, index, work.job.scheduled_at)[1]
-            found += (step for step in self._own_steps(work) if step.kind == "queue")
-        if node.state in _PENDING:
-            found += self._lead_up(node, count, self.end)[1]
+    def waits(self, node: Node) -> Iterator[tuple[Cause, float]]:
+        """Yield what a task waited for while nothing below it was left to do, and how long."""
+        for gap in self._gaps_of(node):
+            yield from gap.causes.seconds(gap.start, gap.end, gap.otherwise)
+
+    def phases(self) -> dict[str, list[Span]]:
+        """Return when planning went on, and when any task waited for each kind of thing."""
+        alike = defaultdict(list)
+        for node in self._workflow.graph.nodes:
+            for gap in self._gaps_of(node):
+                alike[gap.causes, gap.otherwise].append((gap.start, gap.end))
+        found = defaultdict(list)
+        for step in self.planning():
+            found[step.kind].append((step.start, step.end))
+        for (causes, otherwise), spans in alike.items():
+            for span in Spans(spans).all:
+                for start, end, cause in causes.pieces(*span, otherwise):
+                    found[cause.kind].append((start, end))
         return found
 
     def critical_path(self) -> list[Step]:
@@ -123,10 +133,12 @@ class Timings:
             found += reversed([step for step in own if step.seconds > 0])
             until = min(work.job.scheduled_at, limit)
             if work.node:
-                work, steps = self._lead_up(work.node, work.entry, until)
+                node = work.node
+                work, gaps = self._lead_up(node, work.entry, until)
+                steps = _steps(gaps, node)
             else:
                 work = self._finder_before(until, but=work)
-                steps = self._gap(None, self._end_of(work), until)
+                steps = _steps(self._gaps.of_workflow(self._end_of(work), until))
             found += reversed(steps)
         return found[::-1]
 
@@ -136,22 +148,32 @@ class Timings:
         work = max([*lasts, *self._plans], key=self._end_of, default=None)
         if self._end_of(work) < self.end:
             for node in self._workflow.graph.in_state(*_PENDING)[:1]:
-                return self._lead_up(node, len(self._record.attempts_of(node.id)), self.end)
-        return work, self._gap(None, self._end_of(work), self.end)
+                work, gaps = self._lead_up(node, len(self._record.attempts_of(node.id)), self.end)
+                return work, _steps(gaps, node)
+        return work, _steps(self._gaps.of_workflow(self._end_of(work), self.end))
 
-    def _lead_up(self, node: Node, index: int, until: float) -> tuple[_Work | None, list[Step]]:
-        """Return the work that freed a task for its attempt at `index`, and the waits since."""
+    def _gaps_of(self, node: Node) -> Iterator[Gap]:
+        attempts = self._record.attempts_of(node.id)
+        for entry, each in enumerate(attempts):
+            yield from self._lead_up(node, entry, each.scheduled_at)[1]
+            queued = self._gaps.queued(each.task_list)
+            yield Gap(_NO_CAUSES, queued, each.scheduled_at, each.started_at or each.scheduled_at)
+        if node.state in _PENDING:
+            yield from self._lead_up(node, len(attempts), self.end)[1]
+
+    def _lead_up(self, node: Node, entry: int, until: float) -> tuple[_Work | None, list[Gap]]:
+        """Return the work that freed a task for an entry of its history, and the waits since."""
         attempts = self._record.attempts_of(node.id)
         before = [
             self._finder_before(self._record.chronicle.known_at(node)),
             self._plan_of.get(node.id),
         ]
         before += self._attempts_below(node)
-        earlier = _Work(attempts[index - 1], node, index - 1) if index else None
+        earlier = _Work(attempts[entry - 1], node, entry - 1) if entry else None
         ended = (work for work in before if work and self._end_of(work) <= until)
         work = max([*filter(None, [earlier]), *ended], key=self._end_of, default=None)
         start = min(self._end_of(work), until)
-        return work, self._gap(node, start, until, self._after_failure(node, attempts[:index]))
+        return work, self._gaps.of_task(node, attempts[:entry], start, until)
 
     def _attempts_below(self, node: Node) -> Iterator[_Work]:
         stack, seen = list(node.deps), set()
@@ -177,9 +199,9 @@ class Timings:
     def _finders(self) -> tuple[list[float], list[_Work]]:
         nodes = self._workflow.graph.by_id
         yields = (
-            _Work(attempt, nodes[task_id], index)
+            _Work(attempt, nodes[task_id], entry)
             for task_id, attempts in self._record.journal.by_task.items()
-            for index, attempt in enumerate(attempts)
+            for entry, attempt in enumerate(attempts)
             if attempt.result == "suspended" and task_id in nodes
         )
         finders = sorted([*self._plans, *yields], key=self._end_of)
@@ -195,7 +217,7 @@ class Timings:
     def _own_steps(self, work: _Work) -> Iterator[Step]:
         job, end = work.job, self._end_of(work)
         task = work.node.id if work.node else None
-        queued = self._queued(job.task_list).text + ("" if task else ", to plan")
+        queued = self._gaps.queued(job.task_list).text + ("" if task else ", to plan")
         yield Step("queue", queued, task, job.scheduled_at, job.started_at or end)
         if job.started_at is None:
             return
@@ -206,108 +228,15 @@ class Timings:
         else:
             yield Step("planning", f"planning on {job.worker}", None, job.started_at, end)
 
-    def _queued(self, task_list: str) -> Cause:
-        where = "" if self._workflow.launch.only_list else f" on the task list {task_list}"
-        return Cause("queue", f"waiting for a worker{where}")
 
-    def _gap(
-        self, node: Node | None, start: float, end: float, first: Iterable[_Layer] = ()
-    ) -> list[Step]:
-        """Explain a time in which nothing was done for a task. The first cause that fits wins."""
-        task, left = node.id if node else None, [(start, end)]
-        found: list[Step] = []
-        for cause, during in (*self._general, *first, *self._particular(node)):
-            pieces = [piece for span in left for piece in during.split(*span)]
-            found += (
-                Step(cause.kind, cause.text, task, a, b) for a, b, is_within in pieces if is_within
-            )
-            left = [(a, b) for a, b, is_within in pieces if not is_within]
-        found += (Step("scheduling", "being scheduled", task, a, b) for a, b in left if b > a)
-        return sorted(found, key=lambda step: step.start)
-
-    @cached_property
-    def _general(self) -> list[_Layer]:
-        noted = self._record.chronicle
-        known = {cause: list(each) for cause, each in noted.spans.items() if not cause.task}
-        if noted.undecided_since is not None:
-            known.setdefault(chronicle.DECIDER, []).append([noted.undecided_since, math.inf])
-        order = (chronicle.PAUSED, chronicle.OPERATOR, chronicle.DECIDER, chronicle.BROKER)
-        return [(cause, Spans(known[cause])) for cause in order if cause in known]
-
-    def _after_failure(self, node: Node, attempts: list[Activity]) -> Iterator[_Layer]:
-        spent = [each for each in attempts if each.result in ("failed", "timed-out")]
-        if not spent or spent[-1] is not attempts[-1]:
-            return
-        ended, budget = self._record.end_of(spent[-1], self._now), node.options.retries
-        if budget is not None and len(spent) > budget:
-            retries = self._record.chronicle.retried_at
-            retried = next((time for time in retries if time >= ended), math.inf)
-            yield chronicle.OPERATOR, Spans([(ended, retried)])
-        else:
-            delay = dataclasses.replace(node, failures=len(spent)).retry_delay
-            cause = Cause("backoff", f"in backoff after attempt {spent[-1].attempt}")
-            yield cause, Spans([(ended, ended + delay)])
-
-    def _particular(self, node: Node | None) -> Iterator[_Layer]:
-        if node is None:
-            mails = (each for each in self._stints if each.kind is JobKind.NOTIFY)
-            yield Cause("notifying", "sending notifications"), Spans(map(_span, mails))
-            return
-        yield from self._noted.get(node.id, ())
-        # A dependency that looked complete holds it back while another execution is writing it.
-        for dep in node.deps if self._noted else ():
-            if dep.state is State.COMPLETE:
-                yield from self._noted.get(dep.id, ())
-        for name, amount in node.options.holds:
-            noun = "mutex" if name.startswith(MUTEX) else "resource"
-            text = f"waiting for the {noun} {node.options.name_of_hold(name)}"
-            yield Cause("resource", text), self._when_full(name, amount)
-        yield chronicle.OTHERS, self._unanswered
-        # The decider queues little more than the workers take.
-        task_list = self._workflow.graph.list_of(node)
-        yield self._queued(task_list), self._backlog(task_list)
-
-    @cached_property
-    def _noted(self) -> dict[str, list[_Layer]]:
-        found: dict[str, list[_Layer]] = defaultdict(list)
-        for cause, during in self._record.chronicle.spans.items():
-            if cause.task:
-                found[cause.task].append((cause, Spans(during)))
-        for stint in self._stints:
-            for task in stint.tasks if stint.kind is JobKind.RUN else ():
-                found[task].append((self._queued(stint.task_list), Spans([_span(stint)])))
-        return found
-
-    @cached_property
-    def _unanswered(self) -> Spans:
-        return Spans(self._record.chronicle.spans.get(chronicle.OTHERS, ()))
-
-    def _when_full(self, name: str, amount: float) -> Spans:
-        if (name, amount) not in self._full:
-            level = self._workflow.capacity(name) - amount
-            always = Spans([(self.start, self.end)])
-            self._full[name, amount] = always if level < 0 else spans.above(self._uses[name], level)
-        return self._full[name, amount]
-
-    @cached_property
-    def _uses(self) -> dict[str, list[tuple[float, float, float]]]:
-        found, journal = defaultdict(list), self._record.journal
-        for attempt, task_id in zip(journal, journal.leaders, strict=True):
-            node = self._workflow.graph.by_id.get(task_id)
-            for name, amount in node.options.holds if node and not attempt.only_asks else ():
-                end = self._record.end_of(attempt, self._now)
-                found[name].append((attempt.scheduled_at, end, amount))
-        return found
-
-    def _backlog(self, task_list: str) -> Spans:
-        if task_list not in self._backlogs:
-            self._backlogs[task_list] = Spans(
-                (each.scheduled_at, each.started_at or 0)
-                for each in self._record.journal
-                if each.task_list == task_list
-            )
-        return self._backlogs[task_list]
-
-
-def _span(stint: Stint) -> tuple[float, float]:
-    return stint.scheduled_at, stint.ended_at or math.inf
+def _steps(gaps: list[Gap], node: Node | None = None) -> list[Step]:
+    """Where causes alternate often, each becomes one step that is as long as all of its own."""
+    pieces = [each for gap in gaps for each in gap.causes.pieces(gap.start, gap.end, gap.otherwise)]
+    if len(pieces) > _STEPS_IN_A_WAIT:
+        seconds: dict[Cause, float] = defaultdict(float)
+        for start, end, cause in pieces:
+            seconds[cause] += end - start
+        *starts, _ = accumulate(seconds.values(), initial=pieces[0][0])
+        pieces = list(zip(starts, [*starts[1:], pieces[-1][1]], seconds, strict=True))
+    task = node.id if node else None
+    return [Step(cause.kind, cause.text, task, start, end) for start, end, cause in pieces]

@@ -1,10 +1,8 @@
 """Attempts by worker, and the time between them. What is too close to tell apart is merged."""
 
-from collections import defaultdict
-
 from luigi_swf._client.spans import Spans
 from luigi_swf._client.status import Status
-from luigi_swf._client.timings import KINDS, Step, longest, totals
+from luigi_swf._client.timings import KINDS, Step, longest, shares
 from luigi_swf._protocol.payload import Json
 
 _MOST_WORKERS = 100
@@ -14,7 +12,7 @@ _NEVER_MERGED = 500
 _FINEST_STEPS = 400
 _STEPS_DRAWN = 300
 _STEPS_LISTED = 15
-_WAITS_DRAWN = ("queue", "resource", "execution", "backoff")
+_PHASES = ("planning", "queue", "resource", "execution", "backoff")
 
 
 def timeline(status: Status) -> Json:
@@ -23,7 +21,7 @@ def timeline(status: Status) -> Json:
     return {
         "start": timings.start,
         "end": timings.end,
-        "totals": [[kind, KINDS[kind], seconds] for kind, seconds in totals(path).items()],
+        "totals": [[kind, KINDS[kind], seconds] for kind, seconds in shares(path).items()],
         "path": [_step(status, each) for each in longest(path, _STEPS_DRAWN, least=0)],
         "longest": [_step(status, each) for each in longest(path, _STEPS_LISTED)],
         "phases": _phases(status),
@@ -46,19 +44,13 @@ def _label(status: Status, task_id: str) -> str:
 
 
 def _phases(status: Status) -> list[Json]:
-    """Return when planning went on, and when any task waited for each kind of thing."""
     timings = status.timings
-    spans = defaultdict(list)
-    for step in timings.planning():
-        spans[step.kind].append((step.start, step.end))
-    for node in status.nodes:
-        for step in timings.waits(node):
-            spans[step.kind].append((step.start, step.end))
+    spans = timings.phases()
     closing = (timings.end - timings.start) / _FINEST_STEPS
     return [
         {"kind": kind, "name": KINDS[kind], "spans": Spans(spans[kind], closing).all}
-        for kind in ("planning", *_WAITS_DRAWN)
-        if spans[kind]
+        for kind in _PHASES
+        if kind in spans
     ]
 
 

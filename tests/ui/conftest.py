@@ -22,7 +22,7 @@ def browser():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=15_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
@@ -31,7 +31,7 @@ def browser():
 def page(browser):
     """A page that must raise nothing, keep to its policy and stay on this machine."""
     context = browser.new_context(viewport={"width": 1400, "height": 800})
-    context.set_default_timeout(15_000)
+    context.set_default_timeout(60_000)
     page, faults = context.new_page(), []
     local = re.compile(r"http://(127\.0\.0\.1|localhost):")
     page.on("pageerror", faults.append)

@@ -161,5 +161,7 @@ def test_a_large_workflow_is_grouped_merged_paged_and_searched(project, dashboar
     expect(page.get_by_role("searchbox")).to_be_focused()
     page.get_by_role("link", name="Timeline").click()
     expect(page.locator("#timeline .lane.worker")).to_have_count(16)
+    expect(page.locator("#shares > span").first).to_contain_text("Waiting for a worker")
+    assert page.locator("#timeline .path .step").count() < 30
     assert page.locator("#timeline .bar").count() < 2_200
     expect(page.locator("#timeline .bar.bad")).to_have_count(15)
