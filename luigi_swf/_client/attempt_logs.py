@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from luigi_swf._client.record import Record
+from luigi_swf._swf import aws
 from luigi_swf.decider.state import Activity
 from luigi_swf.errors import LuigiSwfError
 
@@ -22,6 +23,10 @@ def read_log(record: Record, activity: Activity, tail_bytes: int | None = None) 
     try:
         pieces = backend.logs.read(location, tail_bytes)
     except LuigiSwfError as error:
+        # That is also how S3 tells whoever may not list the bucket that a log is not there.
+        is_denied = error.__cause__ and aws.error_code(error.__cause__) == "AccessDenied"
+        if is_denied and record.is_running(activity):
+            return Log(remark=f"Nothing printed yet, or you may not read {location}.")
         return Log(remark=f"Cannot read {location}: {error}", is_missing=True)
     if pieces is not None:
         return Log(pieces)

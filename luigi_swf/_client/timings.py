@@ -3,7 +3,7 @@
 import heapq
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -125,22 +125,21 @@ class Timings:
         """Go back from the end, always to what finished last. The steps cover the whole time."""
         work, steps = self._last_steps()
         found = steps[::-1]
-        seen = set()
-        while work and id(work.job) not in seen:  # Times may tie.
-            seen.add(id(work.job))
+        seen: set[_Work] = set()  # Where times tie, work can seem to have come after itself.
+        while work and work not in seen:
+            seen.add(work)
             limit = found[-1].start if found else self.end
             own = (step._replace(end=min(step.end, limit)) for step in self._own_steps(work))
             found += reversed([step for step in own if step.seconds > 0])
-            until = min(work.job.scheduled_at, limit)
-            if work.node:
-                node = work.node
+            until, node = min(work.job.scheduled_at, limit), work.node
+            if node:
                 work, gaps = self._lead_up(node, work.entry, until)
-                steps = _steps(gaps, node)
             else:
-                work = self._finder_before(until, but=work)
-                steps = _steps(self._gaps.of_workflow(self._end_of(work), until))
-            found += reversed(steps)
-        return found[::-1]
+                work = self._finder_before(until, seen)
+                gaps = self._gaps.of_workflow(self._end_of(work), until)
+            found += reversed(_steps(gaps, node))
+        rest = self._gaps.of_workflow(self.start, found[-1].start if found else self.end)
+        return [*_steps(rest), *reversed(found)]
 
     def _last_steps(self) -> tuple[_Work | None, list[Step]]:
         """Return the work that ended last or still goes on, and the steps after it."""
@@ -188,12 +187,11 @@ class Timings:
         attempts = self._record.attempts_of(node.id)
         return _Work(attempts[-1], node, len(attempts) - 1) if attempts else None
 
-    def _finder_before(self, time: float, but: _Work | None = None) -> _Work | None:
+    def _finder_before(self, time: float, but: Container[_Work] = ()) -> _Work | None:
         """Return the last work by then that can have added tasks to the graph."""
         ends, finders = self._finders
-        place = bisect_right(ends, time)
-        latest = (each for each in reversed(finders[max(0, place - 2) : place]) if each != but)
-        return next(latest, None)
+        earlier = (finders[place] for place in reversed(range(bisect_right(ends, time))))
+        return next((each for each in earlier if each not in but), None)
 
     @cached_property
     def _finders(self) -> tuple[list[float], list[_Work]]:

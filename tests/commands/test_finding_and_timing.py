@@ -21,7 +21,10 @@ PIPELINE = """
         n = luigi.IntParameter()
         resources = {"db": 1}
         def work(self): time.sleep(0.3)
+    from luigi_swf.notify import Callback
+    def tell(c): note("mail", f"{c.log_url}\\n{c.retry_command}\\n{c.mark_done_command}")
     class Bad(Step):
+        swf_notifications = [Callback(tell)]
         def work(self):
             if count("Bad") > 1:
                 wait_for("go")
@@ -41,6 +44,7 @@ def site(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("site"))
     try:
         project.pipeline(PIPELINE)
+        project.write("luigi.cfg", "[swfscheduler]\nui-url=http://127.0.0.1:8082\n")
         project.server()
         project.deciding = project.decider()
         project.worker(slots=2)
@@ -114,17 +118,20 @@ def test_a_retry_answers_one_failure_and_a_run_is_started_again_once(site, say):
 
     this = f"{site.bad.workflowId} Bad --run-id={site.bad.runId}"
     wait_until_failed(1)
-    assert say(f"retry {this} --attempt 1").startswith("Retrying Bad")
+    eventually(lambda: len(site.lines("mail")) == 3)
+    log_url, retry, mark_done = (line.removeprefix("luigi-swf ") for line in site.lines("mail"))
+    assert log_url.endswith("&attempt=1&action=log")
+    assert say(retry).startswith("Retrying Bad")
     assert "is being retried already" in say(f"retry {this}", 2)
     site.write("go", "")
     wait_until_failed(2)
-    assert "is 2, not 1" in say(f"retry {this} --attempt 1", 2)
+    assert "is 2, not 1" in say(retry, 2)
     site.bad.terminate()
 
-    assert "with these marked:\nBad_" in say(f"mark-done {this} --start-again")
+    assert "with these marked:\nBad_" in say(mark_done)
 
     eventually(lambda: "completed after" in say("status Nightly"))
-    assert "has been started again already" in say(f"retry {this}", 2)
+    assert "has been started again already" in say(retry, 2)
     assert "started again (completed)" in say(f"status Nightly --run-id={site.bad.runId}")
     assert len(site.lines("Bad")) == 2
 

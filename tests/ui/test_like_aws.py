@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import boto3
 import pytest
-from harness import DOMAIN, Project
+from harness import DOMAIN, Project, eventually
 from moto.server import ThreadedMotoServer
 from playwright.sync_api import expect
 from proxy import Drop, Proxy
@@ -28,6 +28,7 @@ from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.plan import Entry, Options
 from luigi_swf._protocol.schedule import Definition
 from luigi_swf._task_logs import LogStore
+from luigi_swf._ui.catalogue import Catalogue
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.store import Store
 
@@ -130,6 +131,27 @@ def test_any_run_is_found_and_back_returns_to_the_same_place(site, page):
         page.goto(f"{site.ui.base}#page=resources")
         page.goto(f"{site.ui.base}#workflow=Export_s3___company_dat_{address}")
         expect(page.locator(".facts").first).to_contain_text(run_id)
+
+
+def test_the_list_is_read_a_few_pages_at_a_time_and_forgets_what_has_expired(site):
+    swf = boto3.Session().client("swf", endpoint_url=site.project.swf.meta.endpoint_url)
+    now, retained = [0], {"oldestDate": 0}
+
+    def narrow(params, **_):
+        params["maximumPageSize"] = 100
+        params.get("startTimeFilter", {}).update(retained)
+
+    def exports():
+        catalogue.refresh()
+        return [each for each in catalogue.executions if each.family == "Export"]
+
+    swf.meta.events.register("provide-client-params.swf.ListClosedWorkflowExecutions", narrow)
+    catalogue = Catalogue(Backend(swf, DOMAIN, LogStore()), lambda: now[0])
+    assert 0 < len(exports()) <= 200 and not catalogue.is_whole
+    eventually(lambda: exports() and catalogue.is_whole)
+    assert [each.run_id for each in exports()] == site.run_ids[::-1]
+    retained["oldestDate"], now[0] = exports()[9].started_at - 1, 3600
+    eventually(lambda: len(exports()) == 10)
 
 
 def test_a_retry_runs_once_whatever_is_repeated_and_links_open_their_own_attempt(site, page):
