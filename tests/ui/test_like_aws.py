@@ -3,6 +3,7 @@
 import datetime
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import boto3
@@ -92,10 +93,25 @@ def site(tmp_path_factory):
         project.decider()
         project.worker(slots=2)
         proxy = Proxy(project)
-        ui = start_dashboard(project, **proxy.env)
-        load, crawl = project.launch("Load"), project.launch("Crawl")
+        backend = Backend(project.swf, DOMAIN, LogStore())
+        yearly = Definition("yearly", "0 0 1 6 *", ["--module", "flow", "Load"], "none")
+        # Each of these mostly waits, as for SWF to know a new type.
+        with ThreadPoolExecutor() as pool:
+            added, launched = (
+                pool.submit(schedules.add, backend, yearly),
+                pool.map(project.launch, ["Load", "Crawl"]),
+            )
+            ui = start_dashboard(project, **proxy.env)
+        assert added.result()
+        load, crawl = launched
         yield SimpleNamespace(
-            project=project, proxy=proxy, ui=ui, run_ids=run_ids, load=load, crawl=crawl
+            project=project,
+            backend=backend,
+            proxy=proxy,
+            ui=ui,
+            run_ids=run_ids,
+            load=load,
+            crawl=crawl,
         )
     finally:
         project.close()
@@ -200,13 +216,12 @@ def test_a_running_task_shows_its_progress_and_what_it_holds(site, page):
 
 
 def test_a_schedule_is_paused_from_its_page(site, page):
-    backend = Backend(site.project.swf, DOMAIN, LogStore())
-    schedules.add(backend, Definition("yearly", "0 0 1 6 *", ["--module", "flow", "Load"], "none"))
     page.goto(f"{site.ui.url}#page=schedules")
+    expect(page.locator("#schedule-yearly")).to_contain_text("0 0 1 6 * (UTC)")
     button(page, "Pause").click()
 
-    expect(page.locator("#schedule-yearly .badge")).to_have_text("paused")
-    assert schedules.read(backend, "yearly").schedule.is_paused
+    expect(page.locator("#toast")).to_have_text("Paused the schedule yearly.")
+    eventually(lambda: schedules.read(site.backend, "yearly").schedule.is_paused)
 
 
 def test_a_confirmation_closes_on_navigation_and_a_cancel_is_not_undone(site, page):
