@@ -39,6 +39,7 @@ from luigi_swf.worker.host_process import ChildPipes, HostProcess
 from luigi_swf.worker.lease import Lease
 from luigi_swf.worker.log_file import LogFile
 from luigi_swf.worker.output import Output
+from luigi_swf.worker.progress_file import ProgressFile
 
 logger = logging.getLogger("luigi_swf.attempts")
 _SUBMISSIONS = 4
@@ -67,6 +68,7 @@ class Supervisor:
             around.domain, around.workflow_id, around.run_id, name
         )
         self._log = LogFile(context.logs, self.log_location)
+        self._progress = ProgressFile(context.logs, self.log_location)
         fields = {"workflow": around.workflow_id, "activity": name}
         self._output = Output(self._log, fields if context.prints_json else None)
         # A plan job has no task if it only looks for a worker.
@@ -77,6 +79,7 @@ class Supervisor:
 
     def finish(self, ending: JobEnd) -> str | None:
         """Do what is left once the process has ended. Return where its log is, if it has one."""
+        self._progress.close()
         if isinstance(ending, Killed) and ending.event and self._job.kind is JobKind.RUN:
             self._fire(ending.event, ending.failure.reason)
         if isinstance(ending, Failed | Unable):
@@ -248,6 +251,7 @@ class Supervisor:
             case channel.Heartbeat():
                 lease.interval = min(lease.interval, _OWN_HEARTBEAT_SECONDS)
             case channel.StatusUpdate():
+                self._progress.set(message.kind, message.text)
                 lease.details[message.kind] = message.text
                 self._log.add(f"[{message.kind.replace('_', ' ')}] {message.text}\n")
             case _:

@@ -1,10 +1,10 @@
 import os
 import re
 import shutil
-from types import SimpleNamespace
+from functools import partial
 
 import pytest
-from harness import eventually
+from ui.browsing import start_dashboard
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -12,14 +12,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 @pytest.fixture
 def dashboard(project):
     """Start `luigi-swf ui FLAGS`."""
-
-    def start(*flags):
-        process = project.spawn("ui", *flags)
-        pattern = r"((http://127\.0\.0\.1:(\d+)/)\?token=(\S+))\n"
-        url, base, port, token = eventually(lambda: re.search(pattern, process.output())).groups()
-        return SimpleNamespace(process=process, url=url, base=base, port=int(port), token=token)
-
-    return start
+    return partial(start_dashboard, project)
 
 
 @pytest.fixture(scope="module")
