@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import PurePath
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import luigi
 import luigi.interface
@@ -32,16 +32,11 @@ _FEWEST, _MOST = 4, 2_048
 
 class Forks(Protocol):
     def __call__(self, work: Callable[[Any], Any], items: Sequence[Any], count: int) -> list[Any]:
-        """Return the result for each item, or None where it raised or could not be had."""
+        """Return the result for each item, as JSON, or None where it could not be had."""
 
 
 # A host or an attempt sets this. Without it everything is asked in turn.
 forks: Forks | None = None
-
-
-class _Completion(NamedTuple):
-    is_complete: bool
-    left: Json  # the attributes that complete() set
 
 
 class Lookahead:
@@ -57,7 +52,7 @@ class Lookahead:
         self._waits: deque[float] = deque(maxlen=_SAMPLES)
         # By the id of the task object. None means that it has to be asked here.
         self._exist: dict[int, dict[str, bool] | None] = {}
-        self._completions: dict[int, _Completion | None] = {}
+        self._completions: dict[int, Json | None] = {}
         self._window, self._used, self._changes = _MOST // 2, 0, 0
 
     def ask(self, task: luigi.Task, directly: Callable[[luigi.Task], bool]) -> bool:
@@ -74,9 +69,9 @@ class Lookahead:
             found = (each.exists() if answer is None else answer for answer, each in answers)
             return bool(targets) and all(found)
         if self._processes and (completion := self._completion(task)):
-            if completion.left:
-                state.give_task(task, {"values": completion.left, "is_whole": True}, is_early=False)
-            return completion.is_complete
+            if left := completion["left"]:  # the attributes that complete() has set
+                state.give_task(task, {"values": left, "is_whole": True}, is_early=False)
+            return bool(completion["answer"])
         return None
 
     @contextmanager
@@ -105,7 +100,7 @@ class Lookahead:
         self._used += 1
         return self._exist.pop(id(task), None)
 
-    def _completion(self, task: luigi.Task) -> _Completion | None:
+    def _completion(self, task: luigi.Task) -> Json | None:
         """Luigi's `parallel_scheduling` also asks as soon as it has found a task."""
         if id(task) not in self._completions and forks:
             tasks = [each for each in self._next(task, _MOST) if id(each) not in self._completions]
@@ -130,14 +125,14 @@ class Lookahead:
                 break
         return found
 
-    def _complete(self, task: luigi.Task) -> _Completion | None:
+    def _complete(self, task: luigi.Task) -> Json | None:
         if options.is_wrapper(task) or not self._is_ours(task):
             return None
         before = state.of_task(task).get("values", {})
         answer, after = is_complete(task), state.of_task(task)
         left = {name: v for name, v in after.get("values", {}).items() if before.get(name) != v}
         return (
-            _Completion(answer, left)
+            {"answer": answer, "left": left}
             if after.get("is_whole", not instances.added_attributes(task))
             else None
         )

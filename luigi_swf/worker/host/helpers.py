@@ -1,8 +1,8 @@
 """Do the same work on many items in short-lived forks, and collect the results."""
 
 import gc
+import json
 import os
-import pickle
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -27,8 +27,8 @@ class Helpers:
             for number in range(count):
                 started.append(_start(work, items[number::count]))
         for number, (pid, reading) in enumerate(started):
-            with open(reading, "rb") as pipe, suppress(EOFError, pickle.UnpicklingError):
-                results[number::count] = pickle.load(pipe)
+            with open(reading, "rb") as pipe, suppress(ValueError):
+                results[number::count] = json.load(pipe)
             with suppress(ChildProcessError):
                 os.waitpid(pid, 0)
         return results
@@ -57,7 +57,7 @@ def _help(work: Callable[[Any], Any], items: Sequence[Any], writing: int) -> NoR
             with suppress(Exception, SystemExit):  # The caller will meet the same error.
                 results[position] = work(item)
         fork_hygiene.flush_files()
-        with open(writing, "wb") as pipe:
-            pickle.dump(results, pipe)
+        with open(writing, "w") as pipe:
+            json.dump(results, pipe)
     finally:
         os._exit(0)
