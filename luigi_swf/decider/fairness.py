@@ -14,7 +14,7 @@ from luigi_swf.decider.task_states import State
 
 TOP_PRIORITY = 2**31 - 1
 # A workflow's first tasks in a queue go ahead of others' backlogs, and it queues about this many.
-HEAD_START = 64
+_HEAD_START = 64
 _GROUP_WEIGHT = 16  # in that count
 _STEP = 100  # between two of Luigi's priorities
 _FINE_PRIORITIES = 1_000_000
@@ -30,9 +30,9 @@ def task_priority(workflow: Workflow, node: Node, scheduled: int) -> int:
         fine = max(-_FINE_PRIORITIES, min(level, _FINE_PRIORITIES))
         ahead = workflow.turns.streak[task_list] if workflow.queued_by_list[task_list] else 0
         bonus = (
-            max(node.gate is Gate.GRANTED, HEAD_START - ahead - scheduled) if fine == level else 0
+            max(node.gate is Gate.GRANTED, _HEAD_START - ahead - scheduled) if fine == level else 0
         )
-        level = fine * _STEP + (level - fine) + bonus + HEAD_START * (level > fine)
+        level = fine * _STEP + (level - fine) + bonus + _HEAD_START * (level > fine)
     return max(-TOP_PRIORITY, min(level, TOP_PRIORITY - 1))
 
 
@@ -40,12 +40,15 @@ def has_queued_enough(workflow: Workflow, reply: Reply, task_list: str) -> bool:
     """In company, queue little more than the workers take, so that backlogs take turns."""
     queued = workflow.queued_by_list[task_list] + reply.scheduled[task_list]
     has_company = workflow.membership.has_company
-    return has_company and is_enough(workflow, reply, task_list, queued, HEAD_START)
+    return has_company and is_enough(workflow, reply, task_list, queued, _HEAD_START)
 
 
-def is_enough(workflow: Workflow, reply: Reply, task_list: str, queued: int, least: int) -> bool:
+def is_enough(
+    workflow: Workflow, reply: Reply, task_list: str, queued: int, least: int, each: int = 1
+) -> bool:
+    """It is enough to queue `each` for every running activity, and no fewer than `least`."""
     running = workflow.open_by_list[task_list] - workflow.queued_by_list[task_list]
-    if queued < max(least, running):
+    if queued < max(least, each * running):
         return False
     # A start does not wake the decider, so look again, ever more seldom once no more workers come.
     _, since = workflow.turns.peak.get(task_list, (0, workflow.now))

@@ -13,7 +13,8 @@ from luigi_swf.decider.state import Activity, Pace, Workflow
 _LARGEST = 250
 _SAMPLES = 16
 _SAMPLES_TO_JUDGE = 8
-_QUEUED_GROUPS = 4
+# The fewest activities to queue, and how many for each that runs. Slow tasks soon fill a fleet.
+_QUEUED_SINGLY, _QUEUED_IN_GROUPS = (16, 4), (4, 1)
 
 
 def is_promising(workflow: Workflow, lane: Lane) -> bool:
@@ -42,22 +43,22 @@ def size(workflow: Workflow, lane: Lane, taken: int) -> int:
     # Groups shrink towards the end, so that all workers finish together.
     workers, _ = workflow.turns.peak.get(lane.task_list, (1, 0))
     share = math.ceil((len(workflow.graph.ready.lanes[lane]) - taken) / (2 * max(1, workers)))
-    return max(1, min(int(by_time), share, pace.trust, _LARGEST))
+    return max(1, min(int(by_time), share, 2 * pace.trust, _LARGEST))
 
 
 def has_queued_enough(workflow: Workflow, reply: Reply, lane: Lane, size: int) -> bool:
     """What is queued cannot be grouped any more, so queue little more than the workers take."""
     family = lane.family or ""
     queued = workflow.queued_by_family[family] + reply.families[family]
-    least = fairness.HEAD_START if size == 1 else _QUEUED_GROUPS
-    return fairness.is_enough(workflow, reply, lane.task_list, queued, least)
+    enough = _QUEUED_SINGLY if size == 1 else _QUEUED_IN_GROUPS
+    return fairness.is_enough(workflow, reply, lane.task_list, queued, *enough)
 
 
 def note_success(workflow: Workflow, activity: Activity, looked_complete: bool = False) -> None:
     pace = workflow.paces.get(activity.nodes[0].options.family)
     if pace is None or activity.only_asks or activity.attempt > 1:
         return
-    pace.trust = min(pace.trust + activity.is_trial, 2 * _LARGEST)
+    pace.trust = min(pace.trust + activity.is_trial, _LARGEST)
     pace.is_opaque |= looked_complete
     if activity.started_at is not None and activity.ended_at is not None:
         pace.seconds.append(round(activity.ended_at - activity.started_at, 4))

@@ -132,7 +132,7 @@ class Pace:
     """What a large family's first attempts have shown. See `group_sizes.py`."""
 
     seconds: list[float] = field(default_factory=list)  # of the latest that succeeded
-    trust: int = 0  # the most tasks that a group may have
+    trust: int = 0  # grows with each success, and halves when a group is cut short
     is_opaque: bool = False  # a task looked complete before it ran, so outputs prove nothing
 
 

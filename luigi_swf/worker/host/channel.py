@@ -175,8 +175,16 @@ def encode(message: Message) -> bytes:
     return f"\n{_to_json([type(message).__name__, message])}\n".encode()
 
 
+# Every fork sends these two. Running the JSON encoder would have it copy fifty more pages.
+FORK_STARTED = encode(Started(-1, True)).replace(b"-1", b"%d")
+PLAIN_REPORT = Report()
+PLAIN_SUCCESS = encode(Finished(PLAIN_REPORT))
+
+
 def decode(line: bytes | bytearray) -> Message:
     """Raises ValueError for a line that was cut short."""
+    if line == PLAIN_SUCCESS.strip():
+        return Finished(Report())
     name, fields = json.loads(line)
     message: Message = _built(_TYPES[name], fields)
     return message

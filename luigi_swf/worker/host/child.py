@@ -69,7 +69,11 @@ def run_fork(session: Session, fork: Fork, unwanted: set[int]) -> NoReturn:
         job = fork.job or Job.decode(order.job)
         if not (has_folder() and (fork.job or session.is_ready(job))):
             os._exit(0)
-        link = _connect(socket, Started(os.getpid(), fork.suits_spares))
+        pid = os.getpid()
+        greeting = (
+            channel.FORK_STARTED % pid if fork.suits_spares else channel.encode(Started(pid, False))
+        )
+        link = _connect(socket, greeting)
         lookahead.forks = Helpers(lambda: ForkSafety().objection(session.fork_choice, {socket}))
         _work(link, job, lambda: session.work(job, order.around, order.event))
     finally:
@@ -85,7 +89,10 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
         order = channel.receive(stored)
         os.close(stored)
         assert isinstance(order, Order)
-        link, job = _connect(socket, Started(os.getpid(), False, why)), Job.decode(order.job)
+        link, job = (
+            _connect(socket, channel.encode(Started(os.getpid(), False, why))),
+            Job.decode(order.job),
+        )
 
         def work() -> Result:
             assert order.lineage
@@ -115,7 +122,7 @@ def outcome_of(job: Job, work: Callable[[], Result]) -> channel.JobResult:
     return channel.Finished(result)
 
 
-def _connect(socket: int, greeting: Started) -> Link:
+def _connect(socket: int, greeting: bytes) -> Link:
     reporting.reporter = link = Link(socket)
     fork_hygiene.handle_here_only(signal.SIGTERM, link.on_sigterm)
     descendants.mark()
@@ -134,7 +141,7 @@ def _work(
 
     pid = os.getpid()
     outcome = outcome_of(job, work_and_wait)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    fork_hygiene.ignore(signal.SIGTERM)
     if owns_exit_handlers:
         atexit._run_exitfuncs()
     fork_hygiene.flush_files()

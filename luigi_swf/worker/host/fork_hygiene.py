@@ -21,6 +21,9 @@ _open_files: "weakref.WeakSet[Any]" = weakref.WeakSet()
 _connections: Any = weakref.WeakValueDictionary()
 _process: Any = multiprocessing.process
 _util: Any = multiprocessing.util
+# `signal.signal` wraps this in code for enums, which would have each fork copy 25 more pages.
+_signal: Any = sys.modules["_signal"]
+_set_handler = _signal.signal
 
 
 def fork() -> int:
@@ -52,8 +55,12 @@ def handle_here_only(number: int, handler: Callable[..., object]) -> None:
             signal.signal(number, signal.SIG_DFL)
         unblock()
 
-    signal.signal(number, handler)
+    _set_handler(number, handler)
     os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=reset)
+
+
+def ignore(number: int) -> None:
+    _set_handler(number, _signal.SIG_IGN)
 
 
 def flush_files() -> None:

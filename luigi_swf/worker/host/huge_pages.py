@@ -13,6 +13,7 @@ from pathlib import Path
 _MADV_COLLAPSE = 25
 _HUGE = 2 << 20
 _GROWTH = 1.1
+_TRIES = 3
 _ARENAS, _OBJECTS_PER_ARENA = 18, 2_000
 _anchors: list[bytes] = []
 
@@ -40,7 +41,8 @@ class HugePages:
             block = ctypes.c_void_p(start), ctypes.c_size_t(_HUGE)
             # A block that is mostly unused, such as a thread's stack, would only waste memory.
             if not libc.mincore(*block, resident) and resident.raw.count(0) < len(resident) / 2:
-                libc.madvise(*block, _MADV_COLLAPSE)
+                # A fork that is just ending may hold one of its pages for a moment.
+                any(not libc.madvise(*block, _MADV_COLLAPSE) for _ in range(_TRIES))
         self._size = _peak_size()
 
 

@@ -30,12 +30,11 @@ class Link:
     def send(self, *messages: Message) -> None:
         self._write(b"".join(map(channel.encode, messages)))
 
-    def greet(self, greeting: Message) -> None:
+    def greet(self, greeting: bytes) -> None:
         """Tell the worker every private value too, those to come as well."""
-        known = (
-            [channel.PrivateValues(list(private.secrets.texts))] if private.secrets.texts else []
-        )
-        self.send(greeting, *known)
+        if private.secrets.texts:
+            greeting += channel.encode(channel.PrivateValues(list(private.secrets.texts)))
+        self._write(greeting)
         private.listener = lambda texts: self.send(channel.PrivateValues(list(texts)))
 
     def lineage(self, tasks: list[str], everything: bool = False) -> Lineage:
@@ -51,7 +50,11 @@ class Link:
             self.send(channel.PlannedSoFar(tasks))
 
     def finish(self, outcome: channel.JobResult) -> None:
-        self.send(*self._unsent.values(), outcome)
+        is_plain = isinstance(outcome, channel.Finished) and outcome.report == channel.PLAIN_REPORT
+        if is_plain and not self._unsent:
+            self._write(channel.PLAIN_SUCCESS)
+        else:
+            self.send(*self._unsent.values(), outcome)
 
     def wait_for_the_end(self) -> None:
         while os.read(self._socket, 1024):

@@ -128,7 +128,7 @@ class Host:
             os.dup2(stdout, 1)
             os.dup2(stderr, 2)
             if isinstance(order, Order):
-                link.greet(Taken())
+                link.greet(encode(Taken()))
                 outcome = self._do(order, link, descriptors)
                 if outcome is None:
                     return
