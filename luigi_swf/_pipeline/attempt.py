@@ -6,7 +6,7 @@ import queue
 import time
 from collections import deque
 from collections.abc import Callable, Container, Generator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -73,13 +73,15 @@ class Attempt:
         self._job = job
         self._members = [m for m in members if not _is_replaced(m)] or members[:1]
         self._id = job.tasks[0]
-        self._task: Any = self._members[0] if len(self._members) == 1 else _combined(self._members)
+        self._task: Any = self._members[0]
         self._is_top = is_top
         self._config = options.worker_config()
         self._known_complete: set[str] = set()
 
     def run(self) -> Report | Failure | NewDependencies:
-        """May raise Cancelled."""
+        """May raise Cancelled. No code of the pipeline's runs before this is called."""
+        if len(self._members) > 1:
+            self._task = _combined(self._members)
         task = self._task
         if self._job.only_check:
             is_done = not self._job.is_stale and (
@@ -89,8 +91,11 @@ class Attempt:
         if task.disabled:
             return Failure(DISABLED, final=True)
         try:
+            work = self._await_data if is_external(task) else self._run
+            if not self._config.task_process_context:
+                return work()
             with self._process_context():
-                return self._await_data() if is_external(task) else self._run()
+                return work()
         except (reporting.Cancelled, patches.TooManyTasks):
             raise
         except BaseException as error:
@@ -308,9 +313,7 @@ class Attempt:
         return True
 
     def _process_context(self) -> AbstractContextManager[object]:
-        if not (path := self._config.task_process_context):
-            return nullcontext()
-        module, _, name = path.rpartition(".")
+        module, _, name = self._config.task_process_context.rpartition(".")
         process = SimpleNamespace(task=self._task, worker_id=self._config.id)
         manager = getattr(importlib.import_module(module), name)
         context: AbstractContextManager[object] = manager(process)

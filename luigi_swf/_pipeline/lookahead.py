@@ -5,7 +5,6 @@ the answers of `exists()` waiting, so its tasks end up as if nobody had looked a
 """
 
 import os
-import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -87,7 +86,7 @@ class Lookahead:
             # The pipeline's own code may have made or removed an output since we looked.
             self._exist, self._window = {}, max(_FEWEST, 2 * self._used)
         if id(task) not in self._exist and forks and len(self._waits) == _SAMPLES:
-            wait = statistics.median(self._waits)
+            wait = sorted(self._waits)[_SAMPLES // 2]
             tasks = self._next(task, self._window) if wait > _SLOW_SECONDS else []
             if len(tasks) >= _FEWEST and (
                 wait * len(tasks) > _WORTH_SECONDS or len(tasks) == self._window

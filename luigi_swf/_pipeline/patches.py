@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import luigi
@@ -86,7 +87,9 @@ def name_the_run(run_id: str) -> None:
     with suppress(OSError):  # Without shared memory, the pipeline cannot import it either.
         from luigi.contrib.simulate import RunAnywayTarget
 
-        RunAnywayTarget.unique.value = zlib.crc32(run_id.encode()) >> 1 or 1
+        # Its own value has a lock, which every fork would have to reset.
+        unique: Any = SimpleNamespace(value=zlib.crc32(run_id.encode()) >> 1 or 1)
+        RunAnywayTarget.unique = unique
 
 
 def cache_parameter_lists() -> None:

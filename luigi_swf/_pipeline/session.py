@@ -156,27 +156,19 @@ class Session:
 
     def work(
         self, job: Job, around: Surroundings, event: list[str] | None
-    ) -> Report | Failure | NewDependencies:
-        """Do a job that is prepared. This runs in a child, and may leave anything behind."""
+    ) -> Callable[[], Report | Failure | NewDependencies]:
+        """Return what does a prepared job. That runs in a child, and may leave anything behind."""
         if job.kind is JobKind.NOTIFY:
-            return notifier.send(job, around, self._task_for_hooks)
+            return partial(notifier.send, job, around, self._task_for_hooks)
         if event:
-            task = self._task_for_hooks(job.tasks[0])
-            task.trigger_event(event[0], task, event[1])
-            return Report()
+            return partial(self._fire, job.tasks[0], *event)
         members = [self._live.tasks[task_id] for task_id in job.tasks]
         if job.kind is JobKind.SURVEY:
-            return Report(found_complete=len(list(takewhile(is_quietly_complete, members))))
-        try:
-            return Attempt(
-                job,
-                members,
-                any(map(self._live.is_top, job.tasks)),
-                self._live.examined,
-                self._stale.paths,
-            ).run()
-        except patches.TooManyTasks:
-            return _too_many(job)
+            return lambda: Report(found_complete=len(list(takewhile(is_quietly_complete, members))))
+        is_top = any(map(self._live.is_top, job.tasks))
+        return partial(
+            _run, job, Attempt(job, members, is_top, self._live.examined, self._stale.paths)
+        )
 
     def is_loaded(self, job: Job) -> bool:
         return job.context == self._context
@@ -217,11 +209,23 @@ class Session:
                 found[task_id] = error
         return found
 
+    def _fire(self, task_id: str, event: str, message: str) -> Report:
+        task = self._task_for_hooks(task_id)
+        task.trigger_event(event, task, message)
+        return Report()
+
     def _task_for_hooks(self, task_id: str) -> luigi.Task:
         found = self._for_hooks[task_id]
         if isinstance(found, Exception):
             raise found
         return found
+
+
+def _run(job: Job, attempt: Attempt) -> Report | Failure | NewDependencies:
+    try:
+        return attempt.run()
+    except patches.TooManyTasks:
+        return _too_many(job)
 
 
 def _too_many(job: Job) -> Report:

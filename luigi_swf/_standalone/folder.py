@@ -4,6 +4,7 @@ Commands in one folder share one server. Each run has task lists of its own, so 
 workers take another's tasks.
 """
 
+import importlib
 import json
 import secrets
 import subprocess
@@ -125,6 +126,7 @@ class Folder:
             text=True,
             start_new_session=True,
         )
+        importlib.import_module("luigi_swf._swf.aws")  # Both take a while, so they overlap.
         assert self._server.stderr
         with self._server.stderr as stream:
             complaint = stream.read()

@@ -3,14 +3,18 @@
 A fork that already has its job copies a fifth fewer pages than a spare, which must read it.
 """
 
+import threading
 from collections import deque
 from collections.abc import Callable
+from itertools import takewhile
 
 from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import MOST_SPARES, Order, OrdersAhead
 from luigi_swf.worker.host_process import ChildPipes, HostProcess
 
 _RESERVE = 2
+# For all of a worker's slots together, since each fork keeps four of its descriptors open.
+_room = threading.Semaphore(3 * MOST_SPARES)
 
 
 class ForksAhead:
@@ -25,15 +29,28 @@ class ForksAhead:
             self.close()
         self._host, pipes = host, self._forks.popleft() if self._forks else None
         if pipes:
+            _room.release()
             pipes.send(channel.GO)
-        first = position + 1 + len(self._forks)
-        wanted = range(first, min(first + MOST_SPARES, self._size))
-        if host.streak and wanted and len(self._forks) <= _RESERVE:
-            orders = [self._order_of(n) for n in wanted]
-            ahead = OrdersAhead([each.job for each in orders], orders[0].around)
-            self._forks += host.order_ahead(ahead)
+        if host.streak and len(self._forks) <= _RESERVE:
+            self._order(host, first=position + 1 + len(self._forks))
         return pipes
 
     def close(self) -> None:
         while self._forks:
             self._forks.pop().close()
+            _room.release()
+
+    def _order(self, host: HostProcess, first: int) -> None:
+        positions = range(first, min(first + MOST_SPARES, self._size))
+        orders = [
+            self._order_of(n) for n in takewhile(lambda _: _room.acquire(blocking=False), positions)
+        ]
+        if not orders:
+            return
+        try:
+            self._forks += host.order_ahead(
+                OrdersAhead([each.job for each in orders], orders[0].around)
+            )
+        except OSError:
+            _room.release(len(orders))
+            raise

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from luigi_swf._pipeline import failures, lookahead, private, reporting
@@ -38,22 +37,31 @@ def has_folder() -> bool:
         return False
 
 
-@dataclass
 class Fork:
-    """What a fork is made for. A spare has no order yet, and waits for one."""
+    """What a fork is made for. A spare has no order yet, and waits for one.
 
-    descriptors: list[int]
-    job: Job | None = None
-    order: Order | None = None
-    suits_spares: bool = True
-    waits: bool = False  # for `GO`
+    All that the host can build for it is built here: whatever code a fork runs copies pages.
+    """
+
+    def __init__(self, session: Session, descriptors: list[int]) -> None:
+        self.session, self.descriptors = session, descriptors
+        self.link = Link(socket := descriptors[0])
+        self.helpers = Helpers(lambda: ForkSafety().objection(session.fork_choice, {socket}))
+        self.unwanted: set[int] = set()  # the host's other descriptors
+        self.job: Job | None = None
+        self.work: Callable[[], Result] | None = None
+        self.suits_spares = True
+        self.waits = False  # for `GO`
+
+    def take(self, job: Job, order: Order) -> None:
+        self.job, self.work = job, self.session.work(job, order.around, order.event)
 
 
-def run_fork(session: Session, fork: Fork, unwanted: set[int]) -> NoReturn:
+def run_fork(fork: Fork) -> NoReturn:
     try:
-        for descriptor in unwanted:
+        for descriptor in fork.unwanted:
             os.close(descriptor)
-        private.listener = None
+        private.listener, lookahead.forks = None, fork.helpers
         os.setpgid(0, 0)
         socket, stdout, stderr, life = fork.descriptors
         lifeline.hold(life)
@@ -62,20 +70,20 @@ def run_fork(session: Session, fork: Fork, unwanted: set[int]) -> NoReturn:
             os.close(source)
         fork_hygiene.disown()
         fork_hygiene.reseed()
+        if fork.job is None:
+            order = channel.receive(socket)
+            if isinstance(order, Order) and fork.session.is_ready(job := Job.decode(order.job)):
+                fork.take(job, order)
+        is_wanted = not fork.waits or os.read(socket, 1) == channel.GO
         # If this ends without a word, the worker gives the job to the host.
-        order = fork.order or channel.receive(socket)
-        if not isinstance(order, Order) or (fork.waits and os.read(socket, 1) != channel.GO):
-            os._exit(0)
-        job = fork.job or Job.decode(order.job)
-        if not (has_folder() and (fork.job or session.is_ready(job))):
+        if not (fork.job and fork.work and is_wanted and has_folder()):
             os._exit(0)
         pid = os.getpid()
         greeting = (
             channel.FORK_STARTED % pid if fork.suits_spares else channel.encode(Started(pid, False))
         )
-        link = _connect(socket, greeting)
-        lookahead.forks = Helpers(lambda: ForkSafety().objection(session.fork_choice, {socket}))
-        _work(link, job, lambda: session.work(job, order.around, order.event))
+        _connect(fork.link, greeting)
+        _work(fork.link, fork.job, fork.work)
     finally:
         os._exit(1)
 
@@ -89,16 +97,14 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
         order = channel.receive(stored)
         os.close(stored)
         assert isinstance(order, Order)
-        link, job = (
-            _connect(socket, channel.encode(Started(os.getpid(), False, why))),
-            Job.decode(order.job),
-        )
+        link, job = Link(socket), Job.decode(order.job)
+        _connect(link, channel.encode(Started(os.getpid(), False, why)))
 
         def work() -> Result:
             assert order.lineage
             session = Session(job, order.around)
             session.take_over(job, order.around, order.lineage, bool(order.event))
-            return session.work(job, order.around, order.event)
+            return session.work(job, order.around, order.event)()
 
         _work(link, job, work, owns_exit_handlers=True)
     finally:
@@ -122,12 +128,11 @@ def outcome_of(job: Job, work: Callable[[], Result]) -> channel.JobResult:
     return channel.Finished(result)
 
 
-def _connect(socket: int, greeting: bytes) -> Link:
-    reporting.reporter = link = Link(socket)
+def _connect(link: Link, greeting: bytes) -> None:
+    reporting.reporter = link
     fork_hygiene.handle_here_only(signal.SIGTERM, link.on_sigterm)
     descendants.mark()
     link.greet(greeting)
-    return link
 
 
 def _work(

@@ -4,8 +4,6 @@ Otherwise each attempt's cost would grow with the number of tasks that the host 
 6.1 and later can do it. Elsewhere the call fails, and changes nothing.
 """
 
-import ctypes
-import mmap
 import resource
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,17 +12,7 @@ _MADV_COLLAPSE = 25
 _HUGE = 2 << 20
 _GROWTH = 1.1
 _TRIES = 3
-_ARENAS, _OBJECTS_PER_ARENA = 18, 2_000
-_anchors: list[bytes] = []
-
-
-def reserve_arenas() -> None:
-    """Call before Luigi is imported, whose libraries would cut Python's heap into small pieces.
-
-    Python gives an arena back once it is empty, so one object stays in each.
-    """
-    filler = [bytes(470) for _ in range(_ARENAS * _OBJECTS_PER_ARENA)]
-    _anchors.extend(filler[::_OBJECTS_PER_ARENA])
+_SMALLEST_KB = 64_000  # below this, too little of the heap lies in whole blocks
 
 
 class HugePages:
@@ -33,10 +21,12 @@ class HugePages:
 
     def update(self) -> None:
         """Copying takes time, so this does nothing until the host has grown."""
-        if _peak_size() < _GROWTH * self._size:
+        if _peak_size() < max(_SMALLEST_KB, _GROWTH * self._size):
             return
+        import ctypes
+
         libc = ctypes.CDLL(None)
-        resident = ctypes.create_string_buffer(_HUGE // mmap.PAGESIZE)
+        resident = ctypes.create_string_buffer(_HUGE // resource.getpagesize())
         for start in _blocks():
             block = ctypes.c_void_p(start), ctypes.c_size_t(_HUGE)
             # A block that is mostly unused, such as a thread's stack, would only waste memory.

@@ -97,28 +97,26 @@ class Host:
             os.set_inheritable(descriptor, False)
         if request == JOB:
             self._take_job(descriptors)
-        elif self._objection(descriptors):
+        elif not self._session or self._objection(descriptors):
             _close(descriptors)  # The worker will bring those jobs to us.
         else:
             starts = range(0, len(descriptors) - (request == AHEAD), DESCRIPTORS)
-            forks = [child.Fork(descriptors[n : n + DESCRIPTORS]) for n in starts]
+            forks = [child.Fork(self._session, descriptors[n : n + DESCRIPTORS]) for n in starts]
             if len(forks) == MOST_SPARES:  # So many more may follow.
                 self._huge_pages.update()
             self._fork(self._with_orders(forks, descriptors[-1]) if request == AHEAD else forks)
 
     def _with_orders(self, forks: list[child.Fork], descriptor: int) -> list[child.Fork]:
         """If a job needs work in the host, the worker will bring it again when its turn comes."""
-        orders, ready = receive(descriptor), []
+        orders = receive(descriptor)
         os.close(descriptor)
-        for number, fork in enumerate(forks):
-            if isinstance(orders, OrdersAhead):
-                fork.order, fork.waits = Order(orders.jobs[number], orders.around), True
-                fork.job = Job.decode(fork.order.job)
-            if fork.job and self._session and self._session.is_ready(fork.job):
-                ready.append(fork)
-            else:
-                _close(fork.descriptors)
-        return ready
+        if isinstance(orders, OrdersAhead):
+            for fork, text in zip(forks, orders.jobs, strict=True):
+                if fork.session.is_ready(job := Job.decode(text)):
+                    fork.take(job, Order(text, orders.around))
+                    fork.waits = True
+        _close([n for fork in forks if not fork.waits for n in fork.descriptors])
+        return [fork for fork in forks if fork.waits]
 
     def _take_job(self, descriptors: list[int]) -> None:
         channel, stdout, stderr, _ = descriptors
@@ -185,7 +183,10 @@ class Host:
             self._interpreters[interpreter.pid] = interpreter
             self._adopt(interpreter.pid, descriptors)
         else:
-            self._fork([child.Fork(descriptors, job, order, suits_spares)])
+            fork = child.Fork(session, descriptors)
+            fork.take(job, order)
+            fork.suits_spares = suits_spares
+            self._fork([fork])
 
     def _watch_children(self) -> None:
         """Call after the pipeline's code has run, as that may have set a handler of its own."""
@@ -200,7 +201,6 @@ class Host:
         return self._safety.objection(self._session.fork_choice, ours)
 
     def _fork(self, forks: list[child.Fork]) -> None:
-        assert self._session
         fork_hygiene.flush_files()
         # Keeps the collector in a fork from touching, and so copying, the host's pages.
         gc.freeze()
@@ -208,11 +208,11 @@ class Host:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         try:
-            self._fork_each(self._session, forks)
+            self._fork_each(forks)
         finally:
             self._watch_children()
 
-    def _fork_each(self, session: Session, forks: list[child.Fork]) -> None:
+    def _fork_each(self, forks: list[child.Fork]) -> None:
         """Between two forks the host does next to nothing, since each page it writes is copied."""
         sockets = [each.fileno() for each in (self._control, self._woken, self._waker)]
         ours = {
@@ -220,16 +220,17 @@ class Host:
             *self._children.values(),
             *(n for each in forks for n in each.descriptors),
         }
-        unwanted = [ours.difference(each.descriptors) for each in forks]
+        for fork in forks:
+            fork.unwanted = ours.difference(fork.descriptors)
         pids: list[int] = []
         try:
-            for fork, closed in zip(forks, unwanted, strict=True):
+            for fork in forks:
                 if not (pid := fork_hygiene.fork()):
                     # The host's frames stay on our stack, so its sockets are never closed again.
-                    child.run_fork(session, fork, closed)
+                    child.run_fork(fork)
                 pids.append(pid)
         except OSError:
-            if fork.order and not fork.waits:
+            if fork.job and not fork.waits:
                 raise
             # The worker will do without these.
             _close([n for each in forks[len(pids) :] for n in each.descriptors])
