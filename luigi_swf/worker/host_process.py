@@ -31,6 +31,8 @@ control, life, seeded, *sys.path[:] = sys.argv[1:]
 sys.argv[:] = ["luigi-swf"]
 import os
 if seeded: del os.environ["PYTHONHASHSEED"]
+from luigi_swf.worker.host.huge_pages import reserve_arenas
+reserve_arenas()
 from luigi_swf.worker.host.main import main
 main(int(control), int(life), seeded)
 """
