@@ -94,6 +94,7 @@ def slow_storage():
 def long_task():
     """The run fails if the others stall, or if the long task is started twice."""
     done = run(OURS, "BesideLong", 9002)
+    yield "Billable units beyond its activities", done.billed - 9004, (0, 100), "the broker's too"
     detail = f"{done.seconds:.0f} s; it ran once, and ended last"
     yield (
         "A long task beside 9,000: rollovers that it crossed",
@@ -104,8 +105,7 @@ def long_task():
 
 
 def chain():
-    first, ours, luigis, detail = race("Chain", 1000)
-    yield "Billable units beyond its activities", first.billed - 1001, (0, 20), "the broker's too"
+    _, ours, luigis, detail = race("Chain", 1000)
     yield "Chain of 1,000: times as fast as Luigi", luigis / ours, (1, math.inf), detail
 
 

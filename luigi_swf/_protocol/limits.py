@@ -34,7 +34,7 @@ class Limits:
     # Below SWF's 1 MB, to leave room for headers.
     request_bytes: int = 900_000
     tasks: int = 250_000
-    group_from: int = since(2, 100)  # with fewer of a family ready at once, each gets an activity
+    group_from: int = since(2, 100)  # with fewer of a family to run, each gets an activity
 
 
 def cleanup_seconds(format: int) -> float:

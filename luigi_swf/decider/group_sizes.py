@@ -2,13 +2,16 @@
 
 import math
 import statistics
+from itertools import takewhile
 
 from luigi_swf._protocol.groups import GROUP_SECONDS
-from luigi_swf.decider import fairness
+from luigi_swf._protocol.sharing import OWN
+from luigi_swf.decider import fairness, gates
 from luigi_swf.decider.node import Evidence, Node
 from luigi_swf.decider.ready import Lane
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Pace, Workflow
+from luigi_swf.decider.task_states import State
 
 _LARGEST = 250
 _SAMPLES = 16
@@ -21,29 +24,46 @@ def is_promising(workflow: Workflow, lane: Lane) -> bool:
     """Tell whether a lane's tasks are to be grouped, now or once they have proved quick."""
     pace = workflow.paces.get(lane.family or "")
     if pace is None:
-        is_large = len(workflow.graph.ready.lanes[lane]) >= workflow.launch.limits.group_from
-        return bool(lane.family) and is_large
+        left = workflow.graph.unsettled_by_family[lane.family or ""]
+        return left >= workflow.launch.limits.group_from
     is_known = len(pace.seconds) >= _SAMPLES_TO_JUDGE
     is_slow = is_known and statistics.median(pace.seconds) > GROUP_SECONDS / 2
     return not (is_slow or pace.is_opaque)
 
 
-def may_join(workflow: Workflow, node: Node) -> bool:
-    """Only a plain first attempt, whose output would show that it has run."""
-    is_first = not (node.attempts or node.broken) and node.evidence is Evidence.NONE
-    return is_first and not node.bad_deps and node is not workflow.graph.root
-
-
-def size(workflow: Workflow, lane: Lane, taken: int) -> int:
-    """`taken` counts the lane's tasks that this reply has scheduled already."""
+def size(workflow: Workflow, lane: Lane) -> int:
     pace = workflow.paces.get(lane.family or "")
     if pace is None or len(pace.seconds) < _SAMPLES_TO_JUDGE:
         return 1
     by_time = GROUP_SECONDS / max(statistics.fmean(pace.seconds), 1e-3)
-    # Groups shrink towards the end, so that all workers finish together.
+    return max(1, min(int(by_time), 2 * pace.trust, _LARGEST))
+
+
+def share(workflow: Workflow, lane: Lane, taken: int) -> int:
+    """Groups shrink towards a lane's end, so that all workers finish together."""
     workers, _ = workflow.turns.peak.get(lane.task_list, (1, 0))
-    share = math.ceil((len(workflow.graph.ready.lanes[lane]) - taken) / (2 * max(1, workers)))
-    return max(1, min(int(by_time), share, 2 * pace.trust, _LARGEST))
+    left = len(workflow.graph.ready.lanes[lane]) - taken
+    return max(1, math.ceil(left / (2 * max(1, workers))))
+
+
+def members(workflow: Workflow, ready: list[Node], size: int) -> list[Node]:
+    """Choose among these. A lone task takes along the chain that waits for nothing else."""
+    chosen = list(takewhile(lambda node: _may_join(workflow, node), ready))
+    is_lone = len(chosen) == 1
+    while is_lone and len(chosen) < size and len(chosen[-1].dependants) == 1:
+        (node,) = chosen[-1].dependants
+        is_next = node.state is State.WAITING and node.open_deps == 1
+        is_alike = node.options is chosen[0].options and _may_join(workflow, node)
+        if not (is_next and is_alike and set(gates.modes_of(workflow.membership, node)) == {OWN}):
+            break
+        chosen.append(node)
+    return chosen
+
+
+def _may_join(workflow: Workflow, node: Node) -> bool:
+    """Only a plain first attempt, whose output would show that it has run."""
+    is_first = not (node.attempts or node.broken) and node.evidence is Evidence.NONE
+    return is_first and not node.bad_deps and node is not workflow.graph.root
 
 
 def has_queued_enough(workflow: Workflow, reply: Reply, lane: Lane, size: int) -> bool:

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.payload import Json
@@ -140,7 +140,7 @@ def _schedule_attempts(
         if is_held_back or not _is_free(workflow, lane, taken):
             continue
         is_trial = group_sizes.is_promising(workflow, lane)
-        size = group_sizes.size(workflow, lane, grouped[lane]) if is_trial else 1
+        size = group_sizes.size(workflow, lane) if is_trial else 1
         if is_trial and group_sizes.has_queued_enough(workflow, reply, lane, size):
             continue
         if not nodes:
@@ -152,12 +152,13 @@ def _schedule_attempts(
             break
         if workflow.attempting + len(scheduled) >= (workflow.launch.max_running or math.inf):
             break
+        count = min(size, group_sizes.share(workflow, lane, grouped[lane]))
         if lane.batch:
-            size = min(nodes[0].options.batch_size or _TASKS_PER_ACTIVITY, _TASKS_PER_ACTIVITY)
-        nodes += islice(streams[lane], max(0, size - len(nodes)))
-        chosen = nodes[:size]
+            count = min(nodes[0].options.batch_size or _TASKS_PER_ACTIVITY, _TASKS_PER_ACTIVITY)
+        nodes += islice(streams[lane], max(0, count - len(nodes)))
+        chosen = nodes[:count]
         if is_trial:
-            chosen = list(takewhile(partial(group_sizes.may_join, workflow), chosen))
+            chosen = group_sizes.members(workflow, chosen, size)
             is_trial, chosen = bool(chosen), chosen or nodes[:1]
         excess = _beyond_capacity(workflow, nodes[0])
         priority = fairness.task_priority(workflow, nodes[0], reply.scheduled[name])
@@ -167,8 +168,8 @@ def _schedule_attempts(
             reply.families[lane.family or ""] += 1
             scheduled.append(lane)
             taken.update(dict(lane.holds))
-            grouped[lane] += fitting[0]
-            del nodes[: fitting[0]]
+            grouped[lane] += (used := sum(n.state is State.READY for n in chosen[: fitting[0]]))
+            del nodes[:used]
         else:
             unrunnable.append((nodes.pop(0).index, excess or _TOO_LARGE))
         if nodes := nodes or list(islice(streams[lane], 1)):

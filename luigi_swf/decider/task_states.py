@@ -46,7 +46,8 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     State.UNPLANNED: _STOPPED | {State.PLANNING, State.WAITING, State.FAILED},
     # If planning crashes it becomes ready, and its own attempt plans it.
     State.PLANNING: _STOPPED | {State.UNPLANNED, State.WAITING, State.READY},
-    State.WAITING: _STOPPED | FOLLOWS_DEPS | {State.COMPLETE},
+    # A group may take it together with the task that it waits for.
+    State.WAITING: _STOPPED | FOLLOWS_DEPS | {State.COMPLETE, State.QUEUED},
     State.BLOCKED: _STOPPED | FOLLOWS_DEPS | {State.COMPLETE},
     # It fails here if it can never be scheduled, as for want of a resource. One that was found
     # complete waits here until it is known that no other execution is still writing it.

@@ -1,7 +1,7 @@
 import pytest
 from swfsim.pipeline import task
 from swfsim.reading import jobs, mail
-from swfsim.shapes import fan_out
+from swfsim.shapes import chain, fan_out
 from swfsim.world import World
 
 from luigi_swf._protocol.launch import Settings
@@ -26,6 +26,15 @@ def test_a_large_quick_family_shares_few_activities():
 def test_other_families_have_an_activity_for_each_task(width, more):
     world = World(fan_out(width, **QUICK | more)).run()
     assert sizes(world) == [1] * (width + 1)
+
+
+@pytest.mark.parametrize(("script", "done"), [([], 300), (["fail"], 199)])
+def test_a_quick_chain_is_grouped_and_stops_at_a_failure(script, done):
+    tasks = chain(300, **QUICK)
+    tasks[100].script = script
+    world = World(tasks).run()
+    assert list(world.pipeline.runs) == [each.id for each in tasks[::-1]][: done + len(script)]
+    assert (world.state().counts()["done"], len(sizes(world)) < 20) == (done, True)
 
 
 def test_a_fleet_is_filled_before_any_task_has_finished():

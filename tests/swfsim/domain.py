@@ -22,7 +22,7 @@ from swfsim.faults import Faults
 from swfsim.pipeline import Pipeline, task
 from swfsim.referee import Violation
 from swfsim.service import DOMAIN, Client, new_engine
-from swfsim.shapes import quick_family
+from swfsim.shapes import quick_family, tops
 
 FAULTS = {
     "decider-restart": 0.04,
@@ -173,7 +173,7 @@ def build(seed):
         for n in range(rng.randint(2, 5))
     ]
     for number, root in enumerate(roots):  # Neighbours share a few of them.
-        root.deps += [each.id for each in quick[20 * number : 20 * number + 22 + seed % 20]]
+        root.deps += tops(quick[20 * number : 20 * number + 22 + seed % 20])
     domain = Domain(
         roots + tasks + quick,
         seed=seed,

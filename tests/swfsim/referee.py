@@ -103,7 +103,10 @@ class Referee:
         """An attempt goes ahead because the decider vouches for these dependencies."""
         ordered = sorted(group)
         excused = {ordered[place] for place in job.failed.get(names.digest(group), ())}
+        is_grouped = self._options(task).may_group
         for dep in group:
+            if is_grouped and dep in self._finished:
+                continue  # It may have just run in the same group, which has yet to report.
             if not (self._has_been_bad(dep) if dep in excused else self._is_good(dep)):
                 raise Violation("dependency order", f"{task} ran before {dep}")
         if len(excused) > self._tolerance(task):

@@ -10,7 +10,7 @@ from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
 from swfsim import faults
 from swfsim.pipeline import task
-from swfsim.shapes import quick_family
+from swfsim.shapes import quick_family, tops
 from swfsim.world import World
 
 _LISTS = ("default", "gpu", "db")
@@ -104,7 +104,7 @@ def _add_quick_family(tasks, rng):
     quick, last = quick_family(rng, ["fail", "final", "lose", "lose", "cut-off"]), tasks[-1]
     for each in quick:
         each.yields = [[last.id]] if rng.random() < 0.03 else []
-    tasks[0].deps += [each.id for each in quick]
+    tasks[0].deps += tops(quick)
     tasks += quick
 
 

@@ -16,11 +16,13 @@ def chain(length, **each):
 
 
 def quick_family(rng, mishaps):
-    """Tasks that suit groups, though a few are slow or go wrong."""
+    """Tasks that suit groups, though a few are slow or go wrong. They may form chains."""
     has_marker, bad_luck = rng.random() < 0.4, rng.choice([0, 0.05, 0.15])
+    count, is_chained = rng.randint(40, 90), rng.random() < 0.3
     return [
         task(
             f"q{number}",
+            *[f"q{number + 1}"] * (is_chained and number + 1 < count and rng.random() < 0.95),
             family="Quick",
             may_group=True,
             retries=1,
@@ -28,5 +30,11 @@ def quick_family(rng, mishaps):
             seconds=rng.choice([0.5, 30]) if rng.random() < bad_luck else 0.05,
             script=rng.choices(mishaps, k=rng.randint(1, 2)) if rng.random() < bad_luck else [],
         )
-        for number in range(rng.randint(40, 90))
+        for number in range(count)
     ]
+
+
+def tops(tasks):
+    """Return the ids of those that none of the others needs."""
+    needed = {dep for each in tasks for dep in each.deps}
+    return [each.id for each in tasks if each.id not in needed]

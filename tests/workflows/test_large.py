@@ -30,6 +30,7 @@ def test_signals_waits_and_the_run_id_follow_the_chain_of_runs(project):
         """
         class Link(Step):
             n = luigi.IntParameter()
+            swf_group = False
             def requires(self): return [Link(self.n - 1)] if self.n else []
             def complete(self):
                 note("asked")
