@@ -94,7 +94,6 @@ def slow_storage():
 def long_task():
     """The run fails if the others stall, or if the long task is started twice."""
     done = run(OURS, "BesideLong", 9002)
-    yield "Billable units beyond its activities", done.billed - 9004, (0, 100), "the broker's too"
     detail = f"{done.seconds:.0f} s; it ran once, and ended last"
     yield (
         "A long task beside 9,000: rollovers that it crossed",
@@ -102,6 +101,7 @@ def long_task():
         (1, math.inf),
         detail,
     )
+    yield "Billable units a task, without groups", done.billed / 9003, (0, 1.05), "the broker's too"
 
 
 def chain():

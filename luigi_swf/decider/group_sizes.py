@@ -14,6 +14,7 @@ from luigi_swf.decider.state import Activity, Pace, Workflow
 from luigi_swf.decider.task_states import State
 
 _LARGEST = 250
+_SHORTEST_PART = 8  # of a whole group
 _SAMPLES = 16
 _SAMPLES_TO_JUDGE = 8
 # The fewest activities to queue, and how many for each that runs. Slow tasks soon fill a fleet.
@@ -43,7 +44,8 @@ def share(workflow: Workflow, lane: Lane, taken: int) -> int:
     """Groups shrink towards a lane's end, so that all workers finish together."""
     workers, _ = workflow.turns.peak.get(lane.task_list, (1, 0))
     left = len(workflow.graph.ready.lanes[lane]) - taken
-    return max(1, math.ceil(left / (2 * max(1, workers))))
+    worth_an_activity = size(workflow, lane) // _SHORTEST_PART
+    return max(1, worth_an_activity, math.ceil(left / (2 * max(1, workers))))
 
 
 def members(workflow: Workflow, ready: list[Node], size: int) -> list[Node]:

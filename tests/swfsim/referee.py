@@ -71,7 +71,7 @@ class Referee:
         self._lost_groups, self._carried = {}, {}  # by activity id: its job; when it is given up
         self._finished, self._lost_surveys = set(), Counter()
         self._now = self._worked_until = 0
-        self._cancel_met_work = self._left_attempts = False
+        self._cancel_met_work = self._left_attempts = self._is_restoring = False
         self._signals = 0
         self._notices_due, self._notices_allowed = Counter(), Counter()
         self._notices_recorded, self._mail_troubles = Counter(), Counter()
@@ -160,6 +160,7 @@ class Referee:
         self._left_attempts = any(map(self._run_tasks, self._open.values())) or bool(
             self._lost_groups
         )
+        self._is_restoring = True
         # Until they are scheduled again, they go by their ids.
         self._open = {self._ids[key]: self._open[key] for key in going_on}
         self._ids |= {name: name for name in self._open}
@@ -167,6 +168,8 @@ class Referee:
 
     def _on_MarkerRecorded(self, facts):
         if facts["markerName"] == names.CHECKPOINT_MARKER:
+            _, number, count, _ = facts["details"].split(" ", 3)
+            self._is_restoring = int(number) + 1 < int(count)
             for name in self._carried:
                 job = self._open[name]
                 lease = max(job.heartbeat * job.patience, job.lost_timeout)
@@ -182,7 +185,7 @@ class Referee:
             raise Violation("final state", "a task was declared unrunnable")
 
     def _on_DecisionTaskStarted(self, facts):
-        for name, until in list(self._carried.items()):
+        for name, until in () if self._is_restoring else list(self._carried.items()):
             if name in self._open and (self._now >= until or name in self._kills):
                 self._give_up_carried(name)
         for activity, dying in list(self._dying.items()):
