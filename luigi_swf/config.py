@@ -29,6 +29,7 @@ _NUMBERS: dict[str, float] = {
     "cw_api_sleep": 0.0,
     "decider-pid-file-wait-sec": 0.0,
     "late-output-sec": 0.0,
+    "max-tasks": 1,
     "mail-retry-sec": 0.0,
     "num-workers": 0,
     "stalled-after-sec": 1.0,

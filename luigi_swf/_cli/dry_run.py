@@ -11,9 +11,9 @@ from luigi_swf._pipeline import (
     patches,
     private,
 )
+from luigi_swf._pipeline.options import task_limit
 from luigi_swf._pipeline.planner import Planner
 from luigi_swf._pipeline.references import is_external
-from luigi_swf._protocol.limits import Limits
 from luigi_swf._text import one_line
 from luigi_swf.decider.graph import Graph, describe_cycle
 from luigi_swf.decider.task_states import State
@@ -23,13 +23,15 @@ from luigi_swf.errors import PipelineError
 def show_plan(root: luigi.Task) -> int:
     patches.watch_construction("dry-run")
     private.keep_arguments(type(root), root.param_kwargs)
-    planner = Planner(None, Limits.tasks, fire_events=False)
+    planner = Planner(None, task_limit(), fire_events=False)
     try:
         with private.masked_output():
             planner.start_at(parameters.identity(root), root)
             entries = planner.walk()
     except patches.TooManyTasks:
-        raise PipelineError(f"the workflow has more than {Limits.tasks:,} tasks") from None
+        raise PipelineError(
+            f"the workflow has more than {task_limit():,} tasks (max-tasks)"
+        ) from None
     by_list: dict[str, list[str]] = {}
     problems = _root_problems(root)
     graph = Graph(only_list=None)

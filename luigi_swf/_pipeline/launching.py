@@ -29,6 +29,7 @@ from luigi_swf._pipeline.declared_notifications import of_every_workflow
 from luigi_swf._pipeline.planner import shown_params
 from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.launch import Launch, RunContext, Settings
+from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Options
 from luigi_swf.errors import PipelineError
@@ -136,7 +137,7 @@ def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tupl
     )
     timeout = attributes.timeout(root, "swf_wf_start_to_close_timeout")
     launch = Launch(entry, RunContext(), Settings(**settings), timeout, values=large.texts)
-    launch.other_lists = other_lists
+    launch.other_lists, launch.limits = other_lists, Limits(tasks=options.task_limit())
     launch.priority, launch.max_running = attributes.wf_priority(root), attributes.max_running(root)
     return launch, handed
 

@@ -26,6 +26,7 @@ from luigi_swf._text import cut
 from luigi_swf.errors import ConfigError
 
 _LUIGIS_FOR_EVER = 999_999_999
+_MAX_TASKS = 600_000
 _RUN_EVENTS = (luigi.Event.START, luigi.Event.SUCCESS, luigi.Event.PROCESSING_TIME)
 
 
@@ -139,6 +140,10 @@ def workflow_settings(root: luigi.Task, format: int = NEWEST_FORMAT) -> Json:
     if format >= 2:
         settings["late_after"] = attributes.seconds(root, "swf_wf_late_after", zero_allowed=False)
     return settings
+
+
+def task_limit() -> int:
+    return int(config.number("max-tasks", _MAX_TASKS))
 
 
 def machine_settings(format: int = NEWEST_FORMAT) -> Json:

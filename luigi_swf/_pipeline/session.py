@@ -231,5 +231,5 @@ def _run(job: Job, attempt: Attempt) -> Report | Failure | NewDependencies:
 def _too_many(job: Job) -> Report:
     return Report(
         fatal=f"The workflow has more than {job.task_limit:,} tasks: "
-        "does a requires() go on without end?"
+        "does a requires() go on without end? If not, raise max-tasks"
     )

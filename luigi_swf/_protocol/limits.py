@@ -33,7 +33,7 @@ class Limits:
     open_activities: int = 1_000
     # Below SWF's 1 MB, to leave room for headers.
     request_bytes: int = 900_000
-    tasks: int = 250_000
+    tasks: int = 250_000  # of format 1; a launch now sets it from `max-tasks`
     group_from: int = since(2, 100)  # with fewer of a family to run, each gets an activity
 
 

@@ -34,7 +34,7 @@ def take(workflow: Workflow, report: Report, by: Activity, replanned: Node | Non
     if report.fatal:
         workflow.fatal = workflow.fatal or report.fatal
     elif len(workflow.graph.nodes) > limit:
-        workflow.fatal = workflow.fatal or f"The workflow has more than {limit:,} tasks"
+        workflow.fatal = workflow.fatal or f"The workflow has more than {limit:,} tasks (max-tasks)"
     elif report.values and sum(map(len, workflow.context.values.values())) > WORKFLOW_VALUE_CHARS:
         reason = f"The workflow's parameter values are larger than {WORKFLOW_VALUE_CHARS:,} bytes"
         workflow.fatal = workflow.fatal or reason

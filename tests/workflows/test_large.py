@@ -139,3 +139,18 @@ def test_a_carried_attempt_ends_with_its_workflow(project, how, status):
     assert execution.wait(60).status == status
     (pid,) = project.lines("Long-hangs")
     eventually(lambda: is_gone(pid))
+
+
+def test_max_tasks_sets_the_limit(project):
+    project.pipeline(
+        """
+        class Part(Step):
+            n = luigi.IntParameter(default=0)
+            def requires(self): return Part(self.n + 1)
+        """
+    )
+    project.write("luigi.cfg", "[swfscheduler]\nmax-tasks = 20\n")
+    for done in (project.run_local("Part"), project.run_local("Part", "--dry-run")):
+        assert (
+            done.returncode and "more than 20 tasks" in done.stdout and "max-tasks" in done.stdout
+        )
