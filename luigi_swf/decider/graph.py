@@ -47,7 +47,7 @@ class Graph:
         self._is_gated = is_gated
         self.unplanned: dict[str, dict[int, Node]] = {}
         self.unsettled_by_list: Counter[str] = Counter()
-        self.unsettled_by_family: Counter[str] = Counter()
+        self.to_run_by_family: Counter[str] = Counter()  # planned, and not settled
         self.priorities_differ = False
         self._only_list = only_list
         self._shared_options: dict[Options, Options] = {}
@@ -219,7 +219,7 @@ class Graph:
         self.counts[node.state] += 1
         if node.state not in SETTLED:
             self.unsettled_by_list[task_list] += 1
-            self.unsettled_by_family[node.options.family] += 1
+            self.to_run_by_family[node.options.family] += node.state not in NOT_PLANNED
         if queue := self._queue_of(node):
             queue.add(node, self.lane(node))
         elif node.state is State.UNPLANNED:
@@ -230,7 +230,7 @@ class Graph:
         self.counts[node.state] -= 1
         if node.state not in SETTLED:
             self.unsettled_by_list[task_list] -= 1
-            self.unsettled_by_family[node.options.family] -= 1
+            self.to_run_by_family[node.options.family] -= node.state not in NOT_PLANNED
         if queue := self._queue_of(node):
             queue.remove(node, self.lane(node))
         elif node.state is State.UNPLANNED:

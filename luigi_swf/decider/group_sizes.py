@@ -25,7 +25,7 @@ def is_promising(workflow: Workflow, lane: Lane) -> bool:
     """Tell whether a lane's tasks are to be grouped, now or once they have proved quick."""
     pace = workflow.paces.get(lane.family or "")
     if pace is None:
-        left = workflow.graph.unsettled_by_family[lane.family or ""]
+        left = workflow.graph.to_run_by_family[lane.family or ""]
         return left >= workflow.launch.limits.group_from
     is_known = len(pace.seconds) >= _SAMPLES_TO_JUDGE
     is_slow = is_known and statistics.median(pace.seconds) > GROUP_SECONDS / 2

@@ -5,6 +5,8 @@ from collections import Counter
 
 from harness import events, eventually
 
+from luigi_swf._protocol.job import Job
+
 TASKS = 300
 SLOTS = 2
 
@@ -48,10 +50,11 @@ def test_a_workflow_survives_kill_9_of_everything(project):
     repeats = Counter(project.lines("starts")) - Counter(map(str, range(TASKS)))
     scheduled = {e["eventId"]: e for e in execution.history()}
     lost = Counter(
-        scheduled[each["scheduledEventId"]]["activityTaskScheduledEventAttributes"][
-            "activityId"
-        ].split("_")[1]
+        task_id.split("_")[1]
         for each in events(execution, "ActivityTaskTimedOut")
+        for task_id in Job.decode(
+            scheduled[each["scheduledEventId"]]["activityTaskScheduledEventAttributes"]["input"]
+        ).tasks
     )
     assert not repeats - lost, "only attempts that were lost may run again"
     assert repeats.total() <= SLOTS * 4 + 2 * SLOTS * 2, "at most what each kill had in flight"

@@ -121,8 +121,8 @@ def test_logging_from_toml_or_a_file(project):
 def test_settings_that_we_ignore_get_one_warning(project):
     project.pipeline("class Root(Step):\n    disable_window = 60")
     project.write("luigi.cfg", "[worker]\ntask_limit = 5\nkeep_alive = true\n[task_history]\n")
-    said = project.run_local("Root", "--parallel-scheduling").stdout
+    said = project.run_local("Root", "--assistant").stdout
     (warning,) = [line for line in said.splitlines() if line.startswith("Warning")]
     assert warning.endswith(
-        ": [core] parallel_scheduling, [worker] task_limit, [task_history], Root.disable_window"
+        ": [core] assistant, [worker] task_limit, [task_history], Root.disable_window"
     )
