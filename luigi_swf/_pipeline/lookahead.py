@@ -5,6 +5,7 @@ the answers of `exists()` waiting, so its tasks end up as if nobody had looked a
 """
 
 import os
+import resource
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -75,11 +76,12 @@ class Lookahead:
 
     @contextmanager
     def asking(self, task: luigi.Task) -> Iterator[None]:
-        """Time the wait for storage, as opposed to work that forks would only repeat."""
-        began = time.monotonic() - time.thread_time()
+        """Time the wait for storage, as opposed to work, or a wait for a busy processor."""
+        began, sleeps = time.monotonic() - time.thread_time(), _sleeps()
         yield
         if uses_outputs(task):
-            self._waits.append(time.monotonic() - time.thread_time() - began)
+            waited = time.monotonic() - time.thread_time() - began
+            self._waits.append(waited if _sleeps() > sleeps else 0)
 
     def _existence(self, task: luigi.Task) -> dict[str, bool] | None:
         if self._exist and storage_changes.count() != self._changes:
@@ -94,6 +96,7 @@ class Lookahead:
                 self._exist = dict(
                     zip(map(id, tasks), forks(self._look, tasks, _FORKS), strict=True)
                 )
+                self._waits.clear()  # The tasks after these may have quicker storage.
                 self._window = min(4 * self._window, _MOST)
                 self._used, self._changes = 0, storage_changes.count()
         self._used += 1
@@ -135,6 +138,10 @@ class Lookahead:
             if after.get("is_whole", not instances.added_attributes(task))
             else None
         )
+
+
+def _sleeps() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
 
 
 def _parallel_processes() -> int:

@@ -117,3 +117,21 @@ def test_status_and_the_command_show_planning_advance(project):
         "tasks"
     ]
     assert root["wait"]["kind"] == "planning"
+
+
+def test_looking_ahead_ends_where_storage_is_quick(project):
+    source = """
+    class Quick(luigi.LocalTarget):
+        def exists(self):
+            if self.path.endswith("1099"): note("quick", os.getpid())
+            return True
+    class Near(Part):
+        def output(self): return Quick(self.name)
+    class Root(luigi.WrapperTask):
+        def requires(self):
+            note("planner", os.getpid())
+            return [*map(Part, range(10)), *map(Near, range(1100))]
+    """
+    prepare(project, source, range(10))
+    assert project.run_local("Root", module="top").returncode == 0
+    assert project.lines("quick") == project.lines("planner")[:1]
