@@ -16,9 +16,15 @@ class Log(NamedTuple):
 
 
 def read_log(record: Record, activity: Activity, tail_bytes: int | None = None) -> Log:
-    backend = record.backend
-    if activity.result in ("succeeded", "skipped") and not activity.log:
+    log = _read(record, activity, tail_bytes)
+    # A worker that was lost later in a group has not said where its earlier logs are.
+    if log.remark and activity.result in ("succeeded", "skipped") and not activity.log:
         return Log(remark="No log: the attempt printed nothing, or its worker could not store it.")
+    return log
+
+
+def _read(record: Record, activity: Activity, tail_bytes: int | None) -> Log:
+    backend = record.backend
     location = _location(record, activity)
     try:
         pieces = backend.logs.read(location, tail_bytes)

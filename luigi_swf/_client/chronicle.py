@@ -55,6 +55,7 @@ class Chronicle:
         self.retried_at: list[float] = []
         self.rollovers: dict[str, float] = {}  # when each earlier run ended
         self._lasting: set[Cause] = set()
+        self._deciding_for: float | None = None  # since when the latest decision had been wanted
 
     def see(self, workflow: Workflow, event: Event) -> None:
         """Call once an event has been folded."""
@@ -62,9 +63,12 @@ class Chronicle:
         if len(workflow.graph.nodes) > (self._growth[-1][0] if self._growth else 0):
             self._growth.append((len(workflow.graph.nodes), event.time))
         if event.type == "DecisionTaskScheduled":
-            self.undecided_since = event.time
+            self.undecided_since = self.undecided_since or event.time
+        elif event.type == "DecisionTaskTimedOut":  # A dead decider's last poll may have taken it.
+            self.undecided_since = self._deciding_for
         elif event.type == "DecisionTaskStarted":
             since, self.undecided_since = self.undecided_since or event.time, None
+            self._deciding_for = since
             is_slow = event.time - since > _SLOW_DECISION_SECONDS
             if is_slow:
                 self.spans.setdefault(DECIDER, []).append([since, event.time])

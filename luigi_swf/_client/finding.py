@@ -72,7 +72,11 @@ def _by_name(backend: Backend, name: str, run_id: str | None, takes_latest: bool
     call = CALL.fullmatch(name.strip())
     alike = _of_family(backend, call[1], call[2] or "") if call else iter(())
     if first := next(alike, None):
-        return _choose(name, chain([first], alike), run_id, takes_latest)
+        # A Range task may have run the family since.
+        since = chain(open_runs(backend, first.started_at), closed_runs(backend, first.started_at))
+        later = [run for run in since if run.root.pipeline == name] if takes_latest else []
+        later.sort(key=lambda run: -run.started_at)
+        return _choose(name, chain(later, [first], alike), run_id, takes_latest)
     runs = [*open_runs(backend), *islice(closed_runs(backend), _SEARCHED_RUNS)]
     runs.sort(key=lambda run: -run.started_at)
     found = [run for run in runs if run.root.pipeline == name]

@@ -15,6 +15,7 @@ from luigi_swf.decider.state import Ending
 
 RUNNING = "running"
 _PAGE = 1_000
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _ENDINGS = {
     "COMPLETED": Ending.COMPLETED,
     "FAILED": Ending.FAILED,
@@ -54,6 +55,12 @@ class Root:
             ordered = dict.fromkeys(("start", "stop"), "") | self.params | {"of": ""}
             shown = {k: v for k, v in ordered.items() if v not in ("None", "{}", "")}
         return ", ".join(f"{name}={value}" for name, value in shown.items())
+
+    def spans(self, word: str) -> bool:
+        """Tell whether a word is a day between a Range task's start and its stop."""
+        start, stop = (self.params.get(name, "") for name in ("start", "stop"))
+        has_days = all(_DAY.match(each) for each in (start, stop)) and _DAY.fullmatch(word)
+        return self.is_range and bool(has_days) and start[:10] <= word < stop
 
     def for_people(self) -> Json:
         return {"title": self.title, "caption": self.caption, "pipeline": self.pipeline}
@@ -98,7 +105,8 @@ class Listed:
 
     def has_word(self, word: str) -> bool:
         # Without tags there is only the id, in which Luigi has replaced punctuation.
-        return word in self._text or (self.params is None and _as_in_id(word) in self._text)
+        is_in_id = self.params is None and _as_in_id(word) in self._text
+        return word in self._text or is_in_id or self.root.spans(word)
 
     def as_json(self) -> Json:
         return {**{name: getattr(self, name) for name in _PLAIN_FIELDS}, "params": self.params}
@@ -120,7 +128,7 @@ class Search:
         return (
             self.status in ("", run.status)
             and self.since <= run.started_at < self.until
-            and (not self.family or self.family in (run.family, run.root.pipeline))
+            and self.family.lower() in ("", run.family.lower(), run.root.pipeline.lower())
             and all(run.has_word(word.lower()) for word in self.words)
         )
 

@@ -139,7 +139,7 @@ class Timings:
                 gaps = self._gaps.of_workflow(self._end_of(work), until)
             found += reversed(_steps(gaps, node))
         rest = self._gaps.of_workflow(self.start, found[-1].start if found else self.end)
-        return [*_steps(rest), *reversed(found)]
+        return _joined([*_steps(rest), *reversed(found)])
 
     def _last_steps(self) -> tuple[_Work | None, list[Step]]:
         """Return the work that ended last or still goes on, and the steps after it."""
@@ -225,6 +225,17 @@ class Timings:
             yield Step("running", text, task, job.started_at, end, work.entry)
         else:
             yield Step("planning", f"planning on {job.worker}", None, job.started_at, end)
+
+
+def _joined(steps: list[Step]) -> list[Step]:
+    """One wait may come in parts, as before and after its task was scheduled."""
+    joined: list[Step] = []
+    for step in steps:
+        if joined and joined[-1][:3] == step[:3] and step.entry is None:
+            joined[-1] = joined[-1]._replace(end=step.end)
+        else:
+            joined.append(step)
+    return joined
 
 
 def _steps(gaps: list[Gap], node: Node | None = None) -> list[Step]:

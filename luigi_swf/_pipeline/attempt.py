@@ -25,6 +25,7 @@ from luigi_swf._pipeline import (
     references,
     reporting,
     stale,
+    survey,
 )
 from luigi_swf._pipeline.completeness import (
     has_finished_for_certain,
@@ -32,7 +33,6 @@ from luigi_swf._pipeline.completeness import (
     is_complete,
     is_complete_soon,
     is_quietly_complete,
-    looks_complete,
     missing,
     writes_files,
 )
@@ -112,7 +112,7 @@ class Attempt:
             return NewDependencies()
         if _is_replaced(task):
             return Report(skipped=True)
-        looked_complete = job.is_trial and not _is_plainly_incomplete(task)
+        looked_complete = job.is_trial and not _looks_incomplete(task)
         started, cwd = self._start(), os.getcwd()
         if job.is_stale:
             # After a yield, clearing could take what the yielded tasks have just written.
@@ -320,12 +320,9 @@ class Attempt:
         return context
 
 
-def _is_plainly_incomplete(task: luigi.Task) -> bool:
-    """Luigi does not ask at this point, so an error must not fail the task."""
-    try:
-        return not looks_complete(task)
-    except Exception:
-        return False
+def _looks_incomplete(task: luigi.Task) -> bool:
+    with instances.unchanged(task):
+        return survey.is_plainly_incomplete(task)
 
 
 def _is_replaced(task: luigi.Task) -> bool:

@@ -39,17 +39,11 @@ def is_complete_soon(task: luigi.Task) -> bool:
 
 def has_finished_for_certain(task: luigi.Task) -> bool:
     """Ask of a task whose worker vanished. A file may be half written, but a marker comes last."""
-    return (
-        not writes_files(task)
-        and luigi.WrapperTask not in type(task).__mro__
-        and looks_complete(task)
-    )
-
-
-def looks_complete(task: luigi.Task) -> bool:
-    """Ask without a trace. If the task runs after all, it must find what planning's call left."""
+    if writes_files(task):
+        return False
+    # If it runs after all, it must find what the call in planning left.
     with instances.unchanged(task):
-        return is_quietly_complete(task)
+        return luigi.WrapperTask not in type(task).__mro__ and is_quietly_complete(task)
 
 
 def writes_files(task: luigi.Task) -> bool:

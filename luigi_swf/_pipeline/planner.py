@@ -1,10 +1,13 @@
 """Discover the graph as Luigi does: each task once, and nothing below a complete task."""
 
+import json
 from collections import deque
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import luigi
+from luigi.parameter import ParameterVisibility
 from luigi.task import flatten
 from luigi.tools.range import RangeBase
 
@@ -238,9 +241,17 @@ class Planner:
 
 
 def shown_params(task: luigi.Task) -> dict[str, str]:
+    shown = parameters.public(task)
+    of: Any = task.of if isinstance(task, RangeBase) else None
+    if of and "of_params" in shown:  # It holds another task's parameters, which may be hidden.
+        declared = parameters.of_class(of)
+        hidden = {
+            n for n, each in declared.items() if each.visibility == ParameterVisibility.HIDDEN
+        }
+        given = json.loads(shown["of_params"])
+        shown["of_params"] = json.dumps({k: v for k, v in given.items() if k not in hidden})
     return {
-        name: cut(private.secrets.mask(text), SHOWN_VALUE_CHARS)
-        for name, text in parameters.public(task).items()
+        name: cut(private.secrets.mask(text), SHOWN_VALUE_CHARS) for name, text in shown.items()
     }
 
 

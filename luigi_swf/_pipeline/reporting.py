@@ -44,7 +44,8 @@ def set_status_message(message: object) -> None:
 
 
 def set_progress_percentage(percentage: object) -> None:
-    reporter.status("progress", _brief(percentage))
+    shown = round(percentage, 1) if isinstance(percentage, float) else percentage
+    reporter.status("progress", _brief(shown))
 
 
 def decrease_running_resources(amounts: dict[str, float]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import takewhile
 from typing import Protocol
 
 import luigi
@@ -17,9 +16,9 @@ from luigi_swf._pipeline import (
     private,
     rebuilding,
     state,
+    survey,
 )
 from luigi_swf._pipeline.attempt import Attempt
-from luigi_swf._pipeline.completeness import is_quietly_complete
 from luigi_swf._pipeline.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan_reports import PlanReports
 from luigi_swf._pipeline.stale import Stale
@@ -119,13 +118,13 @@ class Session:
                 raise root  # Another worker may do better.
             return
         self._live.learn(job, ask)
-        for task_id in job.tasks:
+        for task_id in job.concerned:
             self._live.find(task_id, job)
             self._live.examine(task_id)
 
     def hand_over(self, job: Job, ask: Ask) -> Lineage:
         """Gather what a new interpreter needs to arrive at this host's state."""
-        lineage, live = ask(job.tasks, everything=True), self._live
+        lineage, live = ask(job.concerned, everything=True), self._live
         deps = (dep for task_id in job.tasks for dep in live.deps.get(task_id, ()))
         for task_id in [*(each.id for each in lineage.tasks), *deps]:
             if (task := live.tasks.get(task_id)) and (found := state.of_task(task)):
@@ -164,11 +163,10 @@ class Session:
             return partial(self._fire, job.tasks[0], *event)
         members = [self._live.tasks[task_id] for task_id in job.tasks]
         if job.kind is JobKind.SURVEY:
-            return lambda: Report(found_complete=len(list(takewhile(is_quietly_complete, members))))
+            return lambda: Report(found_complete=survey.count_complete(members))
         is_top = any(map(self._live.is_top, job.tasks))
-        return partial(
-            _run, job, Attempt(job, members, is_top, self._live.examined, self._stale.paths)
-        )
+        attempt = Attempt(job, members, is_top, self._live.examined, self._stale.paths)
+        return partial(_run, job, attempt, self._live.tasks.get(job.witness))
 
     def is_loaded(self, job: Job) -> bool:
         return job.context == self._context
@@ -221,7 +219,12 @@ class Session:
         return found
 
 
-def _run(job: Job, attempt: Attempt) -> Report | Failure | NewDependencies:
+def _run(
+    job: Job, attempt: Attempt, witness: luigi.Task | None
+) -> Report | Failure | NewDependencies:
+    if witness and not survey.is_plainly_incomplete(witness):
+        reason = f"{job.witness} looks complete before it has run, so its family is not grouped"
+        return Report(handed_back=reason, looked_complete=True)
     try:
         return attempt.run()
     except patches.TooManyTasks:

@@ -3,6 +3,10 @@
 The tasks run in order, and the group ends with the first that does not simply succeed. So however
 the activity ends, that is the ending of one task. All before it have succeeded, and none after it
 has begun.
+
+If the worker is lost, the outputs show how far it got. That holds because of two rules. A task
+begins only if the next one is still incomplete. And the second begins only once a heartbeat has
+said so, so SWF knows whether the group ever got that far.
 """
 
 from dataclasses import dataclass, field
@@ -14,6 +18,7 @@ GROUP_SECONDS = 2
 @dataclass
 class GroupProgress:
     finished: int = 0  # how many have succeeded, and so the position of the current one
+    goes_on: bool = False  # the second is about to begin
     # For each of those, when it ended and when the next began, in milliseconds from the
     # activity's start. A heartbeat has no room for these or for the logs.
     times: list[int] = field(default_factory=list)

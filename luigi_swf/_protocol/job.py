@@ -59,6 +59,7 @@ class Job:
     # For a group: each task's "name" for its log, and its own "requires" and "trust_deps".
     group: list[Json] = since(2, [])
     family: str = since(2, "")  # of a group, whose activity type does not name it
+    witness: str = since(2, "")  # the next task of its group, which must still be incomplete
     is_trial: bool = since(2, False)  # report if the first task looks complete before it has run
     firing: Json = since(2, {})  # see `schedule.py`
     format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
@@ -73,16 +74,22 @@ class Job:
         return self.task_list is not None or self.format == 1
 
     @property
+    def concerned(self) -> list[str]:
+        """The tasks that its process needs to have."""
+        return [*self.tasks, self.witness] if self.witness else self.tasks
+
+    @property
     def import_limit(self) -> int:
         return 5 * self.lost_timeout
 
     def member(self, position: int) -> "Job":
         """Return the job for one task of a group."""
-        task_id, own = self.tasks[position], self.group[position]
+        (task_id, *witness), own = self.tasks[position : position + 2], self.group[position]
         return replace(
             self,
             tasks=[task_id],
-            refs={task_id: self.refs[task_id]},
+            witness="".join(witness),
+            refs={each: self.refs[each] for each in (task_id, *witness)},
             requires=own["requires"],
             trust_deps=own.get("trust_deps", False),
             is_trial=position == 0,

@@ -18,6 +18,7 @@ from luigi_swf.errors import AlreadyRunning, LuigiSwfError
 # How long a person is kept waiting for an action's result.
 PATIENCE_SECONDS = 8
 _NONCE_CHARS = 32
+_ONE_FIRING = "If someone has just done so too, it still fires once."
 
 
 class Actions:
@@ -95,7 +96,7 @@ class Actions:
     def _trigger(self, query: Query) -> Json:
         name, nonce = query.required("schedule"), query.required("nonce")[:_NONCE_CHARS]
         schedules.trigger(self._backend, name, nonce)
-        return {"message": f"Triggered the schedule {name}."}
+        return {"message": f"Triggered the schedule {name}. {_ONE_FIRING}"}
 
 
 def _retry(record: Record, query: Query) -> Json:

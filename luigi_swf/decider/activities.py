@@ -117,7 +117,10 @@ def split(workflow: Workflow, message: Json) -> None:
 
 def end_survey(workflow: Workflow, swf_id: str, found_complete: int | None) -> None:
     if swf_id in workflow.lost_groups:  # Its worker may have spoken after all.
-        _lose(workflow, groups.take_survey(workflow, swf_id, found_complete))
+        members = workflow.lost_groups[swf_id].members
+        activity = groups.take_survey(workflow, swf_id, found_complete)
+        after = members[members.index(activity.nodes[0]) + 1 :] if found_complete != 0 else []
+        _lose(workflow, activity, f", in this task or after it in {after[0].id}" if after else "")
 
 
 def reported_late(workflow: Workflow, late: Json) -> None:
@@ -250,8 +253,12 @@ def apply_timeout(workflow: Workflow, key: int) -> None:
     del workflow.timed_out[key]
     activity = open_activities.remove(workflow, key)
     if activity.group and activity.group.waiting:
-        groups.set_aside(workflow, activity)
-        return
+        if activity.group.goes_on or activity.carried_until:
+            groups.set_aside(workflow, activity)
+            if not activity.group.goes_on:  # The earlier run's heartbeats cannot be read.
+                end_survey(workflow, activity.swf_id, None)
+            return
+        activity = groups.stop_at(workflow, activity, {}, activity.host)
     if activity.failure is None or (workflow.format >= 2 and activity.killed_for != OVERRAN):
         _lose(workflow, activity)
         return
@@ -304,7 +311,7 @@ def _put_back(workflow: Workflow, activity: Activity) -> None:
             workflow.graph.move(node, State.UNPLANNED)
 
 
-def _lose(workflow: Workflow, activity: Activity) -> None:
+def _lose(workflow: Workflow, activity: Activity, where: str = "") -> None:
     if activity.kind is JobKind.NOTIFY:
         notices.undelivered(workflow, activity, f"the worker {activity.where} was lost")
     elif activity.kind is JobKind.SURVEY:
@@ -321,7 +328,7 @@ def _lose(workflow: Workflow, activity: Activity) -> None:
     else:
         how = "could not reach SWF in time" if activity.killed_for == CUT_OFF else "was lost"
         failure = Failure(
-            f"The worker {activity.where} {how}", host=activity.host, log=activity.log
+            f"The worker {activity.where} {how}{where}", host=activity.host, log=activity.log
         )
         activity.result, activity.failure = "lost", failure
         evidence.after_attempt(workflow, activity, AttemptEnd.VANISHED)
@@ -332,6 +339,8 @@ def _lose(workflow: Workflow, activity: Activity) -> None:
 def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
     """The worker could not take the job on, or see it through, so it counts as no attempt."""
     activity.result = "handed-back"
+    if report.looked_complete:
+        group_sizes.note_opaque(workflow, activity)
     note = cut(f"The worker {activity.where} left its work to another: {report.handed_back}", 400)
     if note not in workflow.notes:
         workflow.note(note)

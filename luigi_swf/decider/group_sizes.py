@@ -94,3 +94,7 @@ def note_trial(workflow: Workflow, activity: Activity) -> None:
 def note_cut_short(workflow: Workflow, activity: Activity) -> None:
     """The rest of a group had to be scheduled again, so try smaller ones."""
     workflow.paces[activity.nodes[0].options.family].trust //= 2
+
+
+def note_opaque(workflow: Workflow, activity: Activity) -> None:
+    workflow.paces[activity.nodes[0].options.family].is_opaque = True

@@ -20,6 +20,8 @@ from luigi_swf.decider.state import Activity, Workflow
 def advance(workflow: Workflow, activity: Activity, told: Json, host: str) -> Activity:
     """Let the tasks succeed that the worker has finished, and return the current one's activity."""
     group, progress = activity.group, from_json(GroupProgress, told)
+    if group:
+        group.goes_on |= progress.goes_on or progress.finished > 0
     while group and group.waiting and group.position < progress.finished:
         times = progress.times[2 * group.position : 2 * group.position + 2]
         ended, began = [min(group.began + ms / 1000, workflow.now) for ms in times] or (None, None)

@@ -49,6 +49,7 @@ class Group:
     waiting: deque[Node]  # those that are not known to have begun
     position: int = 0  # of the current one
     began: float = 0
+    goes_on: bool = False  # its worker has said that it gets past the first task
     surveys: int = 0  # how many have come to nothing since its worker was lost
     is_surveyed: bool = False  # one is open
 

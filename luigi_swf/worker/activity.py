@@ -64,7 +64,7 @@ class ActivityRun:
                     return ending
                 self._log = supervisor.finish(ending)
                 self._log_ending(ending)
-                if not (self._group and self._group.may_go_on(ending)) or self._must_stop():
+                if not (self._group and self._group.may_go_on(ending) and self._is_free_to_go_on()):
                     self._report(ending)
                     return ending
                 self._group.go_on(ended_at, self._log)
@@ -91,9 +91,13 @@ class ActivityRun:
         job = self._job.member(position)
         return job, Order(job.encode(), self._around)
 
-    def _must_stop(self) -> bool:
+    def _is_free_to_go_on(self) -> bool:
         lease = self._lease
-        return lease.is_withdrawn or lease.cancel_requested or self._context.draining.is_set()
+        if self._group and self._group.position == 0:
+            lease.details = {**lease.details, "group": {"goes_on": True}}
+            if not lease.beat():
+                return False
+        return not (lease.is_withdrawn or lease.cancel_requested or self._context.draining.is_set())
 
     def _listen(self, message: channel.Message | None) -> None:
         match message:
@@ -106,7 +110,7 @@ class ActivityRun:
                     names.SPLIT_SIGNAL, group=self._group.progress, host=self._context.host_name
                 )
             case None if self._group and self._group.should_name_current():
-                self._lease.beat_now()
+                self._lease.beat_soon()
 
     def _signal(self, name: str, **fields: object) -> None:
         text = payload.encode({"activity": self._id, **fields}, self._job.format)
@@ -145,6 +149,8 @@ class ActivityRun:
                 logger.info("%s waits", self._name)
             case Planned():
                 logger.info("Finished %s", self._name)
+            case Finished() if ending.report.handed_back:
+                logger.info("Handing %s back: %s", self._name, ending.report.handed_back)
             case Finished() if not ending.report.incomplete:
                 if ending.report.lacks_address:
                     logger.warning("Leaving %s to another: a webhook has no address", self._name)
@@ -164,7 +170,7 @@ class ActivityRun:
         match ending:
             case Failed():
                 return answers.fail(ending.failure)
-            case Finished() if not ending.report.incomplete:
+            case Finished() if not (ending.report.incomplete or ending.report.handed_back):
                 return answers.complete(answers.report(ending.report))
             case Finished():
                 answers.cancel(answers.report(ending.report))

@@ -42,6 +42,8 @@ JobEnd = Finished | Planned | Failed | Interrupted | HandedBack | Unable
 def outcome(ending: JobEnd, is_attempt: bool) -> str:
     """Name an ending as `status` does."""
     match ending:
+        case Finished() if ending.report.handed_back:
+            return "handed-back"
         case Finished() if ending.report.incomplete:
             return "checked"
         case Finished():

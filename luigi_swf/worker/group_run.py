@@ -2,6 +2,7 @@
 
 import time
 
+from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.groups import GROUP_SECONDS, GroupProgress
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.payload import Json
@@ -26,7 +27,7 @@ class GroupRun:
 
     @property
     def progress(self) -> Json:
-        return vars(self._progress)
+        return to_json(self._progress, self._job.format) | {"finished": self.position}
 
     @property
     def has_more(self) -> bool:

@@ -83,7 +83,12 @@ class Lease:
     def silence_limit(self) -> float:
         return max(self._last_acknowledged + self._timeout, self._carried_until)
 
-    def beat_now(self) -> None:
+    def beat(self) -> bool:
+        """Tell whether SWF has taken it."""
+        self._beat(sent_at := time.monotonic())
+        return self._last_acknowledged >= sent_at
+
+    def beat_soon(self) -> None:
         threading.Thread(target=self._beat, args=(time.monotonic(),), daemon=True).start()
 
     def follow(self, refused: Json) -> bool:
@@ -115,7 +120,7 @@ class Lease:
             is_alive = self.last_sign_of_life > self._last_acknowledged
             if now >= due and (is_alive or not self._job.is_timed_by_swf):
                 self._last_tried = now
-                self.beat_now()  # A call that hangs must not delay the next.
+                self.beat_soon()  # A call that hangs must not delay the next.
             self._stopped.wait(min(max(due - now, _TICK_SECONDS), _FIRST_BEAT_SECONDS))
 
     def _beat(self, sent_at: float) -> None:

@@ -1,5 +1,6 @@
 """The commands, called in this process, against one server with a decider and a worker."""
 
+import datetime
 import json
 import shlex
 import time
@@ -7,9 +8,12 @@ from itertools import pairwise
 
 import pytest
 from harness import DOMAIN, Project, eventually
+from swfsim.pipeline import task
+from swfsim.world import World
 
 from luigi_swf._cli.main import main
 from luigi_swf._client.backend import Backend
+from luigi_swf._client.chronicle import DECIDER, Chronicle
 from luigi_swf._client.record import Record
 from luigi_swf._client.status import Status
 from luigi_swf._protocol import tags
@@ -34,6 +38,9 @@ PIPELINE = """
         key = luigi.Parameter("hunter2", visibility=luigi.parameter.ParameterVisibility.PRIVATE)
         swf_wf_retry_window = 600
         def requires(self): return [Load(1), Load(2)] if self.day.day == 30 else Bad()
+    class Daily(Step):
+        day = luigi.DateParameter()
+        hid = luigi.Parameter("", visibility=luigi.parameter.ParameterVisibility.HIDDEN)
     class Holds(Step):
         def work(self): wait_for("never")
 """
@@ -134,6 +141,27 @@ def test_a_retry_answers_one_failure_and_a_run_is_started_again_once(site, say):
     assert "has been started again already" in say(retry, 2)
     assert "started again (completed)" in say(f"status Nightly --run-id={site.bad.runId}")
     assert len(site.lines("Bad")) == 2
+
+
+def test_a_range_run_is_found_by_its_family_and_its_days(site, say):
+    first, second, stop = (str(datetime.date.today() - datetime.timedelta(n)) for n in (3, 2, 1))
+    assert site.launch("Daily", "--day", "2020-01-01").wait()
+    hidden = ("--of-params", '{"hid": "unseen"}')
+    ranged = site.launch("RangeDaily", "--of", "Daily", "--start", first, "--stop", stop, *hidden)
+    assert ranged.wait()
+
+    assert ranged.runId in say("status Daily") and "unseen" not in say("status --json Daily")
+    assert ranged.runId in say(f"list --json --family daily {second}")
+    assert say(f"list --json --family Daily {datetime.date.today()}").strip() == "[]"
+    assert "unseen" not in str(ranged.describe()["executionInfo"]["tagList"])
+
+
+def test_a_decision_that_a_dead_decider_took_counts_as_waiting_for_one():
+    world = World([task("a")], fault_rates={"decider-dies": 1}).run(20)
+    chronicle, events = Chronicle(), world.runs[0]
+    for event in events:
+        chronicle.see(world.state(), event)
+    assert chronicle.spans[DECIDER] == [[events[1].time, events[-1].time]]
 
 
 def test_a_dead_decider_is_told_while_a_task_runs(site):

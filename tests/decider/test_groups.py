@@ -82,6 +82,18 @@ def test_a_lost_worker_repeats_only_the_task_that_it_was_running(has_marker, eve
     assert {name: n for name, n in world.pipeline.runs.items() if n > 1} == {"leaf300": 2}
 
 
+def test_a_task_that_only_looks_complete_is_no_witness_for_the_one_before_it():
+    tasks = fan_out(400, **QUICK)
+    tasks[1].also_makes, tasks[301].script = "leaf301", ["lose"]
+    world = World(tasks, workers=2).run()
+    assert {name: n for name, n in world.pipeline.runs.items() if n != 1} == {"leaf300": 2}
+    assert (world.status, len(world.pipeline.runs), world.pipeline.partial) == (
+        "Completed",
+        401,
+        set(),
+    )
+
+
 def test_a_closed_workflow_counts_all_of_a_running_group_as_perhaps_begun():
     tasks = fan_out(400, **QUICK)
     tasks[301].script = ["lose"]

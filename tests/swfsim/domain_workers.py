@@ -63,7 +63,7 @@ class _Attempt:
             domain.referee.totals["surveys"] += 1
             outcome = survey(self._pipeline, job)
         else:
-            while self._group.go_on(outcome := (yield from self._run())):
+            while self._group.go_on(outcome := (yield from self._run()), self._lease):
                 domain.referee.totals["grouped tasks"] += 1
                 self.job, self._lease.details = self._group.current, self._group.beat
         if outcome:
@@ -83,6 +83,8 @@ class _Attempt:
         job, pipeline, referee = self.job, self._pipeline, self._domain.referee
         task = pipeline.tasks[job.tasks[0]]
         exists = task.id in pipeline.outputs
+        if objection := self._group.objection(pipeline):
+            return objection
         if job.unplanned:
             return self._plan(asked=[task.id])
         if job.only_check or (job.skip_if_complete and task.has_marker and exists):
@@ -155,7 +157,7 @@ class _Attempt:
             if (
                 job.kind is JobKind.RUN
                 and not job.only_check
-                and not (is_report and outcome.entries)
+                and not (is_report and (outcome.entries or outcome.handed_back))
             ):
                 self._tell_late(finished=is_report)
 
@@ -167,7 +169,11 @@ class _Attempt:
             swf.respond_activity_task_canceled(**token, details=told.encode(2))
         elif isinstance(outcome, Failure):
             swf.respond_activity_task_failed(**token, **told.encode(2))
-        elif outcome.incomplete or (outcome.entries and job.kind is JobKind.RUN):
+        elif (
+            outcome.incomplete
+            or outcome.handed_back
+            or (outcome.entries and job.kind is JobKind.RUN)
+        ):
             yield from self._lease.get_cancel_requested()
             swf.respond_activity_task_canceled(**token, details=told.encode(2))
         else:

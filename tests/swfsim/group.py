@@ -2,6 +2,8 @@
 
 from itertools import takewhile
 
+from botocore.exceptions import ClientError
+
 from luigi_swf._protocol.groups import GROUP_SECONDS
 from luigi_swf._protocol.results import Report
 
@@ -35,18 +37,26 @@ class Group:
     def beat(self):
         return {"group": {"finished": self.position}} if self._job.group else {}
 
-    def go_on(self, outcome):
+    def go_on(self, outcome, lease):
         """Move to the next task, if it is to run."""
         seconds = self._world.now - self._began
-        if (
-            goes_on := outcome == Report()
-            and self.has_more
-            and not self.is_split
-            and seconds < 2 * GROUP_SECONDS
-        ):
-            self.position += 1
-            self._times += [round(1000 * seconds)] * 2
-        return goes_on
+        is_in_time = not self.is_split and seconds < 2 * GROUP_SECONDS
+        if not (outcome == Report() and self.has_more and is_in_time):
+            return False
+        if self.position == 0:
+            lease.details = {"group": {"goes_on": True}}
+            try:
+                lease.beat()
+            except ClientError:
+                return False
+        self.position += 1
+        self._times += [round(1000 * seconds)] * 2
+        return True
+
+    def objection(self, pipeline):
+        if self.current.witness in pipeline.outputs:
+            return Report(handed_back="the next task looks complete", looked_complete=True)
+        return None
 
 
 def survey(pipeline, job):

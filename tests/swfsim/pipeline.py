@@ -18,6 +18,7 @@ class Task:
     script: list[str] = field(default_factory=list)
     complete: bool = False
     has_marker: bool = False  # its output is written last and at once; a file grows as it runs
+    also_makes: str | None = None  # a task that looks complete once this one has run
     broken: int = 0  # how many times planning it raises
     seconds: float = 1
     priority: float = 0

@@ -69,7 +69,7 @@ class Referee:
         self._dying, self._kills = {}, {}  # by activity id
         self._groups = {}  # by activity id: the whole job, and the current task's position
         self._lost_groups, self._carried = {}, {}  # by activity id: its job; when it is given up
-        self._finished, self._lost_surveys = set(), Counter()
+        self._finished, self._going_groups, self._lost_surveys = set(), set(), Counter()
         self._now = self._worked_until = 0
         self._cancel_met_work = self._left_attempts = self._is_restoring = False
         self._signals = 0
@@ -195,9 +195,10 @@ class Referee:
     def _settle(self, activity, dying):
         """From format 2 on, a task has run too long only if its worker says so."""
         job, why = dying.job, self._kills.get(activity)
-        if activity in self._groups:
+        if activity in self._going_groups & self._groups.keys():
             self._lost_groups[activity] = job
             return
+        self._groups.pop(activity, None)
         is_loss = not dying.is_own_limit or (job.format >= 2 and why != "overran")
         due = None if self.cancelled else self._notices_due
         for task in job.tasks:
@@ -359,6 +360,8 @@ class Referee:
             self._give_up_carried(facts["scheduledEventId"])
             return
         beat = payload.decode(facts["details"]) if "details" in facts else {}
+        if any(beat.get("group", {}).values()):
+            self._going_groups.add(name)
         self._advance(name, beat.get("group", {}).get("finished", 0), is_last=False)
         job = self._close(facts)
         if job.kind is JobKind.SURVEY:

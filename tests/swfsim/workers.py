@@ -81,7 +81,7 @@ class Attempt:
             outcome = yield from self._work()
             if is_run:
                 referee.process_ended(self)
-            goes_on = self._group.go_on(outcome)
+            goes_on = self._group.go_on(outcome, self._lease)
         if outcome in (OVERRAN, CUT_OFF):
             yield from self._report_kill(outcome)
             return
@@ -133,7 +133,7 @@ class Attempt:
             yield 0.1
             return Report(handed_back="it cannot")
         if job.kind is JobKind.RUN:
-            return (yield from self._run())
+            return self._group.objection(self._pipeline) or (yield from self._run())
         yield 0.1
         if job.kind is JobKind.SURVEY:
             return survey(self._pipeline, job)
@@ -252,6 +252,7 @@ class Attempt:
             return Failure("boom", f"Traceback of {task.id}", "ValueError", result == "final")
         self._pipeline.outputs.update(self.job.tasks)
         self._pipeline.partial.difference_update(self.job.tasks)
+        self._pipeline.outputs.update(filter(None, [task.also_makes]))
         self._world.referee.finished(self.job.tasks)
         return Report()
 

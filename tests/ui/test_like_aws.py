@@ -243,6 +243,8 @@ def test_a_confirmation_closes_on_navigation_and_a_cancel_is_not_undone(site, pa
 
     expect(page.locator("#toast")).to_contain_text("has closed meanwhile (cancelled)")
     assert len(site.project.lines("Load")) == 2
+    page.evaluate("location.hash = 'page=queues'")
+    assert eventually(lambda: page.locator("#toast").is_hidden(), 5)
 
 
 def test_silence_is_told_everywhere_and_stops_actions(site, page):
@@ -260,7 +262,9 @@ def test_silence_is_told_everywhere_and_stops_actions(site, page):
         page.set_viewport_size({"width": 1400, "height": 800})
         button(page, "Cancel").click()
         confirm(page, "Cancel Crawl?")
-        expect(page.locator("#toast")).to_have_text("SWF is not answering, so nothing was sent.")
+        expect(page.locator("#toast")).to_have_text(
+            f"Cancel ({site.crawl.workflowId}): SWF is not answering, so nothing was sent."
+        )
     finally:
         answers.set()
     expect(page.locator("#problem")).to_be_hidden()

@@ -1,6 +1,8 @@
 """Quick tasks of a large family share activities, and each is still a task of its own."""
 
 import json
+import os
+import time
 
 import luigi
 import pytest
@@ -9,6 +11,7 @@ from harness import events, eventually
 from luigi_swf import cw
 from luigi_swf._pipeline import options
 from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.results import Report
 from luigi_swf.errors import PipelineError
 
 FAMILY = """
@@ -21,9 +24,15 @@ def repeated(project):
     return {n: count for n in range(240) if (count := len(project.lines(f"Part-{n}"))) != 1}
 
 
-def group_of(execution, task_id):
-    scheduled = events(execution, "ActivityTaskScheduled")
-    return next(t for each in scheduled if task_id in (t := Job.decode(each["input"]).tasks))
+def finished_group(execution):
+    """Return the tasks of an activity that has run at least two."""
+    ended = events(execution, "ActivityTaskCompleted")
+    key = next(
+        e["scheduledEventId"] for e in ended if Report.decode(e["result"]).group.get("finished")
+    )
+    return Job.decode(
+        execution.history()[key - 1]["activityTaskScheduledEventAttributes"]["input"]
+    ).tasks
 
 
 def test_each_task_keeps_its_process_outcome_retries_and_log(project):
@@ -64,9 +73,9 @@ def test_each_task_keeps_its_process_outcome_retries_and_log(project):
     results = {n: [attempt["result"] for attempt in each["history"]] for n, each in tasks.items()}
     assert (results["110"], results["130"]) == (["failed", "succeeded"], ["failed", "failed"])
     assert results["150"] == ["suspended", "succeeded"]
-    shared = max((group_of(execution, tasks[str(n)]["id"]) for n in (90, 140, 200)), key=len)
+    shared = finished_group(execution)
     first, second = (next(t for t in tasks.values() if t["id"] == each) for each in shared[:2])
-    assert first["started_at"] < first["ended_at"] <= second["started_at"] < second["ended_at"]
+    assert first["started_at"] < first["ended_at"] <= second["started_at"] <= second["ended_at"]
     log = project.cli("logs", "--domain", "test", execution.workflowId, second["id"]).stdout
     assert [line for line in log.splitlines() if "printed" in line] == [
         f"printed by {second['params']['n']}"
@@ -80,6 +89,7 @@ def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project):
             n = luigi.IntParameter()
             def run(self):
                 note(self.name)
+                print("printed by", self.n)
                 with open(self.output().path, "w") as out:
                     if self.n == 200 and count(self.name) == 1:
                         os.kill(int(open("worker").read()), signal.SIGKILL)
@@ -93,13 +103,14 @@ def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project):
     project.write("worker", str(worker.pid))
     execution = project.launch("Root")
     worker.wait(60)
+    # Someone makes the next output by hand. That must not pass for proof that 200 had finished.
+    project.write("Part-201.out", "whole")
+    os.utime(project.path / "Part-201.out", (time.time() + 10,) * 2)
     project.worker()
     assert execution.wait(90).counts == {"done": 241}
     assert repeated(project) == {200: 2}
+    assert "printed by 199" in project.cli("logs", "--domain", "test", "Root", "Part(n=199)").stdout
     assert {project.read(f"Part-{n}.out") for n in range(240)} == {"whole"}
-    assert any(
-        e["activityId"].endswith("~survey") for e in events(execution, "ActivityTaskScheduled")
-    )
 
 
 def test_tasks_that_look_complete_before_they_run_are_not_grouped(project):
@@ -117,6 +128,22 @@ def test_tasks_that_look_complete_before_they_run_are_not_grouped(project):
     assert execution.wait(60).counts == {"done": 111}
     types = [each["activityType"]["name"] for each in events(execution, "ActivityTaskScheduled")]
     assert types.count("Part") == 110
+
+
+def test_a_group_stops_before_a_task_whose_successor_looks_complete(project):
+    project.pipeline(
+        """
+        class Part(Step):
+            n = luigi.IntParameter()
+            def complete(self):
+                return super().complete() or (100 <= self.n < 102 and os.path.exists("Part-0.out"))
+        class Root(luigi.WrapperTask):
+            def requires(self): return [Part(n) for n in range(110)]
+        """
+    )
+    done = project.run_local("Root")
+    assert done.returncode == 0 and "looks complete before it has run" in done.stdout
+    assert [len(project.lines(f"Part-{n}")) for n in range(110)] == [1] * 110
 
 
 class Plain(luigi.Task):

@@ -8,9 +8,14 @@ import { changed, route } from "./route.js";
 const TOAST_MS = 6000;
 // The second half of a double click must not land on whatever the first has brought up.
 const SETTLE_MS = 500;
+const LAG_MS = 20000;
+const toastElement = document.getElementById("toast");
 const dialog = document.getElementById("confirm");
 let toastTimer;
 let isBusy = false;
+let lastStart = {};
+
+export const isJustStarted = ({ run }) => Boolean(run) && run === lastStart.run && Date.now() < lastStart.at + LAG_MS;
 
 /** `fields` go to the server. `about` has what a confirmation says. `linkedAs` is a mail's name for it. */
 export function actionButton(action, label, fields, { about = {}, enabled = true, primary = false, linkedAs = action } = {}) {
@@ -22,20 +27,23 @@ export function actionButton(action, label, fields, { about = {}, enabled = true
   return html("button", { id, class: classes, "data-order": JSON.stringify({ action, fields, about }), disabled: !enabled }, label);
 }
 
-export async function perform(order) {
+export async function perform(order, label) {
   if (isBusy) return;
   const { action, fields, about } = JSON.parse(order);
   const hash = location.hash;
   setBusy(true);
+  toastElement.hidden = true;
   try {
     const plan = action === "rerun" ? await read("rerun-plan", fields, AbortSignal.timeout(60000)) : null;
     const question = questionFor(action, { ...about, plan });
     if (location.hash !== hash || (question && !(await confirmed(question)))) return setBusy(false);
     const { message, started } = await act(action, fields);
     toast(message, false);
+    if (started) lastStart = { run: started.run, at: Date.now() };
     if (started && location.hash === hash) location.hash = changed({ ...started, attempt: null, entry: null });
   } catch (error) {
-    toast(error.message, true);
+    const subject = fields.task ?? fields.schedule ?? fields.workflow;
+    toast(`${label}${subject ? ` (${subject})` : ""}: ${error.message}`, true);
   }
   setTimeout(() => setBusy(false), SETTLE_MS);
 }
@@ -57,12 +65,15 @@ function confirmed({ title, body, yes }) {
 }
 
 function toast(message, isError) {
-  const element = document.getElementById("toast");
-  update(element, message);
-  element.classList.toggle("refused", isError);
-  element.hidden = false;
+  update(toastElement, message);
+  toastElement.classList.toggle("refused", isError);
+  toastElement.hidden = false;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => { element.hidden = true; }, isError ? 2 * TOAST_MS : TOAST_MS);
+  toastTimer = setTimeout(() => { toastElement.hidden = true; }, isError ? 2 * TOAST_MS : TOAST_MS);
 }
 
-addEventListener("hashchange", () => dialog.close(""));
+addEventListener("hashchange", () => {
+  dialog.close("");
+  // On another page it would read as the answer to something else.
+  if (toastElement.classList.contains("refused")) toastElement.hidden = true;
+});

@@ -34,6 +34,7 @@ function heading(run, percent, now) {
       svg("svg", { width: 28, height: 56, "aria-hidden": "true" },
         svg("rect", { class: "solid", y: `${100 - percent}%`, width: "100%", height: `${percent}%`, rx: 2 })),
       html("b", {}, `${sign(run.status)} ${elapsed(run, now)}`),
+      html("span", { class: "caption" }, run.caption.replace(/(^|, )\w+=/g, "$1")),
       html("span", {}, day(run.started_at)),
       html("span", {}, timeOfDay(run.started_at))));
 }

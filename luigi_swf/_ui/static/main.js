@@ -1,6 +1,6 @@
 // Load what the address asks for, draw it, and keep it fresh.
 
-import { perform } from "./actions.js";
+import { isJustStarted, perform } from "./actions.js";
 import { session } from "./api.js";
 import { printable, update } from "./dom.js";
 import * as freshness from "./freshness.js";
@@ -49,8 +49,9 @@ async function refresh() {
   } catch (error) {
     if (signal.aborted) return;
     if (error.status === 404) {
-      showOnly(error.message);
-      seconds = NOT_FOUND_SECONDS;
+      // SWF may deny knowing a run for a moment after its start.
+      showOnly(isJustStarted(here) ? "Starting…" : error.message);
+      seconds = isJustStarted(here) ? 1 : NOT_FOUND_SECONDS;
     } else {
       freshness.failed(error);
       page.querySelector(":scope > .empty")?.remove();
@@ -85,7 +86,7 @@ function reveal(here) {
 
 document.addEventListener("click", async (event) => {
   const button = event.target.closest("button");
-  if (button?.dataset.order) await perform(button.dataset.order);
+  if (button?.dataset.order) await perform(button.dataset.order, button.textContent);
   else if (button?.dataset.zoom) zoom(button.dataset.zoom);
   else return;
   refresh();
