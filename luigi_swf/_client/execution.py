@@ -76,6 +76,7 @@ class Execution:
         """Yield the state again and again, until the workflow ends or the deadline passes."""
         follower = Follower(self.swf, self.domain, self.workflowId, self.runId, journal)
         began = last_read = time.monotonic()
+        left = math.inf
 
         def is_temporary(error: Exception) -> bool:
             patience = _CONSISTENCY_SECONDS if history.may_be_lag(error) else self.outage_seconds
@@ -92,10 +93,13 @@ class Execution:
             yield workflow
             if has_ended(workflow):
                 return
+            before, left = left, workflow.graph.unsettled_by_list.total()
             del workflow  # A large run's state should go when the follower moves on.
             last_read = time.monotonic()
             # Short workflows end promptly, and long ones are read seldom.
             pause = min(self.poll_seconds, (self.poll_seconds + last_read - began) / 20)
+            if left < before - left < math.inf:  # At this pace it ends before the next read.
+                pause /= 4
             if time.monotonic() >= deadline:
                 return
             time.sleep(max(0, min(pause, deadline - time.monotonic())))

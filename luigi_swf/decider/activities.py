@@ -219,11 +219,12 @@ def timed_out(workflow: Workflow, event: Event) -> None:
         return
     if details := event.attributes.get("details"):
         beat = payload.decode(details)
-        activity = groups.advance(workflow, activity, beat.get("group", {}), beat.get("host", ""))
-        if not activity.group or activity.group.position == beat.get("group", {}).get(
-            "finished", 0
-        ):
-            activity.host, activity.log = beat.get("host", ""), beat.get("log")
+        told = beat.get("group", {})
+        activity = groups.advance(workflow, activity, told, beat.get("host", ""))
+        activity.host = beat.get("host", "")
+        # A signal may have told of a later task than this heartbeat.
+        if not activity.group or activity.group.position == told.get("finished", 0):
+            activity.log = beat.get("log")
     activity.ended_at = event.time
     if activity.kind is JobKind.RUN:
         options = activity.nodes[0].options
