@@ -59,7 +59,7 @@ def test_a_cycle_fails_at_once_and_is_named(back):
 
 def test_too_many_tasks_fail_clearly():
     world = World(fan_out(50), limits=Limits(tasks=50), may_be_fatal=True).run()
-    assert (reason(world), order(world)) == ("The workflow has more than 50 tasks", [])
+    assert (reason(world), order(world)) == ("The workflow has more than 50 tasks (max-tasks)", [])
 
 
 def test_a_requires_that_never_settles_fails_its_task():
