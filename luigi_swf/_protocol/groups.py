@@ -19,7 +19,7 @@ GROUP_SECONDS = 2
 class GroupProgress:
     finished: int = 0  # how many have succeeded, and so the position of the current one
     goes_on: bool = False  # the second is about to begin
-    # For each of those, when it ended and when the next began, in milliseconds from the
+    # For each finished one, when it ended and when the next began, in milliseconds from the
     # activity's start. A heartbeat has no room for these or for the logs.
     times: list[int] = field(default_factory=list)
     logs: list[str | None] = field(default_factory=list)

@@ -106,7 +106,7 @@ def completed(workflow: Workflow, event: Event) -> None:
     elif activity.kind is JobKind.SURVEY:
         end_survey(workflow, activity.surveys, report.found_complete)
     else:
-        attempts.succeed_all(workflow, activity, report.skipped, report.looked_complete)
+        attempts.succeed_all(workflow, activity, report.skipped)
 
 
 def split(workflow: Workflow, message: Json) -> None:
@@ -288,6 +288,8 @@ def _close_with_report(
     report = Report.decode(text)
     activity = _close(workflow, event, report.group, report.host)
     activity.host, activity.log = report.host, report.log
+    if report.looked_complete:
+        group_sizes.note_opaque(workflow, activity)
     if report.parcel is None:
         return activity, report
     whole = workflow.parcels.whole(report.parcel)
@@ -340,8 +342,6 @@ def _lose(workflow: Workflow, activity: Activity, where: str = "") -> None:
 def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
     """The worker could not take the job on, or see it through, so it counts as no attempt."""
     activity.result = "handed-back"
-    if report.looked_complete:
-        group_sizes.note_opaque(workflow, activity)
     note = cut(f"The worker {activity.where} left its work to another: {report.handed_back}", 400)
     if note not in workflow.notes:
         workflow.note(note)

@@ -25,12 +25,10 @@ def begin(workflow: Workflow, activity: Activity) -> None:
         workflow.journal.append(activity)
 
 
-def succeed_all(
-    workflow: Workflow, activity: Activity, was_skipped: bool = False, looked_complete: bool = False
-) -> None:
+def succeed_all(workflow: Workflow, activity: Activity, was_skipped: bool = False) -> None:
     activity.result, activity.failure = "skipped" if was_skipped else "succeeded", None
     evidence.after_attempt(workflow, activity, AttemptEnd.SUCCEEDED)
-    group_sizes.note_success(workflow, activity, looked_complete)
+    group_sizes.note_success(workflow, activity)
     for node in activity.nodes:
         _succeed(workflow, node, activity, was_skipped)
 

@@ -40,12 +40,12 @@ def size(workflow: Workflow, lane: Lane) -> int:
     return max(1, min(int(by_time), 2 * pace.trust, _LARGEST))
 
 
-def share(workflow: Workflow, lane: Lane, taken: int) -> int:
+def share(workflow: Workflow, lane: Lane, size: int, taken: int) -> int:
     """Groups shrink towards a lane's end, so that all workers finish together."""
     workers, _ = workflow.turns.peak.get(lane.task_list, (1, 0))
     left = len(workflow.graph.ready.lanes[lane]) - taken
-    worth_an_activity = size(workflow, lane) // _SHORTEST_PART
-    return max(1, worth_an_activity, math.ceil(left / (2 * max(1, workers))))
+    worth_an_activity = size // _SHORTEST_PART
+    return min(size, max(1, worth_an_activity, math.ceil(left / (2 * max(1, workers)))))
 
 
 def members(workflow: Workflow, ready: list[Node], size: int) -> list[Node]:
@@ -76,12 +76,11 @@ def has_queued_enough(workflow: Workflow, reply: Reply, lane: Lane, size: int) -
     return fairness.is_enough(workflow, reply, lane.task_list, queued, *enough)
 
 
-def note_success(workflow: Workflow, activity: Activity, looked_complete: bool = False) -> None:
+def note_success(workflow: Workflow, activity: Activity) -> None:
     pace = workflow.paces.get(activity.nodes[0].options.family)
     if pace is None or activity.only_asks or activity.attempt > 1:
         return
     pace.trust = min(pace.trust + activity.is_trial, _LARGEST)
-    pace.is_opaque |= looked_complete
     if activity.started_at is not None and activity.ended_at is not None:
         pace.seconds.append(round(activity.ended_at - activity.started_at, 4))
         del pace.seconds[:-_SAMPLES]

@@ -61,8 +61,6 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
         _has_vanished(workflow, each) for each in nodes
     )
     job.only_check = node.evidence is Evidence.ELSEWHERE and not node.broken
-    if workflow.membership.has_company:
-        job.own_families = workflow.membership.own_families()
     job.trust_deps, job.is_trial = len(nodes) > 1 or _has_waived_deps(node), is_trial
     required = _digest_of_required(node)
     job.requires = None if options.fixed_requires or len(nodes) > 1 else required
@@ -86,8 +84,6 @@ def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> 
     task_list = workflow.graph.list_of(nodes[0])
     job = _job(workflow, JobKind.RUN, nodes, task_list)
     job.skip_if_complete, job.family = False, names.swf_name(nodes[0].options.family)
-    if workflow.membership.has_company:
-        job.own_families = workflow.membership.own_families()
     job.group = [
         {
             "name": names.activity_id(node.id, node.activities + 1),
@@ -199,7 +195,7 @@ def _failed_among(group: Sequence[Node]) -> list[int]:
 
 
 def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -> Job:
-    launch, root = workflow.launch, workflow.graph.root
+    launch, root, ours = workflow.launch, workflow.graph.root, workflow.membership
     return Job(
         kind=kind,
         tasks=[node.id for node in nodes],
@@ -212,6 +208,7 @@ def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -
         lost_timeout=workflow.settings.lost_timeout,
         task_limit=launch.limits.tasks,
         root=root.id if root in nodes else None,
+        own_families=ours.own_families() if kind is JobKind.RUN and ours.has_company else None,
         revision=workflow.graph.revision,
         queued_at=round(workflow.now, 2),
         format=launch.format,

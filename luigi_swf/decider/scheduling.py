@@ -152,7 +152,7 @@ def _schedule_attempts(
             break
         if workflow.attempting + len(scheduled) >= (workflow.launch.max_running or math.inf):
             break
-        count = min(size, group_sizes.share(workflow, lane, grouped[lane]))
+        count = group_sizes.share(workflow, lane, size, grouped[lane]) if is_trial else 1
         if lane.batch:
             count = min(nodes[0].options.batch_size or _TASKS_PER_ACTIVITY, _TASKS_PER_ACTIVITY)
         nodes += islice(streams[lane], max(0, count - len(nodes)))

@@ -73,14 +73,10 @@ class ActivityRun:
         order, details, ahead = Order(self._lease.task["input"], self._around), {}, None
         if self._group:
             position = self._group.position
-            (self._current, order), self._name = (
-                self._member(position),
-                self._job.group[position]["name"],
-            )
-            details, ahead = (
-                {"group": {"finished": position}},
-                partial(self._ahead.start, position=position),
-            )
+            self._current, order = self._member(position)
+            self._name = self._job.group[position]["name"]
+            details = {"group": {"finished": position}}
+            ahead = partial(self._ahead.start, position=position)
         about = (self._current, order, self._name, self._listen, ahead)
         supervisor = Supervisor(self._context, self._lease, *about)
         where = {"host": self._context.host_name, "log": supervisor.log_location}
