@@ -222,7 +222,7 @@ class Session:
 def _run(
     job: Job, attempt: Attempt, witness: luigi.Task | None
 ) -> Report | Failure | NewDependencies:
-    if witness and not survey.is_plainly_incomplete(witness):
+    if witness is not None and not survey.is_plainly_incomplete(witness):
         reason = f"{job.witness} looks complete before it has run, so its family is not grouped"
         return Report(handed_back=reason, looked_complete=True)
     try:

@@ -135,6 +135,7 @@ def test_a_group_stops_before_a_task_whose_successor_looks_complete(project):
         """
         class Part(Step):
             n = luigi.IntParameter()
+            def __len__(self): return 0
             def complete(self):
                 return super().complete() or (100 <= self.n < 102 and os.path.exists("Part-0.out"))
         class Root(luigi.WrapperTask):
