@@ -1,6 +1,6 @@
 """Have the host fork for a group's next tasks while the current one runs.
 
-A fork that already has its job copies a fifth fewer pages than a spare, which must read it.
+A fork that already has its job copies a tenth fewer pages than a spare, which must read it.
 """
 
 import threading

@@ -175,7 +175,7 @@ def encode(message: Message) -> bytes:
     return f"\n{_to_json([type(message).__name__, message])}\n".encode()
 
 
-# Every fork sends these two. Running the JSON encoder would have it copy fifty more pages.
+# Every fork sends these two. Running the JSON encoder would have it copy more pages.
 FORK_STARTED = encode(Started(-1, True)).replace(b"-1", b"%d")
 PLAIN_REPORT = Report()
 PLAIN_SUCCESS = encode(Finished(PLAIN_REPORT))

@@ -21,7 +21,7 @@ _open_files: "weakref.WeakSet[Any]" = weakref.WeakSet()
 _connections: Any = weakref.WeakValueDictionary()
 _process: Any = multiprocessing.process
 _util: Any = multiprocessing.util
-# `signal.signal` wraps this in code for enums, which would have each fork copy 25 more pages.
+# `signal.signal` wraps this in code for enums, which would have each fork copy more pages.
 _signal: Any = sys.modules["_signal"]
 _set_handler = _signal.signal
 

@@ -1,6 +1,6 @@
 """Move the host's memory into huge pages, which a fork copies and frees 512 at a time.
 
-A fan-out takes 10% less time for it at 2,000 tasks, and 30% less at 100,000. Only Linux
+A fan-out of 2,000 takes 10% less time for it, and a larger host gains more. Only Linux
 6.1 and later can do it. Elsewhere the call fails, and changes nothing.
 """
 
