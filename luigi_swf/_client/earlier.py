@@ -13,13 +13,28 @@ MOST_READ = 100
 
 
 class Executions:
-    """This execution and then the others, the latest first. Each is read when it is asked for."""
+    """This execution and then the others, the latest first. Each is read once, on demand."""
 
     def __init__(self, record: Record) -> None:
         self._record = record
         self.has_left_some_out = False
+        self._unread = self._read()
+        self._last_rerun: Workflow | None = None
 
     def __iter__(self) -> Iterator[Workflow]:
+        for workflow in self._unread:
+            if self._last_rerun is None and "stale" in workflow.context.whole:
+                self._last_rerun = workflow
+            yield workflow
+
+    def last_rerun(self) -> Workflow | None:
+        """This reads on from where an earlier loop has stopped."""
+        unread = iter(self)
+        while self._last_rerun is None and next(unread, None) is not None:
+            pass
+        return self._last_rerun
+
+    def _read(self) -> Iterator[Workflow]:
         record, backend = self._record, self._record.backend
         yield record.workflow
         family = record.workflow.start["workflowType"]["name"]
@@ -31,7 +46,3 @@ class Executions:
             except FormatError:
                 continue  # Another program has used the id.
         self.has_left_some_out = next(others, None) is not None
-
-
-def last_rerun(record: Record) -> Workflow | None:
-    return next((each for each in Executions(record) if "stale" in each.context.whole), None)

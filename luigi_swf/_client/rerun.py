@@ -28,15 +28,14 @@ def prepare(record: Record, names: Sequence[str], is_downstream: bool, is_forced
         raise LuigiSwfError(f"{record.workflow_id} is running: wait for it, or cancel it")
     executions = earlier.Executions(record)
     nodes, deps, unseen = _whole_graph(record, executions)
+    is_cut = is_downstream and executions.has_left_some_out
     known: Json = {task_id: {"ref": node.ref, "parents": []} for task_id, node in nodes.items()}
     for parent, task_ids in deps.items():
         for task_id in task_ids:
             known[task_id]["parents"].append(parent)
     named = [_find(record.workflow.graph, nodes, unseen, name) for name in names]
     # What an earlier rerun has left undone is still stale.
-    left = (
-        steering.still_stale(last).get("again", ()) if (last := earlier.last_rerun(record)) else ()
-    )
+    left = steering.still_stale(last).get("again", ()) if (last := executions.last_rerun()) else ()
     chosen = [*named, *(task_id for task_id in left if task_id in nodes)]
     chosen = list(steering.paths_to(chosen, known)) if is_downstream else chosen
     again = [each for each in dict.fromkeys(chosen) if not _is_idle(nodes[each])]
@@ -48,8 +47,7 @@ def prepare(record: Record, names: Sequence[str], is_downstream: bool, is_forced
     stale: Json = {"again": again, "paths": steering.paths_to(again, known), "force": is_forced}
     hiding = [each for each in unseen if each not in stale["paths"] and each not in named]
     restart = steering.launch_again(record, stale)
-    tasks, is_cut = [nodes[each] for each in again], is_downstream and executions.has_left_some_out
-    return Rerun(restart, tasks, hiding if is_downstream else [], is_cut)
+    return Rerun(restart, [nodes[each] for each in again], hiding if is_downstream else [], is_cut)
 
 
 def _is_idle(node: Node) -> bool:

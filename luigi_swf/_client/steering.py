@@ -156,7 +156,8 @@ def _inputs(all_lines: list[str]) -> Iterator[str]:
 def restart(record: Record, marked: Sequence[str] = ()) -> Restart:
     workflow = record.workflow
     if not can_restart(record):
-        if (rerun := earlier.last_rerun(record)) and (left := still_stale(rerun).get("again")):
+        rerun = earlier.Executions(record).last_rerun()
+        if rerun and (left := still_stale(rerun).get("again")):
             raise LuigiSwfError(
                 f"{record.workflow_id} completed, but a rerun before it left tasks stale: "
                 f"`luigi-swf rerun` with {left[0]} and --downstream goes on with them"
