@@ -78,11 +78,11 @@ class Status:
 
     def duration(self, node: Node) -> float | None:
         """Return the seconds that all of a task's attempts have taken."""
-        spent = [
-            self.record.end_of(each, self.now) - (each.started_at or 0)
-            for each in self.record.attempts_of(node.id)
-        ]
+        spent = [self.seconds(each) for each in self.record.attempts_of(node.id)]
         return round(sum(spent), 3) if spent else None
+
+    def seconds(self, attempt: Activity) -> float:
+        return self.record.end_of(attempt, self.now) - (attempt.started_at or 0)
 
     def row(self, node: Node) -> Json:
         attempts = self.record.attempts_of(node.id)

@@ -16,7 +16,7 @@ def executions(catalogue: Catalogue, query: Query) -> Json:
     search = Search(query.text("search").split(), query.text("family"), "", since, until)
     matching = list(filter(search.matches, catalogue.executions))
     found = [each for each in matching if query.text("state") in ("", each.status)]
-    offset = min(query.number("offset"), max(0, len(found) - 1) // _PAGE * _PAGE)
+    offset = query.offset(len(found), _PAGE)
     return {
         "rows": [row(each) for each in found[offset : offset + _PAGE]],
         "total": len(found),

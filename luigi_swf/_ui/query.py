@@ -19,6 +19,10 @@ class Query(dict[str, str]):
     def number(self, name: str) -> int:
         return int(self._matching(name, r"[0-9]{1,9}", "a whole number"))
 
+    def offset(self, rows: int, page: int) -> int:
+        """A list may have shrunk, so an offset past its end means its last page."""
+        return min(self.number("offset"), max(0, rows - 1) // page * page)
+
     def time(self, name: str) -> float:
         return float(self._matching(name, r"[0-9]{1,12}(\.[0-9]+)?", "a time in seconds"))
 

@@ -37,7 +37,7 @@ def table(status: Status, query: Query) -> Json:
         and (not family or node.options.family == family)
         and (not words or matches(node))
     ]
-    offset = min(query.number("offset"), max(0, len(nodes) - 1) // PAGE * PAGE)
+    offset = query.offset(len(nodes), PAGE)
     if query.text("sort") == "duration":
         page = heapq.nlargest(offset + PAGE, nodes, lambda n: status.duration(n) or 0)[offset:]
     else:
@@ -82,7 +82,7 @@ def _chosen(attempts: list[Activity], query: Query) -> int | None:
 def _attempt(status: Status, activity: Activity) -> Json:
     return {
         **status.attempt(activity),
-        "duration": status.record.end_of(activity, status.now) - (activity.started_at or 0),
+        "duration": status.seconds(activity),
         "traceback": activity.failure.traceback if activity.failure else None,
     }
 
