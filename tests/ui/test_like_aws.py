@@ -225,6 +225,9 @@ def test_a_schedule_is_paused_from_its_page(site, page):
 
 
 def test_a_confirmation_closes_on_navigation_and_a_cancel_is_not_undone(site, page):
+    if len(site.project.lines("Load")) < 2:  # The test that retries it may be in another process.
+        site.load.signal("retry", "Load")
+        eventually(lambda: len(site.project.lines("Load")) == 2)
     page.goto(site.ui.url + fragment(site.crawl))
     expect_status(page, "running")
     page.goto(site.ui.base + fragment(site.load, task="Load"))
