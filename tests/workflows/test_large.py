@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import DOMAIN, eventually, is_gone
+from harness import DOMAIN, events, eventually, is_gone
 
 from luigi_swf._client.execution import Execution
 
@@ -47,7 +47,8 @@ def test_signals_waits_and_the_run_id_follow_the_chain_of_runs(project):
     project.decider()
     project.worker()
     execution = launch(project, "Root")
-    eventually(lambda: project.lines("Root"))
+    # A retry that came before the failure would keep the host.
+    eventually(lambda: project.lines("Root") and events(execution, "ActivityTaskFailed"))
     execution.signal("retry", "Root()")
     assert execution.wait(60).counts == {"done": 101}
     assert execution.describe()["executionInfo"]["execution"]["runId"] != execution.runId
