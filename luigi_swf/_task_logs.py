@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,8 @@ class LogStore:
         self.most_bytes = int(1_000_000 * config.number("task-log-max-mb", 10))
 
     def location(self, domain: str, workflow_id: str, run_id: str, activity_id: str) -> str:
-        parts = map(_file_name, (domain, workflow_id, digest([run_id]), activity_id))
-        return f"{self.root}/{'/'.join(parts)}{_SUFFIX}"
+        folder = _run_folder(domain, workflow_id, run_id)
+        return f"{self.root}/{folder}/{_file_name(activity_id)}{_SUFFIX}"
 
     def read(self, location: str, tail_bytes: int | None = None) -> Iterator[str] | None:
         """Return a log, or its end, in pieces. None means that there is no log."""
@@ -129,6 +129,11 @@ def _explained(location: str) -> Iterator[None]:
 def _bucket_and_key(location: str) -> tuple[str, str]:
     bucket, _, key = location[len(_S3) :].partition("/")
     return bucket, key
+
+
+@lru_cache(maxsize=64)
+def _run_folder(domain: str, workflow_id: str, run_id: str) -> str:
+    return "/".join(map(_file_name, (domain, workflow_id, digest([run_id]))))
 
 
 def _file_name(text: str) -> str:

@@ -1,6 +1,6 @@
 """What the decider asks of a worker."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import accumulate, pairwise
 
@@ -85,16 +85,11 @@ class Job:
     def member(self, position: int) -> "Job":
         """Return the job for one task of a group."""
         (task_id, *witness), own = self.tasks[position : position + 2], self.group[position]
-        return replace(
-            self,
-            tasks=[task_id],
-            witness="".join(witness),
-            refs={each: self.refs[each] for each in (task_id, *witness)},
-            requires=own["requires"],
-            trust_deps=own.get("trust_deps", False),
-            is_trial=position == 0,
-            group=[],
-        )
+        job = Job(**vars(self))
+        job.tasks, job.witness, job.group = [task_id], "".join(witness), []
+        job.requires, job.trust_deps = own["requires"], own.get("trust_deps", False)
+        job.is_trial = position == 0
+        return job
 
     def encode(self) -> str:
         data = to_json(self, self.format)

@@ -18,7 +18,7 @@ _SHORTEST_PART = 8  # of a whole group
 _SAMPLES = 16
 _SAMPLES_TO_JUDGE = 8
 # The fewest activities to queue, and how many for each that runs. Slow tasks soon fill a fleet.
-_QUEUED_SINGLY, _QUEUED_IN_GROUPS = (16, 4), (4, 1)
+_QUEUED_SINGLY, _QUEUED_IN_GROUPS = (_SAMPLES_TO_JUDGE, 4), (4, 1)
 
 
 def is_promising(workflow: Workflow, lane: Lane) -> bool:

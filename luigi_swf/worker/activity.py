@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
-from functools import cache, partial
+from functools import partial
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import Job, JobKind
@@ -45,8 +45,8 @@ class ActivityRun:
         )
         self._current, self._name = job, self._id
         self._log: str | None = None
-        self._member = cache(self._build_member)
-        self._ahead = ForksAhead(lambda position: self._member(position)[1], len(job.group))
+        self._input: str = task["input"]
+        self._ahead = ForksAhead(Order(self._input, self._around), len(job.group))
 
     def run(self, ended: Callable[[JobEnd, float], None]) -> JobEnd:
         """`ended` is told of each job or task, and how many seconds it took."""
@@ -70,10 +70,10 @@ class ActivityRun:
                 self._group.go_on(ended_at, self._log)
 
     def _next_supervisor(self) -> Supervisor:
-        order, details, ahead = Order(self._lease.task["input"], self._around), {}, None
+        order, details, ahead = Order(self._input, self._around), {}, None
         if self._group:
-            position = self._group.position
-            self._current, order = self._member(position)
+            position = order.position = self._group.position
+            self._current = self._job.member(position)
             self._name = self._job.group[position]["name"]
             details = {"group": {"finished": position}}
             ahead = partial(self._ahead.start, position=position)
@@ -82,10 +82,6 @@ class ActivityRun:
         where = {"host": self._context.host_name, "log": supervisor.log_location}
         self._lease.details = {**details, **where}
         return supervisor
-
-    def _build_member(self, position: int) -> tuple[Job, Order]:
-        job = self._job.member(position)
-        return job, Order(job.encode(), self._around)
 
     def _is_free_to_go_on(self) -> bool:
         lease = self._lease

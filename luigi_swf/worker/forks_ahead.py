@@ -5,7 +5,6 @@ A fork that already has its job copies a tenth fewer pages than a spare, which m
 
 import threading
 from collections import deque
-from collections.abc import Callable
 from itertools import takewhile
 
 from luigi_swf.worker.host import channel
@@ -18,8 +17,8 @@ _room = threading.Semaphore(3 * MOST_SPARES)
 
 
 class ForksAhead:
-    def __init__(self, order_of: Callable[[int], Order], size: int) -> None:
-        self._order_of, self._size = order_of, size
+    def __init__(self, order: Order, size: int) -> None:
+        self._whole, self._size = order, size
         self._host: HostProcess | None = None
         self._forks: deque[ChildPipes] = deque()  # for the tasks after the current one
 
@@ -41,16 +40,14 @@ class ForksAhead:
             _room.release()
 
     def _order(self, host: HostProcess, first: int) -> None:
-        positions = range(first, min(first + MOST_SPARES, self._size))
-        orders = [
-            self._order_of(n) for n in takewhile(lambda _: _room.acquire(blocking=False), positions)
-        ]
-        if not orders:
+        wanted = range(first, min(first + MOST_SPARES, self._size))
+        positions = list(takewhile(lambda _: _room.acquire(blocking=False), wanted))
+        if not positions:
             return
         try:
             self._forks += host.order_ahead(
-                OrdersAhead([each.job for each in orders], orders[0].around)
+                OrdersAhead(self._whole.job, self._whole.around, positions)
             )
         except OSError:
-            _room.release(len(orders))
+            _room.release(len(positions))
             raise

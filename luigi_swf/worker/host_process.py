@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._text import Secrets
@@ -22,7 +23,9 @@ from luigi_swf.worker.host.channel import (
     encode,
     is_readable,
 )
-from luigi_swf.worker.lineages import Lineages
+
+if TYPE_CHECKING:
+    from luigi_swf.worker.lineages import Lineages
 
 # The path comes first, so that no file in the working directory can shadow a library.
 _BOOTSTRAP = """\
@@ -31,8 +34,9 @@ control, life, seeded, *sys.path[:] = sys.argv[1:]
 sys.argv[:] = ["luigi-swf"]
 import os
 if seeded: del os.environ["PYTHONHASHSEED"]
-from luigi_swf.worker.host.huge_pages import reserve_arenas
-reserve_arenas()
+from luigi_swf.worker.host import huge_pages, thread_repairs
+huge_pages.reserve_arenas()
+thread_repairs.make_optional()
 from luigi_swf.worker.host.main import main
 main(int(control), int(life), seeded)
 """
@@ -88,7 +92,7 @@ class HostProcess:
         self.around: Surroundings | None = None  # of its latest job
         self.next_check = 0.0  # when to ask whether its workflow is still open
         self.secrets = Secrets()  # the private values that the host or a child has announced
-        self.lineages = Lineages()
+        self._lineages: Lineages | None = None
         self.has_said_why = False  # that it starts new interpreters
         self.streak = 0  # how many jobs in a row have needed nothing done in the host
         self._spares: deque[ChildPipes] = deque()
@@ -112,6 +116,15 @@ class HostProcess:
     @property
     def pid(self) -> int:
         return self._process.pid
+
+    @property
+    def lineages(self) -> "Lineages":
+        # This imports botocore, and a local run's host and server should be starting meanwhile.
+        from luigi_swf.worker.lineages import Lineages
+
+        with self._lock:
+            self._lineages = self._lineages or Lineages()
+            return self._lineages
 
     @property
     def is_usable(self) -> bool:
@@ -152,7 +165,7 @@ class HostProcess:
     def order_ahead(self, orders: OrdersAhead) -> list[ChildPipes]:
         """Have forks made for jobs whose turn will come soon. Each starts when it is sent `GO`."""
         forks, (ours, theirs) = (
-            [ChildPipes(is_spare=True) for _ in orders.jobs],
+            [ChildPipes(is_spare=True) for _ in orders.positions],
             socket.socketpair(),
         )
         with ours, self._lock:

@@ -199,3 +199,43 @@ def test_forks_draw_their_own_numbers_unless_a_seed_is_set(project, seeding, dra
     )
     assert WHY not in project.run_local("Root").stdout
     assert len(set(project.lines("draws"))) == draws
+
+
+def test_a_fork_can_log_although_a_thread_of_the_host_held_the_lock(project):
+    project.pipeline(
+        """
+        import logging, threading
+        handler, is_held = logging.FileHandler("said.log"), threading.Event()
+        def hold():
+            with handler.lock:
+                is_held.set()
+                threading.Event().wait()
+        class Root(Step):
+            swf_wf_fork = True
+            def requires(self):
+                if "luigi_swf.worker.host.main" in sys.modules and not is_held.is_set():
+                    threading.Thread(target=hold, daemon=True).start()
+                    is_held.wait()
+            def work(self):
+                assert is_held.is_set() and threading.active_count() == 1
+                handler.handle(logging.makeLogRecord({"msg": "heard"}))
+        """
+    )
+    assert project.run_local("Root").returncode == 0
+    assert project.lines("said") == ["heard"]
+
+
+def test_a_task_that_forks_beside_its_own_threads_gets_pythons_repairs(project):
+    project.pipeline(
+        """
+        import threading
+        class Root(Step):
+            def work(self):
+                threading.Thread(target=threading.Event().wait, daemon=True).start()
+                if not (pid := os.fork()):
+                    os._exit(threading.active_count())
+                return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        """
+    )
+    assert project.run_local("Root").returncode == 0
+    assert project.read("Root.out") == "1"

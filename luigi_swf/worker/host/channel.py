@@ -18,8 +18,10 @@ import os
 import select
 import socket
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, get_args
 
+from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import Lineage, NewDependencies, PlannedTask
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
@@ -37,6 +39,8 @@ CANCEL_REQUEST = b"cancel\n"
 IMPORTING = "importing"
 STARTING = "starting"  # finding a task that was planned before, and starting its process
 
+_decode_group = lru_cache(maxsize=64)(Job.decode)
+
 
 @dataclass
 class Order:
@@ -45,12 +49,19 @@ class Order:
     event: list[str] | None = None  # a Luigi event and its message, to fire instead of running
     found: NewDependencies | None = None  # to plan instead of running
     lineage: Lineage | None = None  # added by the host, for a new interpreter
+    position: int | None = None  # of the task, if the job is a group
+
+    def decode(self) -> Job:
+        if self.position is None:
+            return Job.decode(self.job)
+        return _decode_group(self.job).member(self.position)
 
 
 @dataclass
 class OrdersAhead:
-    jobs: list[str]
+    job: str  # a group
     around: Surroundings
+    positions: list[int]
 
 
 @dataclass

@@ -12,7 +12,7 @@ from luigi_swf._pipeline.session import Session
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline
+from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline, thread_repairs
 from luigi_swf.worker.host.channel import Order, Started
 from luigi_swf.worker.host.fork_safety import ForkSafety
 from luigi_swf.worker.host.helpers import Helpers
@@ -46,6 +46,7 @@ class Fork:
     def __init__(self, session: Session, descriptors: list[int]) -> None:
         self.session, self.descriptors = session, descriptors
         self.link = Link(socket := descriptors[0])
+        self.catch_sigterm = fork_hygiene.handler_setter(signal.SIGTERM, self.link.on_sigterm)
         self.helpers = Helpers(lambda: ForkSafety().objection(session.fork_choice, {socket}))
         self.unwanted: set[int] = set()  # the host's other descriptors
         self.job: Job | None = None
@@ -59,6 +60,7 @@ class Fork:
 
 def run_fork(fork: Fork) -> NoReturn:
     try:
+        thread_repairs.resume()
         for descriptor in fork.unwanted:
             os.close(descriptor)
         private.listener, lookahead.forks = None, fork.helpers
@@ -72,7 +74,7 @@ def run_fork(fork: Fork) -> NoReturn:
         fork_hygiene.reseed()
         if fork.job is None:
             order = channel.receive(socket)
-            if isinstance(order, Order) and fork.session.is_ready(job := Job.decode(order.job)):
+            if isinstance(order, Order) and fork.session.is_ready(job := order.decode()):
                 fork.take(job, order)
         is_wanted = not fork.waits or os.read(socket, 1) == channel.GO
         # If this ends without a word, the worker gives the job to the host.
@@ -82,6 +84,7 @@ def run_fork(fork: Fork) -> NoReturn:
         greeting = (
             channel.FORK_STARTED % pid if fork.suits_spares else channel.encode(Started(pid, False))
         )
+        fork.catch_sigterm()
         _connect(fork.link, greeting)
         _work(fork.link, fork.job, fork.work)
     finally:
@@ -97,7 +100,8 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
         order = channel.receive(stored)
         os.close(stored)
         assert isinstance(order, Order)
-        link, job = Link(socket), Job.decode(order.job)
+        link, job = Link(socket), order.decode()
+        fork_hygiene.handler_setter(signal.SIGTERM, link.on_sigterm)()
         _connect(link, channel.encode(Started(os.getpid(), False, why)))
 
         def work() -> Result:
@@ -130,7 +134,6 @@ def outcome_of(job: Job, work: Callable[[], Result]) -> channel.JobResult:
 
 def _connect(link: Link, greeting: bytes) -> None:
     reporting.reporter = link
-    fork_hygiene.handle_here_only(signal.SIGTERM, link.on_sigterm)
     descendants.mark()
     link.greet(greeting)
 

@@ -17,7 +17,7 @@ from contextlib import suppress
 from typing import Any
 
 _WRITERS = frozenset({io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom})
-_open_files: "weakref.WeakSet[Any]" = weakref.WeakSet()
+_open_files: dict[int, Callable[[], Any]] = {}  # weak references, by id
 _connections: Any = weakref.WeakValueDictionary()
 _process: Any = multiprocessing.process
 _util: Any = multiprocessing.util
@@ -36,8 +36,8 @@ def fork() -> int:
     return pid
 
 
-def handle_here_only(number: int, handler: Callable[..., object]) -> None:
-    """Set a handler that this process's forks do not inherit.
+def handler_setter(number: int, handler: Callable[..., object]) -> Callable[[], None]:
+    """Return what sets a handler in the process that calls it, but not in that one's forks.
 
     Python drops a handled signal that reaches a fork as it starts, or as it is about to block. A
     pool that sent it would then wait for that fork for ever.
@@ -55,8 +55,11 @@ def handle_here_only(number: int, handler: Callable[..., object]) -> None:
             signal.signal(number, signal.SIG_DFL)
         unblock()
 
-    _set_handler(number, handler)
-    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=reset)
+    def set_handler() -> None:
+        _set_handler(number, handler)
+        os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=reset)
+
+    return set_handler
 
 
 def ignore(number: int) -> None:
@@ -66,10 +69,15 @@ def ignore(number: int) -> None:
 def flush_files() -> None:
     """Keep buffered text from being doubled by a fork, or lost at its end."""
     # The host freezes its objects, so this sees only those made since.
-    _open_files.update(each for each in gc.get_objects() if type(each) in _WRITERS)
-    for file in list(_open_files):
-        with suppress(OSError, ValueError):
-            file.flush()
+    for each in gc.get_objects():
+        if type(each) in _WRITERS:
+            _open_files[id(each)] = weakref.ref(each)
+    for key in list(_open_files):
+        if (file := _open_files[key]()) is None:
+            del _open_files[key]
+        else:
+            with suppress(OSError, ValueError):
+                file.flush()
 
 
 def watch_connections() -> None:

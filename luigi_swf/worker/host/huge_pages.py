@@ -44,7 +44,7 @@ class HugePages:
 
 
 def _collapse(start: int) -> bool:
-    """Return False to be asked again: Linux refuses while a fork that shares the block is ending."""
+    """Return False to be asked again. Linux refuses while a fork that shares it is ending."""
     import ctypes
 
     libc = ctypes.CDLL(None, use_errno=True)

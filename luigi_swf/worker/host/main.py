@@ -18,7 +18,7 @@ from luigi_swf._pipeline import failures, lookahead, private
 from luigi_swf._pipeline.session import Session
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.results import Failure
-from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
+from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline, thread_repairs
 from luigi_swf.worker.host.channel import (
     AHEAD,
     DESCRIPTORS,
@@ -111,9 +111,10 @@ class Host:
         orders = receive(descriptor)
         os.close(descriptor)
         if isinstance(orders, OrdersAhead):
-            for fork, text in zip(forks, orders.jobs, strict=True):
-                if fork.session.is_ready(job := Job.decode(text)):
-                    fork.take(job, Order(text, orders.around))
+            for fork, position in zip(forks, orders.positions, strict=True):
+                order = Order(orders.job, orders.around, position=position)
+                if fork.session.is_ready(job := order.decode()):
+                    fork.take(job, order)
                     fork.waits = True
         _close([n for fork in forks if not fork.waits for n in fork.descriptors])
         return [fork for fork in forks if fork.waits]
@@ -140,7 +141,7 @@ class Host:
 
     def _do(self, order: Order, link: Link, descriptors: list[int]) -> JobResult | None:
         """Return the job's outcome, or None if a child has taken it over."""
-        job, around = Job.decode(order.job), order.around
+        job, around = order.decode(), order.around
         if job.kind is JobKind.FIRE:
             from luigi_swf._pipeline import firing
 
@@ -169,6 +170,8 @@ class Host:
         plan = partial(session.plan, job, order.around, order.found, link.planned)
         outcome = child.outcome_of(job, plan)
         gc.collect()  # What is left now gets frozen, and then stays for good.
+        # A fork that replaced an entry of this cache would copy the page of the name that it held.
+        sys._clear_type_cache()
         return outcome
 
     def _start_child(
@@ -208,7 +211,8 @@ class Host:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         try:
-            self._fork_each(forks)
+            with thread_repairs.left_out_if_alone():
+                self._fork_each(forks)
         finally:
             self._watch_children()
 
