@@ -1,5 +1,6 @@
 """Real processes for tests: a project folder, the local server, daemons and commands."""
 
+import json
 import os
 import shlex
 import socket
@@ -59,6 +60,18 @@ class Step(luigi.Task):
         note(self.name)
         self.save(self.work())
 
+"""
+
+_LAUNCH_WITH = """
+import json, sys, flow
+from luigi_swf._swf import aws
+from luigi_swf._client.starting import start
+from luigi_swf._pipeline import launching
+from luigi_swf._protocol.limits import Limits
+launch = launching.prepare([getattr(flow, sys.argv[1])()]).launch
+launch.limits = Limits(**json.loads(sys.argv[2]))
+execution = start(aws.client("swf"), "test", "1", launch)
+print(execution.workflowId, execution.runId)
 """
 
 
@@ -208,6 +221,11 @@ class Project:
         execution = Execution(self.swf, DOMAIN, ids["Workflow id"], ids["Run id"])
         execution.poll_seconds = 0.2
         return execution
+
+    def launch_with(self, root, **limits):
+        """Start a workflow whose limits are shrunk."""
+        ids = self.call("python", "-c", _LAUNCH_WITH, root, json.dumps(limits)).stdout.split()[-2:]
+        return Execution(self.swf, DOMAIN, *ids)
 
     def survivors(self):
         """Return the live processes that descend from this project's commands."""

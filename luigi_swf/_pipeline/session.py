@@ -19,6 +19,7 @@ from luigi_swf._pipeline import (
     survey,
 )
 from luigi_swf._pipeline.attempt import Attempt
+from luigi_swf._pipeline.group_turn import GroupTurn
 from luigi_swf._pipeline.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan_reports import PlanReports
 from luigi_swf._pipeline.stale import Stale
@@ -120,7 +121,8 @@ class Session:
         self._live.learn(job, ask)
         for task_id in job.concerned:
             self._live.find(task_id, job)
-            self._live.examine(task_id)
+            if task_id != job.previous:  # It has run, and a first complete() may undo that.
+                self._live.examine(task_id)
 
     def hand_over(self, job: Job, ask: Ask) -> Lineage:
         """Gather what a new interpreter needs to arrive at this host's state."""
@@ -163,10 +165,11 @@ class Session:
             return partial(self._fire, job.tasks[0], *event)
         members = [self._live.tasks[task_id] for task_id in job.tasks]
         if job.kind is JobKind.SURVEY:
-            return lambda: Report(found_complete=survey.count_complete(members))
+            return lambda: Report(found_complete=survey.count_begun(members, job.first_run_id))
         is_top = any(map(self._live.is_top, job.tasks))
         attempt = Attempt(job, members, is_top, self._live.examined, self._stale.paths)
-        return partial(_run, job, attempt, self._live.tasks.get(job.witness))
+        turn = GroupTurn(job, self._live.tasks) if job.previous or job.witness else None
+        return partial(_run, job, attempt, turn)
 
     def is_loaded(self, job: Job) -> bool:
         return job.context == self._context
@@ -219,12 +222,9 @@ class Session:
         return found
 
 
-def _run(
-    job: Job, attempt: Attempt, witness: luigi.Task | None
-) -> Report | Failure | NewDependencies:
-    if witness is not None and not survey.is_plainly_incomplete(witness):
-        reason = f"{job.witness} looks complete before it has run, so its family is not grouped"
-        return Report(handed_back=reason, looked_complete=True)
+def _run(job: Job, attempt: Attempt, turn: GroupTurn | None) -> Report | Failure | NewDependencies:
+    if turn and (objection := turn.begin()):
+        return objection
     try:
         return attempt.run()
     except patches.TooManyTasks:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import luigi
 from luigi.task import flatten
 
+from luigi_swf._pipeline import finish_marks
 from luigi_swf._pipeline.completeness import is_quietly_complete
 from luigi_swf._protocol.groups import GROUP_SECONDS
 
@@ -18,16 +19,20 @@ def is_plainly_incomplete(task: luigi.Task) -> bool:
         return False
 
 
-def count_complete(tasks: list[luigi.Task]) -> int:
-    """Count the tasks in a row, from the first, whose outputs the lost worker can have made."""
+def count_begun(tasks: list[luigi.Task], run_id: str) -> int:
+    """Count the tasks, from the first, that the lost worker is known to have begun."""
+    marks = [finish_marks.find(task, finish_marks.of(task, run_id)) for task in tasks]
+    finished = max((count for count, mark in enumerate(marks, 1) if mark), default=0)
     earlier = None
-    for count, task in enumerate(tasks):
+    for count, task in enumerate(tasks[finished:], finished):
         if not is_quietly_complete(task):
-            return count
+            return count + (count == finished > 0)  # It was this task that put the last mark.
         written = _written_at(task)
         # A task that took this long would have ended the group, so someone else has made it since.
         if earlier and written and written > earlier + 2 * GROUP_SECONDS:
             return count
+        if marks[count] is False:
+            return count + 1  # The next has not begun, whoever may have made its output.
         earlier = written or earlier
     return len(tasks)
 

@@ -4,9 +4,10 @@ The tasks run in order, and the group ends with the first that does not simply s
 the activity ends, that is the ending of one task. All before it have succeeded, and none after it
 has begun.
 
-If the worker is lost, the outputs show how far it got. That holds because of two rules. A task
-begins only if the next one is still incomplete. And the second begins only once a heartbeat has
-said so, so SWF knows whether the group ever got that far.
+If the worker is lost, the outputs show how far it got. That holds because of three rules. A task
+begins only once it has marked the output of the one before as finished, if that can hold a mark.
+For outputs that cannot, it begins only if the next one is still incomplete. And the second begins
+only once a heartbeat has said so, so SWF knows whether the group ever got that far.
 """
 
 from dataclasses import dataclass, field

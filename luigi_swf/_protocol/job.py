@@ -59,6 +59,7 @@ class Job:
     # For a group: each task's "name" for its log, and its own "requires" and "trust_deps".
     group: list[Json] = since(2, [])
     family: str = since(2, "")  # of a group, whose activity type does not name it
+    previous: str = since(2, "")  # the task before it in its group, whose output it marks
     witness: str = since(2, "")  # the next task of its group, which must still be incomplete
     is_trial: bool = since(2, False)  # report if the first task looks complete before it has run
     firing: Json = since(2, {})  # see `schedule.py`
@@ -76,7 +77,7 @@ class Job:
     @property
     def concerned(self) -> list[str]:
         """The tasks that its process needs to have."""
-        return [*self.tasks, self.witness] if self.witness else self.tasks
+        return [*self.tasks, *filter(None, (self.witness, self.previous))]
 
     @property
     def import_limit(self) -> int:
@@ -88,7 +89,7 @@ class Job:
         job = Job(**vars(self))
         job.tasks, job.witness, job.group = [task_id], "".join(witness), []
         job.requires, job.trust_deps = own["requires"], own.get("trust_deps", False)
-        job.is_trial = position == 0
+        job.is_trial, job.previous = position == 0, self.tasks[position - 1] if position else ""
         return job
 
     def encode(self) -> str:

@@ -59,7 +59,7 @@ def set_aside(workflow: Workflow, activity: Activity) -> None:
 def take_survey(workflow: Workflow, swf_id: str, found_complete: int | None) -> Activity:
     """Return the activity of the task that was lost. None means that there will be no survey.
 
-    Of the tasks that look complete, the last may be half written, and the next may have begun.
+    Of the tasks that the survey counts, the last may be half written, and the next may have begun.
     """
     activity = workflow.lost_groups.pop(swf_id)
     ours = len(list(takewhile(lambda node: _is_ours(workflow, node), activity.members)))

@@ -134,7 +134,7 @@ class Pace:
 
     seconds: list[float] = field(default_factory=list)  # of the latest that succeeded
     trust: int = 0  # grows with each success, and halves when a group is cut short
-    is_opaque: bool = False  # a task looked complete before it ran, so outputs prove nothing
+    is_opaque: bool = False  # its outputs cannot show how far a group has got
 
 
 @dataclass

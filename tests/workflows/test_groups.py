@@ -3,13 +3,14 @@
 import json
 import os
 import time
+from pathlib import Path
 
 import luigi
 import pytest
 from harness import events, eventually
 
 from luigi_swf import cw
-from luigi_swf._pipeline import options
+from luigi_swf._pipeline import finish_marks, options, survey
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.results import Report
 from luigi_swf.errors import PipelineError
@@ -82,35 +83,119 @@ def test_each_task_keeps_its_process_outcome_retries_and_log(project):
     ]
 
 
-def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project):
-    project.pipeline(
-        """
-        class Part(Step):
-            n = luigi.IntParameter()
-            def run(self):
-                note(self.name)
-                print("printed by", self.n)
-                with open(self.output().path, "w") as out:
-                    if self.n == 200 and count(self.name) == 1:
-                        os.kill(int(open("worker").read()), signal.SIGKILL)
-                        wait_for("never")
-                    out.write("whole")
-        """
-    )
-    project.write("flow.py", project.read("flow.py") + FAMILY)
+LOSES_ITS_WORKER = """
+class Unmarked(luigi.target.FileSystemTarget):
+    fs, open = luigi.LocalTarget.fs, None
+class Part(Step):
+    n = luigi.IntParameter()
+    def output(self): return TARGET(f"{self.name}.out")
+    def die(self, when):
+        if (self.n, count(self.name), when) == (200, 1, os.environ["WHEN"]):
+            if when == "helped":
+                pathlib.Path("Part-201.out").write_text("whole")
+            os.kill(int(open("worker").read()), signal.SIGKILL)
+            wait_for("never")
+    def run(self):
+        note(self.name)
+        print("printed by", self.n)
+        self.die("before")
+        with open(self.output().path, "w") as out:
+            self.die("writing")
+            self.die("helped")
+            out.write("whole")
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "when"),
+    [("luigi.LocalTarget", "before"), ("luigi.LocalTarget", "helped"), ("Unmarked", "writing")],
+)
+def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project, target, when):
+    project.pipeline(LOSES_ITS_WORKER.replace("TARGET", target) + FAMILY)
     project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 4\n")
+    project.env["WHEN"] = when
     (worker,) = project.cluster(slots=1)
     project.write("worker", str(worker.pid))
     execution = project.launch("Root")
     worker.wait(60)
-    # Someone makes the next output by hand. That must not pass for proof that 200 had finished.
-    project.write("Part-201.out", "whole")
-    os.utime(project.path / "Part-201.out", (time.time() + 10,) * 2)
+    if when == "writing":  # Someone makes the next output by hand, a while later.
+        project.write("Part-201.out", "whole")
+        os.utime(project.path / "Part-201.out", (time.time() + 10,) * 2)
     project.worker()
     assert execution.wait(90).counts == {"done": 241}
     assert repeated(project) == {200: 2}
     assert "printed by 199" in project.cli("logs", "--domain", "test", "Root", "Part(n=199)").stdout
     assert {project.read(f"Part-{n}.out") for n in range(240)} == {"whole"}
+
+
+class File(luigi.Task):
+    path = luigi.Parameter()
+
+    def output(self):
+        return luigi.LocalTarget(self.path)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "begun"),
+    [
+        ("- - - -", 0),
+        ("file - - -", 1),
+        ("marked - - -", 2),
+        ("marked marked file -", 3),
+        ("marked file file file", 2),
+        ("- marked file file", 3),
+        ("old old file -", 1),
+        ("link link link -", 3),
+        ("marked link file file", 3),
+    ],
+)
+def test_how_far_the_outputs_show_that_a_group_had_got(tmp_path, outputs, begun):
+    (source := tmp_path / "source").touch()
+    tasks = [File(str(tmp_path / str(n))) for n in range(4)]
+    for task, kind in zip(tasks, outputs.split(), strict=True):
+        if kind == "link":
+            os.symlink(source, task.path)
+        elif kind != "-":
+            Path(task.path).touch()
+        if kind != "file":
+            assert finish_marks.put(
+                task, finish_marks.of(task, "earlier" if kind == "old" else "run")
+            )
+    assert survey.count_begun(tasks, "run") == begun
+    assert "user.luigi-swf.finished" not in os.listxattr(source)
+
+
+def test_each_task_marks_the_one_before_it_also_in_a_new_interpreter(project):
+    project.pipeline(
+        """
+        class Part(Step):
+            n = luigi.IntParameter()
+        class Root(luigi.WrapperTask):
+            swf_wf_fork = False
+            def requires(self): return [Part(n) for n in range(24)]
+        """
+    )
+    project.cluster(slots=1)
+    execution = project.launch_with("Root", group_from=10)
+    assert execution.wait(120).counts == {"done": 25}
+    first = int(finished_group(execution)[0].split("_")[1])
+    assert "user.luigi-swf.finished" in os.listxattr(project.path / f"Part-{first}.out")
+
+
+def test_a_family_whose_outputs_refuse_the_mark_is_not_grouped(project):
+    project.pipeline(
+        """
+        def refuse(*_, **__): raise PermissionError(13, "read-only")
+        os.setxattr = refuse
+        class Part(Step):
+            n = luigi.IntParameter()
+        class Root(luigi.WrapperTask):
+            def requires(self): return [Part(n) for n in range(110)]
+        """
+    )
+    done = project.run_local("Root")
+    assert done.returncode == 0 and "cannot be marked" in done.stdout
+    assert [len(project.lines(f"Part-{n}")) for n in range(110)] == [1] * 110
 
 
 def test_tasks_that_look_complete_before_they_run_are_not_grouped(project):

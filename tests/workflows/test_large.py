@@ -5,24 +5,9 @@ import json
 import pytest
 from harness import DOMAIN, events, eventually, is_gone
 
-from luigi_swf._client.execution import Execution
-
-LAUNCH = """
-import sys, flow
-from luigi_swf._swf import aws
-from luigi_swf._client.starting import start
-from luigi_swf._pipeline import launching
-from luigi_swf._protocol.limits import Limits
-launch = launching.prepare([getattr(flow, sys.argv[1])()]).launch
-launch.limits = Limits(history_events=200, tasks=300)
-execution = start(aws.client("swf"), "test", "1", launch)
-print(execution.workflowId, execution.runId)
-"""
-
 
 def launch(project, root):
-    ids = project.call("python", "-c", LAUNCH, root).stdout.split()[-2:]
-    return Execution(project.swf, DOMAIN, *ids)
+    return project.launch_with(root, history_events=200, tasks=300)
 
 
 def test_signals_waits_and_the_run_id_follow_the_chain_of_runs(project):
