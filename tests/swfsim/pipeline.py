@@ -40,6 +40,7 @@ class Pipeline:
         self.tasks = {each.id: each for each in tasks}
         self.root = tasks[0]
         self.outputs = {each.id for each in tasks if each.complete}
+        self.marks = set()  # a first run's id and a task that finished in it
         self.partial = set()  # the outputs that exist but must not be relied on
         self.attempted = set()
         self.runs = Counter()
