@@ -6,6 +6,7 @@ and its time of modification stay as they were.
 
 import errno
 import os
+import stat
 import sys
 from contextlib import suppress
 
@@ -27,7 +28,7 @@ def put(task: luigi.Task, mark: bytes) -> bool:
     if sys.platform != "linux" or (path := _path(task)) is None:
         return True
     try:
-        os.setxattr(path, _NAME, mark, follow_symlinks=False)
+        os.setxattr(path, _NAME, mark)
     except OSError:
         return find(task, mark) is None
     return True
@@ -35,7 +36,7 @@ def put(task: luigi.Task, mark: bytes) -> bool:
 
 def find(task: luigi.Task, mark: bytes) -> bool | None:
     """None means that there is nothing to hold a mark, so its absence proves nothing."""
-    if sys.platform != "linux" or (path := _path(task)) is None or os.path.islink(path):
+    if sys.platform != "linux" or (path := _path(task)) is None:
         return None
     try:
         return os.getxattr(path, _NAME) == mark
@@ -47,5 +48,8 @@ def _path(task: luigi.Task) -> str | None:
     with suppress(Exception):  # Luigi does not ask at this point, so an error must not fail a task.
         for target in flatten(task.output()):
             if isinstance(target, luigi.LocalTarget):
-                return str(target.path)
+                # A link's file is another's too, and may be no output at all.
+                status = os.lstat(target.path)
+                is_own = stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+                return target.path if is_own or stat.S_ISDIR(status.st_mode) else None
     return None

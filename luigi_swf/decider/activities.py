@@ -119,8 +119,8 @@ def end_survey(workflow: Workflow, swf_id: str, found_complete: int | None) -> N
     if swf_id in workflow.lost_groups:  # Its worker may have spoken after all.
         members = workflow.lost_groups[swf_id].members
         activity = groups.take_survey(workflow, swf_id, found_complete)
-        after = members[members.index(activity.nodes[0]) + 1 :] if found_complete != 0 else []
-        _lose(workflow, activity, f", in this task or after it in {after[0].id}" if after else "")
+        is_unsure = found_complete != 0 and activity.nodes[0] is not members[-1]
+        _lose(workflow, activity, ", in this task or the next of its group" if is_unsure else "")
 
 
 def reported_late(workflow: Workflow, late: Json) -> None:

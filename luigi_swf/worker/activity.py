@@ -87,7 +87,7 @@ class ActivityRun:
         lease = self._lease
         if self._group and self._group.position == 0:
             lease.details = {**lease.details, "group": {"goes_on": True}}
-            if not lease.beat():
+            if not lease.beat_for_good():
                 return False
         return not (lease.is_withdrawn or lease.cancel_requested or self._context.draining.is_set())
 

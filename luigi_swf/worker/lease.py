@@ -28,6 +28,7 @@ _QUICK_POLL_SECONDS = 1
 _SUSPENSION_SECONDS = 1
 _TICK_SECONDS = 0.1
 _LAG_SECONDS = 2
+_LANDING_SECONDS = 1
 
 
 class Lease:
@@ -54,6 +55,7 @@ class Lease:
         self._last_acknowledged = polled_at
         self._last_tried: float | None = None
         self._has_warned = False
+        self._under_way, self._landed = 0, threading.Condition()  # heartbeats that may yet arrive
         # A long poll may have been a late reply, and the activity may be over already.
         self._is_in_doubt = job.is_timed_by_swf and now > polled_at + _QUICK_POLL_SECONDS
         # An early first heartbeat tells the host and the log, in case nothing else gets through.
@@ -83,8 +85,11 @@ class Lease:
     def silence_limit(self) -> float:
         return max(self._last_acknowledged + self._timeout, self._carried_until)
 
-    def beat(self) -> bool:
-        """Tell whether SWF has taken it."""
+    def beat_for_good(self) -> bool:
+        """Tell whether SWF has taken the details, and no earlier heartbeat can replace them."""
+        with self._landed:
+            if not self._landed.wait_for(lambda: not self._under_way, _LANDING_SECONDS):
+                return False
         self._beat(sent_at := time.monotonic())
         return self._last_acknowledged >= sent_at
 
@@ -124,11 +129,13 @@ class Lease:
             self._stopped.wait(min(max(due - now, _TICK_SECONDS), _FIRST_BEAT_SECONDS))
 
     def _beat(self, sent_at: float) -> None:
-        details, swf, task = dict(self.details), self._context.swf, self.task
+        swf, task = self._context.swf, self.task
         if self._mover:
             # Its poll would not notice if the next run ended.
             self.is_revoked |= rollover.has_ended(self._context, task)
             return
+        with self._landed:
+            details, self._under_way = dict(self.details), self._under_way + 1
         while len(text := payload.encode(details, self._job.format)) > HEARTBEAT_CHARS:
             details.popitem()
         try:
@@ -139,6 +146,11 @@ class Lease:
             elif not self._stopped.is_set():
                 logger.warning("A heartbeat failed: %s", aws.explain(error))
             return
+        # A try that got no answer may still arrive, at any time.
+        if not reply["ResponseMetadata"]["RetryAttempts"]:
+            with self._landed:
+                self._under_way -= 1
+                self._landed.notify_all()
         self._last_acknowledged = max(self._last_acknowledged, sent_at)
         if task is self.task and not self._mover:
             self._is_in_doubt, self._carried_until = False, 0

@@ -2,15 +2,18 @@
 
 import json
 import os
+import threading
 import time
 from pathlib import Path
 
 import luigi
 import pytest
 from harness import events, eventually
+from proxy import Drop, Proxy
 
 from luigi_swf import cw
 from luigi_swf._pipeline import finish_marks, options, survey
+from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.results import Report
 from luigi_swf.errors import PipelineError
@@ -128,6 +131,45 @@ def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project, target
     assert {project.read(f"Part-{n}.out") for n in range(240)} == {"whole"}
 
 
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_a_group_does_not_go_on_while_an_earlier_heartbeat_may_still_arrive(project, is_dropped):
+    """SWF keeps the details that came last, and those would say that only the first task began."""
+    held, finished, is_over = [], {}, threading.Event()
+
+    def before(operation, request):
+        if operation == "RespondActivityTaskCompleted":
+            finished[request["taskToken"]] = Report.decode(request["result"]).group.get("finished")
+        elif operation == "RecordActivityTaskHeartbeat" and not held:
+            if payload.decode(request["details"]).get("group") == {"finished": 0}:
+                held.append(request["taskToken"])
+                project.write("held", "")
+                if is_dropped:
+                    raise Drop
+                is_over.wait()
+
+    project.pipeline(
+        """
+        class Part(Step):
+            n = luigi.IntParameter()
+            def work(self):
+                if "group" in open("activity").read(): wait_for("held")
+        class Root(luigi.WrapperTask):
+            def requires(self): return [Part(n) for n in range(120)]
+        """
+    )
+
+    def after(operation, _, reply):
+        if "activityType" in reply and "taskToken" in reply:
+            project.write("activity", reply["activityType"]["name"])
+
+    project.closers.append(is_over.set)
+    project.server()
+    project.decider()
+    project.worker(**Proxy(project, before, after).env)
+    assert project.launch("Root").wait(60).counts == {"done": 121}
+    assert finished[held[0]] == 0 and any(finished.values())
+
+
 class File(luigi.Task):
     path = luigi.Parameter()
 
@@ -147,6 +189,7 @@ class File(luigi.Task):
         ("old old file -", 1),
         ("link link link -", 3),
         ("marked link file file", 3),
+        ("hard hard hard -", 3),
     ],
 )
 def test_how_far_the_outputs_show_that_a_group_had_got(tmp_path, outputs, begun):
@@ -155,6 +198,8 @@ def test_how_far_the_outputs_show_that_a_group_had_got(tmp_path, outputs, begun)
     for task, kind in zip(tasks, outputs.split(), strict=True):
         if kind == "link":
             os.symlink(source, task.path)
+        elif kind == "hard":
+            os.link(source, task.path)
         elif kind != "-":
             Path(task.path).touch()
         if kind != "file":
