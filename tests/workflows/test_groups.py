@@ -139,13 +139,13 @@ def test_a_group_does_not_go_on_while_an_earlier_heartbeat_may_still_arrive(proj
     def before(operation, request):
         if operation == "RespondActivityTaskCompleted":
             finished[request["taskToken"]] = Report.decode(request["result"]).group.get("finished")
-        elif operation == "RecordActivityTaskHeartbeat" and not held:
-            if payload.decode(request["details"]).get("group") == {"finished": 0}:
-                held.append(request["taskToken"])
-                project.write("held", "")
-                if is_dropped:
-                    raise Drop
-                is_over.wait()
+        details = payload.decode(request["details"]) if operation.endswith("Heartbeat") else {}
+        if details.get("group") == {"finished": 0} and not held:
+            held.append(request["taskToken"])
+            project.write("held", "")
+            if is_dropped:
+                raise Drop
+            is_over.wait()
 
     project.pipeline(
         """
