@@ -13,7 +13,7 @@ _MADV_COLLAPSE = 25
 _HUGE = 2 << 20
 _GROWTH = 1.1
 _TRIES = 20
-_ARENAS, _OBJECTS_PER_ARENA = 16, 2_000  # about what Luigi and we fill
+_ARENAS, _OBJECTS_PER_ARENA = 22, 2_000  # about what Luigi, we and a few thousand tasks fill
 _anchors: list[bytes] = []
 
 
