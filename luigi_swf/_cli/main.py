@@ -1,9 +1,7 @@
 """Pick the command, and turn errors into one line."""
 
 import argparse
-import atexit
 import configparser
-import gc
 import importlib
 import os
 import sys
@@ -34,7 +32,6 @@ _COMMAND_MODULES = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    atexit.register(gc.freeze)  # Python's last collections would delay the exit by 0.1 s.
     args = argparse.Namespace()
     try:
         args = parse(list(sys.argv[1:] if argv is None else argv))
