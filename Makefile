@@ -1,15 +1,22 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 
-.PHONY: bytecode demo test simulate test-like-aws lint bench
+.PHONY: bytecode demo test test-operations simulate test-like-aws lint bench
 
 demo: .venv/has-package
 	@scratch=$$(mktemp -d) && cd "$$scratch" && \
 	"$(BIN)/luigi-swf" run --local --workers 2 --module luigi_swf.examples.task_basic NightlyReport && \
 	echo && cat report/*/summary.txt && echo && echo "The files are in $$scratch"
 
+# Kills, outages, deploys and IAM. They are apart to keep `make test` under ten minutes.
+OPERATIONS := $(addprefix tests/workflows/test_,chaos.py outages.py sick_machines.py) \
+	$(addprefix tests/daemons/test_,deployment.py iam.py)
+
 test: .venv/has-test bytecode
-	"$(BIN)/pytest" -n 4 --dist worksteal --ignore tests/simulation
+	"$(BIN)/pytest" -n 4 --dist worksteal --ignore tests/simulation $(OPERATIONS:%=--ignore %)
+
+test-operations: .venv/has-test bytecode
+	"$(BIN)/pytest" -n 4 --dist worksteal $(OPERATIONS)
 
 simulate: .venv/has-test
 	"$(BIN)/pytest" -n 2 tests/simulation
