@@ -1,7 +1,7 @@
 """Leave out what Python repairs after a fork, if the host has no thread that could have broken it.
 
-`threading` and `logging` make their locks anew in each fork, in case another thread held one. The
-pages which that copies are a tenth of a quick task's cost. All other fork handlers still run.
+`threading` and `logging` make their locks anew in each fork, in case another thread held one. That
+copies about 55 of the 700 pages that a quick task's fork does. Other fork handlers still run.
 """
 
 import os
