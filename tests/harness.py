@@ -227,6 +227,15 @@ class Project:
         ids = self.call("python", "-c", _LAUNCH_WITH, root, json.dumps(limits)).stdout.split()[-2:]
         return Execution(self.swf, DOMAIN, *ids)
 
+    def closed_status(self, workflow):
+        """Return `status --json` once it shows the end, which a new process may see late."""
+
+        def read():
+            shown = json.loads(self.cli("status", "--domain", DOMAIN, "--json", workflow).stdout)
+            return shown["status"] != "running" and shown
+
+        return eventually(read)
+
     def survivors(self):
         """Return the live processes that descend from this project's commands."""
         found = []
@@ -251,6 +260,5 @@ class Project:
 
 def events(execution, kind):
     """Return the attributes of the latest run's events of one type."""
-    time.sleep(LIKE_AWS)  # No condition tells that a read has caught up.
     key = f"{kind[0].lower()}{kind[1:]}EventAttributes"
     return [event[key] for event in execution.history() if event["eventType"] == kind]

@@ -28,6 +28,9 @@ class Execution:
         self.poll_seconds = 2.0
         self.outage_seconds = math.inf  # how long `watch` rides out network errors
         self._latest_run_id = run_id
+        # SWF's reads lag, each by its own amount. None may take back what an earlier one showed.
+        self._events_seen: dict[str, int] = {}
+        self._has_ended = False
 
     def __repr__(self) -> str:
         return f"Execution(workflowId={self.workflowId!r}, runId={self.runId!r})"
@@ -38,7 +41,12 @@ class Execution:
         def read() -> Any:
             self._skip_to_latest()
             execution = {"workflowId": self.workflowId, "runId": self._latest_run_id}
-            return self.swf.describe_workflow_execution(domain=self.domain, execution=execution)
+            reply = self.swf.describe_workflow_execution(domain=self.domain, execution=execution)
+            closed_as = reply["executionInfo"].get("closeStatus")
+            if closed_as == "CONTINUED_AS_NEW" or (self._has_ended and not closed_as):
+                raise history.HistoryLags("SWF has yet to describe the workflow as it is now")
+            self._has_ended = bool(closed_as)
+            return reply
 
         with aws.explained():
             return dict(history.patiently(read))
@@ -48,7 +56,17 @@ class Execution:
 
         def read() -> list[Any]:
             self._skip_to_latest()
-            return list(self._read())
+            events = list(self._read())
+            kinds = {event["eventType"] for event in events}
+            if (
+                "WorkflowExecutionContinuedAsNew" in kinds
+                or len(events) < self._events_seen.get(self._latest_run_id, 0)
+                or (self._has_ended and not kinds & ENDS)
+            ):
+                raise history.HistoryLags("SWF has yet to return the end of the history")
+            self._events_seen[self._latest_run_id] = len(events)
+            self._has_ended = bool(kinds & ENDS)
+            return events
 
         with aws.explained():
             return history.patiently(read)
@@ -90,6 +108,8 @@ class Execution:
                     return  # Only the deadline has ended the tries.
                 raise ServiceError(aws.explain(error)) from error
             self._latest_run_id = follower.run_id
+            self._events_seen[workflow.run_id] = workflow.last_event_id
+            self._has_ended |= has_ended(workflow)
             yield workflow
             if has_ended(workflow):
                 return

@@ -1,13 +1,15 @@
 """Real processes against shrunken limits."""
 
-import json
-
 import pytest
 from harness import DOMAIN, events, eventually, is_gone
 
 
 def launch(project, root):
     return project.launch_with(root, history_events=200, tasks=300)
+
+
+def latest_run(execution):
+    return execution.describe()["executionInfo"]["execution"]["runId"]
 
 
 def test_signals_waits_and_the_run_id_follow_the_chain_of_runs(project):
@@ -36,7 +38,7 @@ def test_signals_waits_and_the_run_id_follow_the_chain_of_runs(project):
     eventually(lambda: project.lines("Root") and events(execution, "ActivityTaskFailed"))
     execution.signal("retry", "Root()")
     assert execution.wait(60).counts == {"done": 101}
-    assert execution.describe()["executionInfo"]["execution"]["runId"] != execution.runId
+    assert latest_run(execution) != execution.runId
     assert project.lines("ids") == [execution.runId] * 100
     # At planning, after its run, and before its dependant's. The root's retry has a new host.
     assert len(project.lines("asked")) == 3 * 100
@@ -91,7 +93,7 @@ def launch_long(project, kinds, links):
     project.worker(slots=len(kinds.split()) + 1)
     execution = launch(project, "Root")
     eventually(lambda: project.has(f"Link-{links}.out"), 120)
-    assert execution.describe()["executionInfo"]["execution"]["runId"] != execution.runId
+    eventually(lambda: latest_run(execution) != execution.runId)
     return execution
 
 
@@ -102,7 +104,7 @@ def test_long_tasks_go_on_across_rollovers_and_end_as_they_would_have(project):
     assert execution.wait(60).counts == {"done": 28, "failed": 1, "blocked": 1}
     assert [len(project.lines(f"Long-{k}")) for k in ("succeeds", "fails", "yields")] == [1, 1, 2]
     where = ("--domain", DOMAIN, execution.workflowId)
-    tasks = json.loads(project.cli("status", "--json", *where).stdout)["tasks"]
+    tasks = project.closed_status(execution.workflowId)["tasks"]
     results = {
         each["params"]["kind"]: [attempt["result"] for attempt in each["history"]]
         for each in tasks

@@ -1,6 +1,7 @@
 """Calls to SWF that hang, come late, get lost or are refused."""
 
 import threading
+from functools import partial
 
 import pytest
 from harness import DOMAIN, events, eventually
@@ -101,6 +102,22 @@ def test_a_yield_works_where_a_cancel_needs_a_request(project):
     project.worker()
     done = project.cli("run", "--domain", DOMAIN, "--module", "flow", "Root")
     assert done.returncode == 0 and done.stdout.count("suspended Root()") == 2
+
+
+def test_reads_that_lag_do_not_take_back_an_end(project):
+    project.pipeline("class Root(Step): pass")
+    project.server("--like-aws")
+    for has_ended in (
+        lambda execution: execution.wait(60).status == "terminated",
+        lambda execution: "closeStatus" in execution.describe()["executionInfo"],
+        lambda execution: events(execution, "WorkflowExecutionTerminated"),
+    ):
+        execution = project.launch("Root")
+        execution.terminate()
+        eventually(partial(has_ended, execution))
+        for _ in range(10):
+            assert execution.describe()["executionInfo"]["closeStatus"] == "TERMINATED"
+            assert execution.history()[-1]["eventType"] == "WorkflowExecutionTerminated"
 
 
 def test_a_lost_reply_to_a_start_is_not_a_clash_and_the_region_is_told(project):

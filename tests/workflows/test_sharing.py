@@ -44,18 +44,16 @@ SHARED = """
 """
 
 
-def status(project, workflow, *place):
-    place = place or ("--domain", DOMAIN)
-    return json.loads(project.cli("status", *place, "--json", workflow).stdout)
+def status(project, workflow):
+    return json.loads(project.cli("status", "--domain", DOMAIN, "--json", workflow).stdout)
 
 
-def load_in(project, workflow, *place):
-    tasks = status(project, workflow, *place)["tasks"]
-    return next((each for each in tasks if each["family"] == "Load"), {})
+def load_in(shown):
+    return next((each for each in shown["tasks"] if each["family"] == "Load"), {})
 
 
-def waits_for(project, workflow, *place):
-    return (load_in(project, workflow, *place).get("wait") or {}).get("text", "")
+def waits_for(project, workflow):
+    return (load_in(status(project, workflow)).get("wait") or {}).get("text", "")
 
 
 @pytest.fixture
@@ -116,7 +114,7 @@ def test_three_workflows_load_a_postgres_table_once(project, postgres):
         cursor = db.cursor()
         cursor.execute("SELECT count(*) FROM sales")
         assert cursor.fetchone() == (100,)
-    ran_in = [load_in(project, each)["ran_in"] for each in ids]
+    ran_in = [load_in(project.closed_status(each))["ran_in"] for each in ids]
     assert ran_in.count(ids[ran_in.index(None)]) == 2 and project.lines("Load") == ["ran"]
     assert "broker" not in project.cli("list", "--domain", DOMAIN).stdout
 
@@ -335,6 +333,10 @@ def test_an_attempt_that_is_reported_too_late_is_not_repeated(project):
 
 
 def test_a_wrapper_waits_for_no_one_list_and_flags_limit_a_run(project):
+    def scheduled_reports():
+        scheduled = events(execution, "ActivityTaskScheduled")
+        return [each for each in scheduled if "Report" in each["activityId"]]
+
     project.pipeline(
         """
         class Score(Step):
@@ -349,7 +351,8 @@ def test_a_wrapper_waits_for_no_one_list_and_flags_limit_a_run(project):
     project.cluster()
     execution = project.launch("Root", "--max-running", "1")
     eventually(lambda: project.has("Report-1.out") and project.has("Report-2.out"))
-    reports = [e for e in events(execution, "ActivityTaskScheduled") if "Report" in e["activityId"]]
+    eventually(lambda: len(scheduled_reports()) >= 2)
+    reports = scheduled_reports()
     assert [int(each["taskPriority"]) // 100 for each in reports] == [7, 7]
     assert len({each["decisionTaskCompletedEventId"] for each in reports}) == 2
 
