@@ -64,6 +64,8 @@ def _retry(args: argparse.Namespace) -> int:
     from luigi_swf._client import steering
 
     with selecting.selected(args) as record:
+        if not (args.tasks or record.has_ended or record.workflow.failed_ids()):
+            steering.catch_up_if_closed(record)  # as just after `terminate`
         result = steering.retry(record, args.tasks, args.attempt)
         if isinstance(result, steering.Restart):
             left = "still stale" if result.launch.context.stale else "not complete"

@@ -10,7 +10,7 @@ from luigi_swf._client.execution import Execution
 from luigi_swf._client.record import Record
 from luigi_swf._client.starting import start
 from luigi_swf._client.task_names import find_tasks
-from luigi_swf._protocol import names, pins
+from luigi_swf._protocol import names, payload, pins
 from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
@@ -65,6 +65,17 @@ def retry(record: Record, tasks: Sequence[str], attempt: int | None = None) -> l
             raise
         return restart(record)  # It has closed over these very failures.
     return nodes
+
+
+def catch_up_if_closed(record: Record) -> None:
+    """A read may not yet show that a workflow has closed, but a signal's refusal does."""
+    nothing = payload.encode({"activity": ""}, record.workflow.format)
+    try:
+        record.execution.signal(names.WITHDRAW_SIGNAL, nothing)
+    except ServiceError as error:
+        if not (error.__cause__ and aws.is_unknown(error.__cause__)):
+            raise
+        record.refresh_to_its_end()
 
 
 def mark_done(record: Record, tasks: Sequence[str]) -> list[Node]:

@@ -120,6 +120,20 @@ def test_reads_that_lag_do_not_take_back_an_end(project):
             assert execution.history()[-1]["eventType"] == "WorkflowExecutionTerminated"
 
 
+def test_retry_starts_a_terminated_workflow_again_that_reads_still_show_as_open(project):
+    def before(operation, request):
+        if operation == "SignalWorkflowExecution":
+            execution.terminate()
+
+    project.pipeline("class Root(Step): pass")
+    project.server()
+    execution = project.launch("Root")
+    command = ("retry", "--domain", DOMAIN, "Root")
+    assert "is running and has no failed task" in project.cli(*command).stdout
+    done = project.cli(*command, **Proxy(project, before).env)
+    assert done.returncode == 0 and "Starting it again" in done.stdout
+
+
 def test_a_lost_reply_to_a_start_is_not_a_clash_and_the_region_is_told(project):
     lost = []
 

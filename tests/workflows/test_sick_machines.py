@@ -10,8 +10,6 @@ import psutil
 import pytest
 from harness import DOMAIN, events, eventually, is_gone
 
-from luigi_swf.decider.follower import Follower
-
 NEEDS_A_LIBRARY = """
     if os.environ.get("SICK"):
         import a_library
@@ -23,8 +21,9 @@ NEEDS_A_LIBRARY = """
 """
 
 
-def state(execution):
-    return Follower(execution.swf, DOMAIN, execution.workflowId, execution.runId).refresh()
+def final_state(execution):
+    *_, last = execution.watch()
+    return last
 
 
 def signal_all(process, number):
@@ -60,7 +59,7 @@ def test_a_shutdown_hands_tasks_back_at_no_cost(project):
     project.worker()
     assert execution.wait(60) and project.read("Sleeps.out") == project.read("Calls.out") == "whole"
     assert not events(execution, "ActivityTaskTimedOut")
-    assert {(node.attempts, node.losses) for node in state(execution).graph.nodes} == {(1, 0)}
+    assert {(node.attempts, node.losses) for node in final_state(execution).graph.nodes} == {(1, 0)}
 
 
 def test_a_task_that_fails_during_a_drain_has_failed(project):
