@@ -112,7 +112,6 @@ class Attempt:
             return NewDependencies()
         if _is_replaced(task):
             return Report(skipped=True)
-        looked_complete = job.is_trial and not _looks_incomplete(task)
         started, cwd = self._start(), os.getcwd()
         if job.is_stale:
             # After a yield, clearing could take what the yielded tasks have just written.
@@ -134,7 +133,9 @@ class Attempt:
             with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
                 os.chdir(cwd)
             self._demand_complete()
-        return Report(looked_complete=looked_complete)
+        if job.group_id and (path := survey.path_to_mark(task)):
+            reporting.reporter.local_output(cwd, path)
+        return Report()
 
     def _await_data(self) -> Report | Failure:
         task, fires_events = self._task, self._config.retry_external_tasks
@@ -318,11 +319,6 @@ class Attempt:
         manager = getattr(importlib.import_module(module), name)
         context: AbstractContextManager[object] = manager(process)
         return context
-
-
-def _looks_incomplete(task: luigi.Task) -> bool:
-    with instances.unchanged(task):
-        return survey.is_plainly_incomplete(task)
 
 
 def _is_replaced(task: luigi.Task) -> bool:

@@ -38,7 +38,7 @@ class LiveTasks:
         self._large: dict[str, str] = {}
 
     def is_ready(self, job: Job) -> bool:
-        return all(self._agrees(each, job) and each in self.examined for each in job.concerned)
+        return all(self._agrees(each, job) and each in self.examined for each in job.tasks)
 
     def is_top(self, task_id: str) -> bool:
         """Tell whether the user asked for this very task, so that none depends on its output."""
@@ -63,7 +63,7 @@ class LiveTasks:
 
     def learn(self, job: Job, ask: Callable[[list[str]], Lineage]) -> None:
         """Fetch what the history says of those of the job's tasks that this host did not plan."""
-        unknown = [each for each in job.concerned if not self._agrees(each, job)]
+        unknown = [each for each in job.tasks if not self._agrees(each, job)]
         if job.root in unknown and "large" not in (ref := job.refs[job.root]["ref"]):
             self._plan[job.root] = PlannedTask(job.root, ref, None, "", False, [], [], 0)
             unknown.remove(job.root)

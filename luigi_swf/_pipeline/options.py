@@ -109,10 +109,7 @@ def _may_group(task: luigi.Task, chosen: Options) -> bool:
         task.worker_timeout,
     )
     needs_an_activity = any(timeouts) or chosen.holds or chosen.batch or _has_alarms(task)
-    # After a lost worker, only an output or a complete() of its own shows that a task has run.
-    cls = type(task)
-    leaves_a_trace = cls.output is not luigi.Task.output or cls.complete is not luigi.Task.complete
-    return leaves_a_trace and not (needs_an_activity or chosen.wrapper or is_external(task))
+    return not (needs_an_activity or chosen.wrapper or is_external(task))
 
 
 def _has_alarms(task: luigi.Task) -> bool:

@@ -19,7 +19,6 @@ from luigi_swf._pipeline import (
     survey,
 )
 from luigi_swf._pipeline.attempt import Attempt
-from luigi_swf._pipeline.group_turn import GroupTurn
 from luigi_swf._pipeline.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan_reports import PlanReports
 from luigi_swf._pipeline.stale import Stale
@@ -119,14 +118,13 @@ class Session:
                 raise root  # Another worker may do better.
             return
         self._live.learn(job, ask)
-        for task_id in job.concerned:
+        for task_id in job.tasks:
             self._live.find(task_id, job)
-            if task_id != job.previous:  # It has run, and a first complete() may undo that.
-                self._live.examine(task_id)
+            self._live.examine(task_id)
 
     def hand_over(self, job: Job, ask: Ask) -> Lineage:
         """Gather what a new interpreter needs to arrive at this host's state."""
-        lineage, live = ask(job.concerned, everything=True), self._live
+        lineage, live = ask(job.tasks, everything=True), self._live
         deps = (dep for task_id in job.tasks for dep in live.deps.get(task_id, ()))
         for task_id in [*(each.id for each in lineage.tasks), *deps]:
             if (task := live.tasks.get(task_id)) and (found := state.of_task(task)):
@@ -165,11 +163,10 @@ class Session:
             return partial(self._fire, job.tasks[0], *event)
         members = [self._live.tasks[task_id] for task_id in job.tasks]
         if job.kind is JobKind.SURVEY:
-            return lambda: Report(found_complete=survey.count_begun(members, job.first_run_id))
+            return lambda: Report(finished=survey.count_finished(job, members))
         is_top = any(map(self._live.is_top, job.tasks))
         attempt = Attempt(job, members, is_top, self._live.examined, self._stale.paths)
-        turn = GroupTurn(job, self._live.tasks) if job.previous or job.witness else None
-        return partial(_run, job, attempt, turn)
+        return partial(_run, job, attempt)
 
     def is_loaded(self, job: Job) -> bool:
         return job.context == self._context
@@ -222,9 +219,7 @@ class Session:
         return found
 
 
-def _run(job: Job, attempt: Attempt, turn: GroupTurn | None) -> Report | Failure | NewDependencies:
-    if turn and (objection := turn.begin()):
-        return objection
+def _run(job: Job, attempt: Attempt) -> Report | Failure | NewDependencies:
     try:
         return attempt.run()
     except patches.TooManyTasks:

@@ -6,40 +6,22 @@ from contextlib import suppress
 import luigi
 from luigi.task import flatten
 
-from luigi_swf._pipeline import finish_marks
-from luigi_swf._pipeline.completeness import is_quietly_complete
-from luigi_swf._protocol.groups import GROUP_SECONDS
+from luigi_swf import _finish_marks
+from luigi_swf._protocol.job import Job
 
 
-def is_plainly_incomplete(task: luigi.Task) -> bool:
-    """Luigi does not ask at this point, so an error must not fail a task."""
-    try:
-        return not is_quietly_complete(task)
-    except Exception:
-        return False
+def path_to_mark(task: luigi.Task) -> str | None:
+    with suppress(Exception):  # Luigi does not ask at this point, so an error must not fail a task.
+        for target in flatten(task.output()):
+            if isinstance(target, luigi.LocalTarget):
+                return os.fsdecode(target.path)
+    return None
 
 
-def count_begun(tasks: list[luigi.Task], run_id: str) -> int:
-    """Count the tasks, from the first, that the lost worker is known to have begun."""
-    marks = [finish_marks.find(task, finish_marks.of(task, run_id)) for task in tasks]
-    finished = max((count for count, mark in enumerate(marks, 1) if mark), default=0)
-    earlier = None
-    for count, task in enumerate(tasks[finished:], finished):
-        if not is_quietly_complete(task):
-            return count + (count == finished > 0)  # It was this task that put the last mark.
-        written = _written_at(task)
-        # A task that took this long would have ended the group, so someone else has made it since.
-        if earlier and written and written > earlier + 2 * GROUP_SECONDS:
-            return count
-        if marks[count] is False:
-            return count + 1  # The next has not begun, whoever may have made its output.
-        earlier = written or earlier
-    return len(tasks)
-
-
-def _written_at(task: luigi.Task) -> float | None:
-    times = []
-    for target in flatten(task.output()):
-        with suppress(AttributeError, OSError, TypeError):
-            times.append(os.path.getmtime(target.path))
-    return max(times, default=None)
+def count_finished(job: Job, tasks: list[luigi.Task]) -> int:
+    """Count up to the last mark. A task may have removed the outputs of those before it."""
+    for position in reversed(range(len(tasks))):
+        path = path_to_mark(tasks[position])
+        if path and _finish_marks.is_on(path, _finish_marks.of(job, job.tasks[position])):
+            return position + 1
+    return 0

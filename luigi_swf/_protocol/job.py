@@ -59,9 +59,7 @@ class Job:
     # For a group: each task's "name" for its log, and its own "requires" and "trust_deps".
     group: list[Json] = since(2, [])
     family: str = since(2, "")  # of a group, whose activity type does not name it
-    previous: str = since(2, "")  # the task before it in its group, whose output it marks
-    witness: str = since(2, "")  # the next task of its group, which must still be incomplete
-    is_trial: bool = since(2, False)  # report if the first task looks complete before it has run
+    group_id: str = since(2, "")  # of the group that it is, is part of, or surveys
     firing: Json = since(2, {})  # see `schedule.py`
     format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
 
@@ -75,21 +73,14 @@ class Job:
         return self.task_list is not None or self.format == 1
 
     @property
-    def concerned(self) -> list[str]:
-        """The tasks that its process needs to have."""
-        return [*self.tasks, *filter(None, (self.witness, self.previous))]
-
-    @property
     def import_limit(self) -> int:
         return 5 * self.lost_timeout
 
     def member(self, position: int) -> "Job":
         """Return the job for one task of a group."""
-        (task_id, *witness), own = self.tasks[position : position + 2], self.group[position]
-        job = Job(**vars(self))
-        job.tasks, job.witness, job.group = [task_id], "".join(witness), []
+        job, own = Job(**vars(self)), self.group[position]
+        job.tasks, job.group = [self.tasks[position]], []
         job.requires, job.trust_deps = own["requires"], own.get("trust_deps", False)
-        job.is_trial, job.previous = position == 0, self.tasks[position - 1] if position else ""
         return job
 
     def encode(self) -> str:

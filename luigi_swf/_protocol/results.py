@@ -38,8 +38,7 @@ class Report:
     unable: Json = since(2, {})
     lacks_address: bool = since(2, False)  # of a webhook, so it has sent nothing
     group: Json = since(2, {})  # a GroupProgress
-    looked_complete: bool = since(2, False)  # its outputs cannot show how far a group has got
-    found_complete: int = since(2, 0)  # of a survey: how many tasks are known to have begun
+    finished: int = since(2, 0)  # of a survey: how many of its tasks the marks show to be done
     fired: Json = since(2, {})  # see `schedule.py`
 
     def encode(self, format: int) -> str:

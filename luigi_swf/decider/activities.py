@@ -104,7 +104,7 @@ def completed(workflow: Workflow, event: Event) -> None:
         plans.take(workflow, report, activity)
         plans.leave_to_attempts(workflow, activity)
     elif activity.kind is JobKind.SURVEY:
-        end_survey(workflow, activity.surveys, report.found_complete)
+        end_survey(workflow, activity.surveys, report.finished)
     else:
         attempts.succeed_all(workflow, activity, report.skipped)
 
@@ -115,12 +115,9 @@ def split(workflow: Workflow, message: Json) -> None:
         groups.stop_at(workflow, workflow.activities[key], message["group"], message["host"])
 
 
-def end_survey(workflow: Workflow, swf_id: str, found_complete: int | None) -> None:
+def end_survey(workflow: Workflow, swf_id: str, finished: int | None) -> None:
     if swf_id in workflow.lost_groups:  # Its worker may have spoken after all.
-        members = workflow.lost_groups[swf_id].members
-        activity = groups.take_survey(workflow, swf_id, found_complete)
-        is_unsure = found_complete != 0 and activity.nodes[0] is not members[-1]
-        _lose(workflow, activity, ", in this task or the next of its group" if is_unsure else "")
+        _lose(workflow, groups.take_survey(workflow, swf_id, finished))
 
 
 def reported_late(workflow: Workflow, late: Json) -> None:
@@ -132,6 +129,8 @@ def reported_late(workflow: Workflow, late: Json) -> None:
         _lose(workflow, groups.stop_at(workflow, lost, late["group"], lost.host))
     elif "group" in late:
         split(workflow, late)
+        # Its last heartbeat may have named the next task, which it then did not begin.
+        finished = finished and (key is None or workflow.activities[key].nodes == nodes)
     if key in workflow.timed_out and finished:
         del workflow.timed_out[key]
         attempts.succeed_all(workflow, open_activities.remove(workflow, key))
@@ -222,6 +221,8 @@ def timed_out(workflow: Workflow, event: Event) -> None:
         told = beat.get("group", {})
         activity = groups.advance(workflow, activity, told, beat.get("host", ""))
         activity.host = beat.get("host", "")
+        if activity.group:
+            activity.group.is_in_doubt = False
         # A signal may have told of a later task than this heartbeat.
         if not activity.group or activity.group.position == told.get("finished", 0):
             activity.log = beat.get("log")
@@ -254,12 +255,8 @@ def apply_timeout(workflow: Workflow, key: int) -> None:
     del workflow.timed_out[key]
     activity = open_activities.remove(workflow, key)
     if activity.group and activity.group.waiting:
-        if activity.group.goes_on or activity.carried_until:
-            groups.set_aside(workflow, activity)
-            if not activity.group.goes_on:  # The earlier run's heartbeats cannot be read.
-                end_survey(workflow, activity.swf_id, None)
-            return
-        activity = groups.stop_at(workflow, activity, {}, activity.host)
+        groups.set_aside(workflow, activity)
+        return
     if activity.failure is None or (workflow.format >= 2 and activity.killed_for != OVERRAN):
         _lose(workflow, activity)
         return
@@ -288,8 +285,6 @@ def _close_with_report(
     report = Report.decode(text)
     activity = _close(workflow, event, report.group, report.host)
     activity.host, activity.log = report.host, report.log
-    if report.looked_complete:
-        group_sizes.note_opaque(workflow, activity)
     if report.parcel is None:
         return activity, report
     whole = workflow.parcels.whole(report.parcel)
@@ -314,7 +309,7 @@ def _put_back(workflow: Workflow, activity: Activity) -> None:
             workflow.graph.move(node, State.UNPLANNED)
 
 
-def _lose(workflow: Workflow, activity: Activity, where: str = "") -> None:
+def _lose(workflow: Workflow, activity: Activity) -> None:
     if activity.kind is JobKind.NOTIFY:
         notices.undelivered(workflow, activity, f"the worker {activity.where} was lost")
     elif activity.kind is JobKind.SURVEY:
@@ -331,7 +326,7 @@ def _lose(workflow: Workflow, activity: Activity, where: str = "") -> None:
     else:
         how = "could not reach SWF in time" if activity.killed_for == CUT_OFF else "was lost"
         failure = Failure(
-            f"The worker {activity.where} {how}{where}", host=activity.host, log=activity.log
+            f"The worker {activity.where} {how}", host=activity.host, log=activity.log
         )
         activity.result, activity.failure = "lost", failure
         evidence.after_attempt(workflow, activity, AttemptEnd.VANISHED)

@@ -43,7 +43,8 @@ def save(activity: Activity) -> Json:
     if activity.heartbeat < math.inf:
         row["heartbeat"] = activity.heartbeat
     if group := activity.group:
-        row["group"] = [[node.index for node in group.waiting], group.position, group.began]
+        waiting = [node.index for node in group.waiting]
+        row["group"] = [waiting, group.position, group.began, group.is_in_doubt]
     return row
 
 
@@ -58,6 +59,8 @@ def restore(workflow: Workflow, carried: list[Json], lost: list[Json]) -> None:
             workflow.lost_groups[activity.swf_id] = activity
             continue
         activity.is_carried, activity.cancel_requested = True, False
+        if activity.group:
+            activity.group.is_in_doubt = True
         activity.carried_until = workflow.now + seconds_to_come(workflow, activity)
         open_activities.add(workflow, key := -1 - number, activity)
         workflow.to_carry[key] = None
@@ -108,6 +111,6 @@ def _restored(workflow: Workflow, row: Json, known: Activity | None) -> Activity
     activity.nodes = [nodes[index] for index in row["nodes"]]
     activity.heartbeat = row.get("heartbeat", math.inf)
     if "group" in row:
-        waiting, position, began = row["group"]
-        activity.group = Group(deque(nodes[index] for index in waiting), position, began)
+        waiting, *rest = row["group"]
+        activity.group = Group(deque(nodes[index] for index in waiting), *rest)
     return activity

@@ -28,8 +28,7 @@ def is_promising(workflow: Workflow, lane: Lane) -> bool:
         left = workflow.graph.to_run_by_family[lane.family or ""]
         return left >= workflow.launch.limits.group_from
     is_known = len(pace.seconds) >= _SAMPLES_TO_JUDGE
-    is_slow = is_known and statistics.median(pace.seconds) > GROUP_SECONDS / 2
-    return not (is_slow or pace.is_opaque)
+    return not (is_known and statistics.median(pace.seconds) > GROUP_SECONDS / 2)
 
 
 def size(workflow: Workflow, lane: Lane) -> int:
@@ -63,7 +62,7 @@ def members(workflow: Workflow, ready: list[Node], size: int) -> list[Node]:
 
 
 def _may_join(workflow: Workflow, node: Node) -> bool:
-    """Only a plain first attempt, whose output would show that it has run."""
+    """Only a plain first attempt."""
     is_first = not (node.attempts or node.broken) and node.evidence is Evidence.NONE
     return is_first and not node.bad_deps and node is not workflow.graph.root
 
@@ -93,7 +92,3 @@ def note_trial(workflow: Workflow, activity: Activity) -> None:
 def note_cut_short(workflow: Workflow, activity: Activity) -> None:
     """The rest of a group had to be scheduled again, so try smaller ones."""
     workflow.paces[activity.nodes[0].options.family].trust //= 2
-
-
-def note_opaque(workflow: Workflow, activity: Activity) -> None:
-    workflow.paces[activity.nodes[0].options.family].is_opaque = True

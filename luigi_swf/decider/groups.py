@@ -20,8 +20,6 @@ from luigi_swf.decider.state import Activity, Workflow
 def advance(workflow: Workflow, activity: Activity, told: Json, host: str) -> Activity:
     """Let the tasks succeed that the worker has finished, and return the current one's activity."""
     group, progress = activity.group, from_json(GroupProgress, told)
-    if group:
-        group.goes_on |= progress.goes_on or progress.finished > 0
     while group and group.waiting and group.position < progress.finished:
         times = progress.times[2 * group.position : 2 * group.position + 2]
         ended, began = [min(group.began + ms / 1000, workflow.now) for ms in times] or (None, None)
@@ -45,7 +43,7 @@ def advance(workflow: Workflow, activity: Activity, told: Json, host: str) -> Ac
 def stop_at(workflow: Workflow, activity: Activity, told: Json, host: str) -> Activity:
     """The worker has said which task is its last. Return that task's activity."""
     activity = advance(workflow, activity, told, host)
-    _give_back_the_rest(workflow, activity, untouched_from=0)
+    _give_back_the_rest(workflow, activity, are_untouched=True)
     return activity
 
 
@@ -56,19 +54,16 @@ def set_aside(workflow: Workflow, activity: Activity) -> None:
         evidence.note(workflow, node, AttemptEnd.VANISHED)
 
 
-def take_survey(workflow: Workflow, swf_id: str, found_complete: int | None) -> Activity:
-    """Return the activity of the task that was lost. None means that there will be no survey.
-
-    Of the tasks that the survey counts, the last may be half written, and the next may have begun.
-    """
+def take_survey(workflow: Workflow, swf_id: str, finished: int | None) -> Activity:
+    """Return the activity of the task that was lost. None means that there will be no survey."""
     activity = workflow.lost_groups.pop(swf_id)
+    group = activity.group
+    assert group
     ours = len(list(takewhile(lambda node: _is_ours(workflow, node), activity.members)))
-    count = min(found_complete or 0, ours)
-    assert activity.group
-    told = {"finished": activity.group.position + count - 1}
+    told = {"finished": group.position + min(finished or 0, ours)}
     activity = advance(workflow, activity, told, activity.host)
-    is_exact = found_complete is not None and found_complete < ours
-    _give_back_the_rest(workflow, activity, untouched_from=min(count, 1) if is_exact else None)
+    is_exact = finished is not None and finished < ours and not group.is_in_doubt
+    _give_back_the_rest(workflow, activity, are_untouched=is_exact)
     return activity
 
 
@@ -78,14 +73,14 @@ def _is_ours(workflow: Workflow, node: Node) -> bool:
     return node.evidence is Evidence.VANISHED and not is_shared
 
 
-def _give_back_the_rest(workflow: Workflow, activity: Activity, untouched_from: int | None) -> None:
+def _give_back_the_rest(workflow: Workflow, activity: Activity, are_untouched: bool) -> None:
     if not (activity.group and activity.group.waiting):
         return
     rest = list(activity.group.waiting)
     activity.group.waiting.clear()
     if activity.started_at is not None:
         group_sizes.note_cut_short(workflow, activity)
-    for node in () if untouched_from is None else rest[untouched_from:]:
+    for node in rest if are_untouched else ():
         if _is_ours(workflow, node):
             node.evidence = Evidence.NONE
     for node in rest:

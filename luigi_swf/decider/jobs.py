@@ -61,7 +61,7 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
         _has_vanished(workflow, each) for each in nodes
     )
     job.only_check = node.evidence is Evidence.ELSEWHERE and not node.broken
-    job.trust_deps, job.is_trial = len(nodes) > 1 or _has_waived_deps(node), is_trial
+    job.trust_deps = len(nodes) > 1 or _has_waived_deps(node)
     required = _digest_of_required(node)
     job.requires = None if options.fixed_requires or len(nodes) > 1 else required
     job.yields = list(node.yields or ())[-_REMEMBERED_YIELDS:]
@@ -94,18 +94,18 @@ def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> 
     ]
     control = {"tasks": [node.index for node in nodes], "is_group": True, "is_trial": True}
     # A group keeps its id in later runs, where event ids begin again.
-    activity_id = (
+    job.group_id = (
         f"{names.GROUP_TYPE}~{names.digest([workflow.run_id], 6)}.{workflow.last_event_id}.{serial}"
     )
     return {
-        **_activity(workflow, job, names.GROUP_TYPE, activity_id, task_list, control),
+        **_activity(workflow, job, names.GROUP_TYPE, job.group_id, task_list, control),
         "taskPriority": str(priority),
     }
 
 
 def survey(workflow: Workflow, lost: Activity) -> Json:
     job = _job(workflow, JobKind.SURVEY, lost.members, lost.task_list)
-    control = {"surveys": lost.swf_id}
+    job.group_id, control = lost.swf_id, {"surveys": lost.swf_id}
     return _activity(
         workflow, job, names.PLAN_TYPE, f"{lost.swf_id}~survey", lost.task_list, control
     )

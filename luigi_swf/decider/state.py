@@ -49,7 +49,7 @@ class Group:
     waiting: deque[Node]  # those that are not known to have begun
     position: int = 0  # of the current one
     began: float = 0
-    goes_on: bool = False  # its worker has said that it gets past the first task
+    is_in_doubt: bool = False  # its last heartbeat went to an earlier run, and cannot be read
     surveys: int = 0  # how many have come to nothing since its worker was lost
     is_surveyed: bool = False  # one is open
 
@@ -134,7 +134,6 @@ class Pace:
 
     seconds: list[float] = field(default_factory=list)  # of the latest that succeeded
     trust: int = 0  # grows with each success, and halves when a group is cut short
-    is_opaque: bool = False  # its outputs cannot show how far a group has got
 
 
 @dataclass

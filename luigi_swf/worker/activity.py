@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -64,7 +65,7 @@ class ActivityRun:
                     return ending
                 self._log = supervisor.finish(ending)
                 self._log_ending(ending)
-                if not (self._group and self._group.may_go_on(ending) and self._is_free_to_go_on()):
+                if not (self._group and self._goes_on(self._group, ending)):
                     self._report(ending)
                     return ending
                 self._group.go_on(ended_at, self._log)
@@ -83,12 +84,18 @@ class ActivityRun:
         self._lease.details = {**details, **where}
         return supervisor
 
-    def _is_free_to_go_on(self) -> bool:
+    def _goes_on(self, group: GroupRun, ending: JobEnd) -> bool:
+        """Put on record that the current task has finished, and tell whether the next may begin."""
+        if not (group.may_go_on(ending) and self._is_wanted()):
+            return False
+        if group.mark_current():
+            return True
+        progress = {"finished": group.position + 1}
+        self._lease.details = {"group": progress, "host": self._context.host_name}
+        return self._lease.beat_for_good() and self._is_wanted()
+
+    def _is_wanted(self) -> bool:
         lease = self._lease
-        if self._group and self._group.position == 0:
-            lease.details = {**lease.details, "group": {"goes_on": True}}
-            if not lease.beat_for_good():
-                return False
         return not (lease.is_withdrawn or lease.cancel_requested or self._context.draining.is_set())
 
     def _listen(self, message: channel.Message | None) -> None:
@@ -97,12 +104,12 @@ class ActivityRun:
                 self._signal(names.RELEASE_SIGNAL, keep=message.amounts)
             case channel.PlannedSoFar() if self._job.format >= 2:
                 self._signal(names.PLANNING_SIGNAL, planned=message.tasks)
+            case channel.LocalOutput() if self._group:
+                self._group.local_output = os.path.join(message.folder, message.path)
             case None if self._group and self._group.should_split():
                 self._signal(
                     names.SPLIT_SIGNAL, group=self._group.progress, host=self._context.host_name
                 )
-            case None if self._group and self._group.should_name_current():
-                self._lease.beat_soon()
 
     def _signal(self, name: str, **fields: object) -> None:
         text = payload.encode({"activity": self._id, **fields}, self._job.format)

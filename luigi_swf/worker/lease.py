@@ -93,9 +93,6 @@ class Lease:
         self._beat(sent_at := time.monotonic())
         return self._last_acknowledged >= sent_at
 
-    def beat_soon(self) -> None:
-        threading.Thread(target=self._beat, args=(time.monotonic(),), daemon=True).start()
-
     def follow(self, refused: Json) -> bool:
         """SWF no longer knows a task. Wait to learn whether another has taken its place."""
         self._start_moving(refused)
@@ -125,7 +122,8 @@ class Lease:
             is_alive = self.last_sign_of_life > self._last_acknowledged
             if now >= due and (is_alive or not self._job.is_timed_by_swf):
                 self._last_tried = now
-                self.beat_soon()  # A call that hangs must not delay the next.
+                # A call that hangs must not delay the next.
+                threading.Thread(target=self._beat, args=(now,), daemon=True).start()
             self._stopped.wait(min(max(due - now, _TICK_SECONDS), _FIRST_BEAT_SECONDS))
 
     def _beat(self, sent_at: float) -> None:

@@ -71,10 +71,10 @@ def test_a_slow_task_holds_up_neither_the_rest_nor_the_dependants_of_those_befor
     assert world.state().counts() == {"done": 400, "running": 1, "waiting": 1}
 
 
-@pytest.mark.parametrize("has_marker", [False, True], ids=["file", "marker"])
+@pytest.mark.parametrize("output", [{"is_local": True}, {}, {"has_marker": True}], ids=str)
 @pytest.mark.parametrize("events", [25_000, 300])
-def test_a_lost_worker_repeats_only_the_task_that_it_was_running(has_marker, events):
-    tasks = fan_out(400, has_marker=has_marker, **QUICK)
+def test_a_lost_worker_repeats_only_the_task_that_it_was_running(output, events):
+    tasks = fan_out(400, **output, **QUICK)
     tasks[301].script = ["lose"]
     settings, limits = Settings(lost_timeout=20), Limits(history_events=events)
     world = World(tasks, workers=2, settings=settings, limits=limits).run()
@@ -82,7 +82,7 @@ def test_a_lost_worker_repeats_only_the_task_that_it_was_running(has_marker, eve
     assert {name: n for name, n in world.pipeline.runs.items() if n > 1} == {"leaf300": 2}
 
 
-def test_a_task_that_only_looks_complete_is_no_witness_for_the_one_before_it():
+def test_a_task_that_only_looks_complete_does_not_vouch_for_the_one_before_it():
     tasks = fan_out(400, **QUICK)
     tasks[1].also_makes, tasks[301].script = "leaf301", ["lose"]
     world = World(tasks, workers=2).run()
@@ -94,8 +94,17 @@ def test_a_task_that_only_looks_complete_is_no_witness_for_the_one_before_it():
     )
 
 
+def test_a_late_success_is_not_taken_for_the_next_task_which_a_heartbeat_has_named():
+    faults = {"unanswered-heartbeat": 1}
+    world = World(fan_out(200, **QUICK), workers=1, fault_rates=faults)
+    while not world.faults.injected:
+        world.run(0.1)
+    faults["late-report"] = 1  # Any earlier, and the family would look too slow for groups.
+    assert (world.run().status, len(world.pipeline.runs)) == ("Completed", 201)
+
+
 def test_a_closed_workflow_counts_all_of_a_running_group_as_perhaps_begun():
-    tasks = fan_out(400, **QUICK)
+    tasks = fan_out(400, is_local=True, **QUICK)
     tasks[301].script = ["lose"]
     world = World(tasks, workers=2).run(60)
     assert "leaf300" in {node.id for node in world.state().perhaps_begun()}

@@ -29,6 +29,7 @@ FEATURES = (
     "signal luigi-swf.split",
     "skips",
     "surveys",
+    "surveys that found marks",
     "tolerated failures",
     "withdrawals",
     "workflows Canceled",

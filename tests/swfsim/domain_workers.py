@@ -83,8 +83,6 @@ class _Attempt:
         job, pipeline, referee = self.job, self._pipeline, self._domain.referee
         task = pipeline.tasks[job.tasks[0]]
         exists = task.id in pipeline.outputs
-        if objection := self._group.objection(pipeline):
-            return objection
         if job.unplanned:
             return self._plan(asked=[task.id])
         if job.only_check or (job.skip_if_complete and task.has_marker and exists):

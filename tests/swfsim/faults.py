@@ -28,6 +28,7 @@ FORMAT_2_KINDS = (
     "late-report",
     "outage",
     "lost-in-rollover",
+    "unanswered-heartbeat",  # SWF has it, and the worker does not know
 )
 # These add events that no decider can prevent, so a shrunken history has room for only a few.
 _COSTLY = {"decider-dies", "late-decision", "lagging-history", "throttled-call", "lost-reply"}

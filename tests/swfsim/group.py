@@ -1,8 +1,5 @@
 """How a model worker goes through a group."""
 
-import zlib
-from itertools import takewhile
-
 from botocore.exceptions import ClientError
 
 from luigi_swf._protocol.groups import GROUP_SECONDS
@@ -15,6 +12,7 @@ class Group:
     def __init__(self, world, job):
         self.position, self.is_split = 0, False
         self._world, self._job, self._began, self._times = world, job, world.now, []
+        self._has_marked = False
 
     @property
     def current(self):
@@ -44,32 +42,26 @@ class Group:
         is_in_time = not self.is_split and seconds < 2 * GROUP_SECONDS
         if not (outcome == Report() and self.has_more and is_in_time):
             return False
-        if self.position == 0:
-            lease.details = {"group": {"goes_on": True}}
+        if not self._mark():
+            lease.details = {"group": {"finished": self.position + 1}}
             try:
                 lease.beat()
             except ClientError:
+                return False
+            if self._world.faults.strikes("unanswered-heartbeat"):
                 return False
         self.position += 1
         self._times += [round(1000 * seconds)] * 2
         return True
 
-    def objection(self, pipeline):
-        if self.current.witness in pipeline.outputs:
-            return Report(handed_back="the next task looks complete", looked_complete=True)
-        if _has_marks(self._job):
-            pipeline.marks.add((self._job.first_run_id, self.current.previous))
-        return None
-
-
-def _has_marks(job):
-    """The outputs of half of all executions can hold a mark."""
-    return zlib.crc32(job.first_run_id.encode()) % 2
+    def _mark(self):
+        pipeline, task, had_marked = self._world.pipeline, self.current.tasks[0], self._has_marked
+        self._has_marked = pipeline.tasks[task].is_local
+        if self._has_marked:
+            pipeline.marks.add((self._job.group_id, task))
+        return had_marked and self._has_marked
 
 
 def survey(pipeline, job):
-    complete = list(takewhile(pipeline.outputs.__contains__, job.tasks))
-    if not _has_marks(job):
-        return Report(found_complete=len(complete))
-    marked = [task for task in job.tasks if (job.first_run_id, task) in pipeline.marks]
-    return Report(found_complete=len(marked) + bool(marked or complete))
+    marked = [n for n, task in enumerate(job.tasks, 1) if (job.group_id, task) in pipeline.marks]
+    return Report(finished=max(marked, default=0))

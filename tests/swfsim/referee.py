@@ -69,7 +69,8 @@ class Referee:
         self._dying, self._kills = {}, {}  # by activity id
         self._groups = {}  # by activity id: the whole job, and the current task's position
         self._lost_groups, self._carried = {}, {}  # by activity id: its job; when it is given up
-        self._finished, self._going_groups, self._lost_surveys = set(), set(), Counter()
+        self._finished, self._lost_surveys = set(), Counter()
+        self._unheard = set()  # groups whose last heartbeat went to an earlier run
         self._now = self._worked_until = 0
         self._cancel_met_work = self._left_attempts = self._is_restoring = False
         self._signals = 0
@@ -164,6 +165,7 @@ class Referee:
         # Until they are scheduled again, they go by their ids.
         self._open = {self._ids[key]: self._open[key] for key in going_on}
         self._ids |= {name: name for name in self._open}
+        self._unheard.update(self._open)
         self._started, self._carried = set(self._open), dict.fromkeys(self._open, math.inf)
 
     def _on_MarkerRecorded(self, facts):
@@ -195,10 +197,9 @@ class Referee:
     def _settle(self, activity, dying):
         """From format 2 on, a task has run too long only if its worker says so."""
         job, why = dying.job, self._kills.get(activity)
-        if activity in self._going_groups & self._groups.keys():
+        if activity in self._groups:
             self._lost_groups[activity] = job
             return
-        self._groups.pop(activity, None)
         is_loss = not dying.is_own_limit or (job.format >= 2 and why != "overran")
         due = None if self.cancelled else self._notices_due
         for task in job.tasks:
@@ -245,18 +246,19 @@ class Referee:
             if activity in self._lost_groups:
                 self._settle(activity, Dying(self._lost_groups.pop(activity), False, 0))
 
-    def _take_survey(self, activity, found_complete):
+    def _take_survey(self, activity, finished):
         if activity in self._lost_groups:
             whole, position = self._groups[activity]
-            self._advance(activity, position + found_complete - 1, is_last=True)
+            self._advance(activity, position + (finished or 0), is_last=True)
             again = [
                 t
                 for t in whole.tasks[position:]
                 if t in self._finished and not self.records[t].succeeded
             ]
-            if found_complete and len(again) > 1:
+            if finished is not None and activity not in self._unheard and len(again) > 1:
                 raise Violation("repeated work", again)
             self.totals["surveys"] += 1
+            self.totals["surveys that found marks"] += bool(finished)
 
     def _on_WorkflowExecutionSignaled(self, facts):
         name = facts["signalName"]
@@ -280,7 +282,10 @@ class Referee:
 
     def _take_late_report(self, late):
         """Within the grace, it undoes the timeout."""
-        if self._dying.pop(late["activity"], None):
+        dying = self._dying.get(late["activity"])
+        if dying and dying.job.tasks != late["tasks"]:  # The group's next task never began.
+            self._take_kill(late | {"why": ""})
+        elif self._dying.pop(late["activity"], None):
             for task in late["tasks"]:
                 self.records[task].succeeded = True
                 self._expect("success", task, self._notices_due)
@@ -329,7 +334,7 @@ class Referee:
         job = self._answered(facts)
         if job.kind is JobKind.SURVEY:
             group = self._ids[facts["scheduledEventId"]].removesuffix("~survey")
-            self._take_survey(group, self.sending.found_complete)
+            self._take_survey(group, self.sending.finished)
         self._take_plan(job, self.sending)
         if job.kind is JobKind.NOTIFY:
             self._notices_recorded.update(map(_key, job.notices))
@@ -360,14 +365,14 @@ class Referee:
             self._give_up_carried(facts["scheduledEventId"])
             return
         beat = payload.decode(facts["details"]) if "details" in facts else {}
-        if any(beat.get("group", {}).values()):
-            self._going_groups.add(name)
+        if beat:
+            self._unheard.discard(name)
         self._advance(name, beat.get("group", {}).get("finished", 0), is_last=False)
         job = self._close(facts)
         if job.kind is JobKind.SURVEY:
             self._lost_surveys[name] += 1
             if self._lost_surveys[name] > _FREE_LOSSES:
-                self._take_survey(name.removesuffix("~survey"), 0)
+                self._take_survey(name.removesuffix("~survey"), None)
         self._note_mail_trouble(job, 1 if facts["startedEventId"] else 2)
         if not (facts["startedEventId"] and self._run_tasks(job)):
             return

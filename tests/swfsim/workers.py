@@ -133,7 +133,7 @@ class Attempt:
             yield 0.1
             return Report(handed_back="it cannot")
         if job.kind is JobKind.RUN:
-            return self._group.objection(self._pipeline) or (yield from self._run())
+            return (yield from self._run())
         yield 0.1
         if job.kind is JobKind.SURVEY:
             return survey(self._pipeline, job)

@@ -2,19 +2,21 @@
 
 import json
 import os
+import shutil
 import threading
-import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import luigi
 import pytest
 from harness import events, eventually
-from proxy import Drop, Proxy
+from proxy import Drop, Proxy, Refuse
 
-from luigi_swf import cw
-from luigi_swf._pipeline import finish_marks, options, survey
+from luigi_swf import _finish_marks, cw
+from luigi_swf._pipeline import options, survey
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.results import Report
 from luigi_swf.errors import PipelineError
 
@@ -87,43 +89,42 @@ def test_each_task_keeps_its_process_outcome_retries_and_log(project):
 
 
 LOSES_ITS_WORKER = """
-class Unmarked(luigi.target.FileSystemTarget):
+import shutil
+class Remote(luigi.target.FileSystemTarget):
     fs, open = luigi.LocalTarget.fs, None
 class Part(Step):
     n = luigi.IntParameter()
-    def output(self): return TARGET(f"{self.name}.out")
+    def output(self):
+        return (Remote if os.environ["KIND"] == "remote" else luigi.LocalTarget)(f"{self.name}.out")
     def die(self, when):
         if (self.n, count(self.name), when) == (200, 1, os.environ["WHEN"]):
-            if when == "helped":
-                pathlib.Path("Part-201.out").write_text("whole")
+            pathlib.Path("Part-201.out").write_text("whole")  # It must not vouch for this one.
             os.kill(int(open("worker").read()), signal.SIGKILL)
             wait_for("never")
     def run(self):
         note(self.name)
         print("printed by", self.n)
+        if os.environ["KIND"] == "replaced" and os.path.exists(last := f"Part-{self.n - 1}.out"):
+            os.replace(shutil.copy(last, "new"), last)
         self.die("before")
         with open(self.output().path, "w") as out:
             self.die("writing")
-            self.die("helped")
             out.write("whole")
 """
 
 
 @pytest.mark.parametrize(
-    ("target", "when"),
-    [("luigi.LocalTarget", "before"), ("luigi.LocalTarget", "helped"), ("Unmarked", "writing")],
+    ("kind", "when"),
+    [("local", "writing"), ("remote", "before"), ("remote", "writing"), ("replaced", "before")],
 )
-def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project, target, when):
-    project.pipeline(LOSES_ITS_WORKER.replace("TARGET", target) + FAMILY)
+def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project, kind, when):
+    project.pipeline(LOSES_ITS_WORKER + FAMILY)
     project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 4\n")
-    project.env["WHEN"] = when
+    project.env.update(KIND=kind, WHEN=when)
     (worker,) = project.cluster(slots=1)
     project.write("worker", str(worker.pid))
     execution = project.launch("Root")
     worker.wait(60)
-    if when == "writing":  # Someone makes the next output by hand, a while later.
-        project.write("Part-201.out", "whole")
-        os.utime(project.path / "Part-201.out", (time.time() + 10,) * 2)
     project.worker()
     assert execution.wait(90).counts == {"done": 241}
     assert repeated(project) == {200: 2}
@@ -170,6 +171,38 @@ def test_a_group_does_not_go_on_while_an_earlier_heartbeat_may_still_arrive(proj
     assert finished[held[0]] == 0 and any(finished.values())
 
 
+@pytest.mark.parametrize("is_throttled", [False, True])
+def test_tasks_without_a_mark_are_reported_one_by_one(project, is_throttled):
+    told, ran, has_refused = set(), set(), threading.Event()
+
+    def before(operation, request):
+        if operation.endswith("Heartbeat") and (
+            group := payload.decode(request["details"]).get("group")
+        ):
+            if is_throttled and group["finished"] == 3 and not has_refused.is_set():
+                has_refused.set()
+                raise Refuse("ThrottlingException", "Rate exceeded")
+            told.add((request["taskToken"], group["finished"]))
+        if operation == "RespondActivityTaskCompleted":
+            count = Report.decode(request["result"]).group.get("finished", 0)
+            ran.update((request["taskToken"], n + 1) for n in range(count))
+
+    project.pipeline(
+        """
+        class Part(luigi.Task):
+            n = luigi.IntParameter()
+            def complete(self): return os.path.exists("Part-0.log")
+            def run(self): note(f"Part-{self.n}")
+        """
+    )
+    project.write("flow.py", project.read("flow.py") + FAMILY)
+    project.server()
+    project.decider()
+    project.worker(**Proxy(project, before).env)
+    assert project.launch("Root").wait(90).counts == {"done": 241} and not repeated(project)
+    assert ran and ran <= told and has_refused.is_set() == is_throttled
+
+
 class File(luigi.Task):
     path = luigi.Parameter()
 
@@ -178,103 +211,58 @@ class File(luigi.Task):
 
 
 @pytest.mark.parametrize(
-    ("outputs", "begun"),
+    ("outputs", "finished"),
     [
         ("- - - -", 0),
-        ("file - - -", 1),
-        ("marked - - -", 2),
-        ("marked marked file -", 3),
-        ("marked file file file", 2),
-        ("- marked file file", 3),
-        ("old old file -", 1),
-        ("link link link -", 3),
-        ("marked link file file", 3),
-        ("hard hard hard -", 3),
+        ("file file - -", 0),
+        ("marked - - -", 1),
+        ("marked marked file file", 2),
+        ("- marked file file", 2),
+        ("old old file -", 0),
+        ("marked copy - -", 1),
+        ("folder folder - -", 2),
+        ("link link hard hard", 0),
     ],
 )
-def test_how_far_the_outputs_show_that_a_group_had_got(tmp_path, outputs, begun):
+def test_how_far_the_marks_show_that_a_group_had_got(tmp_path, outputs, finished):
     (source := tmp_path / "source").touch()
     tasks = [File(str(tmp_path / str(n))) for n in range(4)]
+    job = Job(JobKind.SURVEY, [each.task_id for each in tasks], {}, {}, "", "run", None, 1)
+    makers = {
+        "link": partial(os.symlink, source),
+        "hard": partial(os.link, source),
+        "copy": partial(shutil.copy2, tasks[0].path),
+        "folder": os.mkdir,
+    }
     for task, kind in zip(tasks, outputs.split(), strict=True):
-        if kind == "link":
-            os.symlink(source, task.path)
-        elif kind == "hard":
-            os.link(source, task.path)
-        elif kind != "-":
-            Path(task.path).touch()
-        if kind != "file":
-            assert finish_marks.put(
-                task, finish_marks.of(task, "earlier" if kind == "old" else "run")
-            )
-    assert survey.count_begun(tasks, "run") == begun
+        if kind != "-":
+            makers.get(kind, lambda path: Path(path).touch())(task.path)
+        if kind not in ("file", "copy"):
+            group = replace(job, group_id="earlier") if kind == "old" else job
+            is_taken = _finish_marks.put(task.path, _finish_marks.of(group, task.task_id))
+            assert is_taken == (kind in ("marked", "old", "folder"))
+    assert survey.count_finished(job, tasks) == finished
     assert "user.luigi-swf.finished" not in os.listxattr(source)
 
 
-def test_each_task_marks_the_one_before_it_also_in_a_new_interpreter(project):
+@pytest.mark.parametrize("forks", [True, False])
+def test_an_output_is_marked_whatever_its_name_and_wherever_the_task_goes(project, forks):
     project.pipeline(
-        """
+        f"""
         class Part(Step):
             n = luigi.IntParameter()
+            def output(self): return luigi.LocalTarget(f'100%s "\\udce9\\n/{{self.n}}')
+            def on_success(self): os.chdir("/")
         class Root(luigi.WrapperTask):
-            swf_wf_fork = False
+            swf_wf_fork = {forks}
             def requires(self): return [Part(n) for n in range(24)]
         """
     )
     project.cluster(slots=1)
     execution = project.launch_with("Root", group_from=10)
     assert execution.wait(120).counts == {"done": 25}
-    first = int(finished_group(execution)[0].split("_")[1])
-    assert "user.luigi-swf.finished" in os.listxattr(project.path / f"Part-{first}.out")
-
-
-def test_a_family_whose_outputs_refuse_the_mark_is_not_grouped(project):
-    project.pipeline(
-        """
-        def refuse(*_, **__): raise PermissionError(13, "read-only")
-        os.setxattr = refuse
-        class Part(Step):
-            n = luigi.IntParameter()
-        class Root(luigi.WrapperTask):
-            def requires(self): return [Part(n) for n in range(110)]
-        """
-    )
-    done = project.run_local("Root")
-    assert done.returncode == 0 and "cannot be marked" in done.stdout
-    assert [len(project.lines(f"Part-{n}")) for n in range(110)] == [1] * 110
-
-
-def test_tasks_that_look_complete_before_they_run_are_not_grouped(project):
-    project.pipeline(
-        """
-        class Part(Step):
-            n = luigi.IntParameter()
-            def output(self): return luigi.LocalTarget("one-for-all")
-        class Root(luigi.WrapperTask):
-            def requires(self): return [Part(n) for n in range(110)]
-        """
-    )
-    project.cluster()
-    execution = project.launch("Root")
-    assert execution.wait(60).counts == {"done": 111}
-    types = [each["activityType"]["name"] for each in events(execution, "ActivityTaskScheduled")]
-    assert types.count("Part") == 110
-
-
-def test_a_group_stops_before_a_task_whose_successor_looks_complete(project):
-    project.pipeline(
-        """
-        class Part(Step):
-            n = luigi.IntParameter()
-            def __len__(self): return 0
-            def complete(self):
-                return super().complete() or (100 <= self.n < 102 and os.path.exists("Part-0.out"))
-        class Root(luigi.WrapperTask):
-            def requires(self): return [Part(n) for n in range(110)]
-        """
-    )
-    done = project.run_local("Root")
-    assert done.returncode == 0 and "looks complete before it has run" in done.stdout
-    assert [len(project.lines(f"Part-{n}")) for n in range(110)] == [1] * 110
+    first = finished_group(execution)[0].split("_")[1]
+    assert "user.luigi-swf.finished" in os.listxattr(project.path / '100%s "\udce9\n' / first)
 
 
 class Plain(luigi.Task):
@@ -301,7 +289,6 @@ def may_group(**attributes):
         {"worker_timeout": 60},
         {"swf_running_mutex": "m"},
         {"resources": {"db": 1}},
-        {"output": luigi.Task.output},
     ],
     ids=lambda attributes: next(iter(attributes)),
 )

@@ -126,6 +126,14 @@ class ResourcesKept:
 
 
 @dataclass
+class LocalOutput:
+    """Where the worker may mark a task of a group, once that has finished."""
+
+    folder: str  # to which the path may be relative
+    path: str
+
+
+@dataclass
 class Finished:
     report: Report
 
@@ -167,6 +175,7 @@ Message = (
     | Heartbeat
     | StatusUpdate
     | ResourcesKept
+    | LocalOutput
     | JobResult
 )
 
@@ -186,8 +195,9 @@ def encode(message: Message) -> bytes:
     return f"\n{_to_json([type(message).__name__, message])}\n".encode()
 
 
-# Every fork sends these two. Running the JSON encoder would have it copy more pages.
+# Every fork sends these. Running the JSON encoder would have it copy more pages.
 FORK_STARTED = encode(Started(-1, True)).replace(b"-1", b"%d")
+LOCAL_OUTPUT = encode(LocalOutput("", "")).decode().replace('""', "%s")
 PLAIN_REPORT = Report()
 PLAIN_SUCCESS = encode(Finished(PLAIN_REPORT))
 

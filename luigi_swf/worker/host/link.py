@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from json.encoder import encode_basestring_ascii as quoted
 from types import FrameType
 
 from luigi_swf._pipeline import private
@@ -24,6 +25,7 @@ class Link:
         self._lock = threading.RLock()
         self._last_sent: dict[str, float] = {}
         self._unsent: dict[str, Message] = {}
+        self._local_output = b""  # It goes with the outcome, so that the worker wakes once.
         self._cancel_seen = False
         self._began = self._progress_at = time.monotonic()
 
@@ -52,8 +54,9 @@ class Link:
     def finish(self, outcome: channel.JobResult) -> None:
         is_plain = isinstance(outcome, channel.Finished) and outcome.report == channel.PLAIN_REPORT
         if is_plain and not self._unsent:
-            self._write(channel.PLAIN_SUCCESS)
+            self._write(self._local_output + channel.PLAIN_SUCCESS)
         else:
+            self._write(self._local_output)
             self.send(*self._unsent.values(), outcome)
 
     def wait_for_the_end(self) -> None:
@@ -72,6 +75,9 @@ class Link:
 
     def keep_only(self, resources: dict[str, float]) -> None:
         self.send(ResourcesKept(resources))
+
+    def local_output(self, folder: str, path: str) -> None:
+        self._local_output = (channel.LOCAL_OUTPUT % (quoted(folder), quoted(path))).encode()
 
     def cancel_requested(self) -> bool:
         """The only thing that the worker writes to a child is a cancel request."""
