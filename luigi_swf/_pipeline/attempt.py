@@ -43,7 +43,7 @@ from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.results import DISABLED, Failure, Report
+from luigi_swf._protocol.results import DISABLED, PLAIN_REPORT, Failure, Report
 from luigi_swf._protocol.sharing import family_key
 from luigi_swf.errors import PipelineError
 
@@ -135,7 +135,7 @@ class Attempt:
             self._demand_complete()
         if job.group_id and (path := survey.path_to_mark(task)):
             reporting.reporter.local_output(cwd, path)
-        return Report()
+        return PLAIN_REPORT
 
     def _await_data(self) -> Report | Failure:
         task, fires_events = self._task, self._config.retry_external_tasks

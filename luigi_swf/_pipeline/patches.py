@@ -1,5 +1,6 @@
 """Every change that we make to Luigi itself. They apply in hosts and in a dry run."""
 
+import multiprocessing
 import zlib
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -84,12 +85,15 @@ def apply_flags(flags: Json) -> None:
 
 def name_the_run(run_id: str) -> None:
     """`RunAnywayTarget` tells runs apart by a process id, but one run has many hosts."""
-    with suppress(OSError):  # Without shared memory, the pipeline cannot import it either.
+    unique: Any = SimpleNamespace(value=zlib.crc32(run_id.encode()) >> 1 or 1)
+    # Its import would make a value in shared memory, which every fork then has to let go of.
+    module: Any = multiprocessing
+    real, module.Value = module.Value, lambda *_: unique
+    try:
         from luigi.contrib.simulate import RunAnywayTarget
-
-        # Its own value has a lock, which every fork would have to reset.
-        unique: Any = SimpleNamespace(value=zlib.crc32(run_id.encode()) >> 1 or 1)
-        RunAnywayTarget.unique = unique
+    finally:
+        module.Value = real
+    RunAnywayTarget.unique = unique
 
 
 def cache_parameter_lists() -> None:

@@ -55,6 +55,10 @@ class Report:
         return from_json(cls, data)
 
 
+# What nearly every attempt returns. Building and comparing one would have its fork copy more pages.
+PLAIN_REPORT = Report()
+
+
 @dataclass
 class Failure:
     """Why an attempt failed. In SWF, `details` is one line of JSON and then the traceback."""

@@ -23,7 +23,7 @@ from typing import Any, get_args
 
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import Lineage, NewDependencies, PlannedTask
-from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._protocol.results import PLAIN_REPORT, Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
 
 # On the control socket
@@ -198,7 +198,6 @@ def encode(message: Message) -> bytes:
 # Every fork sends these. Running the JSON encoder would have it copy more pages.
 FORK_STARTED = encode(Started(-1, True)).replace(b"-1", b"%d")
 LOCAL_OUTPUT = encode(LocalOutput("", "")).decode().replace('""', "%s")
-PLAIN_REPORT = Report()
 PLAIN_SUCCESS = encode(Finished(PLAIN_REPORT))
 
 

@@ -10,6 +10,7 @@ from types import FrameType
 from luigi_swf._pipeline import private
 from luigi_swf._pipeline.reporting import Cancelled
 from luigi_swf._protocol.lineage import Lineage
+from luigi_swf._protocol.results import PLAIN_REPORT
 from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import Heartbeat, Message, ResourcesKept, Running, StatusUpdate
 
@@ -52,7 +53,7 @@ class Link:
             self.send(channel.PlannedSoFar(tasks))
 
     def finish(self, outcome: channel.JobResult) -> None:
-        is_plain = isinstance(outcome, channel.Finished) and outcome.report == channel.PLAIN_REPORT
+        is_plain = isinstance(outcome, channel.Finished) and outcome.report is PLAIN_REPORT
         if is_plain and not self._unsent:
             self._write(self._local_output + channel.PLAIN_SUCCESS)
         else:

@@ -162,6 +162,7 @@ class Host:
         except BaseException as error:
             return Failed(failures.describe(error))
         finally:
+            lookahead.forks = None
             self._watch_children()
 
     def _plan(self, session: Session, job: Job, order: Order, link: Link) -> JobResult:
