@@ -1,4 +1,4 @@
-"""The commands, called in this process, against one server with a decider and a worker."""
+"""The commands, called in this process, against a server with a decider and a worker."""
 
 import datetime
 import json
@@ -7,7 +7,7 @@ import time
 from itertools import pairwise
 
 import pytest
-from harness import DOMAIN, Project, eventually
+from harness import DOMAIN, eventually
 from swfsim.pipeline import task
 from swfsim.world import World
 
@@ -46,21 +46,17 @@ PIPELINE = """
 """
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("site"))
-    try:
-        project.pipeline(PIPELINE)
-        project.write("luigi.cfg", "[swfscheduler]\nui-url=http://127.0.0.1:8082\n")
-        project.server()
-        project.deciding = project.decider()
-        project.worker(slots=2)
-        project.good = project.launch("Nightly", "--day", "2026-12-30")
-        assert project.good.wait()
-        project.bad = project.launch("Nightly", "--day", "2026-12-31")
-        yield project
-    finally:
-        project.close()
+@pytest.fixture
+def site(project):
+    project.pipeline(PIPELINE)
+    project.write("luigi.cfg", "[swfscheduler]\nui-url=http://127.0.0.1:8082\n")
+    project.server()
+    project.deciding = project.decider()
+    project.worker(slots=2)
+    project.good = project.launch("Nightly", "--day", "2026-12-30")
+    assert project.good.wait()
+    project.bad = project.launch("Nightly", "--day", "2026-12-31")
+    return project
 
 
 @pytest.fixture

@@ -39,6 +39,9 @@ PIPELINE = """
         def work(self):
             print("try", count("Load"))
             raise ValueError("no")
+    class Doomed(Step):
+        swf_wf_retry_window = 600
+        def work(self): raise ValueError("no")
     class Crawl(Step):
         resources = {"warehouse": 1}
         def work(self):
@@ -77,6 +80,7 @@ def store_closed_runs(folder, count):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    """Tests come in any order, so each that steers a workflow has one to itself."""
     project, s3 = (
         Project(tmp_path_factory.mktemp("site")),
         ThreadedMotoServer("127.0.0.1", 0, False),
@@ -99,11 +103,11 @@ def site(tmp_path_factory):
         with ThreadPoolExecutor() as pool:
             added, launched = (
                 pool.submit(schedules.add, backend, yearly),
-                pool.map(project.launch, ["Load", "Crawl"]),
+                pool.map(project.launch, ["Load", "Crawl", "Doomed"]),
             )
             ui = start_dashboard(project, **proxy.env)
         assert added.result()
-        load, crawl = launched
+        load, crawl, doomed = launched
         yield SimpleNamespace(
             project=project,
             backend=backend,
@@ -112,6 +116,7 @@ def site(tmp_path_factory):
             run_ids=run_ids,
             load=load,
             crawl=crawl,
+            doomed=doomed,
         )
     finally:
         project.close()
@@ -225,13 +230,10 @@ def test_a_schedule_is_paused_from_its_page(site, page):
 
 
 def test_a_confirmation_closes_on_navigation_and_a_cancel_is_not_undone(site, page):
-    if len(site.project.lines("Load")) < 2:  # The test that retries it may be in another process.
-        site.load.signal("retry", "Load")
-        eventually(lambda: len(site.project.lines("Load")) == 2)
     page.goto(site.ui.url + fragment(site.crawl))
     expect_status(page, "running")
-    page.goto(site.ui.base + fragment(site.load, task="Load"))
-    for name, subject in ("Mark done", "Mark Load done?"), ("Cancel", "Cancel Load?"):
+    page.goto(site.ui.base + fragment(site.doomed, task="Doomed"))
+    for name, subject in ("Mark done", "Mark Doomed done?"), ("Cancel", "Cancel Doomed?"):
         button(page, name).click()
         expect(page.locator("dialog h2")).to_have_text(subject)
         page.go_back()
@@ -239,13 +241,13 @@ def test_a_confirmation_closes_on_navigation_and_a_cancel_is_not_undone(site, pa
         page.go_forward()
     expect(button(page, "Retry failed tasks")).to_be_visible()
     page.route("**/api/execution?*", lambda _: None)  # The page stays as it is.
-    site.load.request_cancel()
-    assert site.load.wait().status == "cancelled"
+    site.doomed.request_cancel()
+    assert site.doomed.wait().status == "cancelled"
 
     button(page, "Retry failed tasks").click()
 
     expect(page.locator("#toast")).to_contain_text("has closed meanwhile (cancelled)")
-    assert len(site.project.lines("Load")) == 2
+    assert len(site.project.lines("Doomed")) == 1
     page.evaluate("location.hash = 'page=queues'")
     assert eventually(lambda: page.locator("#toast").is_hidden(), 5)
 

@@ -43,13 +43,18 @@ PIPELINE = r"""
 AT_END = "(log) => log.scrollHeight - log.scrollTop - log.clientHeight < 2"
 
 
+def after_a_failed_night(project):
+    project.pipeline(PIPELINE)
+    assert project.run_local("Night").returncode == 1
+    return SimpleNamespace(project=project, ui=start_dashboard(project, "--local"))
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
+    """Tests come in any order, so none may change its run of Night."""
     project = Project(tmp_path_factory.mktemp("site"))
     try:
-        project.pipeline(PIPELINE)
-        assert project.run_local("Night").returncode == 1
-        yield SimpleNamespace(project=project, ui=start_dashboard(project, "--local"))
+        yield after_a_failed_night(project)
     finally:
         project.close()
 
@@ -96,7 +101,8 @@ def test_the_views_tell_where_the_time_went(site, page):
     assert page.evaluate(script, spans) == rounded
 
 
-def test_marks_add_up_over_restarts_and_an_old_link_leads_on(site, page):
+def test_marks_add_up_over_restarts_and_an_old_link_leads_on(project, page):
+    site = after_a_failed_night(project)
     page.goto(f"{site.ui.url}#workflow=Night&task=Bad(n=1)&action=mark-done")
     expect(page.locator(".linked")).to_have_text("Mark done")
     old_link = page.url
