@@ -21,13 +21,13 @@ def of(job: Job, task_id: str) -> bytes:
 
 
 def put(path: str, mark: bytes) -> bool:
-    """Tell whether the file or folder has taken the mark."""
+    """Tell whether the file or folder has taken the mark. Another task's is never replaced."""
     with suppress(OSError, ValueError):
         # A link's file is another's too, and may be no output at all.
         status = os.lstat(path)
         is_own = stat.S_ISREG(status.st_mode) and status.st_nlink == 1
         if sys.platform == "linux" and (is_own or stat.S_ISDIR(status.st_mode)):
-            os.setxattr(path, _NAME, mark)
+            os.setxattr(path, _NAME, mark, os.XATTR_CREATE)
             return True
     return False
 

@@ -43,7 +43,7 @@ def advance(workflow: Workflow, activity: Activity, told: Json, host: str) -> Ac
 def stop_at(workflow: Workflow, activity: Activity, told: Json, host: str) -> Activity:
     """The worker has said which task is its last. Return that task's activity."""
     activity = advance(workflow, activity, told, host)
-    _give_back_the_rest(workflow, activity, are_untouched=True)
+    _give_back_the_rest(workflow, activity, Evidence.NONE)
     return activity
 
 
@@ -62,8 +62,10 @@ def take_survey(workflow: Workflow, swf_id: str, finished: int | None) -> Activi
     ours = len(list(takewhile(lambda node: _is_ours(workflow, node), activity.members)))
     told = {"finished": group.position + min(finished or 0, ours)}
     activity = advance(workflow, activity, told, activity.host)
+    # The rest have most likely not begun, so they must run although they may look complete. But
+    # marks can be removed with their files, so none of them counts as untouched.
     is_exact = finished is not None and finished < ours and not group.is_in_doubt
-    _give_back_the_rest(workflow, activity, are_untouched=is_exact)
+    _give_back_the_rest(workflow, activity, Evidence.SPOILED if is_exact else Evidence.VANISHED)
     return activity
 
 
@@ -73,15 +75,14 @@ def _is_ours(workflow: Workflow, node: Node) -> bool:
     return node.evidence is Evidence.VANISHED and not is_shared
 
 
-def _give_back_the_rest(workflow: Workflow, activity: Activity, are_untouched: bool) -> None:
+def _give_back_the_rest(workflow: Workflow, activity: Activity, known: Evidence) -> None:
     if not (activity.group and activity.group.waiting):
         return
     rest = list(activity.group.waiting)
     activity.group.waiting.clear()
     if activity.started_at is not None:
         group_sizes.note_cut_short(workflow, activity)
-    for node in rest if are_untouched else ():
-        if _is_ours(workflow, node):
-            node.evidence = Evidence.NONE
     for node in rest:
+        if _is_ours(workflow, node):
+            node.evidence = known
         attempts.resume(workflow, node)

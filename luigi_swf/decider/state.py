@@ -268,7 +268,8 @@ class Workflow:
         """Return the tasks that a worker may have begun although no attempt of theirs is known."""
         started = (each for each in self.activities.values() if each.started_at is not None)
         groups = (each for each in (*started, *self.lost_groups.values()) if each.group)
-        doubted = (node for node in self.graph.nodes if node.evidence is Evidence.VANISHED)
+        unsure = (Evidence.VANISHED, Evidence.SPOILED)
+        doubted = (node for node in self.graph.nodes if node.evidence in unsure)
         return {*doubted, *(node for each in groups for node in each.members)}
 
     def failed_ids(self) -> list[str]:

@@ -103,6 +103,18 @@ def test_a_late_success_is_not_taken_for_the_next_task_which_a_heartbeat_has_nam
     assert (world.run().status, len(world.pipeline.runs)) == ("Completed", 201)
 
 
+def test_a_half_written_output_stays_in_doubt_although_the_marks_before_it_are_gone():
+    tasks = fan_out(400, is_local=True, **QUICK)
+    tasks[301].script = ["lose"]
+    world = World(tasks, workers=1).run(60)
+    world.pipeline.marks, world.pipeline.has_lost_marks = set(), True
+    while not world.referee.totals["surveys"]:
+        world.run(0.01)
+    state = world.state()
+    assert world.pipeline.partial >= {"leaf300"} and not state.graph.by_id["leaf300"].attempts
+    assert state.graph.by_id["leaf300"] in state.perhaps_begun()
+
+
 def test_a_closed_workflow_counts_all_of_a_running_group_as_perhaps_begun():
     tasks = fan_out(400, is_local=True, **QUICK)
     tasks[301].script = ["lose"]

@@ -41,6 +41,7 @@ class Pipeline:
         self.tasks = {each.id: each for each in tasks}
         self.root = tasks[0]
         self.outputs = {each.id for each in tasks if each.complete}
+        self.has_lost_marks = False
         self.marks = set()  # a group's id and a task that finished in it
         self.partial = set()  # the outputs that exist but must not be relied on
         self.attempted = set()

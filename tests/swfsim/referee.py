@@ -255,7 +255,8 @@ class Referee:
                 for t in whole.tasks[position:]
                 if t in self._finished and not self.records[t].succeeded
             ]
-            if finished is not None and activity not in self._unheard and len(again) > 1:
+            is_readable = activity not in self._unheard and not self.pipeline.has_lost_marks
+            if finished is not None and is_readable and len(again) > 1:
                 raise Violation("repeated work", again)
             self.totals["surveys"] += 1
             self.totals["surveys that found marks"] += bool(finished)

@@ -95,19 +95,21 @@ class Remote(luigi.target.FileSystemTarget):
 class Part(Step):
     n = luigi.IntParameter()
     def output(self):
-        return (Remote if os.environ["KIND"] == "remote" else luigi.LocalTarget)(f"{self.name}.out")
+        own = (Remote if os.environ["KIND"] == "remote" else luigi.LocalTarget)(f"{self.name}.out")
+        return [luigi.LocalTarget("all.log")] * (os.environ["KIND"] == "shared") + [own]
     def die(self, when):
-        if (self.n, count(self.name), when) == (200, 1, os.environ["WHEN"]):
-            pathlib.Path("Part-201.out").write_text("whole")  # It must not vouch for this one.
+        if (self.n, count(self.name), when) == (120, 1, os.environ["WHEN"]):
+            pathlib.Path("Part-121.out").write_text("whole")  # It must not vouch for this one.
             os.kill(int(open("worker").read()), signal.SIGKILL)
             wait_for("never")
     def run(self):
         note(self.name)
+        note("all")
         print("printed by", self.n)
         if os.environ["KIND"] == "replaced" and os.path.exists(last := f"Part-{self.n - 1}.out"):
             os.replace(shutil.copy(last, "new"), last)
         self.die("before")
-        with open(self.output().path, "w") as out:
+        with open(self.output()[-1].path, "w") as out:
             self.die("writing")
             out.write("whole")
 """
@@ -115,7 +117,13 @@ class Part(Step):
 
 @pytest.mark.parametrize(
     ("kind", "when"),
-    [("local", "writing"), ("remote", "before"), ("remote", "writing"), ("replaced", "before")],
+    [
+        ("local", "writing"),
+        ("remote", "before"),
+        ("remote", "writing"),
+        ("replaced", "before"),
+        ("shared", "writing"),
+    ],
 )
 def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project, kind, when):
     project.pipeline(LOSES_ITS_WORKER + FAMILY)
@@ -127,8 +135,8 @@ def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project, kind, 
     worker.wait(60)
     project.worker()
     assert execution.wait(90).counts == {"done": 241}
-    assert repeated(project) == {200: 2}
-    assert "printed by 199" in project.cli("logs", "--domain", "test", "Root", "Part(n=199)").stdout
+    assert repeated(project) == {120: 2}
+    assert "printed by 119" in project.cli("logs", "--domain", "test", "Root", "Part(n=119)").stdout
     assert {project.read(f"Part-{n}.out") for n in range(240)} == {"whole"}
 
 
