@@ -26,7 +26,7 @@ from luigi_swf._text import cut
 from luigi_swf.errors import ConfigError
 
 _LUIGIS_FOR_EVER = 999_999_999
-_MAX_TASKS = 600_000
+_MAX_TASKS = 450_000
 _RUN_EVENTS = (luigi.Event.START, luigi.Event.SUCCESS, luigi.Event.PROCESSING_TIME)
 
 

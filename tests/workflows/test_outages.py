@@ -122,7 +122,8 @@ def test_reads_that_lag_do_not_take_back_an_end(project):
 
 def test_retry_starts_a_terminated_workflow_again_that_reads_still_show_as_open(project):
     def before(operation, request):
-        if operation == "SignalWorkflowExecution":
+        if operation == "SignalWorkflowExecution" and not project.has("terminated"):
+            project.write("terminated", "")
             execution.terminate()
 
     project.pipeline("class Root(Step): pass")
