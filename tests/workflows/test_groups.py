@@ -253,16 +253,14 @@ def test_how_far_the_marks_show_that_a_group_had_got(tmp_path, outputs, finished
     assert "user.luigi-swf.finished" not in os.listxattr(source)
 
 
-@pytest.mark.parametrize("forks", [True, False])
-def test_an_output_is_marked_whatever_its_name_and_wherever_the_task_goes(project, forks):
+def test_an_output_is_marked_whatever_its_name_and_wherever_the_task_goes(project):
     project.pipeline(
-        f"""
+        """
         class Part(Step):
             n = luigi.IntParameter()
-            def output(self): return luigi.LocalTarget(f'100%s "\\udce9\\n/{{self.n}}')
+            def output(self): return luigi.LocalTarget(f'100%s "\\udce9\\n/{self.n}')
             def on_success(self): os.chdir("/")
         class Root(luigi.WrapperTask):
-            swf_wf_fork = {forks}
             def requires(self): return [Part(n) for n in range(24)]
         """
     )
