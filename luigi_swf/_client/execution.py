@@ -1,6 +1,5 @@
 """A handle on one execution. Every call reaches the latest run of its chain."""
 
-import logging
 import math
 import time
 from collections.abc import Iterator
@@ -9,12 +8,11 @@ from typing import Any
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._swf import aws, history
 from luigi_swf._swf.events import ENDS
-from luigi_swf._swf.retry import retry, warn
+from luigi_swf._swf.retry import retry
 from luigi_swf.decider.follower import Follower, has_ended
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.errors import ServiceError
 
-logger = logging.getLogger("luigi_swf")
 # SWF may deny knowing a run just after its start.
 _CONSISTENCY_SECONDS = 20
 
@@ -102,7 +100,8 @@ class Execution:
 
         while True:
             try:
-                workflow = retry(follower.refresh, is_temporary, deadline - time.monotonic(), _tell)
+                seconds = deadline - time.monotonic()
+                workflow = retry(follower.refresh, is_temporary, seconds, history.warn_unless_lag)
             except (history.HistoryLags, *aws.AWS_ERRORS) as error:
                 if is_temporary(error):
                     return  # Only the deadline has ended the tries.
@@ -154,7 +153,3 @@ class Execution:
 
     def _read(self, **options: Any) -> Iterator[Any]:
         return history.read(self.swf, self.domain, self.workflowId, self._latest_run_id, **options)
-
-
-def _tell(error: Exception) -> None:
-    (logger.debug if history.may_be_lag(error) else warn)(error)

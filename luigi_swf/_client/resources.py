@@ -7,7 +7,7 @@ from luigi_swf._client.backend import Backend, lacks_domain
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE, lock_key
 from luigi_swf._swf import broker_mail
-from luigi_swf._swf.history import HistoryLags, may_read_later
+from luigi_swf._swf.history import HistoryLags, may_read_later, warn_unless_lag
 from luigi_swf._swf.retry import retry
 from luigi_swf.decider.broker import recovery
 from luigi_swf.decider.broker.state import Broker
@@ -23,7 +23,7 @@ def broker_state(backend: Backend) -> Broker:
         return may_read_later(error) and not lacks_domain(error)
 
     read = partial(recovery.current_state, backend.swf, backend.domain)
-    return retry(read, may_pass, _CONSISTENCY_SECONDS)
+    return retry(read, may_pass, _CONSISTENCY_SECONDS, warn_unless_lag)
 
 
 def overview(backend: Backend) -> list[Json]:
@@ -71,7 +71,7 @@ def tell_broker(backend: Backend, message: Json) -> None:
         if not broker_mail.send(backend.swf, backend.domain, message, backend.is_local):
             raise HistoryLags("the broker closed just as it was told")
 
-    retry(send, lambda error: isinstance(error, HistoryLags), _CONSISTENCY_SECONDS)
+    retry(send, lambda error: isinstance(error, HistoryLags), _CONSISTENCY_SECONDS, warn_unless_lag)
 
 
 def _configured() -> dict[str, int]:

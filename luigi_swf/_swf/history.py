@@ -6,7 +6,7 @@ from typing import Any
 
 from luigi_swf._swf import aws
 from luigi_swf._swf.events import ENDS, Event
-from luigi_swf._swf.retry import Result, retry
+from luigi_swf._swf.retry import Result, retry, warn
 from luigi_swf.errors import ServiceError
 
 logger = logging.getLogger("luigi_swf")
@@ -27,6 +27,10 @@ def may_be_lag(error: Exception) -> bool:
 
 def may_read_later(error: Exception) -> bool:
     return may_be_lag(error) or aws.is_transient(error)
+
+
+def warn_unless_lag(error: Exception) -> None:
+    (logger.debug if may_be_lag(error) else warn)(error)
 
 
 def patiently(read: Callable[[], Result], seconds: float = LAG_SECONDS) -> Result:

@@ -1,5 +1,6 @@
 """Calls to SWF that hang, come late, get lost or are refused."""
 
+import json
 import threading
 from functools import partial
 
@@ -133,6 +134,22 @@ def test_retry_starts_a_terminated_workflow_again_that_reads_still_show_as_open(
     assert "is running and has no failed task" in project.cli(*command).stdout
     done = project.cli(*command, **Proxy(project, before).env)
     assert done.returncode == 0 and "Starting it again" in done.stdout
+
+
+def test_a_read_of_the_broker_that_lags_is_repeated_without_a_word(project):
+    def before(operation, request):
+        if operation == "GetWorkflowExecutionHistory" and not project.has("refused"):
+            project.write("refused", "")
+            raise Refuse("UnknownResourceFault", "Unknown execution")
+
+    def shown(**env):
+        return project.cli("resources", "--domain", DOMAIN, "--json", **env).stdout
+
+    project.pipeline("class Root(Step): pass")
+    project.cluster()
+    assert project.launch("Root").wait(60)
+    env = Proxy(project, before).env
+    eventually(lambda: json.loads(shown(**env)) == [] and project.has("refused"))
 
 
 def test_a_lost_reply_to_a_start_is_not_a_clash_and_the_region_is_told(project):
