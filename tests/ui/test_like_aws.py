@@ -1,6 +1,7 @@
 """One dashboard on `server --like-aws`, with its logs on moto's S3."""
 
 import datetime
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -246,7 +247,9 @@ def test_a_confirmation_closes_on_navigation_and_a_cancel_is_not_undone(site, pa
 
     button(page, "Retry failed tasks").click()
 
-    expect(page.locator("#toast")).to_contain_text("has closed meanwhile (cancelled)")
+    # The dashboard's read may show the request to cancel, and not yet the end.
+    refusal = r"(has closed meanwhile \(cancelled\)|is being cancelled), so nothing was done"
+    expect(page.locator("#toast")).to_contain_text(re.compile(refusal))
     assert len(site.project.lines("Doomed")) == 1
     page.evaluate("location.hash = 'page=queues'")
     assert eventually(lambda: page.locator("#toast").is_hidden(), 5)
