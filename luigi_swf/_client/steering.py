@@ -1,7 +1,7 @@
 """Retry, mark done and start again. A signal is checked here before it is sent."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from luigi_swf._client import earlier, successors
@@ -70,12 +70,7 @@ def retry(record: Record, tasks: Sequence[str], attempt: int | None = None) -> l
 def catch_up_if_closed(record: Record) -> None:
     """A read may not yet show that a workflow has closed, but a signal's refusal does."""
     nothing = payload.encode({"activity": ""}, record.workflow.format)
-    try:
-        record.execution.signal(names.WITHDRAW_SIGNAL, nothing)
-    except ServiceError as error:
-        if not (error.__cause__ and aws.is_unknown(error.__cause__)):
-            raise
-        record.refresh_to_its_end()
+    _is_taken(record, names.WITHDRAW_SIGNAL, [nothing])
 
 
 def mark_done(record: Record, tasks: Sequence[str]) -> list[Node]:
@@ -122,17 +117,25 @@ def checked(record: Record, signal: str, tasks: Sequence[str]) -> list[Node]:
 def send(record: Record, signal: str, nodes: list[Node]) -> None:
     """A retry names the failures that the record shows, so sending it twice does no more."""
     refuse_unless_open(record)
-    execution, before = record.execution, _standing(record, nodes)
+    before = _standing(record, nodes)
+    texts = _inputs([line_for(record.workflow, signal, node) for node in nodes])
+    # If they have changed, the signal has arrived, and SWF refused its repeat after a lost reply.
+    if not _is_taken(record, signal, texts) and _standing(record, nodes) == before:
+        refuse_unless_open(record)
+
+
+def _is_taken(record: Record, signal: str, texts: Iterable[str]) -> bool:
+    """Send the signals. If the workflow has closed, bring the record up to its end."""
+    execution = record.execution
     try:
-        for text in _inputs([line_for(record.workflow, signal, node) for node in nodes]):
+        for text in texts:
             execution.signal(signal, text)
     except ServiceError as error:
         if not (error.__cause__ and aws.is_unknown(error.__cause__)):
             raise
         record.refresh_to_its_end()
-        # Otherwise the signal has arrived, and what was refused is its repeat after a lost reply.
-        if _standing(record, nodes) == before:
-            refuse_unless_open(record)
+        return False
+    return True
 
 
 def _standing(record: Record, nodes: list[Node]) -> list[tuple[int, bool]]:
