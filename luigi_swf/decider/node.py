@@ -16,7 +16,7 @@ class Evidence(str, Enum):
 
     NONE = ""  # nothing has happened since planning, so it runs
     VANISHED = "vanished"  # a worker was lost, so it is skipped if a marker says that it finished
-    SPOILED = "spoiled"  # an attempt did not succeed and may have left an output, so it runs
+    SPOILED = "spoiled"  # a failed attempt or a lost group may have left an output, so it runs
     ELSEWHERE = "elsewhere"  # another execution ran it, so it is skipped if `complete()` agrees
 
 
