@@ -1,7 +1,7 @@
 """Upgrade a running installation: `check_upgrade.py OLD_BIN`, the bin folder of a released one.
 
 The old release starts workflows and stops halfway. Today's server, decider and worker must finish
-them from the old database, first alone, and then while an old worker polls beside them.
+them from the old database.
 """
 
 import json
@@ -62,7 +62,7 @@ PIPELINE = """
 """
 
 
-def check(project: Project, old_bin: str, keeps_an_old_worker: bool) -> None:
+def check(project: Project, old_bin: str) -> None:
     def use(folder: object) -> None:
         project.env["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
@@ -83,10 +83,6 @@ def check(project: Project, old_bin: str, keeps_an_old_worker: bool) -> None:
     project.server()
     project.decider()
     worker("new")
-    if keeps_an_old_worker:
-        use(old_bin)
-        worker("old")
-        use(BIN)
     served_by = set()
     for name in executions:
         project.write(f"{name}.go", "")
@@ -99,16 +95,15 @@ def check(project: Project, old_bin: str, keeps_an_old_worker: bool) -> None:
         served_by |= {each["worker"] for each in tasks if int(each["params"].get("n", 0)) >= 10}
     parts = [path.read_text() for path in project.path.glob("Part-*.out")]
     assert parts == [repr(("wired", "orders"))] * 30, parts
-    assert served_by == ({"old", "new"} if keeps_an_old_worker else {"new"}), served_by
+    assert served_by == {"new"}, served_by
     eventually(lambda: len(project.lines("told")) == 2)
 
 
 if __name__ == "__main__":
-    for keeps_an_old_worker in (False, True):
-        with tempfile.TemporaryDirectory() as folder:
-            project = Project(Path(folder))
-            try:
-                check(project, sys.argv[1], keeps_an_old_worker)
-            finally:
-                project.close(quietly=sys.exc_info()[0] is None)
-    print("The released workflows finish under this code, also beside a released worker.")
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder))
+        try:
+            check(project, sys.argv[1])
+        finally:
+            project.close(quietly=sys.exc_info()[0] is None)
+    print("The released workflows finish under this code.")

@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-for commit in bfa524d; do
+for commit in bfa524d e68e738; do
   mkdir "$scratch/$commit"
   git archive "$commit" | tar -x -C "$scratch/$commit"
   python3 -m venv "$scratch/$commit/venv"

@@ -19,7 +19,6 @@ from whole_runs import BIN, HERE, LUIGI, ROUNDS, billed, run
 from luigi_swf._client.starting import start
 from luigi_swf._pipeline import launching
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Entry, Finding, Options
@@ -124,12 +123,12 @@ def _play(port, shape, size):
     execution = start(swf, DOMAIN, "1", Launch(Entry(ids[0], options, ref={})), name)
     decider = LuigiSwfDecider(DOMAIN, name, client=swf)
     decider.run()  # It joins the broker before it plans.
-    result = Report(entries).encode(NEWEST_FORMAT)
+    result = Report(entries).encode()
     if not payload.fits(result):
         parcel = Parcel(result)
         for piece in parcel.pieces:
             execution.signal(names.PIECE_SIGNAL, piece)
-        result = Report(parcel=parcel.name).encode(NEWEST_FORMAT)
+        result = Report(parcel=parcel.name).encode()
     spent = []
     for _ in range(size):
         before = time.process_time()
@@ -137,7 +136,7 @@ def _play(port, shape, size):
         spent.append(time.process_time() - before)
         task = swf.poll_for_activity_task(domain=DOMAIN, taskList={"name": name})
         swf.respond_activity_task_completed(taskToken=task["taskToken"], result=result)
-        result = Report().encode(NEWEST_FORMAT)
+        result = Report().encode()
     decider.run()
     return 1000 * statistics.median(spent)
 

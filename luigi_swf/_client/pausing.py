@@ -6,13 +6,13 @@ from luigi_swf._client.resources import tell_broker
 from luigi_swf._protocol import names
 from luigi_swf.errors import LuigiSwfError
 
-_TOO_OLD = "was launched by release 1.0.0, and cannot be paused"
+_APART = "shares nothing with the domain, and goes on"
 
 
 def of_workflow(record: Record, pauses: bool) -> list[str]:
     name, workflow = record.workflow_id, record.workflow
-    if workflow.format == 1:
-        raise LuigiSwfError(f"{name} {_TOO_OLD}")
+    if workflow.launch.format == 1:
+        raise LuigiSwfError(f"{name} was launched by release 1.0.0, and cannot be paused")
     record.execution.signal(names.PAUSE_SIGNAL if pauses else names.RESUME_SIGNAL)
     if pauses:
         return [f"Paused {name}. Its running tasks may finish."]
@@ -25,7 +25,7 @@ def of_domain(backend: Backend, pauses: bool) -> list[str]:
     tell_broker(backend, {"pause": pauses})
     workflows = backend.open_workflows.read().items()
     if pauses:
-        old = [f"{name} {_TOO_OLD}." for name, each in workflows if each.format == 1]
+        old = [f"{name} {_APART}." for name, each in workflows if each.launch.is_solitary]
         return [f"Paused the domain {backend.domain}, and later launches in it.", *old]
     own = [f"{name} stays paused by itself." for name, each in workflows if each.is_paused_alone]
     return [f"Resumed the domain {backend.domain}.", *own]

@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 from luigi_swf._client.backend import Backend, lacks_domain
+from luigi_swf._protocol.names import lock_key
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import RESOURCE, lock_key
+from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._swf import broker_mail
 from luigi_swf._swf.history import HistoryLags, may_read_later, warn_unless_lag
 from luigi_swf._swf.retry import retry
@@ -39,7 +40,7 @@ def overview(backend: Backend) -> list[Json]:
         entry(key, name)
     # An execution that is a resource's only user tells the broker nothing of its attempts.
     for workflow_id, workflow in backend.open_workflows.read().items():
-        for key, name, role, user in _uses(workflow) if workflow.format >= 2 else ():
+        for key, name, role, user in _uses(workflow) if not workflow.launch.is_solitary else ():
             if role:
                 entry(key, name)[role].append({"workflow_id": workflow_id, **user})
             elif (limit := workflow.settings.resources.get(key.removeprefix(RESOURCE))) is not None:

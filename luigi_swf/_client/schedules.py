@@ -7,7 +7,7 @@ from functools import partial
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.starting import register
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT, to_json
+from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.limits import DECISION_SECONDS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.schedule import ID_PREFIX, TYPE, Definition, Schedule
@@ -39,9 +39,7 @@ def add(backend: Backend, definition: Definition) -> bool:
         with aws.ignoring("WorkflowExecutionAlreadyStartedFault"):
             backend.swf.start_workflow_execution(**request)
             return True
-        if not _signal(
-            backend, definition.name, {"definition": to_json(definition, NEWEST_FORMAT)}
-        ):
+        if not _signal(backend, definition.name, {"definition": to_json(definition)}):
             raise history.HistoryLags("the schedule was removed just as it was updated")
         return False
 
@@ -149,7 +147,7 @@ def _with_status(backend: Backend, outcome: Json) -> Json:
 
 
 def _signal(backend: Backend, name: str, message: Json) -> bool:
-    text = payload.encode(message, NEWEST_FORMAT)
+    text = payload.encode(message)
     return broker_mail.signal(
         backend.swf, backend.domain, ID_PREFIX + name, None, names.SCHEDULE, text
     )

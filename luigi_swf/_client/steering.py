@@ -11,11 +11,9 @@ from luigi_swf._client.record import Record
 from luigi_swf._client.starting import start
 from luigi_swf._client.task_names import find_tasks
 from luigi_swf._protocol import names, payload, pins
-from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import lock_key
 from luigi_swf._swf import aws
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Ending, Workflow
@@ -69,7 +67,7 @@ def retry(record: Record, tasks: Sequence[str], attempt: int | None = None) -> l
 
 def catch_up_if_closed(record: Record) -> None:
     """A read may not yet show that a workflow has closed, but a signal's refusal does."""
-    nothing = payload.encode({"activity": ""}, record.workflow.format)
+    nothing = payload.encode({"activity": ""})
     _is_taken(record, names.WITHDRAW_SIGNAL, [nothing])
 
 
@@ -118,7 +116,7 @@ def send(record: Record, signal: str, nodes: list[Node]) -> None:
     """A retry names the failures that the record shows, so sending it twice does no more."""
     refuse_unless_open(record)
     before = _standing(record, nodes)
-    texts = _inputs([line_for(record.workflow, signal, node) for node in nodes])
+    texts = _inputs([line_for(signal, node) for node in nodes])
     # If they have changed, the signal has arrived, and SWF refused its repeat after a lost reply.
     if not _is_taken(record, signal, texts) and _standing(record, nodes) == before:
         refuse_unless_open(record)
@@ -197,24 +195,19 @@ def launch_again(record: Record, stale: Json, marked: Sequence[str] = ()) -> Res
     if workflow.context.awaited:
         raise LuigiSwfError("part of its input never arrived: run the original command again")
     context = RunContext(**workflow.context.whole)
-    context.defaults = pins.released(context.defaults, workflow.format)
-    settings = launch.settings
-    if workflow.format == 1:
-        resources = {lock_key(name): amount for name, amount in settings.resources.items()}
-        settings = dataclasses.replace(settings, resources=resources)
+    context.defaults = pins.released(context.defaults)
     large = (launch.root.ref or {}).get("large", {}).values()
     context.stale, context.marked = stale, list(marked)
     context.unfinished = _unfinished(workflow, context.unfinished)
     launch = dataclasses.replace(
         launch,
         context=context,
-        settings=settings,
         values={name: workflow.context.values[name] for name in large},
         wf_run_id=workflow.wf_run_id,
         continued=None,
         parcel="",
         flags_digest="",
-        format=NEWEST_FORMAT,
+        is_solitary=False,
     )
     version, task_list = workflow.start["workflowType"]["version"], workflow.start["taskList"]
     return Restart(launch, version, task_list["name"])

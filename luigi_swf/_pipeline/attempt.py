@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Container, Generator
 from contextlib import AbstractContextManager, suppress
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -152,7 +151,6 @@ class Attempt:
             setattr(task, reporter.__name__, reporter)
         task.scheduler_messages = queue.Queue() if task.accepts_messages else None
         reporting.held_resources = dict(task.process_resources() or {})
-        reporting.hold_key = partial(options.hold_key, format=self._job.format)
         tasks.send_heartbeat = reporting.reporter.heartbeat
         timeout = self._config.timeout if task.worker_timeout is None else task.worker_timeout
         is_told = isinstance(task, tasks.SwfHeartbeatCancel)
@@ -253,7 +251,7 @@ class Attempt:
             refs[dep_id] = references.standalone(
                 dep,
                 [name for name in wired[dep_id] if name != "run"],
-                large if self._job.format >= 2 else None,
+                large,
                 defaults.left_alone(dep, instances.left_to_defaults(dep)),
                 lender=self._task,
             )

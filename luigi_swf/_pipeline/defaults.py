@@ -48,7 +48,7 @@ class _Default(NamedTuple):
         return declarations.of(owner, self.name)
 
 
-def to_carry(tasks: Iterable[luigi.Task], format: int) -> Json:
+def to_carry(tasks: Iterable[luigi.Task]) -> Json:
     """Return the pins that these tasks call for, and that the workflow lacks."""
     for cls in list(Register._reg):
         pin(cls)
@@ -67,9 +67,7 @@ def to_carry(tasks: Iterable[luigi.Task], format: int) -> Json:
                 value is each and _has_own_identity(each) for each in shown
             )
             carried |= _pins(default, is_shown)
-    return {
-        k: v for k, v in carried.items() if k not in _held and (format >= 2 or LASTING not in k)
-    }
+    return {key: value for key, value in carried.items() if key not in _held}
 
 
 def left_alone(task: luigi.Task, names: Iterable[str]) -> list[str]:

@@ -13,7 +13,6 @@ from luigi_swf._pipeline.command_line import parsed_task
 from luigi_swf._pipeline.declared_notifications import declared, of_every_workflow
 from luigi_swf._pipeline.private import secrets
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.results import Report
@@ -40,7 +39,7 @@ def launch_of(root: luigi.Task) -> Launch:
     """Call while its command line is in force."""
     prepared = launching.prepare([root], has_script=False, are_parsed=True)
     prepared.refuse_private()
-    wrapped = payload.encode({"launch": prepared.launch.encode()}, NEWEST_FORMAT)
+    wrapped = payload.encode({"launch": prepared.launch.encode()})
     if prepared.launch.fitted()[1] or len(wrapped) > _MOST_CHARS:
         raise PipelineError(
             "the task's parameters are too large for a schedule: pass a path instead"

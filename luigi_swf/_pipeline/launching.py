@@ -90,7 +90,7 @@ def prepare(
     launch.withheld = [*private_flags, *handed]
     modules = [module, *(type(root).__module__ for root in members)]
     context.modules = [name for name in dict.fromkeys(modules) if name and name != "abc"]
-    context.defaults = defaults.to_carry(members, launch.format)
+    context.defaults = defaults.to_carry(members)
     context.handlers = handlers.of_this_script() if has_script else []
     needs_script = imports.SCRIPT in f"{context.modules} {launch.root.ref} {launch.values}"
     if needs_script or any("script" in handler for handler in context.handlers):

@@ -18,10 +18,9 @@ from luigi_swf._pipeline import attributes, parameters, private, task_attribute
 from luigi_swf._pipeline.declared_notifications import declared, of_every_workflow
 from luigi_swf._pipeline.references import is_external
 from luigi_swf._protocol import names
-from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.limits import YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import MUTEX, RESOURCE, Options, lock_key
+from luigi_swf._protocol.plan import MUTEX, RESOURCE, Options
 from luigi_swf._text import cut
 from luigi_swf.errors import ConfigError
 
@@ -75,9 +74,7 @@ def first_real_list(wrapper: luigi.Task) -> str:
     return next(real_lists(wrapper), None) or own_list(wrapper)
 
 
-def of_task(
-    task: luigi.Task, task_list: str, interactive: bool, format: int = NEWEST_FORMAT
-) -> Options:
+def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
     attributes.no_retry_on(task)
     count, fraction = attributes.tolerance(task)
     chosen = Options(
@@ -86,7 +83,7 @@ def of_task(
         start_to_close=attributes.timeout(task, "swf_start_to_close_timeout"),
         schedule_to_start=attributes.timeout(task, "swf_schedule_to_start_timeout"),
         heartbeat=attributes.timeout(task, "swf_heartbeat_timeout"),
-        **_holds(task, format),
+        **_holds(task),
         tolerated_count=count,
         tolerated_fraction=fraction,
         wrapper=is_wrapper(task),
@@ -96,7 +93,7 @@ def of_task(
         **_retry_policy(task),
         **_batching(task),
     )
-    return replace(chosen, may_group=True) if format >= 2 and _may_group(task, chosen) else chosen
+    return replace(chosen, may_group=True) if _may_group(task, chosen) else chosen
 
 
 def _may_group(task: luigi.Task, chosen: Options) -> bool:
@@ -124,36 +121,32 @@ def priority(task: luigi.Task) -> float:
     return value if type(value) is int else max(-1e300, min(float(value), 1e300))
 
 
-def workflow_settings(root: luigi.Task, format: int = NEWEST_FORMAT) -> Json:
+def workflow_settings(root: luigi.Task) -> Json:
     for check in (attributes.fork, attributes.wf_priority, attributes.max_running):
         check(root)
     events = set(_events(root, "swf_wf_notifications"))
     with suppress(ConfigError):  # A launch refuses it, and a worker notes it.
         events.update(event for each in of_every_workflow() for event in each.on)
-    settings: Json = {
+    return {
         "retry_window": attributes.seconds(root, "swf_wf_retry_window") or 0,
         "notify": sorted(events),
+        "late_after": attributes.seconds(root, "swf_wf_late_after", zero_allowed=False),
     }
-    if format >= 2:
-        settings["late_after"] = attributes.seconds(root, "swf_wf_late_after", zero_allowed=False)
-    return settings
 
 
 def task_limit() -> int:
     return int(config.number("max-tasks", _MAX_TASKS))
 
 
-def machine_settings(format: int = NEWEST_FORMAT) -> Json:
+def machine_settings() -> Json:
     """Return only what this machine's config sets, so that it amends what is recorded."""
     settings: Json = {}
     if resources := luigi.configuration.get_config().getintdict("resources"):
-        settings["resources"] = {
-            (lock_key(k) if format >= 2 else k): v for k, v in resources.items()
-        }
+        settings["resources"] = {names.lock_key(k): v for k, v in resources.items()}
     if config.text("worker-lost-timeout"):
         timeout = config.number("worker-lost-timeout", 0)
         settings["lost_timeout"] = min(math.ceil(timeout), YEAR_SECONDS)
-    if config.text("stalled-after-sec") and format >= 2:
+    if config.text("stalled-after-sec"):
         settings["stalled_after"] = min(config.number("stalled-after-sec", 0), YEAR_SECONDS)
     return settings
 
@@ -163,19 +156,14 @@ def _events(task: luigi.Task, attribute: str, more: notify.Email | None = None) 
     return tuple(sorted({event for notification in wanted for event in notification.on}))
 
 
-def hold_key(name: str, format: int) -> str:
-    """A name may be built from a private parameter. Format 1 could only mask that."""
-    return lock_key(name) if format >= 2 else private.secrets.mask(name)
-
-
-def _holds(task: luigi.Task, format: int) -> Json:
+def _holds(task: luigi.Task) -> Json:
     resources = task.process_resources() or {}
     if not all(0 <= attributes.number(amount) < math.inf for amount in resources.values()):
         attributes.refuse(task, "resources", resources, "a dict of amounts")
     wanted = [(RESOURCE, str(name), float(amount)) for name, amount in resources.items()]
     if (mutex := attributes.mutex(task)) is not None:
         wanted.append((MUTEX, mutex, 1))
-    holds = sorted((kind + hold_key(name, format), amount, name) for kind, name, amount in wanted)
+    holds = sorted((kind + names.lock_key(name), amount, name) for kind, name, amount in wanted)
     return {
         "holds": tuple((key, amount) for key, amount, _ in holds),
         "hold_names": tuple(cut(private.secrets.mask(name), 200) for *_, name in holds),

@@ -9,7 +9,6 @@ from luigi_swf._pipeline import (
     attributes,
     defaults,
     failures,
-    format_1,
     options,
     rebuilding,
     references,
@@ -40,7 +39,6 @@ class PlanReports:
         self._planner = Planner(
             job.task_list,
             job.task_limit,
-            job.format,
             live.tasks,
             reported,
             interactive,
@@ -90,16 +88,14 @@ class PlanReports:
     def _report(self, yielded: list[str] | None = None) -> Report:
         job, planner = self._job, self._planner
         large = references.LargeValues()
-        report = Report(planner.walk(), yielded, options.machine_settings(job.format))
-        planner.describe(large if job.format >= 2 else None, job.wf_run_id)
-        if job.format == 1:
-            format_1.rewrite(planner.found, job.refs)
+        report = Report(planner.walk(), yielded, options.machine_settings())
+        planner.describe(large, job.wf_run_id)
         report.values = large.texts
-        report.defaults = defaults.to_carry((f.task for f in planner.found.values()), job.format)
+        report.defaults = defaults.to_carry(f.task for f in planner.found.values())
         root = planner.found.get(job.root or "")
         if root and yielded is None:
             try:
-                report.settings |= options.workflow_settings(root.task, job.format)
+                report.settings |= options.workflow_settings(root.task)
             except Exception as error:
                 report.fatal = failures.describe(error).reason
         if refused := planner.stale.refusals:

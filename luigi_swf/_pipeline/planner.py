@@ -26,7 +26,6 @@ from luigi_swf._pipeline.references import LargeValues
 from luigi_swf._pipeline.stale import Stale
 from luigi_swf._pipeline.unfinished import Unfinished
 from luigi_swf._protocol import names
-from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.limits import SHOWN_VALUE_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Finding, Options
@@ -54,7 +53,6 @@ class Found:
 class Planner:
     task_list: str | None  # None if every list is ours
     task_limit: int
-    format: int = NEWEST_FORMAT
     live: Mapping[str, luigi.Task] = field(default_factory=dict)  # that this process has already
     reported: Container[str] = ()  # tasks that an earlier plan has walked below
     interactive: bool = False
@@ -107,7 +105,7 @@ class Planner:
                 self._visit(found)
         return [found.entry for found in self.found.values()]
 
-    def describe(self, large: LargeValues | None, salt: str) -> None:
+    def describe(self, large: LargeValues, salt: str) -> None:
         """Give a reference to each task that a `requires()` has returned, and that may run."""
         for found in self.found.values():
             if found.parent and found.entry.finding is not Finding.COMPLETE:
@@ -146,7 +144,7 @@ class Planner:
         if task_list == self.task_list:
             return True
         try:
-            chosen = options.of_task(found.task, task_list, self.interactive, self.format)
+            chosen = options.of_task(found.task, task_list, self.interactive)
         except Exception:
             chosen = Options(found.task.get_task_family(), task_list)
         found.entry.options = self._share(chosen)
@@ -169,9 +167,7 @@ class Planner:
         try:
             task_list = self._here if is_wrapper else options.own_list(task)
             entry.options = self._share(Options(entry.options.family, task_list))
-            entry.options = self._share(
-                options.of_task(task, task_list, self.interactive, self.format)
-            )
+            entry.options = self._share(options.of_task(task, task_list, self.interactive))
             entry.priority = options.priority(task)
             bad_options = None
         except Exception as error:

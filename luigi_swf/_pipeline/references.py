@@ -73,11 +73,11 @@ def is_external(task: luigi.Task) -> bool:
     return run is None or run is NotImplemented
 
 
-def required(task: luigi.Task, wired: list[str], large: LargeValues | None, salt: str) -> Json:
+def required(task: luigi.Task, wired: list[str], large: LargeValues, salt: str) -> Json:
     """Describe a task that a `requires()` has returned."""
     cls = _declared_class(task)
     ref, left_out = _by_value(task)
-    left_out += large.move_out(ref) if large else ()
+    left_out += large.move_out(ref)
     left_out += [n for n in parameters.private_names(cls) if not parameters.is_configured(task, n)]
     if left_out or not imports.is_reachable(cls):
         ref["partial"] = True

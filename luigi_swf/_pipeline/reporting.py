@@ -3,10 +3,10 @@
 They are module-level functions so that a task which holds them can still be pickled.
 """
 
-from collections.abc import Callable
 from typing import Protocol, cast
 
 from luigi_swf._pipeline.private import secrets
+from luigi_swf._protocol.names import lock_key
 from luigi_swf._text import cut
 
 _STATUS_CHARS = 400
@@ -34,7 +34,6 @@ class Reporter(Protocol):
 # These are set in an attempt's process.
 reporter = cast(Reporter, None)
 held_resources: dict[str, float] = {}
-hold_key: Callable[[str], str] = str
 
 
 def set_tracking_url(url: object) -> None:
@@ -55,7 +54,7 @@ def decrease_running_resources(amounts: dict[str, float]) -> None:
     lower = {name: max(0, held[name] - amount) for name, amount in amounts.items() if name in held}
     if any(amount != held[name] for name, amount in lower.items()):
         held.update(lower)
-        reporter.keep_only({hold_key(str(name)): amount for name, amount in held.items()})
+        reporter.keep_only({lock_key(str(name)): amount for name, amount in held.items()})
 
 
 def _brief(value: object) -> str:

@@ -93,13 +93,7 @@ class Session:
         )
         try:
             if job.kind is JobKind.PLAN:
-                before = state.of_modules()
                 report = planning.of_job()
-                after = state.of_modules()
-                if job.format >= 2 and any(
-                    after.get(name) != each for name, each in before.items()
-                ):
-                    report.settings["has_module_state"] = True
                 report.problems = self._problems or []
                 return report
             task = self._live.find(job.tasks[0], job)

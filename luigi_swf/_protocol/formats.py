@@ -1,12 +1,10 @@
-"""The stored formats, and which fields of a message belong to each.
+"""Turn a message into JSON values, and back.
 
-An execution keeps the format that it was launched with, so every message is written in a given
-format. A message is a dataclass. Its field names are the stored names, and a field that holds its
-default is left out, so the defaults are part of the format too. CONTRIBUTING.md says how to change
-one.
+A message is a dataclass. Its field names are the stored names, and a field that holds its default
+is left out, so the defaults are part of the format too. CONTRIBUTING.md says how to change one.
 """
 
-from dataclasses import MISSING, field, fields
+from dataclasses import MISSING, fields
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -14,22 +12,15 @@ from luigi_swf.errors import FormatError
 
 Value = TypeVar("Value")
 
-NEWEST_FORMAT = 2
+# We write only this format. `older.py` reads the others.
+NEWEST_FORMAT = 3
 
 
-def since(format: int, default: Value) -> Value:
-    """Declare a field that older formats lack. It is left out of their messages."""
-    metadata = {"since": format}
-    if isinstance(default, list | dict):
-        return field(default_factory=type(default), metadata=metadata)
-    return field(default=default, metadata=metadata)
-
-
-def to_json(message: Any, format: int) -> dict[str, Any]:
+def to_json(message: Any) -> dict[str, Any]:
     """Return a message's fields, one level deep, without those that hold their default."""
     return {
         name: value
-        for name, default in stored_fields(message.__class__, format).items()
+        for name, default in stored_fields(message.__class__).items()
         if (value := getattr(message, name)) != default
     }
 
@@ -38,17 +29,16 @@ def from_json(cls: type[Value], data: dict[str, Any]) -> Value:
     try:
         return cls(**data)
     except TypeError as error:
-        if unknown := data.keys() - stored_fields(cast(Any, cls), NEWEST_FORMAT).keys():
+        if unknown := data.keys() - stored_fields(cast(Any, cls)).keys():
             raise FormatError(f"{cls.__name__} has the unknown field {min(unknown)!r}") from None
         raise FormatError(f"{cls.__name__} is incomplete: {error}") from None
 
 
 @cache
-def stored_fields(cls: Any, format: int) -> dict[str, Any]:
-    """Return the names and defaults of the fields that a message has in a format."""
+def stored_fields(cls: Any) -> dict[str, Any]:
+    """Return the names and defaults of a message's fields."""
     return {
         each.name: each.default if each.default_factory is MISSING else each.default_factory()
         for each in fields(cls)
-        # A message's format is stored once, as the payload's "v".
-        if each.name != "format" and each.metadata.get("since", 1) <= format
+        if each.name != "format"  # It is stored once, as the payload's "v".
     }

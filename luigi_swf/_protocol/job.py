@@ -5,7 +5,7 @@ from enum import Enum
 from itertools import accumulate, pairwise
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, since, to_json
+from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, to_json
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.payload import Json
 from luigi_swf.errors import FormatError
@@ -19,13 +19,17 @@ class JobKind(str, Enum):
     FIRE = "fire"  # for a schedule: build a launch, or tell people why there is none
 
 
+class OlderJob(FormatError):
+    """An earlier release has queued the job."""
+
+
 @dataclass
 class Job:
     """An activity's input."""
 
     kind: JobKind
     tasks: list[str]
-    # By task id: its "ref" and its number of "parents". Format 1 has an "anchor" instead of those.
+    # By task id: its "ref" and its number of "parents".
     refs: dict[str, Json]
     context: Json  # a RunContext, or {"digest": ...} of one so large that it comes with the lineage
     wf_run_id: str
@@ -39,7 +43,7 @@ class Job:
     attempt: int = 1
     unplanned: bool = False
     skip_if_complete: bool = True  # its last worker vanished, so a marker may show that it finished
-    only_check: bool = since(2, False)  # another execution ran it: ask complete(), and do no more
+    only_check: bool = False  # another execution ran it: ask complete(), and do no more
     requires: str | None = None  # digest of the planned dependencies; None skips the comparison
     trust_deps: bool = False  # some were tolerated or marked, so complete() cannot vouch for them
     yields: list[str] = field(default_factory=list)  # a digest for each yield whose tasks have run
@@ -48,20 +52,19 @@ class Job:
     notices: list[Json] = field(default_factory=list)
     workflow: Json = field(default_factory=dict)  # facts for the notices
     # In company, the keys of the families that no other execution has. None if it is alone.
-    own_families: list[str] | None = since(2, None)
-    revision: int = since(2, 0)  # of the graph, to tell whether a worker's copy is behind
-    patience: int = since(2, 1)  # SWF waits this many times `heartbeat`, after outages
+    own_families: list[str] | None = None
+    revision: int = 0  # of the graph, to tell whether a worker's copy is behind
+    patience: int = 1  # SWF waits this many times `heartbeat`, after outages
     # Too many notices to carry: their "channel" and "count", as of the history's "event".
-    notices_at: Json = since(2, {})
-    is_stale: bool = since(2, False)  # it runs although it is complete
-    lost_timeout: int = since(2, 120)  # `heartbeat` may be the task's own
-    queued_at: float = since(2, 0)
+    notices_at: Json = field(default_factory=dict)
+    is_stale: bool = False  # it runs although it is complete
+    lost_timeout: int = 120  # `heartbeat` may be the task's own
+    queued_at: float = 0
     # For a group: each task's "name" for its log, and its own "requires" and "trust_deps".
-    group: list[Json] = since(2, [])
-    family: str = since(2, "")  # of a group, whose activity type does not name it
-    group_id: str = since(2, "")  # of the group that it is, is part of, or surveys
-    firing: Json = since(2, {})  # see `schedule.py`
-    format: int = NEWEST_FORMAT  # the execution's, in which the worker answers too
+    group: list[Json] = field(default_factory=list)
+    family: str = ""  # of a group, whose activity type does not name it
+    group_id: str = ""  # of the group that it is, is part of, or surveys
+    firing: Json = field(default_factory=dict)  # see `schedule.py`
 
     @property
     def first_run_id(self) -> str:
@@ -70,7 +73,7 @@ class Job:
     @property
     def is_timed_by_swf(self) -> bool:
         """A local run's worker cannot be lost, but it can be suspended. So it keeps the time."""
-        return self.task_list is not None or self.format == 1
+        return self.task_list is not None
 
     @property
     def import_limit(self) -> int:
@@ -84,22 +87,24 @@ class Job:
         return job
 
     def encode(self) -> str:
-        data = to_json(self, self.format)
+        data = to_json(self)
         if self.failed:
             # The gaps between positions compress so well that tens of thousands fit.
             data["failed"] = {
                 name: [after - before for before, after in pairwise([0, *positions])]
                 for name, positions in self.failed.items()
             }
-        return payload.encode(data, self.format)
+        return payload.encode(data)
 
     @classmethod
     def decode(cls, text: str | None) -> "Job":
         data, format = payload.decode_with_format(text)
+        if format < NEWEST_FORMAT:
+            raise OlderJob(f"written in format {format}, so the decider is to write it anew")
         try:
             gaps = dict(data.get("failed", {}))
             data["failed"] = {name: list(accumulate(steps)) for name, steps in gaps.items()}
-            return from_json(cls, {**data, "kind": JobKind(data["kind"]), "format": format})
+            return from_json(cls, {**data, "kind": JobKind(data["kind"])})
         except (FormatError, KeyError, TypeError, ValueError) as error:
             raise FormatError(f"not the input of a luigi-swf activity: {error}") from error
 
@@ -122,4 +127,4 @@ class Notice:
     host: str = ""
     log: str | None = None
     duration: float | None = None
-    culprit: str = since(2, "")  # of a workflow's failure: the task whose error and log it has
+    culprit: str = ""  # of a workflow's failure: the task whose error and log it has

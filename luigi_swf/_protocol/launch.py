@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from luigi_swf._protocol import names, payload, tags
-from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, since, to_json
+from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, to_json
 from luigi_swf._protocol.limits import DECISION_SECONDS, PAYLOAD_CHARS, YEAR_SECONDS, Limits
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.pieces import Parcel
@@ -27,9 +27,8 @@ class Settings:
     retry_window: float = 0
     notify: list[str] = field(default_factory=list)
     resources: dict[str, float] = field(default_factory=dict)  # by `lock_key`
-    late_after: float | None = since(2, None)
-    stalled_after: float = since(2, 900)
-    has_module_state: bool = since(2, False)  # planning has changed the pipeline's globals
+    late_after: float | None = None
+    stalled_after: float = 900
 
 
 @dataclass
@@ -40,14 +39,16 @@ class RunContext:
     script: list[str] = field(default_factory=list)  # names under which `__main__` may import
     flags: dict[str, Any] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)  # see `pins`
-    handlers: list[dict[str, str]] = since(2, [])  # Luigi's event handlers in a launching script
+    # Luigi's event handlers in a launching script.
+    handlers: list[dict[str, str]] = field(default_factory=list)
     # Tasks that were begun and not finished before a `retry` started the workflow again, by id.
     # Each has its "ref" and its "parents".
-    unfinished: dict[str, Any] = since(2, {})
+    unfinished: dict[str, Any] = field(default_factory=dict)
     # For a rerun: the ids to run "again", the "paths" down to them, and whether to "force" it.
     # The paths are those tasks and all above them, by id, each with its "ref" and its "parents".
-    stale: dict[str, Any] = since(2, {})
-    marked: list[str] = since(2, [])  # the ids of tasks that count as done without running
+    stale: dict[str, Any] = field(default_factory=dict)
+    # The ids of tasks that count as done without running.
+    marked: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Continued:
     started_at: float
     deadline: float
     cancel_requested: bool = False
-    has_attempts: bool = since(2, False)  # some were running, and go on in this run
+    has_attempts: bool = False  # some were running, and go on in this run
 
 
 @dataclass
@@ -76,25 +77,26 @@ class Launch:
     wf_run_id: str | None = None  # set when a failed workflow is started again
     limits: Limits = field(default_factory=Limits)
     continued: Continued | None = None
-    other_lists: list[str] = since(2, [])  # besides its own, those that can plan a wrapper root
-    priority: float = since(2, 0)  # added to that of every task
-    max_running: int | None = since(2, None)
-    values: dict[str, str] = since(2, {})  # the root's large values, by digest
-    parcel: str = since(2, "")  # the context and the values follow as signals, under this name
-    flags_digest: str = since(2, "")  # stands in for the flags that are in the parcel
-    nonce: str = since(2, "")  # lets a launcher know its own start if the reply was lost
-    is_solitary: bool = since(2, False)  # it shares nothing, and leaves the broker alone
-    format: int = NEWEST_FORMAT  # of every payload of this execution
+    # Besides its own, those that can plan a wrapper root.
+    other_lists: list[str] = field(default_factory=list)
+    priority: float = 0  # added to that of every task
+    max_running: int | None = None
+    values: dict[str, str] = field(default_factory=dict)  # the root's large values, by digest
+    parcel: str = ""  # the context and the values follow as signals, under this name
+    flags_digest: str = ""  # stands in for the flags that are in the parcel
+    nonce: str = ""  # lets a launcher know its own start if the reply was lost
+    is_solitary: bool = False  # it shares nothing, and leaves the broker alone
+    format: int = NEWEST_FORMAT  # as read; the fold of an old run keeps a few rules of its own
 
     def fitted(self) -> tuple["Launch", list[str]]:
         """Return an input that SWF takes, and the pieces that must follow it as signals."""
         if len(self.encode()) <= PAYLOAD_CHARS - _SPARE_CHARS:
             return self, []
         rest = {
-            "context": to_json(self.context, self.format),
+            "context": to_json(self.context),
             "values": self.values,
         }
-        parcel = Parcel(payload.encode(rest, self.format))
+        parcel = Parcel(payload.encode(rest))
         stub = replace(self, context=RunContext(), values={}, parcel=parcel.name)
         return replace(stub, flags_digest=self._digest_of_flags()), parcel.pieces
 
@@ -107,7 +109,7 @@ class Launch:
             "executionStartToCloseTimeout": str(self.timeout or YEAR_SECONDS),
             "taskStartToCloseTimeout": str(DECISION_SECONDS),
             "childPolicy": "TERMINATE",
-            **({"tagList": self._tags()} if self.format >= 2 else {}),
+            "tagList": self._tags(),
         }
 
     def _tags(self) -> list[str]:
@@ -133,10 +135,10 @@ class Launch:
         return self.flags_digest or digest(kept)
 
     def encode(self) -> str:
-        data = to_json(self, self.format)
+        data = to_json(self)
         for name in {"context", "settings", "limits", "continued"} & data.keys():
-            data[name] = to_json(data[name], self.format)
-        return payload.encode({**data, "root": pack_entries([self.root], self.format)}, self.format)
+            data[name] = to_json(data[name])
+        return payload.encode({**data, "root": pack_entries([self.root])})
 
     @classmethod
     def decode(cls, text: str | None) -> "Launch":

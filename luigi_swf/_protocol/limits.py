@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from luigi_swf._protocol.formats import since
-
 PAYLOAD_CHARS = 32_768
 HEARTBEAT_CHARS = 2_048
 REASON_CHARS = 256
@@ -20,6 +18,8 @@ SHOWN_VALUE_CHARS = 200
 FREE_LOSSES = 3
 # A worker kills an attempt by its own clock, which lags SWF's by the time that a reply takes.
 GRACE_SECONDS = 3
+# Between SIGTERM and SIGKILL, for a task that has timed out.
+CLEANUP_SECONDS = 5
 REPLANS = 10
 # A delivery gets its allowance of time once for each of so many notices.
 NOTICES_PER_ALLOWANCE = 1_000
@@ -34,13 +34,7 @@ class Limits:
     # Below SWF's 1 MB, to leave room for headers.
     request_bytes: int = 900_000
     tasks: int = 250_000  # of format 1; a launch now sets it from `max-tasks`
-    group_from: int = since(2, 100)  # with fewer of a family to run, each gets an activity
-
-
-def cleanup_seconds(format: int) -> float:
-    """The time between SIGTERM and SIGKILL for a task that has timed out."""
-    # A format 1 retry may start 3 seconds after the timeout.
-    return 5 if format >= 2 else 1
+    group_from: int = 100  # with fewer of a family to run, each gets an activity
 
 
 # A worker that lacks a webhook's address leaves the notification to another, this many times.

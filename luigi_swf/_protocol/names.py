@@ -94,6 +94,11 @@ def digest(texts: Iterable[str], length: int = 10) -> str:
     return hashlib.sha256(joined.encode(errors="surrogatepass")).hexdigest()[:length]
 
 
+def lock_key(name: str) -> str:
+    """Stand for a mutex or resource, since its name may hold a private value."""
+    return digest([name], 16)
+
+
 def is_slot_of(identity: str, worker: str) -> bool:
     """A worker with several slots adds the number of each to its identity."""
     return worker in (identity, identity.rpartition("-")[0])

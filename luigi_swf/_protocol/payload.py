@@ -9,6 +9,7 @@ import json
 import zlib
 from typing import Any
 
+from luigi_swf._protocol import older
 from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.limits import MESSAGE_BYTES, PAYLOAD_CHARS
 from luigi_swf.errors import FormatError
@@ -24,8 +25,8 @@ class NewerFormat(FormatError):
     """A later release wrote the payload, so a daemon leaves it to one of that release."""
 
 
-def encode(message: Json, format: int) -> str:
-    text = compact({"v": format, **message})
+def encode(message: Json) -> str:
+    text = compact({"v": NEWEST_FORMAT, **message})
     if len(text) <= _READABLE_CHARS:
         return text
     return COMPRESSED + base64.b64encode(zlib.compress(text.encode(), 4)).decode()
@@ -48,6 +49,10 @@ def decode_with_format(text: str | None) -> tuple[Json, int]:
             f"written in format {format}, but this luigi-swf reads up to {NEWEST_FORMAT}: "
             "upgrade it"
         )
+    try:
+        older.upgrade(message, format)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise FormatError(f"not a payload of format {format}: {error}") from error
     return message, format
 
 

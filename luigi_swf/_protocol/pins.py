@@ -15,7 +15,7 @@ FORMER = "~"
 LASTING = "@"
 
 
-def released(pins: Json, format: int) -> Json:
+def released(pins: Json) -> Json:
     """Return the pins after a retry, which lets defaults that were corrected take effect."""
     after = {}
     for key, value in pins.items():
@@ -23,6 +23,4 @@ def released(pins: Json, format: int) -> Json:
             after[key] = value
             continue
         after[f"{key}{FORMER}{digest([payload.compact(value)])}"] = value
-        if format == 1:  # It does not mark the dates, so the worker works that out.
-            after[key + LASTING] = {"whole": value}
     return after

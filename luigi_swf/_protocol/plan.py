@@ -5,8 +5,8 @@ from enum import Enum
 from typing import Any
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.formats import from_json, since, to_json
-from luigi_swf._protocol.names import DEFAULT_TASK_LIST, digest
+from luigi_swf._protocol.formats import from_json, to_json
+from luigi_swf._protocol.names import DEFAULT_TASK_LIST
 from luigi_swf._protocol.payload import Json
 
 MUTEX = "mutex:"
@@ -29,18 +29,18 @@ class Options:
     schedule_to_start: int | None = None
     heartbeat: int | None = None
     holds: tuple[tuple[str, float], ...] = ()  # MUTEX or RESOURCE + a key, and the amount
-    hold_names: tuple[str, ...] = since(2, ())  # the same, for people: private values are masked
+    hold_names: tuple[str, ...] = ()  # the same, for people: private values are masked
     tolerated_count: int = 0
     tolerated_fraction: float = 0
     wrapper: bool = False  # complete exactly when its dependencies are
-    does_nothing: bool = since(2, False)  # it is external, or a wrapper without hooks
+    does_nothing: bool = False  # it is external, or a wrapper without hooks
     fixed_requires: bool = False  # a Range task, which would go on to its next batch if asked again
     batch: str | None = None  # tasks with the same value may run as one
     batch_size: int | None = None
     notify: tuple[str, ...] = ()
-    may_group: bool = since(2, False)  # it may share an activity with others of its family
-    is_stale: bool = since(2, False)  # it runs although it is complete
-    is_passed: bool = since(2, False)  # it is complete, and in the graph for a stale task below it
+    may_group: bool = False  # it may share an activity with others of its family
+    is_stale: bool = False  # it runs although it is complete
+    is_passed: bool = False  # it is complete, and in the graph for a stale task below it
 
     @classmethod
     def from_json(cls, data: Json) -> "Options":
@@ -51,11 +51,6 @@ class Options:
     def name_of_hold(self, hold: str) -> str:
         names = dict(zip(dict(self.holds), self.hold_names, strict=False))
         return names.get(hold, hold.partition(":")[2])
-
-
-def lock_key(name: str) -> str:
-    """Stand for a mutex or resource from format 2 on, since its name may hold a private value."""
-    return digest([name], 16)
 
 
 class Finding(str, Enum):
@@ -81,20 +76,20 @@ class Entry:
     deps: list[str] = field(default_factory=list)
 
 
-def pack_entries(entries: list[Entry], format: int) -> Json:
+def pack_entries(entries: list[Entry]) -> Json:
     """Write each distinct Options once, and edges as positions in the list."""
     kinds: dict[Options, int] = {}
     position = {entry.id: number for number, entry in enumerate(entries)}
     rows = []
     for entry in entries:
-        row = to_json(entry, format)
+        row = to_json(entry)
         row["options"] = kinds.setdefault(entry.options, len(kinds))
         if entry.deps:
             row["deps"] = [position[task_id] for task_id in entry.deps]
         if len(entries) > _READABLE_ENTRIES:
             row |= {name: payload.as_text(row[name]) for name in ("ref", "params") if name in row}
         rows.append(row)
-    return {"options": [to_json(options, format) for options in kinds], "tasks": rows}
+    return {"options": [to_json(options) for options in kinds], "tasks": rows}
 
 
 def unpack_entries(data: Json) -> list[Entry]:

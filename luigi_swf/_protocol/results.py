@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.formats import from_json, since, to_json
+from luigi_swf._protocol.formats import from_json, to_json
 from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, pack_entries, unpack_entries
@@ -25,27 +25,28 @@ class Report:
     defaults: Json = field(default_factory=dict)
     fatal: str | None = None  # ends the whole workflow
     skipped: bool = False  # it was already complete
-    incomplete: bool = since(2, False)  # the answer to `only_check`
+    incomplete: bool = False  # the answer to `only_check`
     problems: list[str] = field(default_factory=list)  # of notifications and event handlers
     host: str = ""
     log: str | None = None
     parcel: str | None = None  # the real report came ahead, in signals
-    values: dict[str, str] = since(2, {})  # large values that the entries name by digest
-    handed_back: str = since(2, "")  # why this worker leaves the job to another
-    cut_short: str = since(2, "")  # the `AttemptEnd` of a handed-back attempt that had begun
+    # Large values that the entries name by digest.
+    values: dict[str, str] = field(default_factory=dict)
+    handed_back: str = ""  # why this worker leaves the job to another
+    cut_short: str = ""  # the `AttemptEnd` of a handed-back attempt that had begun
     # It cannot run this pipeline: its "worker" name, the "traceback", and the "others" that are
     # busy on the same task list.
-    unable: Json = since(2, {})
-    lacks_address: bool = since(2, False)  # of a webhook, so it has sent nothing
-    group: Json = since(2, {})  # a GroupProgress
-    finished: int = since(2, 0)  # of a survey: how many of its tasks the marks show to be done
-    fired: Json = since(2, {})  # see `schedule.py`
+    unable: Json = field(default_factory=dict)
+    lacks_address: bool = False  # of a webhook, so it has sent nothing
+    group: Json = field(default_factory=dict)  # a GroupProgress
+    finished: int = 0  # of a survey: how many of its tasks the marks show to be done
+    fired: Json = field(default_factory=dict)  # see `schedule.py`
 
-    def encode(self, format: int) -> str:
-        data = to_json(self, format)
+    def encode(self) -> str:
+        data = to_json(self)
         if self.entries:
-            data["entries"] = pack_entries(self.entries, format)
-        return payload.encode(data, format)
+            data["entries"] = pack_entries(self.entries)
+        return payload.encode(data)
 
     @classmethod
     def decode(cls, text: str | None) -> "Report":
@@ -68,11 +69,11 @@ class Failure:
     error: str = ""  # the exception's class
     final: bool = False  # no retry, whatever the budget
     missing_data: bool = False
-    missing_module: bool = since(2, False)
-    timed_out: bool = since(2, False)  # in a local run, whose worker keeps the time
+    missing_module: bool = False
+    timed_out: bool = False  # in a local run, whose worker keeps the time
     host: str = ""
     log: str | None = None
-    group: Json = since(2, {})  # a GroupProgress
+    group: Json = field(default_factory=dict)  # a GroupProgress
 
     @classmethod
     def overran(cls, attribute: str, seconds: int | None) -> "Failure":
@@ -83,9 +84,9 @@ class Failure:
     def summary(self) -> str:
         return f"{self.error}: {self.reason}" if self.error else self.reason
 
-    def encode(self, format: int) -> dict[str, str]:
-        facts = {k: v for k, v in to_json(self, format).items() if k not in ("reason", "traceback")}
-        header = payload.encode(facts, format) + "\n"
+    def encode(self) -> dict[str, str]:
+        facts = {k: v for k, v in to_json(self).items() if k not in ("reason", "traceback")}
+        header = payload.encode(facts) + "\n"
         return {
             "reason": cut(self.reason, REASON_CHARS),
             "details": header + cut_middle(self.traceback, PAYLOAD_CHARS - len(header)),

@@ -16,7 +16,7 @@ A job's `firing` holds one of these:
 from dataclasses import dataclass, field
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, to_json
+from luigi_swf._protocol.formats import from_json, to_json
 from luigi_swf._protocol.launch import Settings
 from luigi_swf._protocol.payload import Json
 
@@ -81,10 +81,10 @@ class Schedule:
     last_alerts: Json = field(default_factory=dict)  # an error and a time by kind, until a start
 
     def encode(self) -> str:
-        data = to_json(self, NEWEST_FORMAT)
+        data = to_json(self)
         for name in {"definition", "firing"} & data.keys():
-            data[name] = to_json(data[name], NEWEST_FORMAT)
-        return payload.encode(data, NEWEST_FORMAT)
+            data[name] = to_json(data[name])
+        return payload.encode(data)
 
     @classmethod
     def decode(cls, text: str | None) -> "Schedule":

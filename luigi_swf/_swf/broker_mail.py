@@ -7,7 +7,6 @@ that a workflow runs on moto.
 from typing import Any
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.limits import DECISION_SECONDS, YEAR_SECONDS, Limits
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
@@ -33,7 +32,7 @@ def send(
         "workflowId": names.BROKER,
         "workflowType": {"name": names.BROKER, "version": _VERSION},
         "taskList": {"name": names.BROKER},
-        "input": payload.encode({"history_events": history_events}, NEWEST_FORMAT),
+        "input": payload.encode({"history_events": history_events}),
         "executionStartToCloseTimeout": str(YEAR_SECONDS),
         "taskStartToCloseTimeout": str(_LOCAL_DECISION_SECONDS if is_local else DECISION_SECONDS),
         "childPolicy": "TERMINATE",
@@ -50,7 +49,7 @@ def send(
 
 
 def send_if_open(swf: Any, domain: str, message: Json, run_id: str | None = None) -> bool:
-    text, where = payload.encode(message, NEWEST_FORMAT), (swf, domain, names.BROKER, run_id)
+    text, where = payload.encode(message), (swf, domain, names.BROKER, run_id)
     if payload.fits(text):
         return signal(*where, names.BROKER_SIGNAL, text)
     return all(signal(*where, names.PIECE_SIGNAL, piece) for piece in Parcel(text).pieces)

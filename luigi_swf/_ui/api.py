@@ -72,7 +72,9 @@ class Api:
                 "marks": _named([nodes[each].label if each in nodes else each for each in marks]),
                 "can_retry": steering.can_restart(record) or (is_open and bool(failures)),
                 "can_cancel": not record.has_ended and not workflow.cancel_requested,
-                "can_pause": is_open and workflow.format >= 2 and not workflow.is_paused_alone,
+                "can_pause": is_open
+                and workflow.launch.format >= 2
+                and not workflow.is_paused_alone,
                 "can_resume": is_open and workflow.is_paused_alone,
                 "view": _view(status, query),
             }

@@ -4,7 +4,7 @@ from collections import deque
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import JobKind
-from luigi_swf._protocol.limits import FREE_LOSSES, GRACE_SECONDS, cleanup_seconds
+from luigi_swf._protocol.limits import CLEANUP_SECONDS, FREE_LOSSES, GRACE_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._protocol.sharing import AttemptEnd
@@ -32,7 +32,7 @@ _WORD_SECONDS = 10
 
 def scheduled(workflow: Workflow, event: Event) -> None:
     attributes, graph = event.attributes, workflow.graph
-    control = payload.decode(attributes.get("control"))
+    control, format = payload.decode_with_format(attributes.get("control"))
     workflow.pacing.scheduled(attributes["activityType"]["name"], event.time)
     if control.get("is_carried"):
         carrying.scheduled(workflow, event.id, attributes["activityId"])
@@ -50,6 +50,7 @@ def scheduled(workflow: Workflow, event: Event) -> None:
         notice_count=control.get("notices", 0),
         is_trial=control.get("is_trial", False),
         surveys=control.get("surveys", ""),
+        format=format,
     )
     if attributes["heartbeatTimeout"] != "NONE":
         activity.heartbeat = int(attributes["heartbeatTimeout"])
@@ -100,7 +101,8 @@ def completed(workflow: Workflow, event: Event) -> None:
     elif activity.kind is JobKind.NOTIFY:
         notices.sent(workflow, activity, report.problems)
     elif activity.kind is JobKind.PLAN:
-        plans.note_wiring(workflow, report)
+        if activity.format >= 2:
+            plans.note_wiring(workflow, report)
         plans.take(workflow, report, activity)
         plans.leave_to_attempts(workflow, activity)
     elif activity.kind is JobKind.SURVEY:
@@ -163,8 +165,7 @@ def failed(workflow: Workflow, event: Event) -> None:
     if activity.kind is JobKind.NOTIFY:
         notices.undelivered(workflow, activity, failure.reason)
     elif activity.kind is JobKind.PLAN:
-        if workflow.format >= 2:
-            workflow.note(f"Planning failed on {activity.where}: {failure.summary}")
+        workflow.note(f"Planning failed on {activity.where}: {failure.summary}")
         plans.leave_to_attempts(workflow, activity)
     elif activity.kind is JobKind.SURVEY:
         _lose(workflow, activity)
@@ -236,13 +237,13 @@ def timed_out(workflow: Workflow, event: Event) -> None:
     workflow.timed_out[key] = event.time + GRACE_SECONDS
     if activity.killed_for is not None:
         workflow.timed_out[key] = event.time
-    elif activity.failure and workflow.format >= 2:
+    elif activity.failure and activity.format >= 2:
         # A live worker lets the task clean up, and then says so. Without that word the worker may
         # be lost, or be behind SWF's clock, so only the end of its lease is certain.
         is_silent = event.attributes["timeoutType"] == "HEARTBEAT"
         last_beat = event.time if details else activity.taken_at
         lease_ends = event.time if is_silent else max(event.time, last_beat + activity.heartbeat)
-        workflow.timed_out[key] = lease_ends + cleanup_seconds(workflow.format) + _WORD_SECONDS
+        workflow.timed_out[key] = lease_ends + CLEANUP_SECONDS + _WORD_SECONDS
     if activity.killed_for is None and not details:
         # Until a heartbeat has got through, a worker that came from an earlier run counts on that.
         workflow.timed_out[key] = max(
@@ -257,7 +258,7 @@ def apply_timeout(workflow: Workflow, key: int) -> None:
     if activity.group and activity.group.waiting:
         groups.set_aside(workflow, activity)
         return
-    if activity.failure is None or (workflow.format >= 2 and activity.killed_for != OVERRAN):
+    if activity.failure is None or (activity.format >= 2 and activity.killed_for != OVERRAN):
         _lose(workflow, activity)
         return
     activity.result = "timed-out"

@@ -54,7 +54,7 @@ def lose(workflow: Workflow, node: Node, failure: Failure, activity: Activity) -
         return
     else:
         node.losses += 1
-        node.lost_activity = activity.swf_id if workflow.format >= 2 else ""
+        node.lost_activity = activity.swf_id
     resume(workflow, node)
     if node.state is State.READY:
         notices.of_task(workflow, "retry", node, activity, failure)

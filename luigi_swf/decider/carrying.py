@@ -32,9 +32,9 @@ _FIELDS = (
 )
 
 
-def can_carry(workflow: Workflow, activity: Activity) -> bool:
+def can_carry(activity: Activity) -> bool:
     is_running = activity.started_at is not None and activity.ended_at is None
-    return workflow.format >= 2 and activity.kind is JobKind.RUN and is_running
+    return activity.kind is JobKind.RUN and is_running
 
 
 def save(activity: Activity) -> Json:

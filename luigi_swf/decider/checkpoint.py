@@ -6,14 +6,12 @@ to read further back than one run.
 
 import heapq
 import json
-import math
 from collections.abc import Iterable
 
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.formats import to_json
-from luigi_swf._protocol.job import JobKind, Notice
+from luigi_swf._protocol.job import Notice
 from luigi_swf._protocol.launch import Settings
-from luigi_swf._protocol.limits import GRACE_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Entry, Options
@@ -68,30 +66,22 @@ def save(workflow: Workflow, late_starts: Iterable[Event] = ()) -> Parcel:
     """
     for event in late_starts:
         activities.started(workflow, event)
-    paused_until = workflow.pacing.paused_until
-    if workflow.format == 1:
-        paused_until = max(paused_until, _when_attempts_are_gone(workflow))
-    else:
-        ours = workflow.membership
-        ours.frozen_until = max([ours.frozen_until, *workflow.timed_out.values()])
+    ours = workflow.membership
+    ours.frozen_until = max([ours.frozen_until, *workflow.timed_out.values()])
     for key in list(workflow.timed_out):
         # The next run starts nothing until the process must be dead.
         activities.apply_timeout(workflow, key)
-    carried = [each for each in workflow.activities.values() if carrying.can_carry(workflow, each)]
+    carried = [each for each in workflow.activities.values() if carrying.can_carry(each)]
     lost = workflow.lost_groups.values()
     going_on = {node for each in (*carried, *lost) for node in each.members}
-    format = workflow.format
     kinds: dict[Options, int] = {}
     # Each task is a JSON string of its own, so that a large graph is never parsed all at once.
-    rows = [
-        payload.compact(_row(node, kinds, format, node in going_on))
-        for node in workflow.graph.nodes
-    ]
+    rows = [payload.compact(_row(node, kinds, node in going_on)) for node in workflow.graph.nodes]
     channels = {
         name: {
-            **to_json(channel, format),
+            **to_json(channel),
             "busy": False,
-            "notices": [to_json(n, format) for n in channel.notices],
+            "notices": [to_json(n) for n in channel.notices],
         }
         for name, channel in workflow.outbox.channels.items()
     }
@@ -99,27 +89,26 @@ def save(workflow: Workflow, late_starts: Iterable[Event] = ()) -> Parcel:
         **{name: getattr(workflow, name) for name in _WORKFLOW_FIELDS},
         **workflow.context.save(),
         "verdict": workflow.verdict,
-        "settings": to_json(workflow.settings, format),
+        "settings": to_json(workflow.settings),
         "channels": channels,
-        "paused_until": paused_until,
+        "paused_until": workflow.pacing.paused_until,
         "pace": workflow.pacing.pace,
-        "options": [to_json(options, format) for options in kinds],
+        "options": [to_json(options) for options in kinds],
         "tasks": rows,
+        "winding_down": workflow.winding_down,
+        "membership": ours.save(),
+        "delays": vars(workflow.delays),
+        "is_paused": workflow.is_paused_alone,
+        "carried": list(map(carrying.save, carried)),
+        "lost_groups": list(map(carrying.save, lost)),
+        "paces": {family: vars(pace) for family, pace in workflow.paces.items()},
+        "root_misses": workflow.turns.root_misses,
     }
-    if format >= 2:
-        message["winding_down"] = workflow.winding_down
-        message["membership"] = workflow.membership.save()
-        message["delays"] = vars(workflow.delays)
-        message["is_paused"] = workflow.is_paused_alone
-        message["carried"] = list(map(carrying.save, carried))
-        message["lost_groups"] = list(map(carrying.save, lost))
-        message["paces"] = {family: vars(pace) for family, pace in workflow.paces.items()}
-        message["root_misses"] = workflow.turns.root_misses
-    return Parcel(payload.encode(message, format))
+    return Parcel(payload.encode(message))
 
 
 def restore(workflow: Workflow, text: str) -> None:
-    message = payload.decode(text)
+    message, format = payload.decode_with_format(text)
     for name in _WORKFLOW_FIELDS:
         setattr(workflow, name, message[name])
     workflow.context.restore(message)
@@ -132,7 +121,7 @@ def restore(workflow: Workflow, text: str) -> None:
         waiting = [Notice(**notice) for notice in channel["notices"]]
         workflow.outbox.restore(name, Channel(**{**channel, "notices": waiting}))
 
-    workflow.graph = graph = Graph(workflow.launch.only_list, is_gated=workflow.format >= 2)
+    workflow.graph = graph = Graph(workflow.launch.only_list)
     kinds = [Options.from_json(options) for options in message["options"]]
     edges = []
     rows = message.pop("tasks")[::-1]
@@ -144,6 +133,8 @@ def restore(workflow: Workflow, text: str) -> None:
         for name in row.keys() & _NODE_FIELDS:
             setattr(node, name, row[name])
         node.evidence = Evidence(node.evidence)
+        if format == 1 and node.losses and not node.failures:
+            node.evidence = Evidence.VANISHED
         node.outcome = node.outcome and AttemptEnd(node.outcome).value  # one string for all
         if "failure" in row:
             node.failure = Failure(**row["failure"])
@@ -156,7 +147,7 @@ def restore(workflow: Workflow, text: str) -> None:
         if yields:
             node.yields = {name: [graph.nodes[n] for n in group] for name, group in yields.items()}
         graph.link(node)
-    if workflow.format >= 2:
+    if format >= 2:
         workflow.membership = Membership.restored(message["membership"], graph)
         workflow.delays, workflow.is_paused_alone = (
             Delays(**message["delays"]),
@@ -170,7 +161,7 @@ def restore(workflow: Workflow, text: str) -> None:
             graph.review(node)
 
 
-def _row(node: Node, kinds: dict[Options, int], format: int, goes_on: bool) -> Json:
+def _row(node: Node, kinds: dict[Options, int], goes_on: bool) -> Json:
     kind = kinds.setdefault(node.options, len(kinds))
     row: Json = {"id": node.id, "options": kind, "ref": node.ref_text, "params": node.params_text}
     row |= {name: value for name in _NODE_FIELDS if (value := getattr(node, name))}
@@ -181,17 +172,7 @@ def _row(node: Node, kinds: dict[Options, int], format: int, goes_on: bool) -> J
         del row["mark_pending"]
         row.update(state=State.MARKED, waived=True)
     if node.failure and node.state not in GOOD:
-        row["failure"] = to_json(node.failure, format)
+        row["failure"] = to_json(node.failure)
     if node.yields:
         row["yields"] = {k: [dep.index for dep in group] for k, group in node.yields.items()}
     return row
-
-
-def _when_attempts_are_gone(workflow: Workflow) -> float:
-    """Format 1 carries none, and their workers kill them within the heartbeat timeout."""
-    timeouts = [
-        workflow.settings.lost_timeout if math.isinf(activity.heartbeat) else activity.heartbeat
-        for activity in workflow.activities.values()
-        if activity.kind is JobKind.RUN
-    ]
-    return workflow.now + max(timeouts) + 20 * GRACE_SECONDS if timeouts else 0

@@ -15,8 +15,7 @@ class JobContext:
         self.whole: Json = {}  # a RunContext
         self.for_jobs: Json = {}  # the same, or its digest if it is too large for every job
         self.values: dict[str, str] = {}  # large parameter values, by digest
-        self._format = launch.format
-        self._set(to_json(launch.context, launch.format), launch.values)
+        self._set(to_json(launch.context), launch.values)
 
     @property
     def defaults(self) -> Json:
@@ -24,34 +23,31 @@ class JobContext:
         return defaults
 
     def save(self) -> Json:
-        if self._format == 1:
-            return {"defaults": self.defaults}
         return {"context": self.whole, "values": self.values, "awaited": self.awaited}
 
     def restore(self, saved: Json) -> None:
         """Take what `save` returned, or the parcel of a large launch."""
-        if self._format == 1:
-            self._set({**self.whole, "defaults": saved["defaults"]}, {})
-        else:
-            self.awaited = saved.get("awaited", "")
-            self._set(saved["context"], saved["values"])
+        self.awaited = saved.get("awaited", "")
+        # A checkpoint of format 1 holds only the defaults.
+        whole = (
+            saved["context"]
+            if "context" in saved
+            else {**self.whole, "defaults": saved["defaults"]}
+        )
+        self._set(whole, saved.get("values", {}))
 
     def add(self, defaults: Json, values: dict[str, str]) -> None:
         """Take what a plan has found. A default keeps the value that came first."""
         self.values.update(values)
         fresh = {key: value for key, value in defaults.items() if key not in self.defaults}
-        if self._format == 1:  # Every job carries them all, so keep only those that fit.
-            room = _CHARS_IN_A_JOB - len(repr(self.defaults))
-            fresh = {k: v for k, v in fresh.items() if (room := room - len(k) - len(repr(v))) > 0}
         if fresh:
             self._set({**self.whole, "defaults": self.defaults | fresh}, {})
 
     def release_defaults(self) -> None:
-        if self._format >= 2:
-            self._set({**self.whole, "defaults": pins.released(self.defaults, self._format)}, {})
+        self._set({**self.whole, "defaults": pins.released(self.defaults)}, {})
 
     def _set(self, whole: Json, values: dict[str, str]) -> None:
         self.values.update(values)
         self.whole = self.for_jobs = {**whole, "defaults": whole.get("defaults", {})}
-        if self._format >= 2 and len(text := payload.compact(self.whole)) > _CHARS_IN_A_JOB:
+        if len(text := payload.compact(self.whole)) > _CHARS_IN_A_JOB:
             self.for_jobs = {"digest": digest([text])}

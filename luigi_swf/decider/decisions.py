@@ -37,7 +37,7 @@ def decide(workflow: Workflow, checkpoint: Parcel | None = None) -> list[Json]:
     else:
         if workflow.ignored:
             ignored = {"count": len(workflow.ignored), "notes": workflow.ignored[:5]}
-            details = payload.encode(ignored, workflow.format)
+            details = payload.encode(ignored)
             reply.add("RecordMarker", markerName=names.IGNORED_MARKER, details=details)
         if workflow.verdict and (not workflow.outbox or _history_is_full(workflow, reply)):
             _close(workflow, reply)
@@ -66,9 +66,7 @@ def _may_leave_at(workflow: Workflow) -> float:
     """Return when all open activities will be long attempts, if none starts or ends meanwhile."""
     return max(
         (
-            (each.started_at or 0) + _YOUNG_SECONDS
-            if carrying.can_carry(workflow, each)
-            else math.inf
+            (each.started_at or 0) + _YOUNG_SECONDS if carrying.can_carry(each) else math.inf
             for each in workflow.activities.values()
         ),
         default=0,
@@ -146,7 +144,7 @@ def _left_in_queues(workflow: Workflow, reply: Reply) -> list[Activity] | None:
     for each in workflow.activities.values():
         if each.started_at is None:
             queued.append(each)
-        elif not carrying.can_carry(workflow, each):
+        elif not carrying.can_carry(each):
             return None
     return queued if queued or reply.scheduled or not workflow.activities else None
 
@@ -190,11 +188,11 @@ def _close(workflow: Workflow, reply: Reply) -> None:
     graph = workflow.graph
     summary: Json = {"counts": workflow.counts()}
     if workflow.verdict is Ending.CANCELLED:
-        reply.add("CancelWorkflowExecution", details=payload.encode(summary, workflow.format))
+        reply.add("CancelWorkflowExecution", details=payload.encode(summary))
     elif workflow.verdict is Ending.COMPLETED:
         if skipped := graph.in_state(State.FAILED, State.BLOCKED, State.MARKED):
             summary["skipped"] = [cut(node.id, 100) for node in skipped[: 4 * _LISTED]]
-        reply.add("CompleteWorkflowExecution", result=payload.encode(summary, workflow.format))
+        reply.add("CompleteWorkflowExecution", result=payload.encode(summary))
     else:
         failed = graph.in_state(State.FAILED)[:_LISTED]
         lines = [f"{node.id}: {node.failure.summary}" for node in failed if node.failure]

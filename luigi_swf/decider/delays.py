@@ -58,7 +58,7 @@ def wake_at(workflow: Workflow, about_to_queue: bool) -> float:
 
 
 def _wants(workflow: Workflow, event: str) -> bool:
-    return workflow.format >= 2 and event in workflow.settings.notify and not workflow.verdict
+    return event in workflow.settings.notify and not workflow.verdict
 
 
 def _late_at(workflow: Workflow) -> float:

@@ -12,8 +12,6 @@ def after_attempt(workflow: Workflow, activity: Activity, outcome: AttemptEnd) -
 
 
 def note(workflow: Workflow, node: Node, outcome: AttemptEnd) -> None:
-    if workflow.format < 2:
-        return
     _learn(workflow, node, outcome, ran_in="")
     is_spoiled = outcome is AttemptEnd.VANISHED and node.evidence is Evidence.SPOILED
     node.outcome, node.outcome_at = (

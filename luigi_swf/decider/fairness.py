@@ -26,13 +26,10 @@ def task_priority(workflow: Workflow, node: Node, scheduled: int) -> int:
     """SWF serves equal priorities oldest first. `scheduled` counts this reply's on the list."""
     task_list = workflow.graph.list_of(node)
     level = round(max(-TOP_PRIORITY, min(node.priority + workflow.launch.priority, TOP_PRIORITY)))
-    if workflow.format >= 2:
-        fine = max(-_FINE_PRIORITIES, min(level, _FINE_PRIORITIES))
-        ahead = workflow.turns.streak[task_list] if workflow.queued_by_list[task_list] else 0
-        bonus = (
-            max(node.gate is Gate.GRANTED, _HEAD_START - ahead - scheduled) if fine == level else 0
-        )
-        level = fine * _STEP + (level - fine) + bonus + _HEAD_START * (level > fine)
+    fine = max(-_FINE_PRIORITIES, min(level, _FINE_PRIORITIES))
+    ahead = workflow.turns.streak[task_list] if workflow.queued_by_list[task_list] else 0
+    bonus = max(node.gate is Gate.GRANTED, _HEAD_START - ahead - scheduled) if fine == level else 0
+    level = fine * _STEP + (level - fine) + bonus + _HEAD_START * (level > fine)
     return max(-TOP_PRIORITY, min(level, TOP_PRIORITY - 1))
 
 
@@ -77,7 +74,7 @@ def note_started(workflow: Workflow, activity: Activity) -> None:
 def watch_for_stalls(workflow: Workflow, reply: Reply, scheduled: list[Lane]) -> None:
     """If no worker takes the attempts just scheduled, no event will wake the decider."""
     lanes = {lane for lane in scheduled if lane.holds or workflow.launch.max_running}
-    if workflow.format < 2 or not lanes:
+    if not lanes:
         return
     is_in_the_way = _in_the_way_test(workflow, workflow.attempting + len(scheduled))
     if any(is_in_the_way(lane.task_list, dict(lane.holds)) for lane in lanes):
@@ -93,7 +90,7 @@ def free_stalled_holds(workflow: Workflow) -> None:
     turns.next_stall = math.inf
     for name in [name for name in turns.stalled if not workflow.graph.unsettled_by_list[name]]:
         del turns.stalled[name]
-    if workflow.format < 2 or not (workflow.held or workflow.launch.max_running or turns.stalls):
+    if not (workflow.held or workflow.launch.max_running or turns.stalls):
         return
     queued = {key: each for key, each in workflow.activities.items() if each.started_at is None}
     if not queued:
@@ -147,7 +144,7 @@ def plan_list(workflow: Workflow, nodes: list[Node]) -> str:
 def plan_patience(workflow: Workflow, nodes: list[Node]) -> int | None:
     """Say how long a plan job may wait for a worker before `plan_not_taken`."""
     launch = workflow.launch
-    if workflow.format < 2 or not nodes:
+    if not nodes:
         return None
     if nodes[0] is workflow.graph.root and launch.other_lists and not launch.only_list:
         rounds = workflow.turns.root_misses // (len(launch.other_lists) + 1)

@@ -36,15 +36,14 @@ def describe_cycle(cycle: list[Node]) -> str:
 
 
 class Graph:
-    def __init__(self, only_list: str | None, is_gated: bool = False) -> None:
-        """With `is_gated`, a ready task is held back until `set_gate` is called for it."""
+    def __init__(self, only_list: str | None) -> None:
+        """A ready task is held back until `set_gate` is called for it."""
         self.nodes: list[Node] = []
         self.by_id: dict[str, Node] = {}
         self.counts: Counter[State] = Counter()
         self.ready = ReadyQueue()
         self.claimable = ReadyQueue()
         self.to_gate: dict[Node, None] = {}  # tasks that have become ready, as an ordered set
-        self._is_gated = is_gated
         self.unplanned: dict[str, dict[int, Node]] = {}
         self.unsettled_by_list: Counter[str] = Counter()
         self.to_run_by_family: Counter[str] = Counter()  # planned, and not settled
@@ -107,7 +106,7 @@ class Graph:
         self.lend_priority(planned)
         for node, entry in news:
             if entry.finding is Finding.COMPLETE:
-                node.found_complete = self._is_gated and not node.options.does_nothing
+                node.found_complete = not node.options.does_nothing
                 self.move(node, State.READY if node.found_complete else State.COMPLETE)
         for node in planned:
             if node.state is State.WAITING:
@@ -206,7 +205,7 @@ class Graph:
         return list(node.dependants)
 
     def _close_gate(self, node: Node) -> None:
-        if self._is_gated and node.state is State.READY:
+        if node.state is State.READY:
             node.gate, self.to_gate[node] = Gate.CLOSED, None
 
     def _queue_of(self, node: Node) -> ReadyQueue | None:

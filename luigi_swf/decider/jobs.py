@@ -58,7 +58,7 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
     job.attempt = node.attempts + (not node.resuming)
     job.unplanned = node.broken
     job.skip_if_complete = not options.is_stale and all(
-        _has_vanished(workflow, each) for each in nodes
+        each.evidence is Evidence.VANISHED for each in nodes
     )
     job.only_check = node.evidence is Evidence.ELSEWHERE and not node.broken
     job.trust_deps = len(nodes) > 1 or _has_waived_deps(node)
@@ -124,8 +124,8 @@ def carry(workflow: Workflow, activity: Activity) -> Json:
     return {
         "activityType": {"name": name, "version": workflow.start["workflowType"]["version"]},
         "activityId": activity.swf_id,
-        "control": payload.encode({"kind": JobKind.RUN, "is_carried": True}, workflow.format),
-        "input": payload.encode({"is_cancelled": workflow.cancel_requested}, workflow.format),
+        "control": payload.encode({"kind": JobKind.RUN, "is_carried": True}),
+        "input": payload.encode({"is_cancelled": workflow.cancel_requested}),
         "taskList": {"name": names.carry_list(activity.run_id, activity.swf_id)},
         "scheduleToStartTimeout": until(activity.carried_until),
         "scheduleToCloseTimeout": "NONE",
@@ -150,7 +150,7 @@ def notify(
         job.notices_at = {"channel": name, "count": count, "event": workflow.last_event_id}
     job.start_to_close = _NOTIFY_SECONDS * math.ceil(count / NOTICES_PER_ALLOWANCE)
     job.workflow = {"counts": workflow.counts(), "closing": workflow.verdict is not None}
-    if workflow.format >= 2 and channel.declines < DECLINES:
+    if channel.declines < DECLINES:
         job.workflow["may_decline"] = True
     if channel.is_bare:
         job.context, job.workflow["is_bare"] = {}, True
@@ -171,8 +171,8 @@ def about(workflow: Workflow, notices: list[Notice]) -> Json:
     nodes = list(dict.fromkeys([workflow.graph.root, *askers]))
     return {
         "tasks": [node.id for node in nodes],
-        "refs": _refs(workflow, nodes),
-        "notices": [to_json(notice, workflow.format) for notice in notices],
+        "refs": _refs(nodes),
+        "notices": [to_json(notice) for notice in notices],
     }
 
 
@@ -184,12 +184,6 @@ def _digest_of_required(node: Node) -> str:
     return names.digest(dep.id for dep in node.required)
 
 
-def _has_vanished(workflow: Workflow, node: Node) -> bool:
-    if workflow.format == 1:
-        return bool(node.losses and not node.failures)
-    return node.evidence is Evidence.VANISHED
-
-
 def _failed_among(group: Sequence[Node]) -> list[int]:
     return [n for n, dep in enumerate(sorted(group, key=lambda dep: dep.id)) if dep.state in BAD]
 
@@ -199,7 +193,7 @@ def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -
     return Job(
         kind=kind,
         tasks=[node.id for node in nodes],
-        refs=_refs(workflow, nodes),
+        refs=_refs(nodes),
         context=workflow.context.for_jobs,
         wf_run_id=workflow.wf_run_id,
         host=f"{workflow.first_run_id} {workflow.generation}",
@@ -211,21 +205,11 @@ def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -
         own_families=ours.own_families() if kind is JobKind.RUN and ours.has_company else None,
         revision=workflow.graph.revision,
         queued_at=round(workflow.now, 2),
-        format=launch.format,
     )
 
 
-def _refs(workflow: Workflow, nodes: Iterable[Node]) -> dict[str, Json]:
-    if workflow.format >= 2:
-        return {node.id: {"ref": node.ref, "parents": len(node.dependants)} for node in nodes}
-    refs: dict[str, Json] = {}
-    for node in nodes:
-        while node.id not in refs:
-            refs[node.id] = {"ref": node.ref}
-            if node.anchor is not None:
-                refs[node.id]["anchor"] = node.anchor
-                node = workflow.graph.by_id[node.anchor]
-    return refs
+def _refs(nodes: Iterable[Node]) -> dict[str, Json]:
+    return {node.id: {"ref": node.ref, "parents": len(node.dependants)} for node in nodes}
 
 
 def _activity(
@@ -235,7 +219,7 @@ def _activity(
     return {
         "activityType": {"name": type_name, "version": workflow.start["workflowType"]["version"]},
         "activityId": activity_id,
-        "control": payload.encode({"kind": job.kind, **control}, job.format),
+        "control": payload.encode({"kind": job.kind, **control}),
         "input": job.encode(),
         "taskList": {"name": task_list},
         "taskPriority": str(fairness.TOP_PRIORITY),

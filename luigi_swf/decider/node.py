@@ -69,7 +69,7 @@ class Node:
     due: float | None = None  # when its backoff ends
     failure: Failure | None = None  # the latest one, until it succeeds
 
-    # What it shares with other executions, from format 2 on
+    # What it shares with other executions
     gate: Gate = Gate.OPEN  # while it is ready
     planned_at: float = 0  # no later than the call of its complete()
     found_complete: bool = False  # it is complete, unless another execution is still writing it

@@ -50,11 +50,13 @@ def of_workflow(workflow: Workflow, verdict: Ending) -> None:
         failed = [node for node in workflow.graph.in_state(State.FAILED) if node.failure]
         if (first := min(failed, key=lambda node: node.outcome_at, default=None)) and first.failure:
             notice.traceback = first.failure.traceback or first.failure.reason
-            if workflow.format >= 2:
-                notice.culprit, notice.log = first.id, first.failure.log
-                notice.host = first.failure.host
-                error = cut(f"{first.id}: {first.failure.summary}", 500)
-                notice.exception = workflow.fatal or f"{error}\n{cut(notice.exception, 400)}"
+            notice.culprit, notice.log, notice.host = (
+                first.id,
+                first.failure.log,
+                first.failure.host,
+            )
+            error = cut(f"{first.id}: {first.failure.summary}", 500)
+            notice.exception = workflow.fatal or f"{error}\n{cut(notice.exception, 400)}"
     workflow.outbox.add(workflow.graph.list_of(root), notice)
 
 
@@ -69,7 +71,7 @@ def of_delay(workflow: Workflow, event: str, text: str) -> None:
 def lists_to_try(workflow: Workflow, channel: Channel) -> list[str]:
     """Any one list may have lost its last worker."""
     lists = [channel.task_list, workflow.home_list]
-    if workflow.format == 1:
+    if workflow.launch.format == 1:
         return lists
     return list(dict.fromkeys([*lists, names.alert_list(workflow.launch.only_list)]))
 
@@ -106,7 +108,7 @@ def undelivered(workflow: Workflow, activity: Activity, reason: str) -> None:
 def give_up(workflow: Workflow, activity: Activity, reason: str) -> None:
     """Those whom the workers' config names can still be told without the pipeline."""
     channel = workflow.outbox.channels[activity.channel]
-    if workflow.format == 1 or channel.is_bare:
+    if activity.format == 1 or channel.is_bare:
         sent(workflow, activity, [f"{activity.notice_count} given up: {reason}"])
     else:
         workflow.note(f"Notification: the pipeline's own were not sent: {reason}")

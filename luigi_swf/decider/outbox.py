@@ -7,7 +7,6 @@ make a few digests.
 from collections import Counter
 from dataclasses import dataclass, field
 
-from luigi_swf._protocol.formats import since
 from luigi_swf._protocol.job import Notice
 from luigi_swf._text import cut_middle
 
@@ -30,8 +29,8 @@ class Channel:
     pause: float = 0
     misses: int = 0  # offers in a row that no worker took
     strikes: int = 0  # tries in a row that count against giving up
-    declines: int = since(2, 0)  # by workers that lack a webhook's address
-    is_bare: bool = since(2, False)  # no worker could load the pipeline, so go on without it
+    declines: int = 0  # by workers that lack a webhook's address
+    is_bare: bool = False  # no worker could load the pipeline, so go on without it
 
 
 class Outbox:

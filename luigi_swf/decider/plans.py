@@ -25,11 +25,10 @@ def take(workflow: Workflow, report: Report, by: Activity, replanned: Node | Non
             workflow.note(problem)
     planned = workflow.graph.merge(report.entries, replanned)
     _refuse_cycle(workflow, planned)
-    if workflow.format >= 2:
-        earlier_marks.apply(workflow)
-        workflow.membership.to_announce += planned
-        for node in planned:
-            node.planned_at = node.planned_at or by.started_at or 0
+    earlier_marks.apply(workflow)
+    workflow.membership.to_announce += planned
+    for node in planned:
+        node.planned_at = node.planned_at or by.started_at or 0
     limit = workflow.launch.limits.tasks
     if report.fatal:
         workflow.fatal = workflow.fatal or report.fatal
@@ -42,7 +41,7 @@ def take(workflow: Workflow, report: Report, by: Activity, replanned: Node | Non
 
 def note_wiring(workflow: Workflow, report: Report) -> None:
     """Note attributes that parents on other lists set on tasks. Fail if one has started."""
-    for entry in report.entries if workflow.format >= 2 else ():
+    for entry in report.entries:
         node = workflow.graph.by_id.get(entry.id)
         if node is None or node.state is State.COMPLETE or entry.finding is not Finding.UNPLANNED:
             continue

@@ -33,9 +33,8 @@ _LAG_SECONDS = 5
 class _Cached:
     """What is known of one workflow id."""
 
-    runs: dict[str, Workflow] = field(
-        default_factory=dict
-    )  # the latest, and perhaps the one before
+    # The latest, and perhaps the one before.
+    runs: dict[str, Workflow] = field(default_factory=dict)
     checkpoints: dict[str, Parcel | None] = field(default_factory=dict)  # by the run that made it
     lock: threading.Lock = field(default_factory=threading.Lock)
     users: int = 0
@@ -121,7 +120,7 @@ class Replayer:
 
     def _late_starts(self, workflow_id: str, earlier: Workflow) -> list[Event]:
         """A start wakes no decider, so SWF lets a run close although one came meanwhile."""
-        if earlier.format == 1 or not earlier.queued_by_list.total():
+        if not earlier.queued_by_list.total():
             return []
         run = (self._swf, self._domain, workflow_id, earlier.run_id)
         events = list(history.events_after(*run, earlier.last_event_id))

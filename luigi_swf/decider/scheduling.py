@@ -50,8 +50,8 @@ def _notification(workflow: Workflow, name: str, channel: Channel, serial: int) 
     """One activity makes one digest, so it takes all that waits, however long the errors are."""
     build = partial(jobs.notify, workflow, name, channel, serial=serial)
     fitting = jobs.largest_that_fits(min(len(channel.notices), _TASKS_PER_ACTIVITY), build)
-    if workflow.format == 1 or (fitting and fitting[0] == len(channel.notices)):
-        return fitting[1] if fitting else None
+    if fitting and fitting[0] == len(channel.notices):
+        return fitting[1]
     decision = build(min(len(channel.notices), _NOTICES_PER_DIGEST), carries=False)
     return decision if payload.fits(decision["input"]) else None
 
@@ -59,7 +59,7 @@ def _notification(workflow: Workflow, name: str, channel: Channel, serial: int) 
 def schedule_tasks(workflow: Workflow, reply: Reply) -> None:
     unrunnable: list[tuple[int, str]] = []
     # The broker must know of us first, or it could forget what is finished while we plan.
-    if workflow.format == 1 or workflow.membership.is_answered:
+    if workflow.membership.is_answered:
         _schedule_plans(workflow, reply, unrunnable)
     _find_workers(workflow, reply)
     _schedule_surveys(workflow, reply)
@@ -68,7 +68,7 @@ def schedule_tasks(workflow: Workflow, reply: Reply) -> None:
     if not (is_planning and "stale" in workflow.context.whole):
         fairness.watch_for_stalls(workflow, reply, _schedule_attempts(workflow, reply, unrunnable))
     if unrunnable:
-        details = payload.encode({"tasks": unrunnable[:_UNRUNNABLE_PER_REPLY]}, workflow.format)
+        details = payload.encode({"tasks": unrunnable[:_UNRUNNABLE_PER_REPLY]})
         reply.add("RecordMarker", markerName=names.UNRUNNABLE_MARKER, details=details)
         reply.wake_at(workflow.now)
 

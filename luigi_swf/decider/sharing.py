@@ -35,7 +35,7 @@ _UNDER_WAY = (State.QUEUED, State.RUNNING)
 def before_verdict(workflow: Workflow) -> None:
     """Take the broker's messages, tell it what has changed, and set the gates of ready tasks."""
     ours, graph = workflow.membership, workflow.graph
-    if workflow.format < 2 or workflow.now < ours.frozen_until:
+    if workflow.now < ours.frozen_until:
         return
     if workflow.launch.is_solitary:
         ours.is_answered, ours.modes[DOMAIN_KEY] = True, OWN

@@ -17,27 +17,27 @@ def apply(workflow: Workflow, event: Event) -> None:
     try:
         if name == names.PIECE_SIGNAL:
             _take_piece(workflow, text)
-        elif name == names.DRAIN_SIGNAL and workflow.format >= 2:
+        elif name == names.DRAIN_SIGNAL:
             workflow.winding_down = True
             workflow.note("Draining: running tasks may finish, and no more will start")
-        elif name in (names.PAUSE_SIGNAL, names.RESUME_SIGNAL) and workflow.format >= 2:
+        elif name in (names.PAUSE_SIGNAL, names.RESUME_SIGNAL) and workflow.launch.format >= 2:
             workflow.is_paused_alone = name == names.PAUSE_SIGNAL
-        elif name == names.BROKER_SIGNAL and workflow.format >= 2:
+        elif name == names.BROKER_SIGNAL:
             workflow.membership.inbox.append(payload.decode(text))
-        elif name == names.LATE_SIGNAL and workflow.format >= 2:
+        elif name == names.LATE_SIGNAL:
             late = payload.decode(text)
             if late["late"] == workflow.first_run_id:  # A workflow id may be used again.
                 activities.reported_late(workflow, late)
-        elif name == names.SPLIT_SIGNAL and workflow.format >= 2:
+        elif name == names.SPLIT_SIGNAL:
             activities.split(workflow, payload.decode(text))
-        elif name == names.PLANNING_SIGNAL and workflow.format >= 2:
+        elif name == names.PLANNING_SIGNAL:
             _note_planning(workflow, payload.decode(text))
         elif name == names.WITHDRAW_SIGNAL:
             _withdraw(workflow, payload.decode(text)["activity"])
         elif name == names.RELEASE_SIGNAL:
             _lower_holds(workflow, payload.decode(text))
         else:
-            more = ", pause, resume" * (workflow.format >= 2)
+            more = ", pause, resume" * (workflow.launch.format >= 2)
             task_signals.ignore(workflow, given, f"the signals are retry{more} and mark-done")
     except (FormatError, ValueError, KeyError, TypeError, AttributeError, OverflowError):
         task_signals.ignore(workflow, given, "its input is malformed")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.pieces import Parcels
@@ -83,6 +84,7 @@ class Activity:
     host: str = ""  # the machine's name
     log: str | None = None  # where the worker wrote its log
     heartbeat: float = math.inf  # how long SWF, and so its worker, will put up with silence
+    format: int = NEWEST_FORMAT  # in which it was scheduled; format 1 had no late reports
     killed_for: str | None = None  # what its worker says, once it has killed it: see `results.py`
 
     group: Group | None = None
@@ -157,7 +159,6 @@ class Workflow:
         self.run_id = run_id  # SWF's id of this run
         self.start: Any = started.attributes  # of WorkflowExecutionStarted
         self.launch = Launch.decode(self.start.get("input"))  # what the launcher sent
-        self.format = self.launch.format  # decides how payloads are written, and the fold's rules
         self.journal = journal  # every started attempt, if a reader asked for them
         self.last_event_id = started.id  # of the latest event that is folded
         self.now = started.time  # the latest event's time, which is the decider's only clock
@@ -177,7 +178,7 @@ class Workflow:
         self.deadline = continued.deadline if continued else started.time + lifetime
 
         # The work
-        self.graph = Graph(self.launch.only_list, is_gated=self.format >= 2)  # the tasks
+        self.graph = Graph(self.launch.only_list)  # the tasks
         self.graph.add(self.launch.root)
         self.settings = copy.deepcopy(self.launch.settings)  # as planning has amended them
         self.context = JobContext(self.launch)  # flags, pinned defaults and large values

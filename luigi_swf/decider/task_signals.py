@@ -27,12 +27,11 @@ def turn(node: Node) -> int:
     return node.failures + node.extra_attempts
 
 
-def line_for(workflow: Workflow, signal: str, node: Node) -> str:
+def line_for(signal: str, node: Node) -> str:
     """Name a task in a signal's input."""
     # An activity id names its task too, and it is short and has no line break.
     name = names.activity_id(node.id, 1)
-    has_turn = signal == names.RETRY_SIGNAL and workflow.format >= 2
-    return f"{name} @{turn(node)}" if has_turn else name
+    return f"{name} @{turn(node)}" if signal == names.RETRY_SIGNAL else name
 
 
 def apply(workflow: Workflow, signal: str, text: str) -> None:
@@ -42,7 +41,7 @@ def apply(workflow: Workflow, signal: str, text: str) -> None:
     lookup, answered = Lookup(workflow.graph), []
     for line in lines:
         found, named_turn = lookup.find(line), None
-        if not found and workflow.format >= 2 and (match := _WITH_TURN.fullmatch(line)):
+        if not found and (match := _WITH_TURN.fullmatch(line)):
             found, named_turn = lookup.find(match[1]), int(match[2])
         if len(found) != 1:
             ignore(workflow, signal, f"{line!r} matches {len(found) or 'no'} tasks")

@@ -102,7 +102,7 @@ class ActivityRun:
         match message:
             case channel.ResourcesKept():
                 self._signal(names.RELEASE_SIGNAL, keep=message.amounts)
-            case channel.PlannedSoFar() if self._job.format >= 2:
+            case channel.PlannedSoFar():
                 self._signal(names.PLANNING_SIGNAL, planned=message.tasks)
             case channel.LocalOutput() if self._group:
                 self._group.local_output = os.path.join(message.folder, message.path)
@@ -112,7 +112,7 @@ class ActivityRun:
                 )
 
     def _signal(self, name: str, **fields: object) -> None:
-        text = payload.encode({"activity": self._id, **fields}, self._job.format)
+        text = payload.encode({"activity": self._id, **fields})
         _in_background(self._say, lambda answers: not answers.signal(name, text))
 
     def _say(self, send: Callable[[Answers], bool]) -> bool:
@@ -124,7 +124,7 @@ class ActivityRun:
                 return is_taken
 
     def _answers(self, task: Json) -> Answers:
-        answers = Answers(self._context, task, self._job.format)
+        answers = Answers(self._context, task)
         answers.log, answers.group = self._log, self._group.progress if self._group else {}
         return answers
 

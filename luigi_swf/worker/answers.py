@@ -21,14 +21,14 @@ _LONGEST_PAUSE_SECONDS = 2
 
 
 class Answers:
-    def __init__(self, context: WorkerContext, task: Json, format: int) -> None:
+    def __init__(self, context: WorkerContext, task: Json) -> None:
         self.log: str | None = None
         self.group: Json = {}  # a GroupProgress
         self.was_unknown = False  # at the latest call, SWF no longer knew the task or its run
-        self._context, self._task, self._format = context, task, format
+        self._context, self._task = context, task
 
     def report(self, report: Report) -> str:
-        return dataclasses.replace(report, **self._origin).encode(self._format)
+        return dataclasses.replace(report, **self._origin).encode()
 
     def complete(self, text: str) -> bool:
         """Return False if SWF did not take it."""
@@ -43,7 +43,7 @@ class Answers:
         `has_more` says that the rest of its group has not run.
         """
         only_asks = job.only_check or job.unplanned
-        if job.format < 2 or job.kind is not JobKind.RUN or (only_asks and finished):
+        if job.kind is not JobKind.RUN or (only_asks and finished):
             return
         late = {
             "late": job.first_run_id,
@@ -53,15 +53,13 @@ class Answers:
         more = {"tasks": job.tasks, "why": why, "only_asks": only_asks}
         if self.group:
             more |= {"group": self.group, "host": self._context.host_name}
-        text = payload.encode({**late, **more}, job.format)
+        text = payload.encode({**late, **more})
         if self.signal(names.LATE_SIGNAL, text) and not only_asks:
             # Its run has closed. It may go on in a new one, or others may be waiting for the task.
             own = self._task["workflowExecution"]["workflowId"]
             self.signal(names.LATE_SIGNAL, text, {"workflowId": own})
             late["finished"] = finished and not has_more  # The broker takes it for all its tasks.
-            self.signal(
-                names.BROKER_SIGNAL, payload.encode(late, job.format), {"workflowId": names.BROKER}
-            )
+            self.signal(names.BROKER_SIGNAL, payload.encode(late), {"workflowId": names.BROKER})
 
     def cancel(self, text: str) -> None:
         """Close the activity as cancelled, which CloudWatch counts as no success or failure."""
@@ -79,7 +77,7 @@ class Answers:
         self.cancel(self.report(Report(handed_back=reason, **more)))
 
     def fail(self, failure: Failure) -> bool:
-        fields = dataclasses.replace(failure, **self._origin).encode(self._format)
+        fields = dataclasses.replace(failure, **self._origin).encode()
         return self._respond("respond_activity_task_failed", is_quiet=False, **fields)
 
     def signal(self, name: str, text: str, to: Json | None = None) -> str | None:
@@ -113,9 +111,9 @@ class Answers:
 
         Return False if the activity has closed meanwhile.
         """
-        request = payload.encode({"activity": self._task["activityId"]}, self._format)
+        request = payload.encode({"activity": self._task["activityId"]})
         beat, token = self._context.swf.record_activity_task_heartbeat, self._task["taskToken"]
-        details = payload.encode(self._beat_details, self._format)
+        details = payload.encode(self._beat_details)
         # A first refusal may only have meant that the activity had closed.
         has_asked, pause = False, _FIRST_LOOK_SECONDS
         while not self._context.abort.is_set():

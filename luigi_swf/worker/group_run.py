@@ -26,7 +26,7 @@ class GroupRun:
 
     @property
     def progress(self) -> Json:
-        return to_json(self._progress, self._job.format) | {"finished": self.position}
+        return to_json(self._progress) | {"finished": self.position}
 
     @property
     def has_more(self) -> bool:

@@ -134,7 +134,7 @@ class Lease:
             return
         with self._landed:
             details, self._under_way = dict(self.details), self._under_way + 1
-        while len(text := payload.encode(details, self._job.format)) > HEARTBEAT_CHARS:
+        while len(text := payload.encode(details)) > HEARTBEAT_CHARS:
             details.popitem()
         try:
             reply = swf.record_activity_task_heartbeat(taskToken=task["taskToken"], details=text)
@@ -159,7 +159,7 @@ class Lease:
 
     def _start_moving(self, refused: Json) -> None:
         with self._mover_lock:
-            if self._job.format < 2 or self._job.kind is not JobKind.RUN or self._stopped.is_set():
+            if self._job.kind is not JobKind.RUN or self._stopped.is_set():
                 self.is_revoked = True
             elif self.task is refused and not (self._mover or self.is_revoked):
                 self._is_in_doubt, self._looking_until = True, time.monotonic() + _LAG_SECONDS

@@ -37,7 +37,7 @@ class Lineages:
             except Exception as error:
                 self._follower = self._workflow = None
                 return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
-            is_whole = workflow.settings.has_module_state and not wanted.everything
+            is_whole = not wanted.everything
             if is_whole := is_whole and self._whole_at != workflow.graph.revision:
                 self._whole_at = workflow.graph.revision
             told = set() if wanted.everything else self._told

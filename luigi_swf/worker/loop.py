@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from luigi_swf import config
 from luigi_swf._client.execution import Execution
 from luigi_swf._protocol import names
-from luigi_swf._protocol.formats import NEWEST_FORMAT
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, JobKind, OlderJob
 from luigi_swf._protocol.payload import NewerFormat
 from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.surroundings import Surroundings
@@ -141,7 +140,7 @@ class LuigiSwfWorker:
         )
         if not task.get("taskToken") or self.context.abort.is_set():
             return
-        answers = Answers(self.context, task, NEWEST_FORMAT)
+        answers = Answers(self.context, task)
         try:
             job = Job.decode(task.get("input"))
         except NewerFormat as error:
@@ -149,11 +148,14 @@ class LuigiSwfWorker:
             answers.hand_back(reason)
             # Raising makes this slot pause, so that newer workers get the next jobs.
             raise NewerFormat(f"Left {task['activityId']} to another worker: {reason}") from None
+        except OlderJob as error:
+            answers.hand_back(f"the job was {error}")
+            return
         except FormatError as error:
             answers.fail(Failure(f"The activity's input was {error}"))
             return
         context = self.context
-        if context.draining.is_set() and job.format >= 2:
+        if context.draining.is_set():
             answers.hand_back("it is stopping")
             return
         activity = ActivityRun(context, task, job, worker, polled_at)

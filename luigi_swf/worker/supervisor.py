@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 
 from luigi_swf._protocol.job import Job, JobKind
-from luigi_swf._protocol.limits import cleanup_seconds
+from luigi_swf._protocol.limits import CLEANUP_SECONDS
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
@@ -155,7 +155,7 @@ class Supervisor:
         if isinstance(ending, Killed) and ending.event == TIMEOUT_EVENT:
             if not ending.is_left_to_swf:
                 self._lease.last_sign_of_life = math.inf
-            process.terminate(time.monotonic() + cleanup_seconds(self._job.format))
+            process.terminate(time.monotonic() + CLEANUP_SECONDS)
         is_cut_short = isinstance(ending, Killed | Interrupted)
         if is_cut_short or (process.pid and isinstance(ending, Failed | HandedBack)):
             process.kill_with_descendants()
@@ -189,13 +189,12 @@ class Supervisor:
         return is_certain()
 
     def _unable(self, failure: Failure) -> JobEnd:
-        may_hand_back = self._context.has_peers and self._job.format >= 2
-        return Unable(failure) if may_hand_back else Failed(failure)
+        return Unable(failure) if self._context.has_peers else Failed(failure)
 
     def _watch(self, process: ChildProcess, may_hand_back: bool) -> JobEnd | NewDependencies:
         lease, is_told, job = self._lease, False, self._job
         # A time limit must not run out while the host plans for other jobs.
-        has_limit = may_hand_back and job.format >= 2 and job.start_to_close
+        has_limit = may_hand_back and job.start_to_close
         patience_ends = lease.now() + max(1, (job.start_to_close or 0) / 10)
         while True:
             for message in process.messages(_TICK_SECONDS):

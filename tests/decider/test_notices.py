@@ -65,12 +65,10 @@ def test_mail_falls_back_to_the_list_on_which_planning_began():
     assert [job.task_list for _, job in jobs(world, JobKind.NOTIFY)] == ["unserved", "default"]
 
 
-def test_a_notice_that_fits_no_input_is_dropped_with_a_note():
-    world = World(
-        [task("root", "a"), task("a", bulk=40_000, notify=EVERY)],
-        may_be_fatal=True,
-        launch={"format": 1},
-    )
+def test_a_notice_that_fits_no_input_is_dropped_with_a_note(monkeypatch):
+    root = task("root", notify=EVERY)
+    world = World([root], may_be_fatal=True)
+    monkeypatch.setattr("luigi_swf._protocol.job.Job.encode", lambda job: "x" * 40_000)
     assert world.run().status == "Failed"
     assert "does not fit" in world.state().notes[0]
 

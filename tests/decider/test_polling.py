@@ -18,7 +18,7 @@ from luigi_swf.decider.loop import LuigiSwfDecider
         ({}, "not written by luigi-swf"),
         ({"input": '{"Task_1": {"deps": []}}'}, "not written by luigi-swf"),
         ({"input": '{"v":1,"colour":"red"}'}, "not the input of a luigi-swf workflow"),
-        ({"input": '{"v":3}'}, "upgrade it"),
+        ({"input": '{"v":99}'}, "upgrade it"),
     ],
 )
 def test_an_input_that_is_not_ours_is_logged_and_left_alone(text, message, caplog):

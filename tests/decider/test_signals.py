@@ -79,9 +79,7 @@ def test_a_bad_signal_harms_nothing_and_leaves_a_marker(name, text, why):
 
 def test_a_release_of_an_absurd_amount_is_ignored():
     world = World([task("a", holds=((RESOURCE + "cpu", 1),), seconds=20)]).run(5)
-    world.signal(
-        names.RELEASE_SIGNAL, payload.encode({"activity": "a", "keep": {"cpu": 10**400}}, 2)
-    )
+    world.signal(names.RELEASE_SIGNAL, payload.encode({"activity": "a", "keep": {"cpu": 10**400}}))
     assert world.run().status == "Completed"
     assert "malformed" in markers(world, names.IGNORED_MARKER)[0]["notes"][0]
 

@@ -102,7 +102,7 @@ tasks = st.builds(
 
 
 def over_the_wire(data):
-    return payload.decode(payload.encode({"data": data}, 2))["data"]
+    return payload.decode(payload.encode({"data": data}))["data"]
 
 
 @given(anything)
@@ -127,7 +127,7 @@ class Small(luigi.Task):
 @pytest.mark.parametrize("value", [object(), type("Text", (str,), {})("x"), date_interval])
 def test_a_value_that_would_change_is_not_sent_by_value(value):
     task = Small(value)
-    assert references.required(task, [], None, "")["partial"]
+    assert references.required(task, [], references.LargeValues(), "")["partial"]
     with pytest.raises(PipelineError, match="its parameter 'value' cannot travel"):
         references.standalone(task, [])
 
@@ -177,7 +177,7 @@ def test_pieces_come_together_in_any_order(chance):
     assert collected.whole(collected.add(last)) == whole
 
 
-@pytest.mark.parametrize("text", [None, "", "[1]", "z:!!", json.dumps({"v": 3}), '{"wf_task": 1}'])
+@pytest.mark.parametrize("text", [None, "", "[1]", "z:!!", json.dumps({"v": 99}), '{"wf_task": 1}'])
 def test_foreign_and_newer_payloads_are_refused(text):
     with pytest.raises(FormatError):
         payload.decode(text)

@@ -1,13 +1,15 @@
 """Run seeds with several executions, and see that deliberate breaks of the broker are caught."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from swfsim import domain
 from swfsim.referee import Violation
 
+from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.sharing import Line
-from luigi_swf.decider import evidence, jobs, sharing
+from luigi_swf.decider import evidence, sharing
 from luigi_swf.decider.broker import estates, recovery, rules
 from luigi_swf.decider.broker.state import Broker
 
@@ -77,7 +79,8 @@ def never_send_a_message_again(patch):
 
 
 def skip_whatever_is_complete(patch):
-    patch(jobs, "_has_vanished", lambda workflow, node: True)
+    real = Job.encode
+    patch(Job, "encode", lambda job: real(replace(job, skip_if_complete=True)))
 
 
 @pytest.mark.parametrize(

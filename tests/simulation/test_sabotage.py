@@ -1,9 +1,12 @@
 """Break the decider on purpose, and see the simulation name the rule that it then breaks."""
 
+from dataclasses import replace
+
 import pytest
 from swfsim.referee import Violation
 from swfsim.scenarios import build
 
+from luigi_swf._protocol.job import Job
 from luigi_swf.decider import (
     activities,
     carrying,
@@ -11,7 +14,6 @@ from luigi_swf.decider import (
     decisions,
     fold,
     groups,
-    jobs,
     loop,
     notices,
     scheduling,
@@ -67,7 +69,8 @@ def hand_out_too_much_of_a_resource(patch):
 
 @breaks("partial output")
 def skip_a_retry_whose_output_exists(patch):
-    patch(jobs, "_has_vanished", lambda workflow, node: True)
+    real = Job.encode
+    patch(Job, "encode", lambda job: real(replace(job, skip_if_complete=True)))
 
 
 @breaks("dependency order")

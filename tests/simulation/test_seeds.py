@@ -49,16 +49,9 @@ def test_no_seed_breaks_a_rule_and_together_they_reach_every_feature():
             totals += simulate(seed)
         except Exception as error:
             pytest.fail(f"{error!r}; to repeat it: PYTHONPATH=tests python -m swfsim {seed}")
-    assert [
-        name for name in (*FEATURES, *faults.KINDS, *faults.FORMAT_2_KINDS) if not totals[name]
-    ] == []
+    assert [name for name in (*FEATURES, *faults.KINDS) if not totals[name]] == []
 
 
 def test_a_seed_gives_the_same_history_every_time():
     for seed in range(10):
         assert build(seed).run().runs == build(seed).run().runs
-
-
-@pytest.mark.parametrize("seed", [436, 1231, 2279, 2481, 3241])
-def test_floods_of_signals_that_once_reached_the_history_limit(seed):
-    assert simulate(seed, format=1)["rollovers"]

@@ -81,7 +81,7 @@ class Calendar(Clockwork):
     def _finish(self, polled, job):
         report = Report([Entry(job.tasks[0], Options("Root"), Finding.COMPLETE)])
         self.swf.respond_activity_task_completed(
-            taskToken=polled["taskToken"], result=report.encode(2)
+            taskToken=polled["taskToken"], result=report.encode()
         )
 
     def _fire(self, polled, firing):
@@ -93,14 +93,14 @@ class Calendar(Clockwork):
                 closed_at = history.closed_at(self.swf, DOMAIN, *firing["after"])
             fired = {"is_busy": True} if closed_at is None else {"closed_at": closed_at}
         elif self.is_broken:
-            self.swf.respond_activity_task_failed(**token, **Failure("no pandas").encode(2))
+            self.swf.respond_activity_task_failed(**token, **Failure("no pandas").encode())
             return
         else:
             root = Entry(firing["args"][0], Options("Root"), ref={})
             launch = Launch(root, settings=Settings(lost_timeout=10**7), is_solitary=True)
             fired = {"launch": launch.encode()}
         with suppress(ClientError):
-            self.swf.respond_activity_task_completed(**token, result=Report(fired=fired).encode(2))
+            self.swf.respond_activity_task_completed(**token, result=Report(fired=fired).encode())
 
     def _see(self, ids, wire):
         event = Event.from_swf(wire)

@@ -66,7 +66,7 @@ class Deciders:
         if cold.restoring:
             earlier = replay(cold.previous_run_id, world.runs[-2][: cold.continued.last_event_id])
             rest = world.runs[-2][cold.continued.last_event_id :]
-            starts = [e for e in rest if e.type == "ActivityTaskStarted" and cold.format >= 2]
+            starts = [e for e in rest if e.type == "ActivityTaskStarted"]
             handed = None if earlier.restoring else save(earlier, starts)
         if self._decide(cold, handed) != decisions:
             raise Violation("cold decider differs", workflow.last_event_id)

@@ -9,7 +9,8 @@ from luigi_swf._client import starting
 from luigi_swf._protocol import names
 from luigi_swf._protocol.launch import Launch, Settings
 from luigi_swf._protocol.limits import Limits
-from luigi_swf._protocol.plan import RESOURCE, lock_key
+from luigi_swf._protocol.names import lock_key
+from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._swf import broker_mail
 from luigi_swf._swf.events import Event
 from luigi_swf.local.quirks import Quirks

@@ -164,18 +164,18 @@ class _Attempt:
         told = replace(Report() if outcome == "cancelled" else outcome, group=self._group.progress)
         if outcome == "cancelled":
             yield from self._lease.get_cancel_requested(if_needed=True)
-            swf.respond_activity_task_canceled(**token, details=told.encode(2))
+            swf.respond_activity_task_canceled(**token, details=told.encode())
         elif isinstance(outcome, Failure):
-            swf.respond_activity_task_failed(**token, **told.encode(2))
+            swf.respond_activity_task_failed(**token, **told.encode())
         elif (
             outcome.incomplete
             or outcome.handed_back
             or (outcome.entries and job.kind is JobKind.RUN)
         ):
             yield from self._lease.get_cancel_requested()
-            swf.respond_activity_task_canceled(**token, details=told.encode(2))
+            swf.respond_activity_task_canceled(**token, details=told.encode())
         else:
-            swf.respond_activity_task_completed(**token, result=told.encode(2))
+            swf.respond_activity_task_completed(**token, result=told.encode())
             if job.kind is JobKind.RUN and not outcome.skipped:
                 self._domain.referee.succeeded(job.tasks[0])
 
@@ -189,7 +189,7 @@ class _Attempt:
 
     def _signal(self, name, message, to=None):
         polled = self._lease.polled
-        text = payload.encode({"activity": polled["activityId"], **message}, 2)
+        text = payload.encode({"activity": polled["activityId"], **message})
         request = {"domain": DOMAIN, **(to or polled["workflowExecution"])}
         try:
             self._domain.swf.signal_workflow_execution(**request, signalName=name, input=text)

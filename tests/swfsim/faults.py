@@ -19,9 +19,6 @@ KINDS = (
     "failed-mail",
     "repeated-signal",
     "lost-piece",
-)
-# These are drawn apart from the others, so that adding one changes no seed of format 1.
-FORMAT_2_KINDS = (
     "hand-back",
     "lost-message",
     "repeated-message",

@@ -31,7 +31,7 @@ class Lease:
 
     def beat(self):
         """Tell whether a cancel is requested. Raises ClientError."""
-        details = payload.encode(self.details, self._job.format)
+        details = payload.encode(self.details)
         reply = self._world.swf.record_activity_task_heartbeat(**self.token, details=details)
         self._acknowledged, self.expires = self._world.now, self._world.now + self.timeout
         return reply["cancelRequested"]
@@ -40,7 +40,7 @@ class Lease:
         """A server that is like AWS takes no cancel that nobody asked for."""
         if not self._world.is_like_aws or (if_needed and not self.is_cancelled):
             return
-        text = payload.encode({"activity": self.polled["activityId"]}, self._job.format)
+        text = payload.encode({"activity": self.polled["activityId"]})
         run = {"domain": DOMAIN, **self.polled["workflowExecution"]}
         self._world.swf.signal_workflow_execution(
             **run, signalName=names.WITHDRAW_SIGNAL, input=text
@@ -52,7 +52,7 @@ class Lease:
     def follow(self, until=math.inf):
         """Call when SWF has refused the token. Tell whether there is a new one."""
         world, job = self._world, self._job
-        if job.format < 2 or job.kind is not JobKind.RUN or not world.has_continued(self.run_id):
+        if job.kind is not JobKind.RUN or not world.has_continued(self.run_id):
             return False
         self.expires = max(self.expires, self._acknowledged + max(self.timeout, job.lost_timeout))
         is_cut_off = job.is_timed_by_swf and world.faults.strikes("lost-in-rollover")

@@ -149,8 +149,7 @@ class Referee:
         self.cancelled = True
 
     def _on_WorkflowExecutionContinuedAsNew(self, facts):
-        is_carried = self.launch.format >= 2
-        going_on = [key for key in self._started if is_carried and self._run_tasks(self._open[key])]
+        going_on = [key for key in self._started if self._run_tasks(self._open[key])]
         if (left := self._open.keys() - going_on) and not self._may_overflow:
             raise Violation("abandoned attempt", [self._open[key].tasks for key in left])
         self.totals["emergency rollovers"] += bool(left)
@@ -195,12 +194,12 @@ class Referee:
                 self._settle(activity, self._dying.pop(activity))
 
     def _settle(self, activity, dying):
-        """From format 2 on, a task has run too long only if its worker says so."""
+        """A task has run too long only if its worker says so."""
         job, why = dying.job, self._kills.get(activity)
         if activity in self._groups:
             self._lost_groups[activity] = job
             return
-        is_loss = not dying.is_own_limit or (job.format >= 2 and why != "overran")
+        is_loss = not dying.is_own_limit or why != "overran"
         due = None if self.cancelled else self._notices_due
         for task in job.tasks:
             record = self.records[task]
@@ -381,7 +380,7 @@ class Referee:
         dying = Dying(job, job.own_heartbeat or not is_silent, self._now + _GRACE_SECONDS)
         if self._ids[key] in self._kills:
             dying.due = self._now
-        elif dying.is_own_limit and job.format >= 2:
+        elif dying.is_own_limit:
             heard = self._now if "details" in facts else self._started_at[key]
             lease_ends = self._now if is_silent else heard + job.heartbeat * job.patience
             dying.due = max(self._now, lease_ends) + _WORD_SECONDS

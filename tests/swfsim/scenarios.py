@@ -4,7 +4,6 @@ import random
 from collections import Counter
 
 from luigi_swf._protocol import names
-from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.launch import Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
@@ -21,9 +20,9 @@ _HIGHER_RATES |= {"repeated-signal": 0.3, "failed-plan": 0.2, "failed-mail": 0.2
 _JUNK = [("retry", None), ("retry", "nobody"), ("restart", "t0"), (names.PIECE_SIGNAL, "?")]
 
 
-def simulate(seed, format=None):
+def simulate(seed):
     """Run one seed to its end, and return what it reached."""
-    world = build(seed, format).run()
+    world = build(seed).run()
     state = world.state()
     assert state.ending and state.wf_run_id == world.execution.runId
     totals = world.referee.totals + world.faults.injected
@@ -42,16 +41,13 @@ def simulate(seed, format=None):
     return +totals
 
 
-def build(seed, format=None):
-    format = format or (1 if seed % 4 == 1 else NEWEST_FORMAT)
+def build(seed):
     rng = random.Random(seed)
     tasks = _tasks(rng)
     if seed % 4 == 2:
         _add_quick_family(tasks, random.Random(-seed))
     is_meddled, is_flooded = rng.random() < 0.5, rng.random() < 0.04
     kinds = [kind for kind in faults.KINDS if rng.random() < 0.5] if rng.random() < 0.85 else []
-    if format >= 2 and kinds:
-        kinds += [k for k in faults.FORMAT_2_KINDS if random.Random(f"{seed} {k}").random() < 0.5]
     rates = {kind: _HIGHER_RATES.get(kind, 0.04) for kind in kinds}
     if is_meddled or is_flooded:
         rates.pop("expired-run", None)
@@ -73,7 +69,7 @@ def build(seed, format=None):
             request_bytes=rng.choice([70_000, 900_000]),
             group_from=10,
         ),
-        launch={"format": format} | ({"only_list": "local", "slots": 2} if is_local else {}),
+        launch={"only_list": "local", "slots": 2} if is_local else {},
         quotas=_throttles(rng),
         workers=rng.choice([1, 2, 8]),
         absent_until={rng.choice(_LISTS): rng.choice([30, 500])} if rng.random() < 0.3 else {},
@@ -91,7 +87,7 @@ def build(seed, format=None):
         _race_the_closes(world, 3)
     if rng.random() < 0.12:
         world.after(rng.uniform(0, rng.choice([5, 100])), world.cancel)
-    if seed % 7 == 3 and format >= 2:
+    if seed % 7 == 3:
         start = rng.uniform(0, rng.choice([5, 100]))
         world.after(start, lambda: world.signal("pause"))
         world.after(start + rng.choice([0.5, 20, 900]), lambda: world.signal("resume"))

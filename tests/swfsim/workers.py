@@ -46,7 +46,7 @@ class Workers:
                 and world.engine.has_task("PollForActivityTask", DOMAIN, name)
             ):
                 polled = world.swf.poll_for_activity_task(domain=DOMAIN, taskList={"name": name})
-                is_remote = not world.launch.only_list or world.launch.format == 1
+                is_remote = not world.launch.only_list
                 if polled["taskToken"] and not (
                     is_remote and world.faults.strikes("vanished-poll")
                 ):
@@ -106,7 +106,7 @@ class Attempt:
         if not job.is_timed_by_swf:
             failure = Failure.overran("swf_start_to_close_timeout", job.start_to_close)
             yield from self._lease.across_runs(partial(self._report, failure))
-        elif job.format >= 2:
+        else:
             yield world.rng.choice([0, 0, 60]) if why == CUT_OFF else 0
             self._tell_late(finished=False, why=why)
 
@@ -129,7 +129,7 @@ class Attempt:
             yield 0.5
             unable = {"worker": "sick", "traceback": "", "others": world.workers.busy_elsewhere}
             return Report(handed_back="no pandas", host="box", unable=unable)
-        if job.format >= 2 and job.kind is not JobKind.NOTIFY and world.faults.strikes("hand-back"):
+        if job.kind is not JobKind.NOTIFY and world.faults.strikes("hand-back"):
             yield 0.1
             return Report(handed_back="it cannot")
         if job.kind is JobKind.RUN:
@@ -153,12 +153,9 @@ class Attempt:
 
     def _fall_silent(self):
         """Cut off from SWF, the process lives on until its worker's own deadline."""
-        job = self.job
-        # A late reply to the poll puts the worker's time limit behind SWF's.
-        left = math.inf if job.format >= 2 else self._limit - self._world.now
         is_leased = self._lease.expires < math.inf
         silence = self._lease.expires - self._world.now if is_leased else self._silence
-        yield max(0, min(silence, left)) + KILL_LAG
+        yield max(0, silence) + KILL_LAG
 
     def _plan(self, **start):
         start = start or {"asked": self.job.tasks}
@@ -261,25 +258,25 @@ class Attempt:
         self._pipeline.partial.update(self.job.tasks)
 
     def _report(self, outcome):
-        swf, world, format, token = self._world.swf, self._world, self.job.format, self._lease.token
+        swf, world, token = self._world.swf, self._world, self._lease.token
         progress = self._group.progress
         if outcome == "cancelled":
             yield from self._lease.get_cancel_requested(if_needed=True)
             world.referee.sending = report = Report(group=progress)
-            swf.respond_activity_task_canceled(**token, details=report.encode(format))
+            swf.respond_activity_task_canceled(**token, details=report.encode())
             return
         world.referee.sending = outcome = replace(outcome, group=progress)
         if isinstance(outcome, Failure):
-            swf.respond_activity_task_failed(**token, **outcome.encode(format))
+            swf.respond_activity_task_failed(**token, **outcome.encode())
             return
-        text = outcome.encode(format)
+        text = outcome.encode()
         if not payload.fits(text):
             parcel = Parcel(text)
             for piece in parcel.pieces:
                 if self._strikes("lost-piece"):
                     return  # The worker dies halfway.
                 world.signal(names.PIECE_SIGNAL, piece, self._lease.run_id)
-            text = Report(parcel=parcel.name, group=progress).encode(format)
+            text = Report(parcel=parcel.name, group=progress).encode()
         if (
             outcome.handed_back
             or outcome.incomplete
@@ -292,6 +289,4 @@ class Attempt:
             swf.respond_activity_task_completed(**token, result=text)
 
     def _tell(self, name, message):
-        """From format 2 on, it reaches whichever run is open."""
-        run_id = self._lease.run_id if self.job.format == 1 else None
-        self._world.signal(name, payload.encode(message, self.job.format), run_id)
+        self._world.signal(name, payload.encode(message))

@@ -25,7 +25,6 @@ from luigi_swf.decider.fold import fold, replay
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.store import Store
 
-FORMAT = 1  # It needs no broker.
 WORKERS = 16
 WORKFLOW_ID = "Backfill_2026"
 
@@ -93,7 +92,7 @@ class Simulation:
             workflowId=WORKFLOW_ID,
             workflowType={"name": "Backfill", "version": "1"},
             taskList={"name": "luigi"},
-            input=Launch(root, settings=settings, limits=self.limits, format=FORMAT).encode(),
+            input=Launch(root, settings=settings, limits=self.limits, is_solitary=True).encode(),
             executionStartToCloseTimeout="86400",
             taskStartToCloseTimeout="15",
             childPolicy="TERMINATE",
@@ -135,16 +134,16 @@ class Simulation:
     def answer(self, job, task):
         token, report = {"taskToken": task["taskToken"]}, Report()
         if job.kind is JobKind.PLAN:
-            parcel = Parcel(Report(self.entries).encode(FORMAT))
+            parcel = Parcel(Report(self.entries).encode())
             for piece in parcel.pieces:
                 signal = {"signalName": names.PIECE_SIGNAL, "input": piece}
                 self.call("SignalWorkflowExecution", workflowId=WORKFLOW_ID, **signal)
             report = Report(parcel=parcel.name)
         elif self.is_broken(job.tasks[0]):
             failure = Failure("the archive is truncated", "Traceback: made up\n", "EOFError")
-            self.engine.call("RespondActivityTaskFailed", {**token, **failure.encode(FORMAT)})
+            self.engine.call("RespondActivityTaskFailed", {**token, **failure.encode()})
             return
-        self.engine.call("RespondActivityTaskCompleted", {**token, "result": report.encode(FORMAT)})
+        self.engine.call("RespondActivityTaskCompleted", {**token, "result": report.encode()})
 
 
 def simulate(folder, domain, size, history_events=25_000):

@@ -13,11 +13,14 @@ from harness import DOMAIN, events, eventually
 from luigi_swf._client.execution import Execution
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.formats import NEWEST_FORMAT, stored_fields
+from luigi_swf._protocol.groups import GroupProgress
 from luigi_swf._protocol.job import Job, Notice
 from luigi_swf._protocol.launch import Continued, Launch, RunContext, Settings
 from luigi_swf._protocol.limits import Limits
-from luigi_swf._protocol.plan import Entry, Options
+from luigi_swf._protocol.names import lock_key
+from luigi_swf._protocol.plan import MUTEX, Entry, Options
 from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._protocol.schedule import Definition, Firing, Schedule
 from luigi_swf._swf.events import Event
 from luigi_swf.decider.fold import replay
 from luigi_swf.decider.outbox import Channel
@@ -26,13 +29,14 @@ from luigi_swf.local.engine import Engine
 from luigi_swf.local.server import Server
 from luigi_swf.local.store import Store
 
-MESSAGES = (Launch, RunContext, Settings, Limits, Continued, Entry, Options, Job, Notice)
-MESSAGES += (Report, Failure, Channel)
+MESSAGES = (Launch, RunContext, Settings, Limits, Continued, Entry, Options, Notice, Report)
+MESSAGES += (Failure, Channel, GroupProgress, Definition, Firing, Schedule)
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.fixture(params=["format-1"])
-def folder(request):
-    return Path(__file__).parents[1] / "fixtures" / request.param
+@pytest.fixture
+def folder():
+    return FIXTURES / "format-1"
 
 
 def runs(folder, name):
@@ -128,7 +132,7 @@ def test_the_database_opens_and_its_open_workflow_finishes(folder, project):
     assert project.read("Part-half19.out") == "as it was"
 
 
-def test_troubled_workflows_finish_in_their_own_format(folder, project):
+def test_troubled_workflows_finish(folder, project):
     shutil.copy(folder / "troubled.py", project.path)
     project.write("running.in", "")
     with served(project, folder / "troubled.sqlite3", stored_at(folder, "troubled-cancelling")):
@@ -138,26 +142,77 @@ def test_troubled_workflows_finish_in_their_own_format(folder, project):
         assert running.wait(60).counts == {"done": 7, "marked": 1, "failed": 1}
         assert cancelling.wait(60).status == "cancelled"
         texts = [each["input"] for each in events(running, "ActivityTaskScheduled")]
-        texts += [each["result"] for each in events(running, "ActivityTaskCompleted")]
-    assert {payload.decode_with_format(text)[1] for text in texts} == {int(folder.name[-1])}
+    assert {payload.decode_with_format(text)[1] for text in texts} == {1, NEWEST_FORMAT}
     assert {"success Root running", "cancel Root cancelling"} <= set(project.lines("told"))
 
 
-def test_a_released_format_keeps_its_fields_and_their_defaults(folder):
-    def described(cls):
-        fields = stored_fields(cls, int(folder.name[-1])).items()
+def test_format_1_names_a_mutex_as_later_plans_do(folder):
+    run, history = next(iter(runs(folder, "half").items()))
+    nodes = replay(run, map(Event.from_swf, history)).graph.nodes
+    (holds,) = {node.options.holds for node in nodes if node.options.family == "Part"}
+    assert holds == ((MUTEX + lock_key("'one at a time'"), 1),)
 
-        return {name: "" if isinstance(value, MESSAGES) else value for name, value in fields}
 
-    found = {cls.__name__: described(cls) for cls in MESSAGES}
-    as_json = json.loads(json.dumps(found, default=lambda _: "required"))
-    assert as_json == json.loads((folder / "fields.json").read_text())
+@pytest.mark.parametrize(
+    ("name", "endings", "counts"),
+    [
+        ("finished", ["continued", "completed"], {"done": 67}),
+        ("grouped", ["continued", None], {"done": 53, "running": 1, "queued": 11, "waiting": 2}),
+        ("holder", [None], {"running": 1, "waiting": 4}),
+        ("waiter", [None], {"ready": 1, "waiting": 1}),
+        ("queued", [None], {"planning": 1}),
+    ],
+)
+def test_histories_of_format_2_fold(name, endings, counts):
+    stored = runs(FIXTURES / "format-2", name).items()
+    states = [replay(run, map(Event.from_swf, history)) for run, history in stored]
+    assert ([each.ending for each in states], states[-1].counts()) == (endings, counts)
+
+
+def test_the_executions_broker_and_schedule_of_format_2_go_on(project):
+    """Its workers were killed in the middle of a group, and of a task that two workflows share."""
+    folder = FIXTURES / "format-2"
+    shutil.copy(folder / "stored.py", project.path)
+    outputs = json.loads((folder / "outputs.json").read_text())
+    for name, text in {**outputs, "go": ""}.items():
+        project.write(name, text)
+
+    def shown(*words):
+        return json.loads(project.cli(*words, "--domain", DOMAIN, "--json").stdout)
+
+    with served(project, folder / "swf.sqlite3", stored_at(folder, "queued")):
+        for name in ("finished", "grouped", "holder", "waiter", "queued"):
+            assert execution_of(project, folder, name).wait(90).succeeded
+        assert [(each["name"], each["limit"]) for each in shown("resources")] == [("db", 3)]
+        project.cli("schedule", "trigger", "nightly", "--domain", DOMAIN)
+        eventually(
+            lambda: (
+                [each["result"] for each in shown("schedule", "show", "nightly")["outcomes"]]
+                == ["completed"] * 2
+            )
+        )
+    ran = project.lines("runs")
+    assert len(ran) == len(set(ran)) and "Shared-feed.out" in ran
+    assert outputs.keys() & ran <= {f"Part-grouped{n}.out" for n in (28, 29, 30)}
+    for table in ("default", "users", "orders"):
+        assert project.read(f"Load-{table}.out") == table
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_the_fields_of_a_released_format_are_read_with_their_defaults(format):
+    released = json.loads((FIXTURES / f"format-{format}/fields.json").read_text())
+    del released["Job"]  # A worker hands an old job back unread.
+    released["Settings"].pop("has_module_state", None)  # `older.py` drops it.
+    for name, fields in released.items():
+        today = stored_fields(next(cls for cls in MESSAGES if cls.__name__ == name))
+        found = {key: "" if isinstance(today[key], MESSAGES) else today[key] for key in fields}
+        assert json.loads(json.dumps(found, default=lambda _: "required")) == fields
 
 
 @pytest.mark.parametrize("message", [Report, Job, Launch])
 def test_an_unknown_field_is_named(message):
     with pytest.raises(FormatError, match="unknown field 'colour'"):
-        message.decode(payload.encode({"colour": "red", "kind": "run"}, NEWEST_FORMAT))
+        message.decode(payload.encode({"colour": "red", "kind": "run"}))
 
 
 def test_a_worker_hands_a_job_of_a_newer_format_back(project):
@@ -172,7 +227,7 @@ def test_a_worker_hands_a_job_of_a_newer_format_back(project):
         "activityType": {"name": "Next", "version": "1"},
         "activityId": "next",
         "taskList": {"name": "default"},
-        "input": payload.encode({"anything": 1}, NEWEST_FORMAT + 1),
+        "input": json.dumps({"v": NEWEST_FORMAT + 1}),
         **{f"{name}Timeout": "NONE" for name in timeouts},
     }
     project.swf.respond_decision_task_completed(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from luigi_swf._protocol.limits import GRACE_SECONDS, cleanup_seconds
+from luigi_swf._protocol.limits import CLEANUP_SECONDS, GRACE_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.sharing import AttemptEnd, family_key, task_key
 from luigi_swf._swf import history
@@ -66,4 +66,4 @@ def _longest_life(workflow: Workflow, activity: Activity) -> float:
     if workflow.launch.only_list:
         return GRACE_SECONDS  # Its worker is part of the command, which ends with the workflow.
     lease = carrying.seconds_to_come(workflow, activity)
-    return lease + cleanup_seconds(workflow.format) + GRACE_SECONDS
+    return lease + CLEANUP_SECONDS + GRACE_SECONDS

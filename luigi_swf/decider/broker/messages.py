@@ -1,7 +1,8 @@
 """Apply one message to the broker's state. What follows from it is left to `rules.py`."""
 
+from luigi_swf._protocol.names import lock_key
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import RESOURCE, lock_key
+from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._protocol.sharing import DOMAIN_KEY, SHARED, AttemptEnd, Operation
 from luigi_swf.decider.broker.state import FIRST_PROBE_SECONDS, RECALLED, Broker, Claim, Member
 

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import aws, broker_mail, history
 from luigi_swf._swf.decision_tasks import DecisionTask
@@ -82,7 +81,7 @@ class BrokerDecider:
 
     def _signal(self, letter: Letter) -> bool:
         """Return False if the execution has closed."""
-        text = payload.encode(letter.message, NEWEST_FORMAT)
+        text = payload.encode(letter.message)
         run_id, where = letter.run_id, (self._swf, self._domain, letter.workflow_id)
         with aws.ignoring("UnknownResourceFault"):
             while not broker_mail.signal(*where, run_id, names.BROKER_SIGNAL, text):
@@ -111,7 +110,7 @@ class BrokerDecider:
         latest = max(reversed(namesakes), key=lambda each: each.started_at)
         if member.closed_at is not None or member is not latest:
             return False
-        text = payload.encode({"roll_call": True}, NEWEST_FORMAT)
+        text = payload.encode({"roll_call": True})
         where = (self._swf, self._domain, member.workflow_id)
         return broker_mail.signal(*where, None, names.BROKER_SIGNAL, text)
 

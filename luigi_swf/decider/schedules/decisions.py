@@ -4,7 +4,6 @@ import math
 from itertools import islice, takewhile
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.limits import DECLINES, YEAR_SECONDS
@@ -108,7 +107,7 @@ def _missed(run: ScheduleRun) -> Json:
 
 
 def _marker(**note: object) -> Json:
-    details = payload.encode(note, NEWEST_FORMAT)
+    details = payload.encode(note)
     return decision("RecordMarker", markerName=names.SCHEDULE, details=details)
 
 
@@ -159,7 +158,7 @@ def _activity(run: ScheduleRun, firing: Json, task_list: str, control: Json) -> 
         "ScheduleActivityTask",
         activityType=TYPE,
         activityId=f"{purpose}~{run.last_event_id}",
-        control=payload.encode(control, NEWEST_FORMAT),
+        control=payload.encode(control),
         input=job.encode(),
         taskList={"name": task_list},
         taskPriority=str(TOP_PRIORITY),

@@ -128,7 +128,7 @@ def outcome_of(job: Job, work: Callable[[], Result]) -> channel.JobResult:
         result.reason = private.secrets.mask(result.reason)
         return channel.Failed(result)
     if result.entries or result.fatal:
-        return channel.Planned(result.encode(job.format))
+        return channel.Planned(result.encode())
     return channel.Finished(result)
 
 

@@ -1,0 +1,35 @@
+"""Bring a payload of an older format into today's shape, as it is read.
+
+The fold keeps the few rules of its own that an old history was written under.
+"""
+
+from typing import Any
+
+from luigi_swf._protocol.names import lock_key
+
+Json = dict[str, Any]
+
+
+def upgrade(message: Json, format: int) -> None:
+    """Change a launch, a report, a checkpoint or a signal in place."""
+    if format < 2:
+        _from_1(message)
+    if format < 3:
+        message.get("settings", {}).pop("has_module_state", None)
+
+
+def _from_1(message: Json) -> None:
+    """It names resources in clear, marks no default as lasting, and knows no broker."""
+    is_launch = isinstance(message.get("root"), dict)
+    plan = message["root"] if is_launch else message.get("entries", message)
+    for options in plan.get("options", ()):
+        holds = [(*name.split(":", 1), amount) for name, amount in options.get("holds", ())]
+        options["holds"] = [(f"{kind}:{lock_key(name)}", amount) for kind, name, amount in holds]
+        options["hold_names"] = [name for _, name, _ in holds]
+    for part, key in ((message.get("settings", {}), "resources"), (message, "keep")):
+        if key in part:
+            part[key] = {lock_key(name): amount for name, amount in part[key].items()}
+    defaults = message.get("context", message).get("defaults", {})
+    defaults |= {f"{key}@": {"whole": value} for key, value in defaults.items()}
+    if is_launch:
+        message["is_solitary"] = True
