@@ -9,7 +9,7 @@ demo: .venv/has-package
 	echo && cat report/*/summary.txt && echo && echo "The files are in $$scratch"
 
 # Kills, outages, deploys and IAM. They are apart to keep `make test` under ten minutes.
-OPERATIONS := $(addprefix tests/workflows/test_,chaos.py outages.py sick_machines.py) \
+OPERATIONS := $(addprefix tests/workflows/test_,chaos.py descriptors.py lost_attempts.py outages.py sick_machines.py) \
 	$(addprefix tests/daemons/test_,deployment.py iam.py)
 
 test: .venv/has-test bytecode

@@ -15,7 +15,7 @@ compare() {
   "$python" "$folder/compare.py" --jobs 3 --cases "$cases" --only "$names" -- "$@"
 }
 
-for cases in cases more-cases; do
+for cases in cases more-cases open-cases; do
   compare $cases "" "$PWD/.venv/bin/luigi-swf" run --local
   compare $cases "$two_machines" "$python" "$folder/on_daemons.py"
 done

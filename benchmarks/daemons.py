@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 import os
+import resource
 import shlex
 import statistics
 import subprocess
@@ -184,6 +185,38 @@ def fair_share():
         (0, 3),
         detail,
     )
+
+
+def open_workflows():
+    (seconds, files), (more_seconds, more_files) = map(_with_open_workflows, (50, 200))
+    detail = f"{more_seconds:.0f} s against {seconds:.0f} s"
+    yield (
+        "200 open workflows against 50: time for each",
+        more_seconds / seconds / 4,
+        (0, 1.25),
+        detail,
+    )
+    detail = f"{more_files} against {files}"
+    yield "The worker's descriptors for each", more_files / files / 4, (0, 1), detail
+
+
+def _with_open_workflows(count):
+    """Return the seconds for workflows of 20 tasks, and the most files that the worker had open."""
+    with local_server() as (swf, spawn):
+        launches = [launching.prepare([pipelines.Team(n)]).launch for n in range(count)]
+        executions = [start(swf, DOMAIN, "1", launch) for launch in launches]
+        began, most = time.perf_counter(), 0
+        spawn("decider", "run", "--domain", DOMAIN)
+        worker = psutil.Process(spawn("worker", "run", "--domain", DOMAIN, "--workers", "2").pid)
+        worker.rlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+        for execution in executions:
+            while execution.describe()["executionInfo"]["executionStatus"] == "OPEN":
+                most = max(most, worker.num_fds())
+                time.sleep(0.2)
+        seconds = time.perf_counter() - began
+        if not all(each.wait(60) for each in executions):
+            raise SystemExit(f"not all of {count} open workflows completed")
+        return seconds, most
 
 
 def flat_memory():

@@ -1,5 +1,6 @@
 """Tasks that each write one small file. Writing one twice is an error."""
 
+import os
 import time
 
 import luigi
@@ -61,15 +62,16 @@ class Yield(luigi.Task):
         yield [Small(n) for n in range(self.n)]
 
 
-class SlowTarget(luigi.LocalTarget):
-    def exists(self):
-        time.sleep(0.05)
-        return super().exists()
+def _slow_exists(path, exists=os.path.exists):
+    """Stand in for slow storage, below Luigi's own target and file system."""
+    time.sleep(0.05 * str(path).endswith(".out"))
+    return exists(path)
 
 
 class Stored(Small):
     def output(self):
-        return SlowTarget(super().output().path)
+        os.path.exists = _slow_exists
+        return super().output()
 
 
 class Summary(Stored):
@@ -77,6 +79,11 @@ class Summary(Stored):
 
     def requires(self):
         return [Stored(n) for n in range(self.n - 1)]
+
+
+class Team(FanOut):
+    def requires(self):
+        return [Small(20 * self.n + n) for n in range(20)]
 
 
 class Alone(Small):

@@ -16,6 +16,7 @@ MEASURES = {
     "decision": daemons.warm_decision,
     "flat-memory": daemons.flat_memory,
     "fair-share": daemons.fair_share,
+    "open-workflows": daemons.open_workflows,
     "throttled": daemons.throttled,
     "large": whole_runs.large_fan_out,
     "sizes": whole_runs.sizes,
@@ -31,7 +32,7 @@ def main(names):
         for what, value, (lowest, highest), detail in MEASURES[name]():
             is_met = lowest <= value <= highest
             missed += not is_met
-            target = f">= {lowest:g}" if lowest else f"<= {highest:g}"
+            target = f">= {lowest:.3g}" if lowest else f"<= {highest:g}"
             verdict = "met" if is_met else "MISSED"
             if (lowest, highest) == daemons.NO_TARGET:
                 target = verdict = ""

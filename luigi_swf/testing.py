@@ -17,7 +17,7 @@ import luigi
 
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.outcome import Outcome
-from luigi_swf._pipeline import launching, parameters
+from luigi_swf._pipeline import launching, naming
 from luigi_swf._protocol import names
 from luigi_swf._standalone import embedded
 from luigi_swf._standalone.routing import Router, TaskLists
@@ -178,7 +178,8 @@ def start(
     """Start a workflow in the current directory. Leaving the block stops whatever still runs."""
     if isinstance(task_lists, str):
         raise TypeError(f"task_lists is a list or a dict: write [{task_lists!r}]")
-    prepared = launching.prepare([root], flags={} if send_mail else {"email_format": "none"})
+    flags = {} if send_mail else {"email_format": "none"}
+    prepared = launching.prepare([root], is_test=True, flags=flags)
     for warning in prepared.warnings:
         warnings.warn(warning, stacklevel=3)
     with ExitStack() as stack:
@@ -191,7 +192,9 @@ def start(
         registration.register_domain(swf, _DOMAIN)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="luigi-swf-")))
         logs = LogStore(folder, ignore_config=True)
-        daemons = stack.enter_context(embedded.Daemons(swf, _DOMAIN, prepared, workers, logs))
+        daemons = stack.enter_context(
+            embedded.Daemons(swf, _DOMAIN, prepared, workers, logs, is_test=True)
+        )
         execution = daemons.launch(names.DEFAULT_VERSION, names.DECISION_TASK_LIST, only_list=None)
         router = stack.enter_context(Router(daemons, execution, task_lists))
         workflow = TestWorkflow(execution, skipping, router)
@@ -215,4 +218,4 @@ def run(
 
 
 def _name(task: TaskName) -> str:
-    return task if isinstance(task, str) else parameters.identity(task)
+    return task if isinstance(task, str) else naming.identity(task)

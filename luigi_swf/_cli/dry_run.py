@@ -6,8 +6,8 @@ from luigi_swf._pipeline import (
     attributes,
     failures,
     launching,
+    naming,
     options,
-    parameters,
     patches,
     private,
 )
@@ -26,7 +26,7 @@ def show_plan(root: luigi.Task) -> int:
     planner = Planner(None, task_limit(), fire_events=False)
     try:
         with private.masked_output():
-            planner.start_at(parameters.identity(root), root)
+            planner.start_at(naming.identity(root), root)
             entries = planner.walk()
     except patches.TooManyTasks:
         raise PipelineError(
@@ -37,6 +37,9 @@ def show_plan(root: luigi.Task) -> int:
     graph = Graph(only_list=None)
     if cycle := graph.find_cycle(graph.merge(entries)):
         problems.append(describe_cycle(cycle))
+    for node in graph.nodes:
+        if node.found_complete:
+            graph.move(node, State.COMPLETE)
     idle = {node.id for node in graph.in_state(State.COMPLETE)}
     for found in planner.found.values():
         entry = found.entry

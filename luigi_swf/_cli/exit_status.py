@@ -13,10 +13,10 @@ def configured() -> dict[str, int]:
     from luigi.cmdline_parser import CmdlineParser
     from luigi.retcodes import retcode
 
-    flags = CmdlineParser.get_instance().known_args
+    flags = getattr(CmdlineParser.get_instance(), "known_args", None)
     codes = {}
     for name, _ in retcode.get_params():
-        if text := getattr(flags, f"retcode_{name}") or config.text(name, "retcode"):
+        if text := getattr(flags, f"retcode_{name}", None) or config.text(name, "retcode"):
             if not (text.strip().isdecimal() and int(text) <= 255):
                 raise ConfigError(f"[retcode] {name} must be a number from 0 to 255, not {text!r}")
             codes[name] = int(text)

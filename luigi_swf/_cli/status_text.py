@@ -60,7 +60,7 @@ def table(cells: Sequence[Sequence[str]]) -> str:
 
 def report(status: Status) -> str:
     """Failures come last, where a terminal leaves them in view."""
-    return _joined(status, heading, _elsewhere, _running, _waiting, _failures, _advice)
+    return _joined(status, heading, _elsewhere, _lost, _running, _waiting, _failures, _advice)
 
 
 def live_report(status: Status) -> str:
@@ -107,6 +107,20 @@ def _running(status: Status) -> Iterator[str]:
 def _elsewhere(status: Status) -> Iterator[str]:
     nodes = [node for node in status.nodes if node.ran_in and node.state in GOOD]
     return _section("Run by another workflow", nodes, lambda node: iter([_short(node.ran_in)]))
+
+
+def _lost(status: Status) -> Iterator[str]:
+    def describe(node: Node) -> Iterator[str]:
+        lost, last = status.losses(node)[-1], status.record.attempts_of(node.id)[-1]
+        if last is lost or (last.failure and last.failure.never_began):
+            sequel = "it has not run again"
+        elif last.result == "skipped":
+            sequel = "it had finished"
+        else:
+            sequel = f"it was repeated on {last.where}"
+        yield _short(f"attempt {lost.attempt} was lost on {lost.where}; {sequel}")
+
+    return _section("Lost attempts", [n for n in status.nodes if status.losses(n)], describe)
 
 
 def _waiting(status: Status) -> Iterator[str]:

@@ -84,7 +84,7 @@ def _retry(args: argparse.Namespace) -> int:
 
 
 def start_again(args: argparse.Namespace, record: "Record", restart: "Restart") -> int:
-    from luigi_swf._cli import following
+    from luigi_swf._cli import exit_status, following
     from luigi_swf._cli.run import run_locally
     from luigi_swf._pipeline.launching import Prepared
     from luigi_swf._standalone.backend import LocalBackend
@@ -97,9 +97,12 @@ def start_again(args: argparse.Namespace, record: "Record", restart: "Restart") 
         print(following.ids(execution))
         return 0
     prepared, slots = Prepared(restart.launch, {}, {}, []), restart.launch.slots or 1
+    retcodes = exit_status.configured()
     with local_signals() as drain, HostPool(args.environment, args.cwd, warm=True) as hosts:
         folder = record.backend.folder
-        return run_locally(folder, prepared, restart.version, slots, hosts, drain).exit_status({})
+        return run_locally(folder, prepared, restart.version, slots, hosts, drain).exit_status(
+            retcodes
+        )
 
 
 def _mark_done(args: argparse.Namespace) -> int:

@@ -95,6 +95,7 @@ class Status:
             "state": self.state(node),
             "attempts": node.attempts,
             "max_attempts": node.max_attempts,
+            "lost_attempts": len(self.losses(node)),
             "task_list": node.options.task_list,
             **{name: last.get(name) for name in ("worker", "started_at", "ended_at")},
             "duration": self.duration(node),
@@ -127,6 +128,11 @@ class Status:
 
     def result(self, activity: Activity) -> str:
         return activity.result or (RUNNING if self.record.is_running(activity) else INTERRUPTED)
+
+    def losses(self, node: Node) -> list[Activity]:
+        """Return the attempts that were lost or killed through no fault of the task's."""
+        attempts = self.record.attempts_of(node.id)
+        return [a for a in attempts if not a.only_asks and (a.result == "lost" or a.was_cut_short)]
 
     def failure(self, node: Node) -> Failure | None:
         """Return an unfinished task's last failure. Only its attempt has the whole traceback."""

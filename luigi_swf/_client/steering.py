@@ -14,6 +14,7 @@ from luigi_swf._protocol import names, payload, pins
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import LOST, Evidence
 from luigi_swf._swf import aws
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Ending, Workflow
@@ -44,7 +45,7 @@ def retry(record: Record, tasks: Sequence[str], attempt: int | None = None) -> l
     graph = record.workflow.graph
     nodes = checked(record, names.RETRY_SIGNAL, tasks) or graph.in_state(State.FAILED)
     if record.has_ended:
-        return restart(record)
+        return restart(record, retried=nodes)
     if not nodes:
         refuse_unless_open(record)
         hint = ": name a task to end its backoff" if graph.counts[State.BACKOFF] else ""
@@ -61,7 +62,7 @@ def retry(record: Record, tasks: Sequence[str], attempt: int | None = None) -> l
     except LuigiSwfError:
         if record.workflow.ending is not Ending.FAILED:
             raise
-        return restart(record)  # It has closed over these very failures.
+        return restart(record, retried=nodes)  # It has closed over these very failures.
     return nodes
 
 
@@ -165,7 +166,7 @@ def _inputs(all_lines: list[str]) -> Iterator[str]:
     yield "\n".join(lines)
 
 
-def restart(record: Record, marked: Sequence[str] = ()) -> Restart:
+def restart(record: Record, marked: Sequence[str] = (), retried: Sequence[Node] = ()) -> Restart:
     workflow = record.workflow
     if not can_restart(record):
         rerun = earlier.Executions(record).last_rerun()
@@ -182,7 +183,11 @@ def restart(record: Record, marked: Sequence[str] = ()) -> Restart:
             f"this execution has been started again already, as the run {later.run_id} "
             f"({later.status}): without --run-id, commands mean the latest"
         )
-    return launch_again(record, still_stale(workflow), marked)
+    again = launch_again(record, still_stale(workflow), marked)
+    for node in retried:
+        if node.failure and node.failure.asks_a_person:
+            again.launch.context.unfinished[node.id]["must_run"] = True
+    return again
 
 
 def launch_again(record: Record, stale: Json, marked: Sequence[str] = ()) -> Restart:
@@ -240,8 +245,19 @@ def _unfinished(workflow: Workflow, earlier: Json) -> Json:
         if node.state in GOOD:
             found.pop(node.id, None)
         elif (node.attempts or node in perhaps_begun) and not node.options.does_nothing:
-            found[node.id] = {"ref": node.ref, "parents": [each.id for each in node.dependants]}
+            found[node.id] = {
+                "ref": node.ref,
+                "parents": [each.id for each in node.dependants],
+                "evidence": _evidence(node).value,
+            }
     return found
+
+
+def _evidence(node: Node) -> Evidence:
+    if node.state in (State.RUNNING, State.QUEUED) and node.evidence not in LOST:
+        is_first = node.evidence is Evidence.NONE
+        return Evidence.VANISHED if is_first else Evidence.CUT_SHORT
+    return node.evidence if node.evidence in LOST else Evidence.SPOILED
 
 
 def _left_work_in_reach(workflow: Workflow) -> bool:

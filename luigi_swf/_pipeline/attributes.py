@@ -32,6 +32,7 @@ KNOWN = frozenset(
         "swf_cw_alarms",
         "swf_clear",
         "swf_group",
+        "swf_rerun_on_loss",
         "swf_wf_start_to_close_timeout",
         "swf_wf_retry_window",
         "swf_wf_notifications",
@@ -134,6 +135,10 @@ def switch(task: luigi.Task, name: str) -> bool | None:
     if value is not None and not isinstance(value, bool):
         refuse(task, name, value, "True or False")
     return value
+
+
+def rerun_on_loss(task: luigi.Task) -> bool | None:
+    return switch(task, "swf_rerun_on_loss")
 
 
 def fork(root: luigi.Task) -> bool | None:

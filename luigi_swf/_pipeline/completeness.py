@@ -3,11 +3,11 @@
 import time
 
 import luigi
-from luigi.target import FileSystemTarget
 from luigi.task import flatten
 
 from luigi_swf import config
-from luigi_swf._pipeline import instances, reporting
+from luigi_swf._pipeline import reporting
+from luigi_swf._pipeline.outputs import has_luigis_complete
 from luigi_swf.errors import PipelineError
 
 _NAMED = 5
@@ -22,7 +22,7 @@ def is_complete(task: luigi.Task) -> bool:
 
 def is_quietly_complete(task: luigi.Task) -> bool:
     """Luigi's own complete() warns about a task without outputs each time that it is asked."""
-    return not (uses_outputs(task) and not flatten(task.output())) and bool(task.complete())
+    return has_outputs(task) if has_luigis_complete(task) else bool(task.complete())
 
 
 def is_complete_soon(task: luigi.Task) -> bool:
@@ -30,28 +30,11 @@ def is_complete_soon(task: luigi.Task) -> bool:
     started, pause = time.monotonic(), 0.05
     while not is_quietly_complete(task):
         left = started + config.number("late-output-sec", 10) - time.monotonic()
-        if left <= 0 or (uses_outputs(task) and not flatten(task.output())):
+        if left <= 0 or (has_luigis_complete(task) and not flatten(task.output())):
             return False
         reporting.reporter.heartbeat()
         time.sleep(min(pause := 1.5 * pause, left, 0.5))
     return True
-
-
-def has_finished_for_certain(task: luigi.Task) -> bool:
-    """Ask of a task whose worker vanished. A file may be half written, but a marker comes last."""
-    if writes_files(task):
-        return False
-    # If it runs after all, it must find what the call in planning left.
-    with instances.unchanged(task):
-        return luigi.WrapperTask not in type(task).__mro__ and is_quietly_complete(task)
-
-
-def writes_files(task: luigi.Task) -> bool:
-    return any(map(is_file, flatten(task.output())))
-
-
-def is_file(target: object) -> bool:
-    return isinstance(target, FileSystemTarget) or hasattr(target, "path")
 
 
 def has_outputs(task: luigi.Task) -> bool:
@@ -71,7 +54,3 @@ def missing(task: luigi.Task) -> str:
 def _place(target: object) -> str:
     path = getattr(target, "path", target)
     return str(path() if callable(path) else path)
-
-
-def uses_outputs(task: luigi.Task) -> bool:
-    return getattr(task.complete, "__func__", None) is luigi.Task.complete

@@ -1,4 +1,4 @@
-"""Read from the source code where a parameter's default comes from."""
+"""Read from the source code where a parameter's default or a global comes from."""
 
 import ast
 import importlib.util
@@ -26,21 +26,27 @@ class Declaration(NamedTuple):
     literal_words: frozenset[str]  # of the strings that are written out in that code
 
 
-def class_body(owner: type) -> _Bindings:
-    """Return the statements of a class, by the names that they define."""
-    scope = _module_scope(owner.__module__)
-    for part in owner.__qualname__.split("."):
-        classes = [each for each in scope.get(part, ()) if isinstance(each, ast.ClassDef)]
-        scope = _bindings(classes[-1].body) if classes else {}
-    return scope
+def of(owner: type, name: str) -> Declaration:
+    return _declared(owner.__module__, f"{owner.__qualname__}.{name}")
+
+
+def varies(module: str, path: str) -> bool:
+    """Tell whether a global or a class attribute is made from the clock or by chance."""
+    declaration = _declared(module, path)
+    return declaration.reads_clock or declaration.is_random
 
 
 @cache
-def of(owner: type, name: str) -> Declaration:
-    scope = class_body(owner)
+def _declared(home: str, path: str) -> Declaration:
+    *owners, name = path.split(".")
+    scope = _module_scope(home)
+    for part in owners:
+        classes = [each for each in scope.get(part, ()) if isinstance(each, ast.ClassDef)]
+        scope = _bindings(classes[-1].body) if classes else {}
     seen: dict[ast.AST, None] = {}
     words: set[str] = set()
-    stack = [(owner.__module__, scope, _default_in(each)) for each in scope.get(name, ())]
+    stack = [(home, scope, _default_in(each)) for each in scope.get(name, ())]
+    stack += () if owners else _definitions(home, name, words)  # It may be imported.
     while stack:
         module, scope, node = stack.pop()
         if node not in seen:

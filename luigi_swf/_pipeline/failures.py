@@ -3,17 +3,21 @@
 import traceback
 from pathlib import Path
 
+import luigi.worker
+
 from luigi_swf._pipeline.private import secrets
 from luigi_swf._protocol.results import Failure
 from luigi_swf.errors import LuigiSwfError
 
+# A traceback begins below these, with the pipeline's own code.
 _OUR_FOLDERS = tuple(str(Path(__file__).parents[1] / name) for name in ("_pipeline", "worker/host"))
+_RUNNERS = (*_OUR_FOLDERS, luigi.worker.__file__)
 
 
 def describe(error: BaseException, explanation: object = None) -> Failure:
     """`explanation` is what the task's `on_failure()` returned."""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename.startswith(_OUR_FOLDERS):
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_RUNNERS):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
     # Luigi's own on_failure() only repeats the traceback.

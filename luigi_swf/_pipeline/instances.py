@@ -129,10 +129,6 @@ def set_by_script(root: luigi.Task) -> list[str]:
     return differing()
 
 
-def is_luigis(task: luigi.Task, attribute: str) -> bool:
-    return attribute in _LUIGIS_OWN or attribute in task.param_kwargs
-
-
 def is_option(attribute: str) -> bool:
     """Tell whether a payload may set an attribute. Any other might steer the task's code."""
     return attribute.startswith("swf_") or attribute in ("priority", "resources", "worker_timeout")

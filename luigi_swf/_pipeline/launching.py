@@ -19,6 +19,7 @@ from luigi_swf._pipeline import (
     imports,
     instances,
     loading,
+    naming,
     options,
     parameters,
     private,
@@ -52,8 +53,9 @@ class Prepared:
     def refuse_lost_changes(self) -> None:
         if self.lost_changes:
             raise PipelineError(
-                f"the launching script has set {self.lost_changes[0]}, which workers would not "
-                "see: use a parameter or a config file, or set it in a module of the pipeline"
+                f"the launching script has set {self.lost_changes[0]}, or called code that has, "
+                "and workers would not see that: use a parameter or a config file, or set it in a "
+                "module of the pipeline"
             )
 
     def refuse_private(self) -> None:
@@ -72,16 +74,23 @@ def prepare(
     is_local: bool = False,
     *,
     has_script: bool = True,
+    is_test: bool = False,
     are_parsed: bool = False,
     flags: Json | None = None,
 ) -> Prepared:
-    """`are_parsed` says that the roots come straight from a command line, untouched by a script."""
+    """`are_parsed` says that the roots come straight from a command line, untouched by a script.
+
+    With `is_test`, only the script's event handlers are looked at.
+    """
     loading.refuse_launch_at_import()
     for root in roots:
         if not isinstance(root, luigi.Task):
             raise PipelineError(f"the root must be a Luigi task instance, not {root!r}")
         private.keep_arguments(type(root), root.param_kwargs)
-    members = list({parameters.identity(root): root for root in roots}.values())
+    members = list({root.task_id: root for root in roots}.values())
+    found_handlers = handlers.of_this_script() if has_script else []
+    is_compared = has_script and not (is_test and all(map(handlers.is_plain, found_handlers)))
+    comparison = script_changes.Comparison(is_local) if is_compared else None
     with private.masked_output():
         of_every_workflow()
         launch, handed = _launch(members, is_local, are_parsed)
@@ -91,7 +100,7 @@ def prepare(
     modules = [module, *(type(root).__module__ for root in members)]
     context.modules = [name for name in dict.fromkeys(modules) if name and name != "abc"]
     context.defaults = defaults.to_carry(members)
-    context.handlers = handlers.of_this_script() if has_script else []
+    context.handlers = found_handlers
     needs_script = imports.SCRIPT in f"{context.modules} {launch.root.ref} {launch.values}"
     if needs_script or any("script" in handler for handler in context.handlers):
         context.script = imports.names_of_this_script()
@@ -104,9 +113,7 @@ def prepare(
         *unknown_attributes(*members),
         *ignored_settings.warning(context.flags | private_flags),
     ]
-    lost = (
-        script_changes.find(launch, members, handed) if has_script else script_changes.Lost([], [])
-    )
+    lost = comparison.lost(launch, members, handed) if comparison else script_changes.Lost([], [])
     context.handlers = [
         h for h in context.handlers if not any(h["label"] in t for t in lost.handlers)
     ]
@@ -120,14 +127,14 @@ def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tupl
     handed = {}
     for task, ref in zip(members, refs, strict=True):
         if not is_single and "private" in ref:
-            ref["handed_as"] = f" of {parameters.identity(task)}"
+            ref["handed_as"] = f" of {naming.identity(task)}"
         for name in ref.get("private", ()):
             text = parameters.of_class(type(task))[name].serialize(task.param_kwargs[name])
             handed[name + ref.get("handed_as", "")] = text
     root = members[0] if is_single else Build.of(members, refs)
     ref = refs[0] if is_single else references.standalone(root, [], large)
     first_list, *other_lists = _planning_lists(root, is_local)
-    entry = Entry(parameters.identity(root), _options(root, first_list), ref=ref)
+    entry = Entry(naming.identity(root), _options(root, first_list), ref=ref)
     entry.params, entry.priority = (
         shown_params(root),
         _read_or_default(lambda: options.priority(root), 0),

@@ -2,7 +2,8 @@
 
 Luigi calls `complete()` and `requires()` in one process and forks each task from it, so a task sees
 whatever those calls left behind. The host that planned a task has exactly that. Any other does what
-a second Luigi worker would: it makes the same calls, once, from the root down to the task.
+a second Luigi worker would: it calls `requires()` on the whole plan, in Luigi's order. It also
+calls `complete()` on the task that it is to run, and on those above it.
 """
 
 from collections import Counter
@@ -12,11 +13,19 @@ from contextlib import suppress
 import luigi
 from luigi.tools.range import RangeBase
 
-from luigi_swf._pipeline import defaults, instances, options, parameters, rebuilding, references
+from luigi_swf._pipeline import (
+    defaults,
+    instances,
+    naming,
+    options,
+    rebuilding,
+    references,
+)
 from luigi_swf._pipeline.completeness import is_quietly_complete
-from luigi_swf._pipeline.planner import Found, dependencies
+from luigi_swf._pipeline.outputs import has_luigis_complete
+from luigi_swf._pipeline.planner import Found
 from luigi_swf._pipeline.stand_in import Build
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.lineage import Lineage, PlannedTask
 from luigi_swf._protocol.payload import Json, compact
 from luigi_swf._protocol.plan import Finding
@@ -24,17 +33,20 @@ from luigi_swf.errors import PipelineError
 
 
 class LiveTasks:
-    def __init__(self, asks_complete: bool = True) -> None:
+    def __init__(self, is_for_hooks: bool = False) -> None:
+        """Mail must go out even if the pipeline is broken, so hooks get the fewest calls."""
         self.tasks: dict[str, luigi.Task] = {}
         self.deps: dict[str, list[str]] = {}  # what requires() last returned here, unless nothing
+        self.to_run: dict[str, bool] = {}  # for each task known to be planned: was it incomplete?
         self.root_id = ""
-        self._asks_complete = asks_complete
+        self._asks_complete = not is_for_hooks
         self._matched: dict[str, int] = {}  # a hash of the reference that each task agrees with
         self._parents: Counter[str] = Counter()  # how many of its parents have been asked
         self.examined: set[str] = set()  # their complete() and requires() have been called
         self._walked: set[str] = set()  # they have been visited, and so has all above them
         self._plan: dict[str, PlannedTask] = {}
-        self._unrelated: dict[str, PlannedTask] = {}  # their requires() may have changed a module
+        self._to_replay: dict[str, Json | None] = {}  # see `Lineage.expanded`
+        self._replayed: dict[str, luigi.Task] = {}  # their requires() need not be called again
         self._large: dict[str, str] = {}
 
     def is_ready(self, job: Job) -> bool:
@@ -54,6 +66,8 @@ class LiveTasks:
                 self._matched.setdefault(task_id, hash(compact(entry.ref)))
             if entry.finding is Finding.PENDING:
                 self.examined.add(task_id)
+            if entry.finding in (Finding.PENDING, Finding.COMPLETE):
+                self.to_run[task_id] = entry.finding is Finding.PENDING
             if entry.deps:
                 self.deps[task_id] = entry.deps
                 self._parents.update(entry.deps)
@@ -64,7 +78,9 @@ class LiveTasks:
     def learn(self, job: Job, ask: Callable[[list[str]], Lineage]) -> None:
         """Fetch what the history says of those of the job's tasks that this host did not plan."""
         unknown = [each for each in job.tasks if not self._agrees(each, job)]
-        if job.root in unknown and "large" not in (ref := job.refs[job.root]["ref"]):
+        is_planned = job.kind is JobKind.RUN and not job.unplanned and self._asks_complete
+        if job.root in unknown and not is_planned and "large" not in job.refs[job.root]["ref"]:
+            ref = job.refs[job.root]["ref"]
             self._plan[job.root] = PlannedTask(job.root, ref, None, "", False, [], [], 0)
             unknown.remove(job.root)
         self.root_id = job.root or self.root_id
@@ -74,20 +90,16 @@ class LiveTasks:
                 raise PipelineError(lineage.problem)
             self._large |= lineage.values
             self._plan |= {each.id: each for each in lineage.tasks}
-            self._unrelated |= {each.id: each for each in lineage.tasks if lineage.is_whole}
+            self.to_run |= dict.fromkeys(lineage.complete, False)
+            self.to_run |= dict.fromkeys(lineage.expanded, True)
+            self._to_replay |= lineage.expanded if self._asks_complete else {}
             self.root_id = next((t.id for t in lineage.tasks if not t.order), self.root_id)
 
     def find(self, task_id: str, job: Job) -> luigi.Task:
         """Return one of the job's tasks as it was planned. Call `learn` first."""
         if not self._agrees(task_id, job):
             planned = self._plan[task_id]
-            above = self._above(planned)
-            unrelated, self._unrelated = self._unrelated, {}
-            for each in sorted((unrelated | above).values(), key=lambda each: each.order):
-                if each.id in above:
-                    self._visit(each, job)
-                elif each.id != task_id:
-                    self._replay(each.id)
+            self._walk(planned, job)
             self._match(planned, job)
             self._check_wiring(planned, job)
             self._matched[task_id] = hash(compact(planned.ref))
@@ -101,10 +113,8 @@ class LiveTasks:
             return
         if asks_complete and self._asks_complete and not options.is_wrapper(task):
             is_quietly_complete(task)
-        if not references.is_external(task) and (deps := dependencies(task)):
-            self.deps[task_id] = list(deps)
-            for dep_id, dep in deps.items():
-                self.tasks.setdefault(dep_id, dep)
+        if self._replayed.pop(task_id, None) is not task:
+            self._expand(task_id, task)
         self.examined.add(task_id)
 
     def _agrees(self, task_id: str, job: Job) -> bool:
@@ -125,15 +135,45 @@ class LiveTasks:
                     stack.append(found[task_id])
         return found
 
-    def _replay(self, task_id: str) -> None:
+    def _walk(self, target: PlannedTask, job: Job) -> None:
+        """Make the calls that are yet to be made here, in the order that `planner.py` explains."""
+        visited, replayed, self._to_replay = self._above(target), self._to_replay, {}
+        starts = [*replayed, *sorted(visited, key=lambda each: visited[each].order)]
+        if target.id in replayed:
+            visited[target.id] = target
+        waiting = set(starts)
+        for start in starts:
+            stack = [start] if start in waiting else []
+            waiting.discard(start)
+            while stack:
+                if (task_id := stack.pop()) in visited:
+                    self._visit(visited[task_id], job)
+                else:
+                    self._replay(task_id, replayed[task_id])
+                stack += (below := [each for each in self.deps.get(task_id, ()) if each in waiting])
+                waiting.difference_update(below)
+
+    def _replay(self, task_id: str, ref: Json | None) -> None:
         """Call only requires(): the task may have run, and its complete() might undo that."""
-        task = self.tasks.get(task_id)
-        if task is None or task_id in self.examined or isinstance(task, RangeBase):
-            return
-        # If it becomes our job, its complete() has to be asked first.
-        with suppress(Exception), instances.unchanged(task):
-            for dep_id, dep in dependencies(task).items():
+        with suppress(Exception, SystemExit):  # Another list's code need not work here.
+            task = self.tasks.get(task_id) or rebuilding.by_value(task_id, ref or {}, self._large)
+            if task_id in self.examined or isinstance(task, RangeBase):
+                return
+            if has_luigis_complete(task) or options.is_wrapper(task):
+                self._expand(task_id, task)
+                self._replayed[task_id] = task
+                return
+            # If we come to need it, it is asked again, after its own complete() has left its notes.
+            with instances.unchanged(task):
+                self._expand(task_id, task)
+
+    def _expand(self, task_id: str, task: luigi.Task) -> None:
+        if not references.is_external(task) and (deps := naming.dependencies(task)):
+            self.deps[task_id] = list(deps)
+            for dep_id, dep in deps.items():
                 self.tasks.setdefault(dep_id, dep)
+                if dep_id in self.to_run or dep_id in self._plan:
+                    naming.remember(dep_id, dep)
 
     def _visit(self, planned: PlannedTask, job: Job) -> None:
         if planned.id in self._walked:
@@ -174,7 +214,7 @@ class LiveTasks:
                 self.tasks[task_id] = rebuilding.as_planned(task_id, found, ref, self._large, salt)
                 if self.tasks[task_id] is not found:
                     self.examined.discard(task_id)
-        elif self._is_superseded(planned):
+        elif self._is_superseded(planned) or self._has_an_old_name(planned):
             self.tasks[task_id] = Build.replacing(task_id, [])
         elif needs_parent:
             raise PipelineError(
@@ -189,7 +229,7 @@ class LiveTasks:
         task = rebuilding.corrected(*source)
         if task is None:
             return rebuilding.by_value(planned.id, *source)
-        if parameters.identity(task) == planned.id:
+        if naming.identity(task) == planned.id:
             return task
         # A task that yielded it will yield the corrected one when it goes on.
         return Build.replacing(planned.id, [task] if planned.id == self.root_id else [])
@@ -204,6 +244,16 @@ class LiveTasks:
         if any(getattr(self.tasks[each], "is_replacement", False) for each in parents):
             return bool(held & outdated)  # The corrected parent may still need it.
         return not planned.yielded_by and bool({t for _, t in held} & {t for _, t in outdated})
+
+    def _has_an_old_name(self, planned: PlannedTask) -> bool:
+        """Formats 1 and 2 named a task with an address otherwise. Its parent will plan it anew."""
+        returned = (
+            self.tasks[n] for parent in planned.required_by for n in self.deps.get(parent, ())
+        )
+        ref = planned.ref
+        untravelled = (n for each in returned for n in naming.unsteady(each))
+        is_alike = any("depth" in ref or name in ref.get("digests", ()) for name in untravelled)
+        return is_alike and "renamed" not in ref
 
     def _check_wiring(self, planned: PlannedTask, job: Job) -> None:
         task = self.tasks[planned.id]

@@ -14,7 +14,7 @@ from luigi_swf._pipeline.private import secrets
 from luigi_swf._protocol.job import Job, Notice
 from luigi_swf._protocol.results import Report
 from luigi_swf._protocol.surroundings import Surroundings
-from luigi_swf.notify import Context, Notification
+from luigi_swf.notify import Context, Email, Notification, Webhook
 
 _PROBLEMS_TOLD = 10
 
@@ -25,7 +25,7 @@ def send(job: Job, around: Surroundings, build: Callable[[str], luigi.Task]) -> 
 
     items, problems = [], []
     of_root = cache(lambda: declared(build(job.tasks[0]), "swf_wf_notifications"))
-    of_all = cache(of_every_workflow)
+    of_all = cache(_mail_of_every_workflow if around.is_test else of_every_workflow)
     finders = [partial(_of_workflow, of_all)]
     # Without the pipeline, only the config can say who is to be told.
     if not job.workflow.get("is_bare"):
@@ -38,6 +38,8 @@ def send(job: Job, around: Surroundings, build: Callable[[str], luigi.Task]) -> 
                 wanted += [each for each in find(notice) if each not in wanted]
             except Exception as error:
                 problems.append(secrets.mask(f"{notice.task}: {error}"))
+        if around.is_test:
+            wanted = [each for each in wanted if not isinstance(each[0], Webhook)]
         items += [(each, _context(event, notice, job, around)) for each, event in wanted]
     if job.workflow.get("may_decline") and lacks_address(each for each, _ in items):
         return Report(lacks_address=True)
@@ -46,6 +48,11 @@ def send(job: Job, around: Surroundings, build: Callable[[str], luigi.Task]) -> 
 
 
 _Wanted = Iterator[tuple[Notification, str]]
+
+
+def _mail_of_every_workflow() -> list[Notification]:
+    """The config's callbacks are the site's, and may page someone. The kit can turn mail off."""
+    return [each for each in of_every_workflow() if isinstance(each, Email)]
 
 
 def _of_workflow(find: Callable[[], list[Notification]], notice: Notice) -> _Wanted:

@@ -58,16 +58,20 @@ def own_list(task: luigi.Task) -> str:
     return attributes.task_list(task) or names.DEFAULT_TASK_LIST
 
 
-def real_lists(wrapper: luigi.Task) -> Iterator[str]:
-    """Descend to the tasks that are no wrappers, and yield their lists."""
-    stack, seen = [wrapper], set()
+def real_tasks(tasks: list[luigi.Task]) -> Iterator[luigi.Task]:
+    """Yield each of these once, but for a wrapper the tasks below it."""
+    stack, seen = tasks[::-1], set()
     while stack:
-        task = stack.pop()
-        if not is_wrapper(task):
-            yield own_list(task)
-        elif task.task_id not in seen:
+        if (task := stack.pop()).task_id not in seen:
             seen.add(task.task_id)
-            stack += reversed(task.deps())
+            if is_wrapper(task):
+                stack += reversed(task.deps())
+            else:
+                yield task
+
+
+def real_lists(wrapper: luigi.Task) -> Iterator[str]:
+    return map(own_list, real_tasks([wrapper]))
 
 
 def first_real_list(wrapper: luigi.Task) -> str:
@@ -97,7 +101,7 @@ def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
 
 
 def _may_group(task: luigi.Task, chosen: Options) -> bool:
-    if attributes.switch(task, "swf_group") is False:
+    if False in (attributes.switch(task, "swf_group"), attributes.rerun_on_loss(task)):
         return False
     timeouts = (
         chosen.start_to_close,

@@ -1,6 +1,6 @@
 """Every change that we make to Luigi itself. They apply in hosts and in a dry run."""
 
-import multiprocessing
+import sys
 import zlib
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -84,16 +84,14 @@ def apply_flags(flags: Json) -> None:
 
 
 def name_the_run(run_id: str) -> None:
-    """`RunAnywayTarget` tells runs apart by a process id, but one run has many hosts."""
-    unique: Any = SimpleNamespace(value=zlib.crc32(run_id.encode()) >> 1 or 1)
-    # Its import would make a value in shared memory, which every fork then has to let go of.
-    module: Any = multiprocessing
-    real, module.Value = module.Value, lambda *_: unique
-    try:
-        from luigi.contrib.simulate import RunAnywayTarget
-    finally:
-        module.Value = real
-    RunAnywayTarget.unique = unique
+    """`RunAnywayTarget` tells runs apart by a process id, but one run has many hosts.
+
+    Call after the pipeline's code may have imported it.
+    """
+    if simulate := sys.modules.get("luigi.contrib.simulate"):
+        simulate.RunAnywayTarget.unique = SimpleNamespace(
+            value=zlib.crc32(run_id.encode()) >> 1 or 1
+        )
 
 
 def cache_parameter_lists() -> None:

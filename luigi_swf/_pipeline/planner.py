@@ -1,8 +1,14 @@
-"""Discover the graph as Luigi does: each task once, and nothing below a complete task."""
+"""Discover the graph as Luigi does: each task once, and nothing below a complete task.
+
+The order is Luigi's too, since it shows in what `requires()` leaves behind. A task is asked whether
+it is complete the moment that it is found, and the one found last is expanded first. Tasks on slow
+storage are instead put aside until nothing else is left, and are then asked together.
+"""
 
 import json
 from collections import deque
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,14 +20,16 @@ from luigi.tools.range import RangeBase
 from luigi_swf._pipeline import (
     attributes,
     instances,
+    naming,
     options,
+    outputs,
+    parallel,
     parameters,
     patches,
     private,
     references,
 )
-from luigi_swf._pipeline.completeness import is_complete, is_quietly_complete
-from luigi_swf._pipeline.lookahead import Lookahead
+from luigi_swf._pipeline.completeness import is_complete
 from luigi_swf._pipeline.references import LargeValues
 from luigi_swf._pipeline.stale import Stale
 from luigi_swf._pipeline.unfinished import Unfinished
@@ -32,6 +40,8 @@ from luigi_swf._protocol.plan import Entry, Finding, Options
 from luigi_swf._text import cut
 from luigi_swf.errors import PipelineError
 
+_PLANNING_EVENTS = (luigi.Event.DEPENDENCY_PRESENT, luigi.Event.DEPENDENCY_DISCOVERED)
+
 
 @dataclass(slots=True)
 class Found:
@@ -39,6 +49,10 @@ class Found:
     entry: Entry
     parent: "Found | None" = None
     own_attributes: Collection[str] = ()  # what its own complete() and requires() left on it
+    is_complete: bool | None = None  # until it has been asked
+    targets: Sequence[Any] = ()  # those that decide that, while it waits to be asked
+    places: tuple[str, ...] | None = None  # of its outputs, if their existence says enough
+    is_silent: bool = False  # it is below a complete wrapper, where Luigi fires no events
     error: BaseException | None = None
     error_event: str | None = None
 
@@ -47,6 +61,11 @@ class Found:
         """Name the attributes that other tasks have set on it."""
         added = instances.added_attributes(self.task)
         return [name for name in added if name != "run" and name not in self.own_attributes]
+
+    def note_own(self, wired_before: list[str]) -> None:
+        """Call after its own code has run."""
+        if fresh := [name for name in self.wired if name not in wired_before]:
+            self.own_attributes = (*self.own_attributes, *fresh)
 
 
 @dataclass
@@ -59,31 +78,27 @@ class Planner:
     unfinished: Unfinished = field(default_factory=lambda: Unfinished({}))
     stale: Stale = field(default_factory=lambda: Stale({}))
     fire_events: bool = True
-    progress: Callable[[int], None] = lambda visited: None
+    progress: Callable[[int], None] = lambda asked: None
     found: dict[str, Found] = field(default_factory=dict)
     _shared: dict[Options, Options] = field(default_factory=dict)
-    _asked: deque[Found] = field(default_factory=deque)
-    _queue: deque[Found] = field(default_factory=deque)
+    _stack: list[Found] = field(default_factory=list)
+    _put_aside: deque[Found] = field(default_factory=deque)
+    _storage: parallel.Storage = field(default_factory=parallel.Storage)
+    _asked: int = 0
 
     def __post_init__(self) -> None:
-        self._visited = 0
-        self._lookahead = Lookahead(
-            self._upcoming,
-            lambda task: self.task_list in (None, options.own_list(task)),
-            is_planning=True,
-        )
+        self._asks_in_forks = bool(parallel.scheduling_processes())
 
     def start_with(self, tasks: dict[str, luigi.Task]) -> None:
         """Plan the tasks that the decider asked for."""
-        for task_id, task in tasks.items():
-            self._asked.append(self._add(task_id, task, None))
-        while self._asked:
-            self._visit(self._asked.popleft())
+        for found in [self._add(task_id, task, None) for task_id, task in tasks.items()]:
+            self._ask_soon(found)
 
     def start_at(self, task_id: str, task: luigi.Task, is_incomplete: bool = False) -> Found:
         """Plan one task, and return what was found."""
         found = self._add(task_id, task, None)
-        self._visit(found, is_incomplete)
+        found.is_complete = False if is_incomplete else None
+        self._visit(found)
         return found
 
     def add_yield(
@@ -95,14 +110,15 @@ class Planner:
             if task_id not in self.found:
                 found = self._add(task_id, task, None)
                 found.entry.ref, found.entry.anchor = ref, by_id if "lent" in ref else None
-                self._queue.append(found)
+                self._discover(found)
 
     def walk(self) -> list[Entry]:
         """Visit everything below the starting points. Raises TooManyTasks past the limit."""
-        while self._queue:
-            found = self._queue.popleft()
-            if found.entry.id not in self.reported and self._is_ours(found):
-                self._visit(found)
+        while self._stack or self._put_aside:
+            if not self._stack:
+                self._ask_together()
+            self._visit(self._stack.pop())
+        self._note_records()
         return [found.entry for found in self.found.values()]
 
     def describe(self, large: LargeValues, salt: str) -> None:
@@ -110,6 +126,8 @@ class Planner:
         for found in self.found.values():
             if found.parent and found.entry.finding is not Finding.COMPLETE:
                 found.entry.ref = references.required(found.task, found.wired, large, salt)
+                if found.entry.id != found.task.task_id:
+                    found.entry.ref["renamed"] = True
                 if found.own_attributes:
                     found.entry.ref["own"] = list(found.own_attributes)
 
@@ -117,14 +135,11 @@ class Planner:
         if len(self.found) >= self.task_limit:
             raise patches.TooManyTasks
         task = self.live.get(task_id, task)
+        naming.remember(task_id, task)
         entry = Entry(task_id, self._share(Options(task.get_task_family(), self._here)))
         entry.params = shown_params(task)
         self.found[task_id] = found = Found(task, entry, parent)
         return found
-
-    def _upcoming(self) -> Iterator[luigi.Task]:
-        yield from (each.task for each in self._asked)
-        yield from (each.task for each in self._queue if each.entry.id not in self.reported)
 
     @property
     def _here(self) -> str:
@@ -150,18 +165,79 @@ class Planner:
         found.entry.options = self._share(chosen)
         return False
 
-    def _visit(self, found: Found, is_incomplete: bool = False) -> None:
-        before = found.wired
+    def _discover(self, found: Found) -> None:
+        if found.entry.id not in self.reported and self._is_ours(found):
+            self._ask_soon(found)
+
+    def _ask_soon(self, found: Found) -> None:
+        if not options.is_wrapper(found.task):
+            with self._calling(found, luigi.Event.DEPENDENCY_MISSING):
+                found.targets = targets = outputs.deciding(found.task)
+                if outputs.kind(targets) is not outputs.Kind.UNKNOWN:
+                    found.places = outputs.places(targets)
+                if self._asks_in_forks or self._storage.is_slow(targets):
+                    self._put_aside.append(found)
+                    return
+                self._ask(found)
+        self._stack.append(found)
+
+    def _ask(self, found: Found) -> None:
+        targets, found.targets = list(found.targets), ()
+        found.is_complete = self._storage.has(targets) if targets else is_complete(found.task)
+        self._count(1)
+
+    def _ask_together(self) -> None:
+        """Any that gets no answer here is asked when its turn comes."""
+        count = min(len(self._put_aside), parallel.BATCH)
+        batch = [self._put_aside.popleft() for _ in range(count)]
+        answers = self._storage.has_each([list(each.targets) for each in batch])
+        rest = [each for each, answer in zip(batch, answers, strict=True) if answer is None]
+        for found, answer in zip(batch, answers, strict=True):
+            found.is_complete = answer
+        if self._asks_in_forks:
+            before = [each.wired for each in rest]
+            answers = parallel.complete_in_forks([each.task for each in rest])
+            for found, wired, answer in zip(rest, before, answers, strict=True):
+                found.is_complete = answer
+                found.note_own(wired)
+        self._count(sum(each.is_complete is not None for each in batch))
+        self._stack += reversed(batch)
+
+    def _count(self, answers: int) -> None:
+        self._asked += answers
+        self.progress(self._asked)
+
+    @contextmanager
+    def _calling(self, found: Found, event: str) -> Iterator[None]:
+        """Call the task's code in the block. `event` is the one that Luigi fires if that raises."""
+        before, found.error_event = found.wired, event
         try:
             with patches.limited(self.task_limit):
-                self._examine(found, is_incomplete)
+                yield
         except (Exception, SystemExit) as error:
             found.entry.finding, found.entry.deps, found.error = Finding.BROKEN, [], error
-        found.own_attributes = tuple(name for name in found.wired if name not in before)
-        self._visited += 1
-        self.progress(self._visited)
+        finally:
+            found.note_own(before)
 
-    def _examine(self, found: Found, is_incomplete: bool) -> None:
+    def _visit(self, found: Found) -> None:
+        deps = {}
+        with self._calling(found, found.error_event or luigi.Event.DEPENDENCY_MISSING):
+            deps = self._examine(found)
+        found.targets, found.entry.deps = (), list(deps)
+        for dep_id, dep in deps.items():
+            self._fire(found, luigi.Event.DEPENDENCY_DISCOVERED, dep)
+            if (known := self.found.get(dep_id)) is None:
+                known = self._add(dep_id, dep, found)
+                known.is_silent = found.is_silent
+                self._discover(known)
+            elif known.is_silent and not found.is_silent:
+                known.is_silent = False
+                if known.entry.finding is not Finding.UNPLANNED:
+                    self._fire(known, luigi.Event.DEPENDENCY_PRESENT)
+                    known.is_silent = options.is_wrapper(known.task)
+
+    def _examine(self, found: Found) -> dict[str, luigi.Task]:
+        """Fill in a task's entry, and return its dependencies."""
         task, entry = found.task, found.entry
         is_wrapper = options.is_wrapper(task)
         try:
@@ -172,55 +248,82 @@ class Planner:
             bad_options = None
         except Exception as error:
             bad_options = error  # It matters only if the task has to run.
-        found.error_event = luigi.Event.DEPENDENCY_MISSING
+        if found.error:
+            raise found.error
+        if found.is_complete is None and not is_wrapper:
+            self._ask(found)
         is_range = isinstance(task, RangeBase)  # It looks at its tasks' outputs, on whatever list.
-        hidden = self.unfinished.below(
-            entry.id, lambda dep: is_range or self.task_list in (None, options.own_list(dep))
-        )
+        hidden = self.unfinished.below(entry.id, lambda dep: is_range or self._is_on_our_list(dep))
         is_passed = False
         if self.stale.must_run(entry.id, task):
-            is_quietly_complete(task)  # Its run() may count on what that leaves behind.
             self.stale.check(entry.id, task)
             entry.options = self._share(
                 replace(entry.options, is_stale=True, batch=None, may_group=False)
             )
-        elif not is_wrapper and not is_incomplete and self._is_really_complete(found, bool(hidden)):
-            self._fire(task, luigi.Event.DEPENDENCY_PRESENT)
+        elif found.is_complete and self._is_believed(found, bool(hidden)):
+            self._fire(found, luigi.Event.DEPENDENCY_PRESENT)
             if entry.id not in self.stale.paths or references.is_external(task):
                 entry.finding = Finding.COMPLETE
-                return
+                return {}
             is_passed, bad_options = True, None
             entry.options = self._share(
                 Options(entry.options.family, entry.options.task_list, is_passed=True)
             )
+        elif is_wrapper and found.is_complete is None and self._is_heard_to_be_complete(found):
+            self._fire(found, luigi.Event.DEPENDENCY_PRESENT)
+            found.is_silent = True
         found.error_event = luigi.Event.BROKEN_TASK
         if bad_options:
             raise bad_options
         entry.finding = Finding.PENDING
+        entry.evidence = self.unfinished.evidence(entry.id, bool(found.is_complete))
         if references.is_external(task):
-            self._fire(task, luigi.Event.DEPENDENCY_MISSING)
-            return
-        deps = dependencies(task)
+            self._fire(found, luigi.Event.DEPENDENCY_MISSING)
+            return {}
+        deps = naming.dependencies(task)
         deps |= self.stale.below(entry.id, deps)
         if is_passed:
             deps = {dep_id: dep for dep_id, dep in deps.items() if dep_id in self.stale.paths}
         deps |= {dep_id: dep for dep_id, dep in hidden.items() if dep_id not in deps}
         if is_wrapper:
             self._place_wrapper(found, bool(deps))
-        entry.deps = list(deps)
-        for dep_id, dep in deps.items():
-            self._fire(task, luigi.Event.DEPENDENCY_DISCOVERED, dep)
-            if dep_id not in self.found:
-                self._queue.append(self._add(dep_id, dep, found))
+        return deps
 
-    def _is_really_complete(self, found: Found, has_unfinished_deps: bool) -> bool:
+    def _is_on_our_list(self, task: luigi.Task) -> bool:
+        return self.task_list in (None, options.own_list(task))
+
+    def _is_believed(self, found: Found, has_unfinished_deps: bool) -> bool:
         """A task without outputs of its own may be complete only by those of its dependencies."""
-        task = found.task
-        if not self._lookahead.ask(task, is_complete) or self.unfinished.must_run(
-            found.entry.id, task
-        ):
+        if self.unfinished.is_doubted(found.entry.id, found.task):
             return False
-        return not has_unfinished_deps or bool(flatten(task.output()))
+        return not has_unfinished_deps or bool(flatten(found.task.output()))
+
+    def _is_heard_to_be_complete(self, wrapper: Found) -> bool:
+        """Ask a wrapper as Luigi does, if a handler could tell. The walk goes below it anyway."""
+        handlers = luigi.Task._event_callbacks.values()
+        is_heard = any(each.get(event) for each in handlers for event in _PLANNING_EVENTS)
+        if wrapper.is_silent or not (self.fire_events and is_heard):
+            return False
+        with suppress(Exception):  # The task that raises will do so again, in its own name.
+            real = list(options.real_tasks([wrapper.task]))
+            return all(map(self._is_on_our_list, real)) and all(parallel.are_complete(real))
+        return False
+
+    def _note_records(self) -> None:
+        """Note the tasks whose outputs can show how far their group has got. See `survey.py`."""
+        planned = [each for each in self.found.values() if each.entry.finding is Finding.PENDING]
+        fit = [each for each in planned if each.places and each.entry.options.may_group]
+        places = {each.entry.id: each.places or () for each in planned}
+        for found in planned if fit[1:] else ():
+            if found.places is None and not found.entry.options.does_nothing:
+                with suppress(Exception):
+                    places[found.entry.id] = outputs.places(flatten(found.task.output()))
+        shared = outputs.shared(places)
+        kinds = {each.entry.options for each in fit}
+        changed = {each: self._share(replace(each, has_own_outputs=True)) for each in kinds}
+        for found in fit:
+            if found.entry.id not in shared:
+                found.entry.options = changed[found.entry.options]
 
     def _place_wrapper(self, found: Found, has_deps: bool) -> None:
         """Choose a wrapper's list. One without hooks stays on this one, which has a worker."""
@@ -231,9 +334,9 @@ class Planner:
         placed = replace(found.entry.options, task_list=task_list)
         found.entry.options = self._share(placed)
 
-    def _fire(self, task: luigi.Task, event: str, *more: object) -> None:
-        if self.fire_events:
-            task.trigger_event(event, task, *more)
+    def _fire(self, found: Found, event: str, *more: object) -> None:
+        if self.fire_events and not found.is_silent:
+            found.task.trigger_event(event, found.task, *more)
 
 
 def shown_params(task: luigi.Task) -> dict[str, str]:
@@ -249,19 +352,3 @@ def shown_params(task: luigi.Task) -> dict[str, str]:
     return {
         name: cut(private.secrets.mask(text), SHOWN_VALUE_CHARS) for name, text in shown.items()
     }
-
-
-def dependencies(task: luigi.Task) -> dict[str, luigi.Task]:
-    return by_identity(task.deps(), f"{task.task_id}: requires() must return")
-
-
-def by_identity(tasks: list[object], demand: str) -> dict[str, luigi.Task]:
-    found: dict[str, luigi.Task] = {}
-    for each in tasks:
-        if not isinstance(each, luigi.Task):
-            hint = " (wrap a Target in an ExternalTask)" if isinstance(each, luigi.Target) else ""
-            raise PipelineError(f"{demand} tasks, not a {type(each).__name__}{hint}")
-        if not each.initialized():
-            raise PipelineError(f"{type(each).__name__}.__init__ must call super().__init__")
-        found.setdefault(parameters.identity(each), each)
-    return found

@@ -6,7 +6,7 @@ from typing import Any
 import luigi
 from luigi.task import externalize
 
-from luigi_swf._pipeline import defaults, imports, instances, parameters, references, values
+from luigi_swf._pipeline import defaults, imports, instances, naming, parameters, references, values
 from luigi_swf._protocol.payload import Json, compact
 from luigi_swf.errors import PipelineError
 
@@ -18,7 +18,7 @@ def by_value(
     task_id: str, ref: Json, large: dict[str, str], lender: luigi.Task | None = None
 ) -> luigi.Task:
     task = _build(ref, large, lender)
-    if parameters.identity(task) != task_id:
+    if task.task_id != task_id and not naming.unsteady(task):
         raise PipelineError(
             f"{task_id} became {task.task_id} when it was built again on the worker: "
             "is the same code deployed everywhere, and are its parameters deterministic?"

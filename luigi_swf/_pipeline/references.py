@@ -7,6 +7,7 @@ Nothing is pickled. A reference is a dict with these keys:
   `large` names by digest those of either sort that are stored once, beside the plan.
 - `partial` says that this is not enough, so that only a parent's `requires()` can build the task.
   Then `digests` vouches for the values that could not travel.
+- `renamed` says that the task's name in the plan is not Luigi's id. See `naming.py`.
 - `wired` names attributes that other tasks have set on it, and `own` those that it has set itself.
 
 A root or a yielded task has no `requires()` to come from, so it may also have:

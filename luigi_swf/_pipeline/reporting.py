@@ -28,8 +28,6 @@ class Reporter(Protocol):
 
     def keep_only(self, resources: dict[str, float]) -> None: ...
 
-    def local_output(self, folder: str, path: str) -> None: ...
-
 
 # These are set in an attempt's process.
 reporter = cast(Reporter, None)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from luigi_swf._pipeline import defaults, loading, patches, private, rebuilding
-from luigi_swf._pipeline.planner import dependencies
+from luigi_swf._pipeline.naming import dependencies, remember
 from luigi_swf._pipeline.stale import Stale, could_load_twice
 from luigi_swf._protocol.launch import Launch
 
@@ -26,6 +26,7 @@ def examine(launch: Launch) -> tuple[list[str], list[str]]:
             if task_id in seen or task_id not in stale.paths:
                 continue
             seen.add(task_id)
+            remember(task_id, task)
             with suppress(Exception):  # It may work only on its own task list.
                 required = dependencies(task)
                 stack += (required | stale.below(task_id, required)).items()

@@ -1,175 +1,185 @@
-"""Find what a launching script has done in its own process that no worker would see.
+"""Find what a launching script has set in its own process, which no worker would see.
 
 The launcher compares itself with a trial process, which imports the pipeline as a worker does.
-That takes a moment, so it is done only if there is a sign of such a change.
+Some values cannot be compared, such as the time of the import or a library's client. Those count
+as set if the script's source assigns them.
 """
 
-import ast
-import inspect
+import importlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import luigi
-from luigi.task_register import Register
 
-from luigi_swf import config
-from luigi_swf._pipeline import (
-    declarations,
-    handlers,
-    imports,
-    instances,
-    loading,
-    rebuilding,
-    values,
-)
+from luigi_swf._pipeline import declarations, imports, loading, rebuilding, script_source, snapshot
+from luigi_swf._pipeline.imports import SCRIPT
+from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.payload import Json, compact
 
 _TRIAL = """\
 import sys
 result, *sys.path[:] = sys.argv[1:]
+sys.argv[:] = ["luigi-swf"]
 from luigi_swf._pipeline import script_changes
 script_changes._try_here(result)
 """
-_USUAL_FILES = ("client.cfg", "luigi.cfg", "luigi.toml")
+# A script may set these for its own launch.
+_LAUNCHERS_VARIABLES = ("AWS_", "LUIGI_")
+# The script may call these of a task, and they may fill caches and set attributes.
+_METHODS = ("requires", "deps", "input", "output", "complete")
+# What our own calls of the pipeline's code have left here, at earlier launches.
+_left_by_us: dict[str, set[str]] = defaultdict(set)
 
 
 class Lost(NamedTuple):
     handlers: list[str]  # a message for each
-    changes: list[str]  # the names of settings and attributes
+    changes: list[str]  # the names of settings, globals and attributes
 
 
-def find(launch: Launch, roots: list[luigi.Task], handed: dict[str, str]) -> Lost:
-    context, suspects = launch.context, _suspects(roots)
-    if not suspects and all(map(handlers.is_plain, context.handlers)):
-        return Lost([], [])
-    request = {
-        "context": vars(context),
-        "root": [launch.root.id, launch.root.ref, launch.values],
-        "handed": handed,
-        "tasks": {task.task_id: None for task in _instances()},
-        "has_instances": any(name.startswith("the attribute") for name in suspects),
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        result = Path(folder, "result")
-        command = [sys.executable, "-c", _TRIAL, str(result), *sys.path]
-        subprocess.run(command, input=json.dumps(request).encode(), capture_output=True)
-        if not result.exists():
+class Comparison:
+    """Make one before any of the pipeline's code is called for the launch."""
+
+    def __init__(self, is_local: bool) -> None:
+        self._modules = {name: sys.modules[name] for name in snapshot.own_modules()}
+        self._made, self._ours = snapshot.made_tasks(), snapshot.take(self._modules)
+        # A local run's workers inherit the environment.
+        self._variables = [] if is_local else _variables_set_by_script()
+
+    def lost(self, launch: Launch, roots: list[luigi.Task], handed: dict[str, str]) -> Lost:
+        request: Json = {
+            "context": {**vars(launch.context), "defaults": {}, "flags": {}},
+            "modules": list(self._modules),
+            "variables": self._variables,
+            "environment": {k: v for k, v in os.environ.items() if k not in self._variables},
+        }
+        if not (fresh := _first_trial(compact(request))):
             return Lost([], [])  # The import fails, and the workflow will say so.
-        problems, theirs = json.loads(result.read_text())
-    return Lost(problems, [name for name, value in suspects.items() if theirs.get(name) != value])
+        ours = self._seen_by_tasks(fresh, roots)
+        known = fresh["stages"][0]
+        keys = [k for k, v in ours.items() if v != known.get(k) and v not in _left_by_us[k]]
+        if keys:
+            request["root"] = [launch.root.id, launch.root.ref, launch.values]
+            request |= {"handed": handed, "tasks": [task.task_id for task in self._made]}
+            request["methods"] = [m for m in _METHODS if m in script_source.called_methods()]
+            stages = _trial(compact(request)).get("stages", [known])
+            keys = [key for key in keys if _is_set(key, ours[key], known, stages)]
+        keys += (k for k, v in ours.items() if v.startswith(snapshot.VAGUE) and _is_assigned(k))
+        changes = [key.replace(":", ".", 1).removeprefix(".") for key in keys]
+        mentioned = set().union(*map(script_source.mentioned_by, fresh["modules"]))
+        changes += (
+            f"the environment variable {name}"
+            for name in self._variables
+            if name in mentioned and os.environ[name] != fresh["variables"][name]
+        )
+        for key, value in () if changes else snapshot.take(self._modules).items():
+            _left_by_us[key].add(value)
+        return Lost(fresh["problems"], changes)
+
+    def _seen_by_tasks(self, fresh: Json, roots: list[luigi.Task]) -> dict[str, str]:
+        """Leave out the launcher's own modules and tasks, and the script's variables."""
+        below, seen = dict(snapshot.of_tasks(self._made_below(roots))), {}
+        for key, value in self._ours.items():
+            module, _, name = key.partition(":")
+            if not module:
+                is_seen = key in below or name.startswith("the setting")
+            elif module == SCRIPT:
+                is_seen = key.partition(".")[0] in fresh["stages"][0]
+            else:
+                is_seen = module in fresh["modules"]
+            if is_seen:
+                seen[key] = value
+        return seen
+
+    def _made_below(self, roots: list[luigi.Task]) -> list[luigi.Task]:
+        """Return the tasks below the roots that the script has had in its hands."""
+        made = {task.task_id: task for task in self._made if task not in roots}
+        found: list[luigi.Task] = []
+        stack = list(roots) if any(snapshot.of_tasks(made.values())) else []
+        while stack:
+            with suppress(Exception):
+                deps = [made.pop(dep.task_id) for dep in stack.pop().deps() if dep.task_id in made]
+                found += deps
+                stack += deps
+        return found
+
+
+def _is_set(key: str, value: str, known: dict[str, str], stages: list[dict[str, str]]) -> bool:
+    """Judge a value that differs from the first trial's, by a second one."""
+    if any(value == stage.get(key) for stage in stages):
+        return False
+    module, _, name = key.partition(":")
+    varies = known.get(key) != stages[0].get(key) or (module and declarations.varies(module, name))
+    return _is_assigned(key) if varies else True
+
+
+def _is_assigned(key: str) -> bool:
+    return not key.startswith(":") and script_source.assigns(key.replace(":", "."))
+
+
+def _variables_set_by_script() -> list[str]:
+    """Name those that it mentions. Others may come from a file that workers load too."""
+    import psutil
+
+    at_start, mentioned = psutil.Process().environ(), script_source.mentioned_by(SCRIPT)
+    changed = (name for name, value in os.environ.items() if at_start.get(name) != value)
+    return [n for n in changed if n in mentioned and not n.startswith(_LAUNCHERS_VARIABLES)]
+
+
+def _trial(request: str) -> Json:
+    with tempfile.TemporaryDirectory() as folder:
+        result, environment = Path(folder, "result"), json.loads(request)["environment"]
+        command = [sys.executable, "-c", _TRIAL, str(result), *sys.path]
+        subprocess.run(command, input=request.encode(), env=environment, capture_output=True)
+        return dict(json.loads(result.read_text())) if result.exists() else {}
+
+
+_first_trial = cache(_trial)
 
 
 def _try_here(result: str) -> None:
     request = json.load(sys.stdin)
     problems = loading.import_pipeline(RunContext(**request["context"]))
-    rebuilding.handed.update(request["handed"])
-    # The script may have made these calls too, and they may set attributes.
-    with suppress(Exception):
-        stack, wanted = [rebuilding.by_value(*request["root"])], request["tasks"]
-        while stack and request["has_instances"]:
-            if (task := stack.pop()).task_id in wanted:
-                del wanted[task.task_id]
-                for call in (
-                    task.output,
-                    task.complete,
-                    lambda task=task: stack.extend(task.deps()),
-                ):
-                    with suppress(Exception):
-                        call()
-    Path(result).write_text(json.dumps([problems, _suspects([], is_trial=True)]))
+    modules = _pipeline_modules(request["modules"])
+    stages = [snapshot.take(modules)]
+    with suppress(Exception):  # A first trial has no root.
+        rebuilding.handed.update(request["handed"])
+        root = rebuilding.by_value(*request["root"])
+        roots = root.members if isinstance(root, Build) else [root]
+        stages.append(snapshot.take(modules))
+        for method in request["methods"]:
+            _call_on_each(method, roots, set(request["tasks"]))
+            stages.append(snapshot.take(modules))
+    found = {"problems": problems, "modules": list(modules), "stages": stages}
+    variables = {name: os.environ.get(name) for name in request["variables"]}
+    Path(result).write_text(json.dumps({**found, "variables": variables}))
 
 
-def _suspects(roots: list[luigi.Task], is_trial: bool = False) -> Json:
-    """The pipeline's own code changes things too, so only what the script names is suspected."""
-    found: Json = {}
-    names = set() if is_trial else _names_in_script()
-    sets_config = is_trial or not names.isdisjoint(("get_config", "add_config_path"))
-    for (section, key), value in _changed_settings().items() if sets_config else ():
-        found[f"the setting [{section}] {key}"] = value
-    for cls in Register._reg:
-        for name, value in _changed_class_attributes(cls).items():
-            if is_trial or name in names:
-                found[f"{cls.__name__}.{name}"] = value
-    below = {} if is_trial else _already_made_below(roots, names)
-    for task in _instances() if is_trial else below.values():
-        for name in instances.added_attributes(task):
-            if is_trial or name in names:
-                found[f"the attribute {name!r} of {task.task_id}"] = True
-    return found
+def _pipeline_modules(launchers: list[str]) -> dict[str, ModuleType]:
+    """Pick those of the launcher's modules that the pipeline imports, at once or as it runs."""
+    names = [n for n in snapshot.own_modules() if n in launchers or n in imports.script_names]
+    for name in names:
+        for other in set(script_source.imported_by(name).values()).difference(names):
+            with suppress(Exception):
+                if other in launchers and importlib.import_module(other):
+                    names.append(other)
+    return {SCRIPT if n in imports.script_names else n: sys.modules[n] for n in names}
 
 
-def _names_in_script() -> set[str]:
-    """Return the attributes that the script may assign, and the functions that it calls."""
-    names = set()
-    with suppress(OSError, SyntaxError, TypeError):
-        for node in ast.walk(ast.parse(inspect.getsource(sys.modules[imports.SCRIPT]))):
-            match node:
-                case ast.Attribute(ctx=ast.Store()):
-                    names.add(node.attr)
-                case ast.Call(func=ast.Name(id="setattr"), args=[_, ast.Constant(value=name), _]):
-                    names.add(str(name))
-                case ast.Call():
-                    names.add(ast.unparse(node.func).rpartition(".")[2])
-    return names
-
-
-def _changed_settings() -> dict[tuple[str, str], str]:
-    """Compare Luigi's config with its files. One that the script has added is a change too."""
-    current: Any = luigi.configuration.get_config()
-    fresh = type(current)()
-    usual = [
-        path for path in current._config_paths if path.removeprefix("/etc/luigi/") in _USUAL_FILES
-    ]
-    fresh.read([*usual, *filter(None, [os.environ.get("LUIGI_CONFIG_PATH")])])
-    ours, theirs = _settings(current), _settings(fresh)
-    # Our own settings are the launcher's business.
-    return {k: v for k, v in ours.items() if theirs.get(k) != v and k[0] != config.SECTION}
-
-
-def _settings(parser: Any) -> dict[tuple[str, str], str]:
-    tables = getattr(parser, "data", None) or getattr(parser, "_sections", {})
-    return {
-        (name, key): str(value) for name, table in tables.items() for key, value in table.items()
-    }
-
-
-def _changed_class_attributes(cls: type) -> Json:
-    """Return the plain attributes that the class's own body does not give these values."""
-    if cls.__module__.partition(".")[0] in ("luigi", "luigi_swf") or not imports.is_reachable(cls):
-        return {}
-    changed, body = {}, declarations.class_body(cls)
-    for name, value in vars(cls).items():
-        with suppress(values.Unencodable, ValueError):
-            data = compact(values.encode(value))
-            written = getattr(body[name][-1], "value", None) if name in body else None
-            if name not in body or (written and ast.literal_eval(written) != value):
-                changed[name] = data
-    return changed
-
-
-def _already_made_below(roots: list[luigi.Task], names: set[str]) -> dict[str, luigi.Task]:
-    """Return the tasks below the roots that the script has had in its hands."""
-    made = {task.task_id: task for task in _instances() if task not in roots}
-    if all(names.isdisjoint(instances.added_attributes(task)) for task in made.values()):
-        return {}
-    found, stack = {}, list(roots)
+def _call_on_each(method: str, roots: list[luigi.Task], task_ids: set[str]) -> None:
+    stack: list[Any] = list(roots)
     while stack:
-        with suppress(Exception):
-            for dep in stack.pop().deps():
-                if dep.task_id in made and dep.task_id not in found:
-                    found[dep.task_id] = dep
-                    stack.append(dep)
-    return found
-
-
-def _instances() -> list[luigi.Task]:
-    register: Any = Register
-    made = (register._Register__instance_cache or {}).values()
-    return [task for task in made if not isinstance(task, luigi.Config) and task.initialized()]
+        if (task := stack.pop()).task_id in task_ids:
+            task_ids.remove(task.task_id)
+            with suppress(Exception):
+                getattr(task, method)()
+                stack += task.deps() if task_ids else ()

@@ -15,7 +15,6 @@ from luigi_swf._pipeline import (
     patches,
     private,
     rebuilding,
-    state,
     survey,
 )
 from luigi_swf._pipeline.attempt import Attempt
@@ -54,7 +53,6 @@ class Session:
             private.keep(spellings(text))
         patches.watch_construction(job.wf_run_id)
         patches.cache_parameter_lists()
-        patches.name_the_run(job.first_run_id)
 
     @property
     def fork_choice(self) -> bool | None:
@@ -116,51 +114,19 @@ class Session:
             self._live.find(task_id, job)
             self._live.examine(task_id)
 
-    def hand_over(self, job: Job, ask: Ask) -> Lineage:
-        """Gather what a new interpreter needs to arrive at this host's state."""
-        lineage, live = ask(job.tasks, everything=True), self._live
-        deps = (dep for task_id in job.tasks for dep in live.deps.get(task_id, ()))
-        for task_id in [*(each.id for each in lineage.tasks), *deps]:
-            if (task := live.tasks.get(task_id)) and (found := state.of_task(task)):
-                lineage.states[task.task_id] = found
-        lineage.module_state, lineage.is_whole = state.of_modules(), False
-        return lineage
-
-    def take_over(self, job: Job, around: Surroundings, lineage: Lineage, is_event: bool) -> None:
-        """Prepare in a new interpreter. Tasks get the host's attributes as soon as they exist."""
-        given: dict[int, luigi.Task] = {}
-
-        def inherit(task: luigi.Task, _: object) -> None:
-            if getattr(task, "task_id", None) in lineage.states and id(task) not in given:
-                given[id(task)] = task
-                state.give_task(task, lineage.states[task.task_id], is_early=True)
-
-        def ask(tasks: list[str], everything: bool = False) -> Lineage:
-            return lineage
-
-        patches.on_construction.append(inherit)
-        self.load(job, around, ask)
-        state.give_modules(lineage.module_state, is_early=True)
-        self.prepare(job, ask, is_event)
-        # The calls that were repeated here may have come to other answers.
-        state.give_modules(lineage.module_state, is_early=False)
-        for task in list(given.values()):
-            state.give_task(task, lineage.states[task.task_id], is_early=False)
-
     def work(
         self, job: Job, around: Surroundings, event: list[str] | None
     ) -> Callable[[], Report | Failure | NewDependencies]:
         """Return what does a prepared job. That runs in a child, and may leave anything behind."""
+        patches.name_the_run(job.first_run_id)
         if job.kind is JobKind.NOTIFY:
             return partial(notifier.send, job, around, self._task_for_hooks)
         if event:
             return partial(self._fire, job.tasks[0], *event)
-        members = [self._live.tasks[task_id] for task_id in job.tasks]
         if job.kind is JobKind.SURVEY:
-            return lambda: Report(finished=survey.count_finished(job, members))
-        is_top = any(map(self._live.is_top, job.tasks))
-        attempt = Attempt(job, members, is_top, self._live.examined, self._stale.paths)
-        return partial(_run, job, attempt)
+            members = [self._live.tasks[task_id] for task_id in job.tasks]
+            return lambda: Report(finished=survey.count_finished(members))
+        return partial(_run, job, Attempt(job, self._live, self._stale.paths))
 
     def is_loaded(self, job: Job) -> bool:
         return job.context == self._context
@@ -179,12 +145,13 @@ class Session:
         if self._problems is None:
             problems = loading.load(context, around.private_flags)
             options.worker_config()
+            patches.name_the_run(job.first_run_id)
             self._problems = problems
         self._context = job.context
 
     def _find_for_hooks(self, job: Job, ask: Ask) -> dict[str, luigi.Task | Exception]:
         """Mail must go out even if the pipeline is broken, so call as little of it as possible."""
-        walker, self._live.root_id = LiveTasks(asks_complete=False), job.root or self._live.root_id
+        walker, self._live.root_id = LiveTasks(is_for_hooks=True), job.root or self._live.root_id
         found: dict[str, luigi.Task | Exception] = {}
         learn: Callable[[], None] = cache(lambda: walker.learn(job, partial(ask, everything=True)))
         for task_id in job.tasks:

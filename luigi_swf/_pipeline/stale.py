@@ -8,7 +8,7 @@ from luigi.target import FileSystemTarget
 from luigi.task import flatten
 
 from luigi_swf._pipeline import options, rebuilding
-from luigi_swf._pipeline.completeness import is_file, is_quietly_complete
+from luigi_swf._pipeline.completeness import is_quietly_complete
 from luigi_swf._pipeline.references import is_external
 from luigi_swf._protocol.payload import Json
 
@@ -51,8 +51,12 @@ def could_load_twice(task: luigi.Task) -> bool:
     if is_external(task) or options.is_wrapper(task) or hasattr(task, "swf_clear"):
         return False
     targets = flatten(task.output())
-    are_files = targets and all(is_file(each) and not _is_folder(each) for each in targets)
+    are_files = targets and all(_is_file(each) and not _is_folder(each) for each in targets)
     return not are_files and is_quietly_complete(task)
+
+
+def _is_file(target: object) -> bool:
+    return isinstance(target, FileSystemTarget) or hasattr(target, "path")
 
 
 def _is_folder(target: Any) -> bool:
@@ -73,11 +77,13 @@ def prepare_to_run_again(task: luigi.Task, may_clear: bool) -> None:
 
 
 def _let_replace(storage: Any, targets: dict[str, Any]) -> None:
-    """`temporary_path()` refuses to replace a file, where `open("w")` does."""
+    """`temporary_path()` refuses to replace an output, where `open("w")` does."""
     refusing = storage.rename_dont_move
 
     def rename(fs: Any, source: str, destination: str) -> None:
-        if destination in targets and not _is_folder(targets[destination]):
+        if destination in targets:
+            if _is_folder(targets[destination]):
+                fs.remove(destination, recursive=True)
             fs.move(source, destination)
         else:
             refusing(fs, source, destination)

@@ -12,7 +12,7 @@ from typing import Any
 import luigi
 from luigi.parameter import ParameterVisibility
 
-from luigi_swf._pipeline import attributes, parameters, rebuilding
+from luigi_swf._pipeline import attributes, naming, rebuilding
 from luigi_swf._pipeline.declared_notifications import declared
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json, compact
@@ -26,7 +26,7 @@ class Build(luigi.WrapperTask):
 
     @classmethod
     def of(cls, members: list[luigi.Task], refs: list[Json]) -> "Build":
-        ids = [parameters.identity(each) for each in members]
+        ids = [naming.identity(each) for each in members]
         families = "+".join(sorted({each.get_task_family() for each in members}))
         build: Build = cls(
             tasks=f"{families} {digest(ids)}", refs=compact(dict(zip(ids, refs, strict=True)))

@@ -1,27 +1,25 @@
-"""Read from a group's outputs how far it has got. `_protocol/groups.py` says why they can tell."""
+"""Read from a group's outputs how far its lost worker had got.
 
-import os
-from contextlib import suppress
+The tasks ran in order, so an output shows that the task before it had finished. That holds if
+nothing else makes the output, and if its existence is all that `complete()` asks.
+"""
+
+from itertools import takewhile
 
 import luigi
-from luigi.task import flatten
 
-from luigi_swf import _finish_marks
-from luigi_swf._protocol.job import Job
+from luigi_swf._pipeline import outputs, parallel
 
 
-def path_to_mark(task: luigi.Task) -> str | None:
-    with suppress(Exception):  # Luigi does not ask at this point, so an error must not fail a task.
-        for target in flatten(task.output()):
-            if isinstance(target, luigi.LocalTarget):
-                return os.fsdecode(target.path)
-    return None
-
-
-def count_finished(job: Job, tasks: list[luigi.Task]) -> int:
-    """Count up to the last mark. A task may have removed the outputs of those before it."""
-    for position in reversed(range(len(tasks))):
-        path = path_to_mark(tasks[position])
-        if path and _finish_marks.is_on(path, _finish_marks.of(job, job.tasks[position])):
-            return position + 1
-    return 0
+def count_finished(tasks: list[luigi.Task]) -> int:
+    """The last task with an output does not count, since it may have been writing that."""
+    targets = [outputs.deciding(task) for task in tasks]
+    places = dict(enumerate(map(outputs.places, targets)))
+    if outputs.Kind.UNKNOWN in map(outputs.kind, targets) or outputs.shared(places):
+        return 0
+    has_begun = list(parallel.are_complete(tasks))
+    for position in reversed(range(1, len(tasks))):
+        # In a chain, a task may remove its input.
+        if has_begun[position] and tasks[position - 1] in tasks[position].deps():
+            has_begun[position - 1] = True
+    return max(0, len(list(takewhile(bool, has_begun))) - 1)

@@ -74,10 +74,10 @@ def encode(value: Any) -> Any:
         return [tag, base64.b64encode(value).decode()]
     if issubclass(kind, tuple) and hasattr(kind, "_fields") and imports.is_reachable(kind):
         return ["namedtuple", kind.__module__, kind.__qualname__, *map(encode, value)]
-    is_member = isinstance(value, enum.Enum) and value.name in kind.__members__
+    is_member = issubclass(kind, enum.Enum) and value.name in kind.__members__
     if is_member and imports.is_reachable(kind):
         return ["enum", kind.__module__, kind.__qualname__, value.name]
-    if isinstance(value, type) and issubclass(value, luigi.Task) and imports.is_reachable(value):
+    if issubclass(kind, type) and issubclass(value, luigi.Task) and imports.is_reachable(value):
         return ["task-class", imports.name_of(value)]
     raise Unencodable(tag)
 

@@ -4,9 +4,9 @@ The tasks run in order, and the group ends with the first that does not simply s
 the activity ends, that is the ending of one task. All before it have succeeded, and none after it
 has begun.
 
-A task begins only once it is on record that the one before has finished, so a lost worker costs at
-most one. The record is a heartbeat, or a mark on the finished task's output, which saves that call.
-After a loss, SWF tells the last heartbeat and a survey looks for later marks.
+After a lost worker, a record must tell how far it had got. Where they can be, the tasks' outputs
+are that record, and a survey reads them. Otherwise a task begins only once a heartbeat has told SWF
+that the one before has finished.
 """
 
 from dataclasses import dataclass, field

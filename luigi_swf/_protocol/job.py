@@ -42,7 +42,7 @@ class Job:
     root: str | None = None  # named when the job concerns the root
     attempt: int = 1
     unplanned: bool = False
-    skip_if_complete: bool = True  # its last worker vanished, so a marker may show that it finished
+    evidence: str = ""  # an `Evidence`: what its last attempt may have left
     only_check: bool = False  # another execution ran it: ask complete(), and do no more
     requires: str | None = None  # digest of the planned dependencies; None skips the comparison
     trust_deps: bool = False  # some were tolerated or marked, so complete() cannot vouch for them
@@ -63,7 +63,7 @@ class Job:
     # For a group: each task's "name" for its log, and its own "requires" and "trust_deps".
     group: list[Json] = field(default_factory=list)
     family: str = ""  # of a group, whose activity type does not name it
-    group_id: str = ""  # of the group that it is, is part of, or surveys
+    beats_each: bool = False  # the group's outputs cannot be its record, so heartbeats are
     firing: Json = field(default_factory=dict)  # see `schedule.py`
 
     @property

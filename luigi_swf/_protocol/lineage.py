@@ -19,17 +19,16 @@ class PlannedTask:
 
 @dataclass
 class Lineage:
-    """Some tasks and all those above them, as they were planned."""
+    """Some tasks and all those above them as they were planned, and the rest by name."""
 
     tasks: list[PlannedTask] = field(default_factory=list)
     values: dict[str, str] = field(default_factory=dict)  # their large values, by digest
     context: Json = field(default_factory=dict)  # the whole RunContext, if it was asked for
-    # Planning changed a module, so these are all the tasks that were planned, related or not.
-    is_whole: bool = False
+    # Every task whose requires() planning has called, in the order of the plan. One that no
+    # requires() returns has its reference.
+    expanded: dict[str, Json | None] = field(default_factory=dict)
+    complete: list[str] = field(default_factory=list)  # those that planning found complete
     problem: str = ""  # why the history could not be read
-    # For a new interpreter: the attributes that each task has in the host, by task id.
-    states: dict[str, Json] = field(default_factory=dict)
-    module_state: Json = field(default_factory=dict)
 
 
 @dataclass

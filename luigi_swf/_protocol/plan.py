@@ -39,6 +39,7 @@ class Options:
     batch_size: int | None = None
     notify: tuple[str, ...] = ()
     may_group: bool = False  # it may share an activity with others of its family
+    has_own_outputs: bool = False  # they can show how far its group has got
     is_stale: bool = False  # it runs although it is complete
     is_passed: bool = False  # it is complete, and in the graph for a stale task below it
 
@@ -62,6 +63,20 @@ class Finding(str, Enum):
     BROKEN = "broken"  # planning it raised; its attempt plans it again
 
 
+class Evidence(str, Enum):
+    """What is known of a task's output. A later "yes" from `complete()` alone proves little."""
+
+    NONE = ""  # nothing has happened since planning, so it runs
+    SPOILED = "spoiled"  # a failed attempt may have left an output, so it runs
+    ELSEWHERE = "elsewhere"  # another execution ran it, so it is skipped if `complete()` agrees
+    # For these two, `_pipeline/after_loss.py` decides.
+    VANISHED = "vanished"  # its worker was lost, so it may have finished
+    CUT_SHORT = "cut-short"  # it was killed, or lost after a failure, so a marker proves nothing
+
+
+LOST = (Evidence.VANISHED, Evidence.CUT_SHORT)
+
+
 @dataclass(slots=True)
 class Entry:
     """One task of a plan. In a large plan `ref` and `params` come as JSON text, to save memory."""
@@ -74,6 +89,7 @@ class Entry:
     params: dict[str, str] | str = field(default_factory=dict)  # public ones, for people
     priority: float = 0
     deps: list[str] = field(default_factory=list)
+    evidence: str = ""  # an `Evidence`, if an earlier execution has left it unfinished
 
 
 def pack_entries(entries: list[Entry]) -> Json:

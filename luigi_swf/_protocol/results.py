@@ -39,7 +39,7 @@ class Report:
     unable: Json = field(default_factory=dict)
     lacks_address: bool = False  # of a webhook, so it has sent nothing
     group: Json = field(default_factory=dict)  # a GroupProgress
-    finished: int = 0  # of a survey: how many of its tasks the marks show to be done
+    finished: int = 0  # of a survey: how many of its tasks the outputs show to be done
     fired: Json = field(default_factory=dict)  # see `schedule.py`
 
     def encode(self) -> str:
@@ -56,10 +56,6 @@ class Report:
         return from_json(cls, data)
 
 
-# What nearly every attempt returns. Building and comparing one would have its fork copy more pages.
-PLAIN_REPORT = Report()
-
-
 @dataclass
 class Failure:
     """Why an attempt failed. In SWF, `details` is one line of JSON and then the traceback."""
@@ -70,6 +66,9 @@ class Failure:
     final: bool = False  # no retry, whatever the budget
     missing_data: bool = False
     missing_module: bool = False
+    never_began: bool = False  # run() was not called, so the output is as it was
+    asks_a_person: bool = False  # whether to run it after a loss; `retry` says yes
+    gone: list[str] = field(default_factory=list)  # dependencies that are complete no longer
     timed_out: bool = False  # in a local run, whose worker keeps the time
     host: str = ""
     log: str | None = None

@@ -49,7 +49,8 @@ class AttemptEnd(str, Enum):
     """How a task's latest attempt ended."""
 
     SUCCEEDED = "succeeded"
-    FAILED = "failed"  # or timed out, or was cancelled or killed
+    FAILED = "failed"  # or timed out
+    CUT_SHORT = "cut-short"  # it was cancelled or killed, or vanished after an earlier failure
     VANISHED = "vanished"  # its worker was lost, so it may have finished
     SUSPENDED = "suspended"  # it waits for what it has yielded
     MARKED = "marked"

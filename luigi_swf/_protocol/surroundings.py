@@ -13,5 +13,6 @@ class Surroundings:
     workflow_id: str
     run_id: str
     interactive: bool = False  # someone is watching at a terminal
+    is_test: bool = False  # under the test kit, which must send nothing out
     private_flags: Json = field(default_factory=dict)  # from the command line of a local run
     private_values: dict[str, str] = field(default_factory=dict)  # likewise, the root's

@@ -37,6 +37,7 @@ class Daemons:
     slots: int
     logs: LogStore
     interactive: bool = False
+    is_test: bool = False
     _decider: LuigiSwfDecider | None = None
     _stop: threading.Event = dataclasses.field(default_factory=threading.Event)
     _pools: list[HostPool] = dataclasses.field(default_factory=list)
@@ -79,6 +80,7 @@ class Daemons:
             cancel_grace=cancel_grace(),
             heartbeat_interval=_HEARTBEAT_SECONDS,
             interactive=self.interactive,
+            is_test=self.is_test,
             private_flags=self.prepared.private_flags,
             private_values=self.prepared.private_values,
             has_peers=False,

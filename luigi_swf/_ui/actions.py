@@ -58,7 +58,8 @@ class Actions:
             self._reader.expire()
 
     def _start_again(self, record: Record, query: Query) -> Json:
-        return self._succeed(record, lambda: steering.restart(record))
+        failed = record.workflow.graph.in_state(State.FAILED)
+        return self._succeed(record, lambda: steering.restart(record, retried=failed))
 
     def _start_marked(self, record: Record, query: Query) -> Json:
         tasks = [query.required("task")]

@@ -21,6 +21,7 @@ from luigi_swf.decider import (
     notices,
     open_activities,
     plans,
+    rebuilding,
     unfit,
 )
 from luigi_swf.decider.state import Activity, Group, Workflow
@@ -56,6 +57,7 @@ def scheduled(workflow: Workflow, event: Event) -> None:
         activity.heartbeat = int(attributes["heartbeatTimeout"])
     if control.get("is_group"):
         activity.nodes, activity.group = nodes[:1], Group(deque(nodes[1:]))
+        activity.group.beats_each = control.get("beats_each", False)
         activity.id = names.activity_id(nodes[0].id, nodes[0].activities + 1)
     if activity.kind is JobKind.RUN:
         activity.holds, activity.only_asks = dict(nodes[0].holds), nodes[0].only_asks
@@ -149,7 +151,9 @@ def reported_late(workflow: Workflow, late: Json) -> None:
         is_unanswered = key is not None or node.outcome == AttemptEnd.VANISHED
         is_latest = key is not None or node.state is not State.RUNNING
         if is_unanswered and is_latest and node.state not in GOOD and not (finished and key):
-            evidence.note(workflow, node, AttemptEnd.SUCCEEDED if finished else AttemptEnd.FAILED)
+            evidence.note(
+                workflow, node, AttemptEnd.SUCCEEDED if finished else AttemptEnd.CUT_SHORT
+            )
             # A retry that is queued already was told something else.
             for other, activity in workflow.activities.items():
                 if node in activity.members and activity.started_at is None:
@@ -169,9 +173,15 @@ def failed(workflow: Workflow, event: Event) -> None:
         plans.leave_to_attempts(workflow, activity)
     elif activity.kind is JobKind.SURVEY:
         _lose(workflow, activity)
+    elif failure.gone and rebuilding.start(workflow, activity, failure.gone):
+        activity.result = "suspended"
+        for node in activity.nodes:
+            node.resuming = True
+        _put_back(workflow, activity)
     else:
         activity.result, activity.failure = "timed-out" if failure.timed_out else "failed", failure
-        evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
+        if not failure.never_began:
+            evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
         for node in activity.nodes:
             attempts.fail(workflow, node, failure, activity)
 
@@ -199,7 +209,7 @@ def cancelled(workflow: Workflow, event: Event) -> None:
     elif activity.started_at is None or workflow.cancel_requested:
         activity.result = "cancelled"
         if activity.kind is JobKind.RUN and activity.started_at is not None:
-            evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
+            evidence.after_attempt(workflow, activity, AttemptEnd.CUT_SHORT)
         _put_back(workflow, activity)
     else:
         _lose(workflow, activity)
@@ -255,8 +265,13 @@ def apply_timeout(workflow: Workflow, key: int) -> None:
     """Apply a timeout, now that the attempt's process must be gone."""
     del workflow.timed_out[key]
     activity = open_activities.remove(workflow, key)
-    if activity.group and activity.group.waiting:
+    if (group := activity.group) and group.waiting:
+        if group.beats_each and not group.is_in_doubt:
+            _lose(workflow, groups.stop_at(workflow, activity, {}, activity.host))
+            return
         groups.set_aside(workflow, activity)
+        if group.beats_each:
+            end_survey(workflow, activity.swf_id, None)
         return
     if activity.failure is None or (activity.format >= 2 and activity.killed_for != OVERRAN):
         _lose(workflow, activity)
@@ -342,6 +357,7 @@ def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
     if note not in workflow.notes:
         workflow.note(note)
     if report.cut_short and activity.kind is JobKind.RUN:
+        activity.was_cut_short = True
         evidence.after_attempt(workflow, activity, AttemptEnd(report.cut_short))
     failure = unfit.verdict(workflow, activity, report) if report.unable else None
     if activity.kind is JobKind.NOTIFY:

@@ -4,11 +4,12 @@ import dataclasses
 import heapq
 
 from luigi_swf._protocol.limits import FREE_LOSSES
+from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.results import CUT_OFF, Failure
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._text import cut_middle
 from luigi_swf.decider import evidence, group_sizes, notices
-from luigi_swf.decider.node import Evidence, Node
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import State
 

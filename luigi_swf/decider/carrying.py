@@ -44,7 +44,7 @@ def save(activity: Activity) -> Json:
         row["heartbeat"] = activity.heartbeat
     if group := activity.group:
         waiting = [node.index for node in group.waiting]
-        row["group"] = [waiting, group.position, group.began, group.is_in_doubt]
+        row["group"] = [waiting, group.position, group.began, group.is_in_doubt, group.beats_each]
     return row
 
 

@@ -14,14 +14,14 @@ from luigi_swf._protocol.job import Notice
 from luigi_swf._protocol.launch import Settings
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
-from luigi_swf._protocol.plan import Entry, Options
+from luigi_swf._protocol.plan import Entry, Evidence, Options
 from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._swf.events import Event
 from luigi_swf.decider import activities, carrying
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.membership import Membership
-from luigi_swf.decider.node import Evidence, Node
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Channel
 from luigi_swf.decider.state import Delays, Ending, Pace, Workflow
 from luigi_swf.decider.task_states import GOOD, State
@@ -41,6 +41,7 @@ _NODE_FIELDS = (
     "lost_activity",
     "outages",
     "replans",
+    "reopened_at",
     "extra_attempts",
     "due",
     "planned_at",
@@ -133,6 +134,7 @@ def restore(workflow: Workflow, text: str) -> None:
         for name in row.keys() & _NODE_FIELDS:
             setattr(node, name, row[name])
         node.evidence = Evidence(node.evidence)
+        graph.reopened += bool(node.reopened_at)
         if format == 1 and node.losses and not node.failures:
             node.evidence = Evidence.VANISHED
         node.outcome = node.outcome and AttemptEnd(node.outcome).value  # one string for all

@@ -1,9 +1,13 @@
 """Keep track of what is known about each task's output, from here and from other executions."""
 
+from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.sharing import AttemptEnd
-from luigi_swf.decider.node import Evidence, Gate, Node
+from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.decider.task_states import GOOD, State
+
+_UNFINISHED = (Evidence.SPOILED, Evidence.CUT_SHORT)
+_TROUBLED = (*_UNFINISHED, Evidence.VANISHED)
 
 
 def after_attempt(workflow: Workflow, activity: Activity, outcome: AttemptEnd) -> None:
@@ -13,11 +17,9 @@ def after_attempt(workflow: Workflow, activity: Activity, outcome: AttemptEnd) -
 
 def note(workflow: Workflow, node: Node, outcome: AttemptEnd) -> None:
     _learn(workflow, node, outcome, ran_in="")
-    is_spoiled = outcome is AttemptEnd.VANISHED and node.evidence is Evidence.SPOILED
-    node.outcome, node.outcome_at = (
-        (AttemptEnd.FAILED if is_spoiled else outcome).value,
-        workflow.now,
-    )
+    is_doubted = outcome is AttemptEnd.VANISHED and node.evidence is Evidence.CUT_SHORT
+    node.outcome = (AttemptEnd.CUT_SHORT if is_doubted else outcome).value
+    node.outcome_at = workflow.now
     workflow.membership.to_report[node] = None
 
 
@@ -65,7 +67,9 @@ def _learn(workflow: Workflow, node: Node, outcome: AttemptEnd, ran_in: str) -> 
         node.found_complete, node.ran_in = False, ""
         if outcome is AttemptEnd.FAILED:
             node.evidence = Evidence.SPOILED
-        elif outcome is AttemptEnd.VANISHED and node.evidence is not Evidence.SPOILED:
+        elif outcome is AttemptEnd.SUSPENDED:  # It has run up to a yield, and is to go on.
+            node.evidence = Evidence.SPOILED if node.evidence in _TROUBLED else Evidence.NONE
+        elif outcome is AttemptEnd.CUT_SHORT or node.evidence in _UNFINISHED:
+            node.evidence = Evidence.CUT_SHORT
+        else:
             node.evidence = Evidence.VANISHED
-        elif node.evidence is Evidence.ELSEWHERE:
-            node.evidence = Evidence.NONE

@@ -16,6 +16,8 @@ TOP_PRIORITY = 2**31 - 1
 # A workflow's first tasks in a queue go ahead of others' backlogs, and it queues about this many.
 _HEAD_START = 64
 _GROUP_WEIGHT = 16  # in that count
+# After its first, they take turns of this many. A worker may have to import for each turn.
+_TURN = 8
 _STEP = 100  # between two of Luigi's priorities
 _FINE_PRIORITIES = 1_000_000
 _STALL_SECONDS = 15
@@ -28,7 +30,8 @@ def task_priority(workflow: Workflow, node: Node, scheduled: int) -> int:
     level = round(max(-TOP_PRIORITY, min(node.priority + workflow.launch.priority, TOP_PRIORITY)))
     fine = max(-_FINE_PRIORITIES, min(level, _FINE_PRIORITIES))
     ahead = workflow.turns.streak[task_list] if workflow.queued_by_list[task_list] else 0
-    bonus = max(node.gate is Gate.GRANTED, _HEAD_START - ahead - scheduled) if fine == level else 0
+    place = _TURN * math.ceil((ahead + scheduled) / _TURN)
+    bonus = max(node.gate is Gate.GRANTED, _HEAD_START - place) if fine == level else 0
     level = fine * _STEP + (level - fine) + bonus + _HEAD_START * (level > fine)
     return max(-TOP_PRIORITY, min(level, TOP_PRIORITY - 1))
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.plan import Entry, Finding, Options
+from luigi_swf._protocol.plan import LOST, Entry, Evidence, Finding, Options
 from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.ready import Lane, ReadyQueue
 from luigi_swf.decider.task_states import (
@@ -47,6 +47,7 @@ class Graph:
         self.unplanned: dict[str, dict[int, Node]] = {}
         self.unsettled_by_list: Counter[str] = Counter()
         self.to_run_by_family: Counter[str] = Counter()  # planned, and not settled
+        self.reopened = 0  # how many complete tasks were planned again
         self.priorities_differ = False
         self._only_list = only_list
         self._shared_options: dict[Options, Options] = {}
@@ -58,7 +59,9 @@ class Graph:
     @property
     def revision(self) -> int:
         """A number that grows whenever a task is added or planned."""
-        return 2 * len(self.nodes) - sum(self.counts[state] for state in NOT_PLANNED)
+        return 2 * (len(self.nodes) + self.reopened) - sum(
+            self.counts[state] for state in NOT_PLANNED
+        )
 
     def list_of(self, node: Node) -> str:
         return self._only_list or node.options.task_list
@@ -99,6 +102,8 @@ class Graph:
             node.priority = max(node.priority, entry.priority)
             self.priorities_differ |= node.priority != self.root.priority
             node.broken = entry.finding is Finding.BROKEN
+            if not (node.attempts or node.evidence.value):
+                node.evidence = Evidence(entry.evidence)
             self._enter(node)
             node.required = tuple(self.by_id[task_id] for task_id in entry.deps)
             self.link(node)
@@ -112,6 +117,10 @@ class Graph:
             if node.state is State.WAITING:
                 self.review(node)
         return planned
+
+    def reopen(self, node: Node, now: float) -> None:
+        node.reopened_at, self.reopened = now, self.reopened + 1
+        self.move(node, State.UNPLANNED)
 
     def link(self, node: Node) -> None:
         """Bring a task's edges and counters in line with its `required` and `yields`."""
@@ -239,5 +248,7 @@ class Graph:
 
     def lane(self, node: Node) -> Lane:
         batch = None if node.only_asks else node.options.batch
+        if batch and node.evidence in LOST:  # One job has one kind of evidence.
+            batch += node.evidence.value
         family = node.options.family if node.options.may_group and node.gate is Gate.OPEN else None
         return Lane(self.list_of(node), node.holds, batch, family, node.gate is Gate.GRANTED)

@@ -5,9 +5,10 @@ import statistics
 from itertools import takewhile
 
 from luigi_swf._protocol.groups import GROUP_SECONDS
+from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.sharing import OWN
 from luigi_swf.decider import fairness, gates
-from luigi_swf.decider.node import Evidence, Node
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.ready import Lane
 from luigi_swf.decider.reply import Reply
 from luigi_swf.decider.state import Activity, Pace, Workflow

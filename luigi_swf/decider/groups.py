@@ -11,9 +11,10 @@ from luigi_swf._protocol import names
 from luigi_swf._protocol.formats import from_json
 from luigi_swf._protocol.groups import GroupProgress
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.sharing import SHARED, AttemptEnd
 from luigi_swf.decider import attempts, evidence, gates, group_sizes
-from luigi_swf.decider.node import Evidence, Node
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
 
 
@@ -60,12 +61,11 @@ def take_survey(workflow: Workflow, swf_id: str, finished: int | None) -> Activi
     group = activity.group
     assert group
     ours = len(list(takewhile(lambda node: _is_ours(workflow, node), activity.members)))
-    told = {"finished": group.position + min(finished or 0, ours)}
+    # An output vouches for the task before it, if it is ours. Format 2 had marks on those tasks.
+    vouched = max(0, ours - 1) if workflow.launch.format >= 3 else ours
+    told = {"finished": group.position + min(finished or 0, vouched)}
     activity = advance(workflow, activity, told, activity.host)
-    # The rest have most likely not begun, so they must run although they may look complete. But
-    # marks can be removed with their files, so none of them counts as untouched.
-    is_exact = finished is not None and finished < ours and not group.is_in_doubt
-    _give_back_the_rest(workflow, activity, Evidence.SPOILED if is_exact else Evidence.VANISHED)
+    _give_back_the_rest(workflow, activity, Evidence.VANISHED)
     return activity
 
 

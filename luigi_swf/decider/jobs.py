@@ -10,8 +10,9 @@ from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.job import Job, JobKind, Notice
 from luigi_swf._protocol.limits import DECLINES, NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import Evidence
 from luigi_swf.decider import fairness
-from luigi_swf.decider.node import Evidence, Node
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.notices import lists_to_try
 from luigi_swf.decider.outbox import QUEUE_SECONDS, Channel
 from luigi_swf.decider.state import Activity, Workflow
@@ -57,9 +58,7 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
     job.patience = 2 ** min(max(each.outages for each in nodes), _MOST_DOUBLINGS)
     job.attempt = node.attempts + (not node.resuming)
     job.unplanned = node.broken
-    job.skip_if_complete = not options.is_stale and all(
-        each.evidence is Evidence.VANISHED for each in nodes
-    )
+    job.evidence = node.evidence.value
     job.only_check = node.evidence is Evidence.ELSEWHERE and not node.broken
     job.trust_deps = len(nodes) > 1 or _has_waived_deps(node)
     required = _digest_of_required(node)
@@ -83,7 +82,8 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
 def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> Json:
     task_list = workflow.graph.list_of(nodes[0])
     job = _job(workflow, JobKind.RUN, nodes, task_list)
-    job.skip_if_complete, job.family = False, names.swf_name(nodes[0].options.family)
+    job.family = names.swf_name(nodes[0].options.family)
+    job.beats_each = not all(node.options.has_own_outputs for node in nodes)
     job.group = [
         {
             "name": names.activity_id(node.id, node.activities + 1),
@@ -93,19 +93,20 @@ def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> 
         for node in nodes
     ]
     control = {"tasks": [node.index for node in nodes], "is_group": True, "is_trial": True}
+    control["beats_each"] = job.beats_each
     # A group keeps its id in later runs, where event ids begin again.
-    job.group_id = (
+    group_id = (
         f"{names.GROUP_TYPE}~{names.digest([workflow.run_id], 6)}.{workflow.last_event_id}.{serial}"
     )
     return {
-        **_activity(workflow, job, names.GROUP_TYPE, job.group_id, task_list, control),
+        **_activity(workflow, job, names.GROUP_TYPE, group_id, task_list, control),
         "taskPriority": str(priority),
     }
 
 
 def survey(workflow: Workflow, lost: Activity) -> Json:
     job = _job(workflow, JobKind.SURVEY, lost.members, lost.task_list)
-    job.group_id, control = lost.swf_id, {"surveys": lost.swf_id}
+    control = {"surveys": lost.swf_id}
     return _activity(
         workflow, job, names.PLAN_TYPE, f"{lost.swf_id}~survey", lost.task_list, control
     )

@@ -6,18 +6,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from luigi_swf._protocol.plan import Options
+from luigi_swf._protocol.plan import Evidence, Options
 from luigi_swf._protocol.results import Failure
 from luigi_swf.decider.task_states import State
-
-
-class Evidence(str, Enum):
-    """What is known of a task's output. A later "yes" from `complete()` alone proves little."""
-
-    NONE = ""  # nothing has happened since planning, so it runs
-    VANISHED = "vanished"  # a worker was lost, so it is skipped if a marker says that it finished
-    SPOILED = "spoiled"  # a failed attempt or a lost group may have left an output, so it runs
-    ELSEWHERE = "elsewhere"  # another execution ran it, so it is skipped if `complete()` agrees
 
 
 class Gate(Enum):
@@ -64,6 +55,7 @@ class Node:
     losses: int = 0  # attempts whose worker was lost, and that spent none
     lost_activity: str = ""  # the latest of those, until its worker says that it was cut off
     outages: int = 0  # attempts that were killed for want of SWF, which count for nothing
+    reopened_at: float = 0  # it was complete, and was planned again then as its output had gone
     replans: int = 0  # times in a row that planning it was lost, or gave a new answer
     extra_attempts: int = 0  # granted by `retry` signals
     due: float | None = None  # when its backoff ends

@@ -11,14 +11,14 @@ from luigi_swf._protocol.formats import NEWEST_FORMAT
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.pieces import Parcels
-from luigi_swf._protocol.plan import MUTEX, RESOURCE
+from luigi_swf._protocol.plan import LOST, MUTEX, RESOURCE, Evidence
 from luigi_swf._protocol.results import Failure
 from luigi_swf._swf.events import Event
 from luigi_swf._text import cut
 from luigi_swf.decider.context import JobContext
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.membership import Membership
-from luigi_swf.decider.node import Evidence, Node
+from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Outbox
 from luigi_swf.decider.pacing import Pacing
 from luigi_swf.decider.task_states import GOOD, State
@@ -51,6 +51,7 @@ class Group:
     position: int = 0  # of the current one
     began: float = 0
     is_in_doubt: bool = False  # its last heartbeat went to an earlier run, and cannot be read
+    beats_each: bool = False  # heartbeats tell how far it has got, so it needs no survey
     surveys: int = 0  # how many have come to nothing since its worker was lost
     is_surveyed: bool = False  # one is open
 
@@ -80,6 +81,7 @@ class Activity:
     cancel_requested: bool = False
     # succeeded, skipped, suspended, failed, timed-out, lost, handed-back or cancelled
     result: str = ""
+    was_cut_short: bool = False  # it had begun when it was handed back
     failure: Failure | None = None
     host: str = ""  # the machine's name
     log: str | None = None  # where the worker wrote its log
@@ -269,7 +271,7 @@ class Workflow:
         """Return the tasks that a worker may have begun although no attempt of theirs is known."""
         started = (each for each in self.activities.values() if each.started_at is not None)
         groups = (each for each in (*started, *self.lost_groups.values()) if each.group)
-        unsure = (Evidence.VANISHED, Evidence.SPOILED)
+        unsure = (*LOST, Evidence.SPOILED)
         doubted = (node for node in self.graph.nodes if node.evidence in unsure)
         return {*doubted, *(node for each in groups for node in each.members)}
 

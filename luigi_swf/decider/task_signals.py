@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from luigi_swf._protocol import names
+from luigi_swf._protocol.plan import LOST, Evidence
 from luigi_swf.decider import attempts
 from luigi_swf.decider.lookup import Lookup
 from luigi_swf.decider.node import Node
@@ -62,6 +63,8 @@ def _retry(workflow: Workflow, node: Node) -> None:
     node.extra_attempts += 1
     if node.state in (State.FAILED, State.BACKOFF):
         node.due = None
+        if node.failure and node.failure.asks_a_person and node.evidence in LOST:
+            node.evidence = Evidence.SPOILED
         workflow.generation += 1
         workflow.context.release_defaults()
         workflow.graph.review(node)

@@ -56,8 +56,9 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     State.RUNNING: _STOPPED | FOLLOWS_DEPS | {State.DONE, State.BACKOFF, State.FAILED},
     State.BACKOFF: FOLLOWS_DEPS | {State.MARKED},
     State.FAILED: FOLLOWS_DEPS | {State.MARKED},
-    State.DONE: frozenset(),
-    State.COMPLETE: frozenset(),
+    # A complete task whose output has gone is planned again, and the wrappers above it wait.
+    State.DONE: frozenset({State.WAITING}),
+    State.COMPLETE: frozenset({State.UNPLANNED, State.WAITING}),
     State.MARKED: frozenset(),
     State.CANCELLED: frozenset(),
 }

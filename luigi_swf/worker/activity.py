@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -42,7 +41,11 @@ class ActivityRun:
         execution = task["workflowExecution"]
         where = (context.domain, execution["workflowId"], execution["runId"])
         self._around = Surroundings(
-            *where, context.interactive, context.private_flags, context.private_values
+            *where,
+            context.interactive,
+            context.is_test,
+            context.private_flags,
+            context.private_values,
         )
         self._current, self._name = job, self._id
         self._log: str | None = None
@@ -77,7 +80,7 @@ class ActivityRun:
             self._current = self._job.member(position)
             self._name = self._job.group[position]["name"]
             details = {"group": {"finished": position}}
-            ahead = partial(self._ahead.start, position=position)
+            ahead = partial(self._ahead.take, position=position)
         about = (self._current, order, self._name, self._listen, ahead)
         supervisor = Supervisor(self._context, self._lease, *about)
         where = {"host": self._context.host_name, "log": supervisor.log_location}
@@ -88,7 +91,7 @@ class ActivityRun:
         """Put on record that the current task has finished, and tell whether the next may begin."""
         if not (group.may_go_on(ending) and self._is_wanted()):
             return False
-        if group.mark_current():
+        if not self._job.beats_each:
             return True
         progress = {"finished": group.position + 1}
         self._lease.details = {"group": progress, "host": self._context.host_name}
@@ -104,8 +107,6 @@ class ActivityRun:
                 self._signal(names.RELEASE_SIGNAL, keep=message.amounts)
             case channel.PlannedSoFar():
                 self._signal(names.PLANNING_SIGNAL, planned=message.tasks)
-            case channel.LocalOutput() if self._group:
-                self._group.local_output = os.path.join(message.folder, message.path)
             case None if self._group and self._group.should_split():
                 self._signal(
                     names.SPLIT_SIGNAL, group=self._group.progress, host=self._context.host_name
@@ -174,7 +175,7 @@ class ActivityRun:
             case Finished():
                 answers.cancel(answers.report(ending.report))
             case HandedBack():
-                answers.hand_back(ending.reason, cut_short=ending.cut_short)
+                answers.hand_back(ending.reason, ending.is_cut_short)
             case Unable():
                 is_alert = self._job.task_list == names.ALERT_LIST
                 unable = {
@@ -182,7 +183,7 @@ class ActivityRun:
                     "traceback": cut_middle(ending.failure.traceback, 4_000),
                     "others": [] if is_alert else self._context.inability.others(self._worker),
                 }
-                answers.hand_back(cut(ending.failure.summary, 1_000), unable=unable)
+                answers.hand_back(cut(ending.failure.summary, 1_000), ending.is_cut_short, unable)
             case Interrupted():
                 answers.cancel(answers.report(Report()))
             case Planned() if self._group:

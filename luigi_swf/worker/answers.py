@@ -10,6 +10,7 @@ from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._swf import aws
 from luigi_swf._swf.retry import retry
 from luigi_swf.worker.context import WorkerContext
@@ -59,6 +60,7 @@ class Answers:
             own = self._task["workflowExecution"]["workflowId"]
             self.signal(names.LATE_SIGNAL, text, {"workflowId": own})
             late["finished"] = finished and not has_more  # The broker takes it for all its tasks.
+            late["end"] = AttemptEnd.CUT_SHORT
             self.signal(names.BROKER_SIGNAL, payload.encode(late), {"workflowId": names.BROKER})
 
     def cancel(self, text: str) -> None:
@@ -73,8 +75,11 @@ class Answers:
             if not respond():
                 self.fail(Failure("SWF refused RespondActivityTaskCanceled; see the worker's log"))
 
-    def hand_back(self, reason: str, **more: Any) -> None:
-        self.cancel(self.report(Report(handed_back=reason, **more)))
+    def hand_back(
+        self, reason: str, is_cut_short: bool = False, unable: Json | None = None
+    ) -> None:
+        end = AttemptEnd.CUT_SHORT.value if is_cut_short else ""
+        self.cancel(self.report(Report(handed_back=reason, cut_short=end, unable=unable or {})))
 
     def fail(self, failure: Failure) -> bool:
         fields = dataclasses.replace(failure, **self._origin).encode()

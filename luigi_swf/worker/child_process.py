@@ -12,7 +12,8 @@ from contextlib import suppress
 from functools import partial
 
 from luigi_swf._protocol.lineage import Lineage
-from luigi_swf._text import Secrets, one_line
+from luigi_swf._text import one_line
+from luigi_swf.worker import late_output
 from luigi_swf.worker.host import channel, descendants
 from luigi_swf.worker.host.channel import Message
 from luigi_swf.worker.host_process import ChildPipes, HostProcess
@@ -22,6 +23,7 @@ logger = logging.getLogger("luigi_swf")
 _CHUNK_BYTES = 1 << 16
 _DRAIN_CHUNKS = 64
 _PAUSE_SECONDS = 0.01
+_DYING_SECONDS = 10
 
 
 class ChildProcess:
@@ -30,7 +32,8 @@ class ChildProcess:
     ) -> None:
         self.host = host
         self.pid: int | None = None
-        self.is_taken = False  # the host or a spare has begun on it
+        self.is_taken = False  # the host or a child has begun on it
+        self.has_begun = False  # a child has been told to
         self.step, self.step_began = "", 0.0  # the host's latest `Step`
         self._is_in_host = False  # the host itself is working on it
         self._workflow_id = workflow_id
@@ -56,6 +59,12 @@ class ChildProcess:
         for stream, data in chunks:
             self._output.take(stream, data)
         yield from messages
+
+    def begin(self) -> None:
+        """Let the child begin, once it has said who it is."""
+        self.step, self.is_taken, self.has_begun = "", True, True
+        with suppress(ConnectionError):
+            self._channel.send(channel.GO)
 
     def request_cancel(self, interrupt: bool) -> None:
         with suppress(OSError):
@@ -87,13 +96,21 @@ class ChildProcess:
         descendants.send(family, signal.SIGKILL)
 
     def kill_with_descendants(self) -> None:
-        """Reach also the children that have left the attempt's process group."""
-        if self.pid:
-            with suppress(OSError):
-                os.killpg(self.pid, signal.SIGSTOP)  # The search may take a while.
-            descendants.kill(self.host.pid, [self.pid])
-        elif self._is_in_host:
-            self.host.kill()
+        """Return once all are dead, also the children that have left the process group."""
+        if self.pid is None:
+            if self._is_in_host:
+                self.host.kill()
+            return
+        with suppress(OSError):
+            os.killpg(self.pid, signal.SIGSTOP)  # The search may take a while.
+        # A process that the kernel holds for longer than this will run no more code of its own.
+        deadline, family = time.monotonic() + _DYING_SECONDS, None
+        while time.monotonic() < deadline:
+            with suppress(OSError):  # We may be out of descriptors for a moment.
+                family = family or descendants.kill(self.host.pid, [self.pid])
+                if descendants.are_gone(family):
+                    return
+            time.sleep(_PAUSE_SECONDS)
 
     def close(self) -> None:
         """End whatever is left of the attempt's process group, and collect its last output."""
@@ -109,12 +126,8 @@ class ChildProcess:
             for stream, data in chunks:
                 self._output.take(stream, data)
         self._output.flush()
-        if not self._pipes.is_spare:
-            # The host still writes to these pipes, and so may a process that the pipeline started.
-            streams, self._pipes.streams = self._streams, {}
-            threading.Thread(
-                target=_pass_on, args=(streams, self.host.secrets, self._output.fields), daemon=True
-            ).start()
+        with suppress(OSError, RuntimeError):
+            late_output.pass_on(self._streams, self.host.secrets, self._output.fields)
         self._pipes.close()
 
     def _read_output(self, ready: list[int]) -> list[tuple[str, bytes]]:
@@ -156,9 +169,8 @@ class ChildProcess:
             case channel.Step():
                 self.step, self.step_began = message.name, time.monotonic()
             case channel.Started():
-                self.step = ""
-                self.pid, self.is_taken, self._is_in_host = message.pid, True, False
-                self.host.streak = self.host.streak + 1 if message.suits_spares else 0
+                self.pid, self._is_in_host = message.pid, False
+                self.host.was_ready = message.was_ready
                 self._say_once(message.why_not_forked)
             case channel.PrivateValues():
                 self.host.secrets.add(message.texts)
@@ -169,25 +181,6 @@ class ChildProcess:
             self.host.has_said_why = True
             text = (
                 f"Each attempt of {self._workflow_id} gets a new interpreter, which is slower than "
-                f"a fork and gets only copies of what planning left in memory: {why}"
+                f"a fork and calls requires() on the whole plan again: {why}"
             )
             printer.put(partial(logger.warning, "%s", one_line(text)))
-
-
-def _pass_on(streams: dict[int, str], secrets: Secrets, fields: dict[str, str] | None) -> None:
-    """Mask what comes after a job has ended, and print it. It belongs in no attempt's log."""
-    output, poller = Output(None, fields), select.poll()
-    output.secrets = secrets
-    for descriptor in streams:
-        poller.register(descriptor, select.POLLIN)
-    while streams:
-        while output.is_full:
-            time.sleep(_PAUSE_SECONDS)
-        for descriptor, _ in poller.poll():
-            if data := os.read(descriptor, _CHUNK_BYTES):
-                output.take(streams[descriptor], data)
-            else:
-                poller.unregister(descriptor)
-                del streams[descriptor]
-                os.close(descriptor)
-    output.flush()

@@ -21,6 +21,7 @@ class WorkerContext:
     cancel_grace: float
     heartbeat_interval: float = 10
     interactive: bool = False
+    is_test: bool = False
     private_flags: Json = field(default_factory=dict)
     private_values: dict[str, str] = field(default_factory=dict)
     has_peers: bool = True  # other workers may poll its task list

@@ -26,7 +26,7 @@ class Crashed(Killed):
 @dataclass
 class HandedBack:
     reason: str
-    cut_short: str = ""  # the `AttemptEnd`, if the attempt had begun
+    is_cut_short: bool = False  # the attempt had begun
 
 
 @dataclass
@@ -34,6 +34,7 @@ class Unable:
     """The machine is at fault, so another worker may do better."""
 
     failure: Failure
+    is_cut_short: bool = False
 
 
 JobEnd = Finished | Planned | Failed | Interrupted | HandedBack | Unable

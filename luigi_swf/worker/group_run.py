@@ -2,7 +2,6 @@
 
 import time
 
-from luigi_swf import _finish_marks
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.groups import GROUP_SECONDS, GroupProgress
 from luigi_swf._protocol.job import Job
@@ -17,8 +16,6 @@ class GroupRun:
         self._job, self._progress = job, GroupProgress()
         self._began = self._current_began = time.monotonic()
         self._is_split = False
-        self._last_mark: tuple[str, bytes] | None = None
-        self.local_output = ""  # of the current task
 
     @property
     def position(self) -> int:
@@ -37,19 +34,8 @@ class GroupRun:
         is_in_time = time.monotonic() < self._began + 2 * GROUP_SECONDS
         return is_plain and is_in_time and self.has_more and not self._is_split
 
-    def mark_current(self) -> bool:
-        """Mark it as finished, and tell whether that can stand in for a heartbeat.
-
-        Tasks may replace or remove one another's outputs. So a mark is relied on only if the one
-        before it has outlasted a task.
-        """
-        do_marks_last = bool(self._last_mark and _finish_marks.is_on(*self._last_mark))
-        mark = self.local_output, _finish_marks.of(self._job, self._job.tasks[self.position])
-        self._last_mark = mark if self.local_output and _finish_marks.put(*mark) else None
-        return do_marks_last and self._last_mark is not None
-
     def go_on(self, ended_at: float, log: str | None) -> None:
-        self._current_began, self.local_output = time.monotonic(), ""
+        self._current_began = time.monotonic()
         self._progress.finished += 1
         self._progress.times += [
             round(1000 * (t - self._began)) for t in (ended_at, self._current_began)

@@ -1,13 +1,16 @@
 """Start, share and retire hosts."""
 
+import math
 import os
 import random
+import resource
 import sys
 import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf.worker.host_process import HostProcess
@@ -15,15 +18,17 @@ from luigi_swf.worker.host_process import HostProcess
 _FIRST_CHECK_SECONDS = 5
 _LONGEST_CHECK_SECONDS = 600
 _IDLE_SECONDS = 60
-_IDLE_BYTES = 2 << 30
 _CLOSING_SECONDS = 3
+_DESCRIPTORS_PER_HOST = 4
+# Where Linux tells a container's limit, with version 2 and version 1 of control groups.
+_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 class HostPool:
     """One host serves one workflow, so each new workflow sees the code that is deployed now.
 
     A host holds what planning left on the tasks, so it stays while its workflow is open, unless
-    the idle ones take too much memory.
+    the idle ones take too much memory or too many descriptors.
     """
 
     def __init__(
@@ -98,23 +103,20 @@ class HostPool:
                 self._spare = None
 
     def _make_room(self, newcomer: str) -> None:
-        """Drop the hosts that a retry has outdated, and the longest idle if memory is short."""
+        """Drop the hosts that a retry has outdated, and idle ones that there is no room for."""
         workflow, generation = newcomer.split(" ")
         for key in list(self._hosts):
             if key.startswith(f"{workflow} ") and int(key.split(" ")[1]) < int(generation):
                 self._drop(key)
-        idle = sorted(
-            ((h.idle_since, k) for k, h in self._hosts.items() if not h.users), reverse=True
-        )
+        idle = [key for key, host in self._hosts.items() if not host.users]
         if len(idle) <= 1:
             return
-        import psutil
-
-        room = min(_IDLE_BYTES, psutil.virtual_memory().total // 4)
-        for rank, (_, key) in enumerate(idle):
-            with suppress(psutil.Error):
-                room -= psutil.Process(self._hosts[key].pid).memory_info().rss
-            if room < 0 and rank:
+        # Workflows take turns, so the host that has been idle longest may be the next to be needed.
+        random.shuffle(idle)
+        room, most = _memory() // 4, _most_idle_hosts()
+        for rank, key in enumerate(idle):
+            room -= _own_bytes(self._hosts[key].pid)
+            if rank and (room < 0 or rank >= most):
                 self._drop(key)
 
     def _start(self, key: str) -> HostProcess:
@@ -128,3 +130,29 @@ class HostPool:
         """Forget a host. If it is in use, its last user closes it."""
         if (host := self._hosts.pop(key, None)) and not host.users:
             host.close()
+
+
+def _most_idle_hosts() -> float:
+    """Leave over a quarter of our descriptors to the jobs that run."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return math.inf if limit < 0 else (0.75 * limit - 64) / _DESCRIPTORS_PER_HOST
+
+
+def _memory() -> int:
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    for path in _MEMORY_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def _own_bytes(pid: int) -> int:
+    """Leave out the libraries, which all hosts share."""
+    import psutil
+
+    with suppress(psutil.Error):
+        used = psutil.Process(pid).memory_info()
+        return used.rss - getattr(used, "shared", 0)
+    return 0

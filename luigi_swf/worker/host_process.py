@@ -7,9 +7,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING
 
 from luigi_swf._protocol.surroundings import Surroundings
@@ -17,8 +16,7 @@ from luigi_swf._text import Secrets
 from luigi_swf.worker.host.channel import (
     AHEAD,
     JOB,
-    MOST_SPARES,
-    SPARES,
+    Order,
     OrdersAhead,
     encode,
     is_readable,
@@ -34,9 +32,6 @@ control, life, seeded, *sys.path[:] = sys.argv[1:]
 sys.argv[:] = ["luigi-swf"]
 import os
 if seeded: del os.environ["PYTHONHASHSEED"]
-from luigi_swf.worker.host import huge_pages, thread_repairs
-huge_pages.reserve_arenas()
-thread_repairs.make_optional()
 from luigi_swf.worker.host.main import main
 main(int(control), int(life), seeded)
 """
@@ -45,34 +40,36 @@ main(int(control), int(life), seeded)
 class ChildPipes:
     """The descriptors that connect the worker with one child of a host."""
 
-    def __init__(self, is_spare: bool = False) -> None:
-        self.channel, theirs = socket.socketpair()
-        (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
-        life, self.lifeline = os.pipe()
+    def __init__(self) -> None:
+        with ExitStack() as undo:
+            self.channel, theirs = map(undo.enter_context, socket.socketpair())
+            (stdout, stdout_end), (stderr, stderr_end), (life, self.lifeline) = (
+                _pipe(undo) for _ in range(3)
+            )
+            undo.pop_all()
         self.streams = {stdout: "stdout", stderr: "stderr"}
-        self.is_spare = is_spare
         self.their_ends = [theirs.detach(), stdout_end, stderr_end, life]
-
-    def send(self, data: bytes) -> None:
-        _send_soon(self.channel, data)
-
-    def is_waiting(self) -> bool:
-        """A spare says nothing until it has a job, so it is readable only if it has died."""
-        return not is_readable(self.channel)
 
     def close(self) -> None:
         os.close(self.lifeline)
         with suppress(OSError):
             self.channel.shutdown(socket.SHUT_RDWR)  # This also ends a `_send_all`.
         self.channel.close()
-        for descriptor in self.streams:
+        for descriptor in (*self.streams, *self.their_ends):
             os.close(descriptor)
+
+
+def _pipe(undo: ExitStack) -> tuple[int, int]:
+    ends = os.pipe()
+    for descriptor in ends:
+        undo.callback(os.close, descriptor)
+    return ends
 
 
 def _send_soon(channel: socket.socket, data: bytes) -> None:
     """Never blocks, though a busy host may not read for a while."""
     # If the host has died, the channel closes and says so.
-    with suppress(OSError):
+    with suppress(ConnectionError):
         if rest := data[channel.send(data, socket.MSG_DONTWAIT) :]:
             threading.Thread(target=_send_all, args=(channel.dup(), rest), daemon=True).start()
 
@@ -94,13 +91,12 @@ class HostProcess:
         self.secrets = Secrets()  # the private values that the host or a child has announced
         self._lineages: Lineages | None = None
         self.has_said_why = False  # that it starts new interpreters
-        self.streak = 0  # how many jobs in a row have needed nothing done in the host
-        self._spares: deque[ChildPipes] = deque()
+        self.was_ready = False  # it had to do nothing for its latest child but fork
         self._lock = threading.Lock()
-        self._control, theirs = socket.socketpair()
-        life, self._lifeline = os.pipe()
         seeded = "" if "PYTHONHASHSEED" in environment else seed
-        try:
+        with ExitStack() as undo:
+            self._control, theirs = map(undo.enter_context, socket.socketpair())
+            life, self._lifeline = _pipe(undo)
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOTSTRAP, str(theirs.fileno()), str(life), seeded, *path],
                 stdin=subprocess.DEVNULL,
@@ -109,9 +105,9 @@ class HostProcess:
                 cwd=cwd,
                 start_new_session=True,
             )
-        finally:
-            theirs.close()
-            os.close(life)
+            undo.pop_all()
+        theirs.close()
+        os.close(life)
 
     @property
     def pid(self) -> int:
@@ -140,41 +136,27 @@ class HostProcess:
         """We never send it SIGTERM."""
         return self._process.poll() == -signal.SIGTERM
 
-    def submit(self, line: bytes, may_use_spare: bool) -> ChildPipes:
-        """Hand an order to the host, or to a spare fork.
-
-        While attempts need nothing done in the host, it forks ahead and several at a time. That
-        takes the fork off the job's path, and has the host's pages copied once for all of them.
-        A chain takes 13% less time for it.
-        """
-        with self._lock:
-            self.streak = self.streak if may_use_spare else 0
-            # Any other job may change the host, and spares forked before it would miss that.
-            while self._spares and not (self.streak and self._spares[0].is_waiting()):
-                self._spares.popleft().close()
-            pipes = self._spares.popleft() if self._spares else ChildPipes()
-            pipes.send(line)
-            if not pipes.is_spare:
-                self._send(JOB, [pipes])
-            if len(self._spares) <= 1 and (count := min(self.streak // 2, MOST_SPARES)):
-                spares = [ChildPipes(is_spare=True) for _ in range(count)]
-                self._send(SPARES, spares)
-                self._spares += spares
-            return pipes
+    def submit(self, order: Order) -> ChildPipes:
+        pipes = ChildPipes()
+        _send_soon(pipes.channel, encode(order))
+        self._send(JOB, [pipes])
+        return pipes
 
     def order_ahead(self, orders: OrdersAhead) -> list[ChildPipes]:
-        """Have forks made for jobs whose turn will come soon. Each starts when it is sent `GO`."""
-        forks, (ours, theirs) = (
-            [ChildPipes(is_spare=True) for _ in orders.positions],
-            socket.socketpair(),
-        )
-        with ours, self._lock:
-            _send_soon(ours, encode(orders))
-            self._send(AHEAD, forks, theirs.detach())
+        """Have forks made for jobs whose turn will come soon."""
+        with ExitStack() as undo:
+            forks = [undo.enter_context(closing(ChildPipes())) for _ in orders.positions]
+            ours, theirs = socket.socketpair()
+            with ours:
+                _send_soon(ours, encode(orders))
+                self._send(AHEAD, forks, theirs.detach())
+            undo.pop_all()
         return forks
 
     def _send(self, order: bytes, forks: list[ChildPipes], *more: int) -> None:
         descriptors = [*(each for fork in forks for each in fork.their_ends), *more]
+        for fork in forks:
+            fork.their_ends = []
         with suppress(OSError):
             socket.send_fds(self._control, [order], descriptors)
         for descriptor in descriptors:
@@ -188,8 +170,6 @@ class HostProcess:
                 os.killpg(self.pid, signal.SIGKILL)
 
     def close(self) -> None:
-        for spare in self._spares:
-            spare.close()
         self.kill()
         self._process.wait()
         self._control.close()

@@ -26,7 +26,8 @@ class Lineages:
         self._follower: Follower | None = None
         self._workflow: Workflow | None = None
         self._told: set[str] = set()  # tasks and large values that the host has
-        self._whole_at = 0  # the revision at which it was last told the whole graph
+        self._listed: set[str] = set()  # tasks that it knows by name
+        self._listed_at = 0  # the graph's revision then
 
     def answer(self, swf: Any, job: Job, around: Surroundings, wanted: LineageWanted) -> Lineage:
         with self._lock:
@@ -37,12 +38,13 @@ class Lineages:
             except Exception as error:
                 self._follower = self._workflow = None
                 return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
-            is_whole = not wanted.everything
-            if is_whole := is_whole and self._whole_at != workflow.graph.revision:
-                self._whole_at = workflow.graph.revision
-            told = set() if wanted.everything else self._told
-            lineage = _lineage(workflow, wanted.tasks, told, is_whole)
-            lineage.context = workflow.context.whole if wanted.everything else {}
+            lineage = _lineage(workflow, wanted.tasks, set() if wanted.everything else self._told)
+            if wanted.everything:
+                lineage.context = workflow.context.whole
+                _list_the_plan(workflow.graph.nodes if wanted.tasks else [], set(), lineage)
+            elif self._listed_at != workflow.graph.revision:
+                self._listed_at = workflow.graph.revision
+                _list_the_plan(workflow.graph.nodes, self._listed, lineage)
             return lineage
 
     def free_memory(self) -> None:
@@ -73,14 +75,11 @@ def _covers(workflow: Workflow, job: Job) -> bool:
     )
 
 
-def _lineage(workflow: Workflow, task_ids: list[str], told: set[str], is_whole: bool) -> Lineage:
+def _lineage(workflow: Workflow, task_ids: list[str], told: set[str]) -> Lineage:
     graph, lineage = workflow.graph, Lineage()
     stack = [graph.by_id[task_id] for task_id in task_ids]
     told.difference_update(task_ids)
     stack += [graph.root] if task_ids else []
-    if is_whole:
-        lineage.is_whole = True
-        stack += (node for node in graph.nodes if _was_expanded(node))
     while stack:
         node = stack.pop()
         if node.id in told:
@@ -94,13 +93,17 @@ def _lineage(workflow: Workflow, task_ids: list[str], told: set[str], is_whole: 
     return lineage
 
 
-def _was_expanded(node: Node) -> bool:
-    """Tell whether planning has called its requires()."""
-    is_planned = node.state not in NOT_PLANNED and not node.broken
-    was_complete = node.found_complete or (
-        node.state is State.COMPLETE and not node.options.wrapper
-    )
-    return is_planned and not was_complete
+def _list_the_plan(nodes: list[Node], listed: set[str], lineage: Lineage) -> None:
+    for node in nodes:
+        if node.state in NOT_PLANNED or node.broken or node.id in listed:
+            continue
+        listed.add(node.id)
+        is_real = not (node.options.wrapper or node.options.is_passed)
+        if is_real and (node.found_complete or node.state is State.COMPLETE):
+            lineage.complete.append(node.id)
+        else:
+            is_returned = all(not (p.yields or p.options.fixed_requires) for p in node.dependants)
+            lineage.expanded[node.id] = None if is_returned else node.ref
 
 
 def _planned(workflow: Workflow, node: Node) -> PlannedTask:

@@ -8,8 +8,8 @@ import logging
 import math
 import signal
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from luigi_swf._protocol.job import Job, JobKind
@@ -17,7 +17,6 @@ from luigi_swf._protocol.limits import CLEANUP_SECONDS
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
-from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._swf import aws, history
 from luigi_swf._text import one_line
 from luigi_swf.errors import ServiceError
@@ -58,12 +57,12 @@ class Supervisor:
         order: Order,
         name: str,
         listener: Callable[[channel.Message | None], None],
-        start_ahead: Callable[[HostProcess], ChildPipes | None] | None = None,
+        take_fork: Callable[[HostProcess], ChildPipes | None] | None = None,
     ) -> None:
         """`name` is that of its log. The listener gets each message, and None now and then."""
         self._context, self._lease, self._job, self._order = context, lease, job, order
         self._name, self._listener, around = name, listener, order.around
-        self._start_ahead = start_ahead
+        self._take_fork = take_fork
         self.log_location = context.logs.location(
             around.domain, around.workflow_id, around.run_id, name
         )
@@ -74,6 +73,7 @@ class Supervisor:
         # A plan job has no task if it only looks for a worker.
         self._subject = f"Task {job.tasks[0]}" if job.tasks else "Planning"
         self._stops_itself = False
+        self._is_cut_short = False  # its run() may have begun, and has not told how it ended
         self._worker_timeout: float = 0
         self._worker_deadline = self._kill_at = self._evicted_at = math.inf
 
@@ -104,60 +104,67 @@ class Supervisor:
             ending = self._carry_out(self._order)
             if isinstance(ending, NewDependencies):
                 # The task's own deadlines have ended with its process.
+                self._is_cut_short = False
                 self._worker_deadline = self._lease.last_sign_of_life = math.inf
                 ending = self._carry_out(dataclasses.replace(self._order, found=ending))
         except (OSError, RuntimeError, ServiceError) as error:
-            return self._unable(Failure(f"Cannot start the attempt: {error}"))
+            ending = self._unable(Failure(f"The worker cannot run the attempt: {error}"))
         assert not isinstance(ending, NewDependencies)
+        if isinstance(ending, HandedBack | Unable):
+            ending.is_cut_short = self._is_cut_short
         return ending
 
     def _carry_out(self, order: Order) -> JobEnd | NewDependencies:
         """Give an order to the host. If that dies before it gets to it, give it to the next."""
-        job = self._job
-        may_use_spare = job.kind is JobKind.RUN and not job.unplanned and not order.found
+        job, take_fork = self._job, None if order.found else self._take_fork
         for _ in range(_SUBMISSIONS):
             with self._context.hosts.use(job.host, order.around) as host:
                 if not self._lease.wait_until_fresh():
                     return self._given_up("was not started")
-                process = self._submit(host, order, may_use_spare)
+                pipes = (take_fork and take_fork(host)) or host.submit(order)
                 try:
-                    ending = self._watch(process, may_hand_back=not order.found)
-                    self._end(process, ending)
+                    with self._process(host, pipes) as process:
+                        ending = self._watch(process, may_hand_back=not order.found)
+                        self._end(process, ending)
                 finally:
-                    process.close()
                     host.is_retired |= job.kind is JobKind.FIRE
                 if self._is_evicted(ending):
-                    how = AttemptEnd.FAILED.value if process.pid else ""
-                    return HandedBack("its drain has timed out", how)
+                    return HandedBack("its drain has timed out")
                 if not isinstance(ending, Failed) or type(ending) is Killed:
                     return ending
                 if self._is_shutdown(process, ending):
-                    end = AttemptEnd.VANISHED if isinstance(ending, Crashed) else AttemptEnd.FAILED
-                    return HandedBack("it is shutting down", end.value if process.pid else "")
+                    return HandedBack("it is shutting down")
                 # A module that is missing in run() is the task's own failure: it has begun.
                 failure = ending.failure
-                if process.step or (failure.missing_module and not process.pid):
+                if process.step or (failure.missing_module and not process.has_begun):
                     # The next host may find it mended.
                     host.is_retired |= process.step == channel.IMPORTING
                     return self._unable(failure)
             if process.is_taken:
                 return ending
-            may_use_spare = False
+            take_fork = None
         return self._unable(failure)
 
-    def _submit(self, host: HostProcess, order: Order, may_use_spare: bool) -> ChildProcess:
-        pipes = self._start_ahead(host) if self._start_ahead and may_use_spare else None
-        pipes = pipes or host.submit(channel.encode(order), may_use_spare)
-        return ChildProcess(host, pipes, order.around.workflow_id, self._output)
+    @contextmanager
+    def _process(self, host: HostProcess, pipes: ChildPipes) -> Iterator[ChildProcess]:
+        """Whatever goes wrong in the block, nothing runs on after it."""
+        process = ChildProcess(host, pipes, self._order.around.workflow_id, self._output)
+        with closing(process):
+            try:
+                yield process
+            except BaseException:
+                process.kill_with_descendants()
+                raise
 
     def _end(self, process: ChildProcess, ending: JobEnd | NewDependencies) -> None:
         """Only an attempt that succeeded or yielded may leave detached processes behind."""
         if isinstance(ending, Killed) and ending.event == TIMEOUT_EVENT:
             if not ending.is_left_to_swf:
                 self._lease.last_sign_of_life = math.inf
-            process.terminate(time.monotonic() + CLEANUP_SECONDS)
+            with suppress(OSError):  # It is killed all the same, and has still timed out.
+                process.terminate(time.monotonic() + CLEANUP_SECONDS)
         is_cut_short = isinstance(ending, Killed | Interrupted)
-        if is_cut_short or (process.pid and isinstance(ending, Failed | HandedBack)):
+        if is_cut_short or (process.has_begun and isinstance(ending, Failed | HandedBack)):
             process.kill_with_descendants()
 
     def _is_evicted(self, ending: JobEnd | NewDependencies) -> bool:
@@ -203,7 +210,7 @@ class Supervisor:
                 if isinstance(message, JobEnd | NewDependencies):
                     return message
                 self._take(process, message)
-            is_behind_others = not process.is_taken and process.host.users > 1
+            is_behind_others = not (process.is_taken or process.pid) and process.host.users > 1
             if has_limit and is_behind_others and lease.now() > patience_ends:
                 return HandedBack("its host is busy planning")
             if self._import_hangs(process):
@@ -213,8 +220,11 @@ class Supervisor:
                 return forced
             is_evicted = self._context.drain_is_over.is_set()
             must_stop = is_evicted or lease.cancel_requested
-            if must_stop and process.pid is None:
+            if must_stop and not process.has_begun:
                 return Interrupted()
+            if process.pid and not process.has_begun:
+                self._is_cut_short = job.kind is JobKind.RUN
+                process.begin()
             if is_evicted:
                 self._evicted_at = min(self._evicted_at, lease.now())
             # A task that stops itself gets the first half of the grace to do so.
@@ -295,14 +305,16 @@ class Supervisor:
         """Run Luigi's handlers for an attempt that could not, in a process of their own."""
         order = dataclasses.replace(self._order, event=[event, message])
         deadline = time.monotonic() + _HANDLER_SECONDS
-        with suppress(OSError), self._context.hosts.use(self._job.host, order.around) as host:
-            process = self._submit(host, order, may_use_spare=False)
-            try:
-                while time.monotonic() < deadline and not self._context.abort.is_set():
-                    for each in process.messages(_TICK_SECONDS):
-                        if isinstance(each, channel.JobResult):
-                            return
-                        self._take(process, each)
-                process.kill_with_descendants()
-            finally:
-                process.close()
+        with (
+            suppress(OSError, RuntimeError),
+            self._context.hosts.use(self._job.host, order.around) as host,
+            self._process(host, host.submit(order)) as process,
+        ):
+            while time.monotonic() < deadline and not self._context.abort.is_set():
+                for each in process.messages(_TICK_SECONDS):
+                    if isinstance(each, channel.JobResult):
+                        return
+                    self._take(process, each)
+                if process.pid and not process.has_begun:
+                    process.begin()
+            process.kill_with_descendants()

@@ -71,14 +71,26 @@ def test_a_slow_task_holds_up_neither_the_rest_nor_the_dependants_of_those_befor
     assert world.state().counts() == {"done": 400, "running": 1, "waiting": 1}
 
 
-@pytest.mark.parametrize("output", [{"is_local": True}, {}, {"has_marker": True}], ids=str)
+@pytest.mark.parametrize(
+    "output",
+    [
+        {"has_own_outputs": True},
+        {},
+        {"has_marker": True},
+        {"has_own_outputs": True, "has_marker": True},
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize("events", [25_000, 300])
 def test_a_lost_worker_repeats_only_the_task_that_it_was_running(output, events):
     tasks = fan_out(400, **output, **QUICK)
     tasks[301].script = ["lose"]
     settings, limits = Settings(lost_timeout=20), Limits(history_events=events)
     world = World(tasks, workers=2, settings=settings, limits=limits).run()
-    assert (world.status, world.referee.totals["surveys"]) == ("Completed", 1)
+    assert (world.status, world.referee.totals["surveys"]) == (
+        "Completed",
+        "has_own_outputs" in output,
+    )
     assert {name: n for name, n in world.pipeline.runs.items() if n > 1} == {"leaf300": 2}
 
 
@@ -103,11 +115,12 @@ def test_a_late_success_is_not_taken_for_the_next_task_which_a_heartbeat_has_nam
     assert (world.run().status, len(world.pipeline.runs)) == ("Completed", 201)
 
 
-def test_a_half_written_output_stays_in_doubt_although_the_marks_before_it_are_gone():
-    tasks = fan_out(400, is_local=True, **QUICK)
+def test_a_half_written_output_stays_in_doubt_although_the_outputs_before_it_are_gone():
+    tasks = fan_out(400, has_own_outputs=True, **QUICK)
     tasks[301].script = ["lose"]
     world = World(tasks, workers=1).run(60)
-    world.pipeline.marks, world.pipeline.has_lost_marks = set(), True
+    world.pipeline.outputs.intersection_update(world.pipeline.partial)
+    world.pipeline.has_lost_outputs = True
     while not world.referee.totals["surveys"]:
         world.run(0.01)
     state = world.state()
@@ -116,7 +129,7 @@ def test_a_half_written_output_stays_in_doubt_although_the_marks_before_it_are_g
 
 
 def test_a_closed_workflow_counts_all_of_a_running_group_as_perhaps_begun():
-    tasks = fan_out(400, is_local=True, **QUICK)
+    tasks = fan_out(400, has_own_outputs=True, **QUICK)
     tasks[301].script = ["lose"]
     world = World(tasks, workers=2).run(60)
     assert "leaf300" in {node.id for node in world.state().perhaps_begun()}

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from luigi import date_interval
 
-from luigi_swf._pipeline import parameters, rebuilding, references, values
+from luigi_swf._pipeline import naming, rebuilding, references, values
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.pieces import Parcel, Parcels
 from luigi_swf._text import cut, cut_middle
@@ -148,9 +148,32 @@ def test_a_payload_cannot_set_other_attributes_or_name_other_types():
             values.decode(data)
 
 
-def test_objects_get_ids_that_do_not_depend_on_their_address():
-    ids = [parameters.identity(Small(Money(cents))) for cents in (1, 1, 2)]
-    assert ids[0] == ids[1] != ids[2]
+class Secretive(luigi.Task):
+    password = luigi.Parameter(visibility=luigi.parameter.ParameterVisibility.PRIVATE)
+
+
+class Table:
+    def load(self):
+        pass
+
+
+@given(st.lists(st.integers(0, 11), max_size=12))
+def test_tasks_have_one_name_exactly_if_luigi_gives_them_one_id(picks):
+    def values():
+        tables = [Table(), Table()]
+        nested = [Secretive(password=each) for each in "ab"]
+        texts = [("x at 0x1",), ("x at 0x2",)]
+        return [*tables, *(t.load for t in tables), *nested, *texts, lambda: 1, lambda: 1, len, 1]
+
+    def names(made):
+        tasks = [Small(made[n]) for n in picks]
+        found = naming.by_name(Small("parent"), tasks, "")
+        assert [each.task_id for each in found.values()] == [
+            *dict.fromkeys(t.task_id for t in tasks)
+        ]
+        return list(found)
+
+    assert names(values()) == names(values())  # as on two hosts
 
 
 @given(st.text(st.characters(), max_size=300))

@@ -80,7 +80,7 @@ def never_send_a_message_again(patch):
 
 def skip_whatever_is_complete(patch):
     real = Job.encode
-    patch(Job, "encode", lambda job: real(replace(job, skip_if_complete=True)))
+    patch(Job, "encode", lambda job: real(replace(job, evidence="vanished")))
 
 
 @pytest.mark.parametrize(

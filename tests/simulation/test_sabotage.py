@@ -70,7 +70,7 @@ def hand_out_too_much_of_a_resource(patch):
 @breaks("partial output")
 def skip_a_retry_whose_output_exists(patch):
     real = Job.encode
-    patch(Job, "encode", lambda job: real(replace(job, skip_if_complete=True)))
+    patch(Job, "encode", lambda job: real(replace(job, evidence="vanished")))
 
 
 @breaks("dependency order")

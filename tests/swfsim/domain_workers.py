@@ -9,7 +9,7 @@ from botocore.exceptions import ClientError
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.groups import GROUP_SECONDS
 from luigi_swf._protocol.job import Job, JobKind
-from luigi_swf._protocol.plan import Finding
+from luigi_swf._protocol.plan import Evidence, Finding
 from luigi_swf._protocol.results import Failure, Report
 from swfsim.group import Group, survey
 from swfsim.lease import Lease
@@ -85,7 +85,7 @@ class _Attempt:
         exists = task.id in pipeline.outputs
         if job.unplanned:
             return self._plan(asked=[task.id])
-        if job.only_check or (job.skip_if_complete and task.has_marker and exists):
+        if job.only_check or (job.evidence == Evidence.VANISHED and task.has_marker and exists):
             if exists:
                 referee.skips(job, task.id)
             return Report(skipped=exists, incomplete=not exists)

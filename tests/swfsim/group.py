@@ -1,5 +1,7 @@
 """How a model worker goes through a group."""
 
+from itertools import takewhile
+
 from botocore.exceptions import ClientError
 
 from luigi_swf._protocol.groups import GROUP_SECONDS
@@ -12,7 +14,6 @@ class Group:
     def __init__(self, world, job):
         self.position, self.is_split = 0, False
         self._world, self._job, self._began, self._times = world, job, world.now, []
-        self._has_marked = False
 
     @property
     def current(self):
@@ -42,7 +43,7 @@ class Group:
         is_in_time = not self.is_split and seconds < 2 * GROUP_SECONDS
         if not (outcome == Report() and self.has_more and is_in_time):
             return False
-        if not self._mark():
+        if self._job.beats_each:
             lease.details = {"group": {"finished": self.position + 1}}
             try:
                 lease.beat()
@@ -54,14 +55,7 @@ class Group:
         self._times += [round(1000 * seconds)] * 2
         return True
 
-    def _mark(self):
-        pipeline, task, had_marked = self._world.pipeline, self.current.tasks[0], self._has_marked
-        self._has_marked = pipeline.tasks[task].is_local
-        if self._has_marked:
-            pipeline.marks.add((self._job.group_id, task))
-        return had_marked and self._has_marked
-
 
 def survey(pipeline, job):
-    marked = [n for n, task in enumerate(job.tasks, 1) if (job.group_id, task) in pipeline.marks]
-    return Report(finished=max(marked, default=0))
+    begun = len(list(takewhile(pipeline.outputs.__contains__, job.tasks)))
+    return Report(finished=max(0, begun - 1))

@@ -18,7 +18,6 @@ class Task:
     script: list[str] = field(default_factory=list)
     complete: bool = False
     has_marker: bool = False  # its output is written last and at once; a file grows as it runs
-    is_local: bool = False  # its output can hold a mark
     also_makes: str | None = None  # a task that looks complete once this one has run
     broken: int = 0  # how many times planning it raises
     seconds: float = 1
@@ -41,8 +40,7 @@ class Pipeline:
         self.tasks = {each.id: each for each in tasks}
         self.root = tasks[0]
         self.outputs = {each.id for each in tasks if each.complete}
-        self.has_lost_marks = False
-        self.marks = set()  # a group's id and a task that finished in it
+        self.has_lost_outputs = False
         self.partial = set()  # the outputs that exist but must not be relied on
         self.attempted = set()
         self.runs = Counter()

@@ -198,6 +198,8 @@ class Referee:
         job, why = dying.job, self._kills.get(activity)
         if activity in self._groups:
             self._lost_groups[activity] = job
+            if job.beats_each:
+                self._take_survey(activity, None)
             return
         is_loss = not dying.is_own_limit or why != "overran"
         due = None if self.cancelled else self._notices_due
@@ -254,11 +256,13 @@ class Referee:
                 for t in whole.tasks[position:]
                 if t in self._finished and not self.records[t].succeeded
             ]
-            is_readable = activity not in self._unheard and not self.pipeline.has_lost_marks
-            if finished is not None and is_readable and len(again) > 1:
+            is_readable = not (
+                activity in self._unheard if whole.beats_each else self.pipeline.has_lost_outputs
+            )
+            if (finished is not None or whole.beats_each) and is_readable and len(again) > 1:
                 raise Violation("repeated work", again)
-            self.totals["surveys"] += 1
-            self.totals["surveys that found marks"] += bool(finished)
+            self.totals["groups lost with heartbeats" if whole.beats_each else "surveys"] += 1
+            self.totals["surveys that found outputs"] += bool(finished)
 
     def _on_WorkflowExecutionSignaled(self, facts):
         name = facts["signalName"]

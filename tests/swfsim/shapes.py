@@ -19,7 +19,7 @@ def quick_family(rng, mishaps):
     """Tasks that suit groups, though a few are slow or go wrong. They may form chains."""
     has_marker, bad_luck = rng.random() < 0.4, rng.choice([0, 0.05, 0.15])
     count, is_chained = rng.randint(40, 90), rng.random() < 0.3
-    local_share = 0 if has_marker else rng.choice([0, 0.7, 1, 1])
+    own_share = rng.choice([0, 0.7, 1, 1])
     return [
         task(
             f"q{number}",
@@ -28,7 +28,7 @@ def quick_family(rng, mishaps):
             may_group=True,
             retries=1,
             has_marker=has_marker,
-            is_local=rng.random() < local_share,
+            has_own_outputs=rng.random() < own_share,
             seconds=rng.choice([0.5, 30]) if rng.random() < bad_luck else 0.05,
             script=rng.choices(mishaps, k=rng.randint(1, 2)) if rng.random() < bad_luck else [],
         )

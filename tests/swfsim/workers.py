@@ -12,7 +12,7 @@ from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.groups import GROUP_SECONDS
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.pieces import Parcel
-from luigi_swf._protocol.plan import Finding
+from luigi_swf._protocol.plan import Evidence, Finding
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf.worker.notices import filled_in
@@ -175,7 +175,7 @@ class Attempt:
                 return Failure("requires() raised")
             return Report(skipped=True) if finding is Finding.COMPLETE else report
         exists = task.options.wrapper or pipeline.outputs >= {*job.tasks}
-        if job.only_check or (job.skip_if_complete and task.has_marker and exists):
+        if job.only_check or (job.evidence == Evidence.VANISHED and task.has_marker and exists):
             if exists:
                 referee.accepts(job.tasks)
             return Report(skipped=exists, incomplete=not exists)

@@ -32,8 +32,8 @@ def run(project, source):
     done = project.run_local("Root", "--workers", "4")
     assert done.returncode == 0, done.stdout
     assert [project.read(f"Job-{n}.out") for n in range(4)] == [f"(True, {n})" for n in range(4)]
-    assert len(set(project.lines("tokens"))) == 1
     is_forked = len(project.lines("imported")) == 2  # by the launcher and by the host
+    assert (len(set(project.lines("tokens"))) == 1) == is_forked
     assert done.stdout.count(WHY) == (not is_forked)
     return done.stdout
 
@@ -140,48 +140,32 @@ def test_macos_never_forks(project):
     assert "unsafe on this system" in said
 
 
-def test_a_new_interpreter_gets_what_planning_left(project):
+def test_a_new_interpreter_calls_requires_on_the_whole_plan_in_luigis_order(project):
     project.pipeline(
         """
-        import dataclasses, functools, tempfile, threading
-        SETTINGS = {"mode": "live"}
-        @functools.cache
-        def scratch(): return tempfile.mkdtemp(dir=".")
-        @functools.lru_cache
-        def token(kind): return os.urandom(8).hex()
-        @dataclasses.dataclass
-        class Listing:
-            targets: list
-        class Setup(Step):
-            def requires(self): SETTINGS["mode"] = "dry"
-        class Part(Step):
-            file = luigi.Parameter()
-            def work(self):
-                pathlib.Path("late.in").touch()
-                pathlib.Path(scratch(), self.batch).write_text(token("a"))
-                return SETTINGS["mode"]
+        import collections
+        CALLS, RATES, _loaded = [], collections.defaultdict(int), False
+        def rates():
+            global _loaded
+            if not _loaded:
+                RATES["EUR"], _loaded = 110, True
+            return RATES
+        class Node(Step):
+            label = luigi.Parameter()
+            def requires(self):
+                if self.label not in CALLS:
+                    CALLS.append(self.label)
+                rates()
+                return [Node(self.label + n) for n in "ab" if len(self.label) < 2]
+            def work(self): return " ".join(CALLS), rates()["EUR"]
         class Root(Step):
             swf_wf_fork = False
-            def requires(self):
-                if not hasattr(self, "batch"):
-                    self.batch, self.lock = os.urandom(8).hex(), threading.Lock()
-                    files = pathlib.Path().glob("*.in")
-                    self.listing = Listing(list(map(luigi.LocalTarget, files)))
-                    scratch(), token("a")
-                parts = [Part(each.path) for each in self.listing.targets]
-                for part in parts:
-                    part.batch = self.batch
-                return [Setup(), *parts]
-            def work(self):
-                with self.lock:
-                    found = pathlib.Path(scratch(), self.batch).read_text()
-                return found == token("a"), [each.path for each in self.listing.targets]
+            def requires(self): return Node("a"), Node("b")
         """
     )
-    project.write("first.in", "")
-    done = project.run_local("Root")
-    assert project.read("Root.out") == "(True, ['first.in'])", done.stdout
-    assert project.read("Part-first.in.out") == "dry"
+    assert project.run_local("Root", "--workers", "2").returncode == 0
+    seen = {path.read_text() for path in project.path.glob("Node-*.out")}
+    assert seen == {"('b bb ba a ab aa', 110)"}
 
 
 @pytest.mark.parametrize(("seeding", "draws"), [("", 3), ("numpy.random.seed(1)", 1)])
@@ -223,19 +207,3 @@ def test_a_fork_can_log_although_a_thread_of_the_host_held_the_lock(project):
     )
     assert project.run_local("Root").returncode == 0
     assert project.lines("said") == ["heard"]
-
-
-def test_a_task_that_forks_beside_its_own_threads_gets_pythons_repairs(project):
-    project.pipeline(
-        """
-        import threading
-        class Root(Step):
-            def work(self):
-                threading.Thread(target=threading.Event().wait, daemon=True).start()
-                if not (pid := os.fork()):
-                    os._exit(threading.active_count())
-                return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        """
-    )
-    assert project.run_local("Root").returncode == 0
-    assert project.read("Root.out") == "1"

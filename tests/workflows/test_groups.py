@@ -2,10 +2,7 @@
 
 import json
 import os
-import shutil
 import threading
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import luigi
@@ -13,10 +10,10 @@ import pytest
 from harness import events, eventually
 from proxy import Drop, Proxy, Refuse
 
-from luigi_swf import _finish_marks, cw
+from luigi_swf import cw
 from luigi_swf._pipeline import options, survey
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.results import Report
 from luigi_swf.errors import PipelineError
 
@@ -89,25 +86,27 @@ def test_each_task_keeps_its_process_outcome_retries_and_log(project):
 
 
 LOSES_ITS_WORKER = """
-import shutil
-class Remote(luigi.target.FileSystemTarget):
-    fs, open = luigi.LocalTarget.fs, None
+KIND = os.environ["KIND"]
+class Own(luigi.Target):
+    def __init__(self, path): self.path = path
+    def exists(self): return os.path.exists(self.path)
 class Part(Step):
     n = luigi.IntParameter()
+    swf_rerun_on_loss = True if KIND == "own" else None
+    def requires(self): return [Part(self.n - 1)] if KIND == "chain" and self.n else []
     def output(self):
-        own = (Remote if os.environ["KIND"] == "remote" else luigi.LocalTarget)(f"{self.name}.out")
-        return [luigi.LocalTarget("all.log")] * (os.environ["KIND"] == "shared") + [own]
+        own = (Own if KIND == "own" else luigi.LocalTarget)(f"{self.name}.out")
+        return [luigi.LocalTarget("all.log")] * (KIND == "shared") + [own]
     def die(self, when):
         if (self.n, count(self.name), when) == (120, 1, os.environ["WHEN"]):
-            pathlib.Path("Part-121.out").write_text("whole")  # It must not vouch for this one.
+            if KIND in ("own", "shared"):  # It must not vouch for this one.
+                pathlib.Path("Part-121.out").write_text("whole")
             os.kill(int(open("worker").read()), signal.SIGKILL)
             wait_for("never")
     def run(self):
         note(self.name)
         note("all")
         print("printed by", self.n)
-        if os.environ["KIND"] == "replaced" and os.path.exists(last := f"Part-{self.n - 1}.out"):
-            os.replace(shutil.copy(last, "new"), last)
         self.die("before")
         with open(self.output()[-1].path, "w") as out:
             self.die("writing")
@@ -116,16 +115,17 @@ class Part(Step):
 
 
 @pytest.mark.parametrize(
-    ("kind", "when"),
+    ("kind", "when", "again"),
     [
-        ("local", "writing"),
-        ("remote", "before"),
-        ("remote", "writing"),
-        ("replaced", "before"),
-        ("shared", "writing"),
+        ("local", "writing", {120}),
+        ("chain", "writing", {120}),
+        ("local", "before", {119, 120}),  # 119 has the last output, and may have been writing it.
+        ("own", "before", {120}),
+        ("own", "writing", {120}),
+        ("shared", "writing", {120}),
     ],
 )
-def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project, kind, when):
+def test_a_lost_worker_repeats_only_what_it_may_have_been_running(project, kind, when, again):
     project.pipeline(LOSES_ITS_WORKER + FAMILY)
     project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 4\n")
     project.env.update(KIND=kind, WHEN=when)
@@ -135,9 +135,10 @@ def test_a_lost_worker_repeats_only_the_task_that_it_was_running(project, kind, 
     worker.wait(60)
     project.worker()
     assert execution.wait(90).counts == {"done": 241}
-    assert repeated(project) == {120: 2}
-    assert "printed by 119" in project.cli("logs", "--domain", "test", "Root", "Part(n=119)").stdout
+    assert {120} <= repeated(project).keys() <= again and set(repeated(project).values()) == {2}
+    assert "printed by 118" in project.cli("logs", "--domain", "test", "Root", "Part(n=118)").stdout
     assert {project.read(f"Part-{n}.out") for n in range(240)} == {"whole"}
+    assert not any(map(os.listxattr, project.path.glob("*.out")))
 
 
 @pytest.mark.parametrize("is_dropped", [False, True])
@@ -160,6 +161,7 @@ def test_a_group_does_not_go_on_while_an_earlier_heartbeat_may_still_arrive(proj
         """
         class Part(Step):
             n = luigi.IntParameter()
+            def complete(self): return self.output().exists()
             def work(self):
                 if "group" in open("activity").read(): wait_for("held")
         class Root(luigi.WrapperTask):
@@ -180,7 +182,7 @@ def test_a_group_does_not_go_on_while_an_earlier_heartbeat_may_still_arrive(proj
 
 
 @pytest.mark.parametrize("is_throttled", [False, True])
-def test_tasks_without_a_mark_are_reported_one_by_one(project, is_throttled):
+def test_tasks_whose_outputs_are_no_record_are_reported_one_by_one(project, is_throttled):
     told, ran, has_refused = set(), set(), threading.Event()
 
     def before(operation, request):
@@ -219,56 +221,25 @@ class File(luigi.Task):
 
 
 @pytest.mark.parametrize(
-    ("outputs", "finished"),
-    [
-        ("- - - -", 0),
-        ("file file - -", 0),
-        ("marked - - -", 1),
-        ("marked marked file file", 2),
-        ("- marked file file", 2),
-        ("old old file -", 0),
-        ("marked copy - -", 1),
-        ("folder folder - -", 2),
-        ("link link hard hard", 0),
-    ],
+    ("made", "finished"),
+    [("----", 0), ("x---", 0), ("xxx-", 2), ("xxxx", 3), ("xx-x", 1), ("--x-", 0)],
 )
-def test_how_far_the_marks_show_that_a_group_had_got(tmp_path, outputs, finished):
-    (source := tmp_path / "source").touch()
+def test_how_far_the_outputs_show_that_a_group_had_got(tmp_path, made, finished):
     tasks = [File(str(tmp_path / str(n))) for n in range(4)]
-    job = Job(JobKind.SURVEY, [each.task_id for each in tasks], {}, {}, "", "run", None, 1)
-    makers = {
-        "link": partial(os.symlink, source),
-        "hard": partial(os.link, source),
-        "copy": partial(shutil.copy2, tasks[0].path),
-        "folder": os.mkdir,
-    }
-    for task, kind in zip(tasks, outputs.split(), strict=True):
-        if kind != "-":
-            makers.get(kind, lambda path: Path(path).touch())(task.path)
-        if kind not in ("file", "copy"):
-            group = replace(job, group_id="earlier") if kind == "old" else job
-            is_taken = _finish_marks.put(task.path, _finish_marks.of(group, task.task_id))
-            assert is_taken == (kind in ("marked", "old", "folder"))
-    assert survey.count_finished(job, tasks) == finished
-    assert "user.luigi-swf.finished" not in os.listxattr(source)
+    for task, sign in zip(tasks, made, strict=True):
+        if sign == "x":
+            Path(task.path).touch()
+    assert survey.count_finished(tasks) == finished
 
 
-def test_an_output_is_marked_whatever_its_name_and_wherever_the_task_goes(project):
-    project.pipeline(
-        """
-        class Part(Step):
-            n = luigi.IntParameter()
-            def output(self): return luigi.LocalTarget(f'100%s "\\udce9\\n/{self.n}')
-            def on_success(self): os.chdir("/")
-        class Root(luigi.WrapperTask):
-            def requires(self): return [Part(n) for n in range(24)]
-        """
-    )
-    project.cluster(slots=1)
-    execution = project.launch_with("Root", group_from=10)
-    assert execution.wait(120).counts == {"done": 25}
-    first = finished_group(execution)[0].split("_")[1]
-    assert "user.luigi-swf.finished" in os.listxattr(project.path / '100%s "\udce9\n' / first)
+def test_outputs_that_tasks_share_show_nothing(tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/b").touch()
+    (tmp_path / "c").touch()
+    own, inner, again = (File(f"{tmp_path}/{name}") for name in ("c", "a/b", "./c"))
+    assert survey.count_finished([own, inner]) == 1
+    assert survey.count_finished([own, inner, File(f"{tmp_path}/a/")]) == 0
+    assert survey.count_finished([own, inner, again]) == 0
 
 
 class Plain(luigi.Task):
@@ -287,6 +258,7 @@ def may_group(**attributes):
     "attributes",
     [
         {"swf_group": False},
+        {"swf_rerun_on_loss": False},
         {"swf_cw_alarms": [cw.TaskFailedAlarm(["arn:aws:sns:us-east-1:123456789012:ops"])]},
         {"swf_cw_alarms": property(lambda self: 1 / 0)},
         {"swf_start_to_close_timeout": 60},

@@ -121,7 +121,7 @@ def test_a_script_without_a_guard_is_not_run_again(project):
     ("change", "refused"),
     [
         ("Top().requires()._dry = True", "the attribute '_dry' of Job_1_"),
-        ("Top.dry = True", "Top.dry"),
+        ("Top.dry = True", "top.Top.dry"),
         ("luigi.configuration.get_config().set('site', 'mode', 'dry')", "the setting [site] mode"),
         ("Top().requires(); Top().complete()", None),
     ],
@@ -142,3 +142,96 @@ def test_what_else_a_script_sets_is_refused(project, change, refused):
     )
     said = script(project, f"{change}\nluigi_swf.build([Top()], local=True)", "from top import Top")
     assert (f"script has set {refused}" if refused else "Workflow completed") in said
+
+
+ETL = """
+    import logging, sqlite3, types, uuid
+    DRY_RUN, OPTIONS, SPACE, _cache = False, {"sizes": [1]}, types.SimpleNamespace(dry=False), {}
+    STARTED, SECOND, BATCH = datetime.datetime.now(), int(time.time()), uuid.uuid4()
+    DB, log = sqlite3.connect(":memory:", check_same_thread=False), logging.getLogger("etl")
+    class Site:
+        dry = False
+    class Proxy:
+        def __getattribute__(self, name): note("touched")
+    site, proxy = Site(), Proxy()
+    def configure():
+        global DRY_RUN
+        DRY_RUN = True
+    def backdate():
+        global STARTED
+        STARTED -= datetime.timedelta(1)
+    def delete(): pass
+    class Purge(Step):
+        n = luigi.IntParameter(default=0)
+        def requires(self): _cache[self.n] = "listed"
+        def work(self):
+            import later
+            return os.environ.get("MODE")
+"""
+
+
+def launch_etl(project, change, where="local=True"):
+    project.pipeline(ETL, "etl")
+    project.write("later.py", "LEVEL = 1")
+    project.write("unrelated.py", "STATE = []")
+    top = "import etl, later, unrelated, logging, os, sqlite3, time\nfrom etl import OPTIONS"
+    return script(project, f"{change}\nluigi_swf.build([etl.Purge()], {where})", top)
+
+
+@pytest.mark.parametrize(
+    ("change", "refused"),
+    [
+        ("etl.DRY_RUN = True", "etl.DRY_RUN"),
+        ("etl.configure()", "etl.DRY_RUN"),
+        ("OPTIONS['sizes'].append(2)", "etl.OPTIONS"),
+        ("etl.SPACE.dry = True", "etl.SPACE"),
+        ("etl.site.dry = True", "etl.site"),
+        ("setattr(etl.Site, 'dry', True)", "etl.Site.dry"),
+        ("etl.delete = lambda: None", "etl.delete"),
+        ("etl.NEW = 1", "etl.NEW"),
+        ("later.LEVEL += 1", "later.LEVEL"),
+        ("etl.DB = sqlite3.connect('staging')", "etl.DB"),
+        ("etl.backdate()", "etl.STARTED"),
+    ],
+)
+def test_a_global_that_a_script_sets_is_refused_by_name(project, change, refused):
+    assert f"script has set {refused}," in launch_etl(project, change)
+    assert not project.has("Purge-0.log")
+
+
+def test_what_a_script_does_beside_the_pipeline_is_no_change(project):
+    said = launch_etl(
+        project,
+        """logging.basicConfig(level="INFO"); etl.log.info("hello"); etl.DB.execute("select 1")
+        unrelated.STATE.append(1); etl.DRY_RUN = False; os.environ["MODE"] = "dry"
+        while int(time.time()) == etl.SECOND: time.sleep(0.05)
+        etl.Purge().requires()""",
+    )
+    assert project.read("Purge-0.out") == "dry" and not project.has("touched.log"), said
+
+
+@pytest.mark.parametrize(
+    ("change", "refused"),
+    [
+        ("etl.DRY_RUN = True", "etl.DRY_RUN"),
+        ("os.environ.update(MODE='dry')", "the environment variable MODE"),
+    ],
+)
+def test_a_remote_launch_refuses_them_too(project, change, refused):
+    assert f"script has set {refused}," in launch_etl(project, change, "domain='test'")
+
+
+def test_a_global_of_the_script_that_holds_the_tasks(project):
+    project.pipeline(
+        """
+        import luigi_swf
+        DRY_RUN = False
+        class Purge(Step): pass
+        if __name__ == "__main__":
+            for DRY_RUN in (False, True):
+                tasks = [Purge()]
+                note("told", luigi_swf.build(tasks, local=True))
+        """
+    )
+    assert "script has set __main__.DRY_RUN," in project.call("python", "flow.py").stdout
+    assert project.lines("told") == ["True"]

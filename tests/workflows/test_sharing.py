@@ -289,30 +289,6 @@ def test_a_retry_runs_although_an_output_exists(project, trouble):
     assert project.run_local("Root").returncode == 0 and project.read("Root.out") == "2"
 
 
-@pytest.mark.parametrize(("output", "runs"), [("luigi.LocalTarget('row')", 2), ("Marker()", 1)])
-def test_after_a_lost_worker_only_a_marker_is_trusted(project, output, runs):
-    project.pipeline(
-        f"""
-        class Marker(luigi.Target):
-            def exists(self): return os.path.exists("row")
-        class Root(Step):
-            def output(self): return {output}
-            def run(self):
-                note("Root")
-                pathlib.Path("row").touch()
-                if count("Root") == 1:
-                    wait_for("never")
-        """
-    )
-    project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 4\n")
-    (worker,) = project.cluster()
-    execution = project.launch("Root")
-    eventually(lambda: project.has("row"))
-    worker.kill()
-    project.worker()
-    assert execution.wait(60) and len(project.lines("Root")) == runs
-
-
 def test_an_attempt_that_is_reported_too_late_is_not_repeated(project):
     project.pipeline("class Root(Step):\n    def work(self): wait_for('go')")
     project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 4\n")

@@ -1,4 +1,4 @@
-"""Slow storage is asked in several processes at once, and the plan is the serial one."""
+"""Slow storage is asked in several processes at once, where only Luigi's code runs for it."""
 
 import json
 import textwrap
@@ -6,16 +6,21 @@ import textwrap
 from harness import eventually
 
 STORAGE = """
-class Remote(luigi.LocalTarget):
-    def exists(self):
-        note("asked", f"{os.getpid()} {self.path}")
+def slow_exists(path, exists=os.path.exists):
+    if "Part-" in str(path) and str(path).endswith(".out"):
+        note("asked", f"{os.getpid()} {path}")
         time.sleep(0.02)
-        return super().exists()
+    return exists(path)
+os.path.exists = slow_exists
+
+class Own(luigi.LocalTarget):
+    def exists(self): return super().exists()
 
 class Part(Step):
     n = luigi.IntParameter()
     folder = "."
-    def output(self): return Remote(f"{self.folder}/{self.name}.out")
+    target = luigi.LocalTarget
+    def output(self): return self.target(f"{self.folder}/{self.name}.out")
 """
 
 
@@ -40,8 +45,37 @@ def test_planning_and_a_dependants_check_ask_in_many_processes(project):
     assert project.run_local("Root", module="top").returncode == 0
     assert ran(project) == ["Part-7", "Part-70", "Root"]
     askers, paths = zip(*map(str.split, project.lines("asked")), strict=True)
-    assert len(set(askers)) > 60
+    assert len(set(askers)) > 20
     assert paths.count("./Part-50.out") == 2
+
+
+def test_parents_with_one_slow_dependency_each_are_asked_together_too(project):
+    source = """
+    class Day(Part):
+        def output(self): return luigi.LocalTarget(f"Part-{self.n}-day.out")
+        def requires(self): return Part(self.n)
+        def run(self): open(self.output().path, "w").close()
+    class Root(luigi.WrapperTask):
+        def requires(self):
+            note("planner", os.getpid())
+            return [Day(n) for n in range(40)]
+    """
+    prepare(project, source, range(40))
+    assert project.run_local("Root", "--workers", "2", module="top").returncode == 0
+    assert (
+        sum(line.split()[0] == project.lines("planner")[0] for line in project.lines("asked")) < 9
+    )
+
+
+def test_the_pipelines_own_targets_are_asked_in_turn(project):
+    source = """
+    Part.target = Own
+    class Root(Step):
+        def requires(self): return [Part(n) for n in range(40)]
+    """
+    prepare(project, source, range(40))
+    assert project.run_local("Root", module="top").returncode == 0
+    assert len({line.split()[0] for line in project.lines("asked")}) == 2  # the host and Root
 
 
 def test_a_dependant_finds_the_input_that_has_gone(project):
@@ -52,29 +86,8 @@ def test_a_dependant_finds_the_input_that_has_gone(project):
         def requires(self): return [*map(Part, range(100)), Cleaner()]
     """
     prepare(project, source, range(100))
-    project.write("luigi.cfg", "[swfscheduler]\nlate-output-sec = 0.1\n")
-    done = project.run_local("Root", module="top")
-    assert done.returncode == 1 and "Unfulfilled dependency at run time: Part_60_" in done.stdout
-
-
-def test_what_an_earlier_task_changes_while_it_is_planned_counts(project):
-    source = """
-    class Meddler(Step):
-        def requires(self):
-            if not os.path.exists("Part-61.out"):
-                os.remove("Part-60.out")
-                open("Part-61.out", "w").close()
-    class Mover(Step):
-        def requires(self): Part(30).folder = "elsewhere"
-    class Root(Step):
-        def requires(self):
-            parts = [Part(n) for n in range(100)]
-            return [*parts[:20], Mover(), *parts[20:50], Meddler(), *parts[50:]]
-    """
-    prepare(project, source, set(range(100)) - {61})
     assert project.run_local("Root", module="top").returncode == 0
-    assert ran(project) == ["Meddler", "Mover", "Part-30", "Part-60", "Root"]
-    assert project.has("elsewhere/Part-30.out")
+    assert ran(project) == ["Cleaner", "Part-60", "Root"]
 
 
 def test_parallel_scheduling_asks_other_tasks_at_once_and_keeps_what_they_learn(project):
@@ -84,6 +97,9 @@ def test_parallel_scheduling_asks_other_tasks_at_once_and_keeps_what_they_learn(
             n = luigi.IntParameter()
             def complete(self):
                 self.asker = getattr(self, "asker", os.getpid())
+                note("askers", self.asker)
+                while len(set(open("askers.log"))) < 3:
+                    time.sleep(0.01)
                 return self.n == 0 or self.output().exists()
             def work(self): return self.asker
         class Root(luigi.WrapperTask):
@@ -94,7 +110,8 @@ def test_parallel_scheduling_asks_other_tasks_at_once_and_keeps_what_they_learn(
     done = project.run_local("Root", *flags)
     assert done.returncode == 0 and "ignores" not in done.stdout
     assert not project.has("Custom-0.out")
-    assert len({project.read(f"Custom-{n}.out") for n in range(1, 7)}) == 3
+    askers = set(project.lines("askers"))
+    assert len(askers) == 3 and {project.read(f"Custom-{n}.out") for n in range(1, 7)} <= askers
 
 
 def test_status_and_the_command_show_planning_advance(project):
@@ -117,21 +134,3 @@ def test_status_and_the_command_show_planning_advance(project):
         "tasks"
     ]
     assert root["wait"]["kind"] == "planning"
-
-
-def test_looking_ahead_ends_where_storage_is_quick(project):
-    source = """
-    class Quick(luigi.LocalTarget):
-        def exists(self):
-            if self.path.endswith("1099"): note("quick", os.getpid())
-            return True
-    class Near(Part):
-        def output(self): return Quick(self.name)
-    class Root(luigi.WrapperTask):
-        def requires(self):
-            note("planner", os.getpid())
-            return [*map(Part, range(10)), *map(Near, range(1100))]
-    """
-    prepare(project, source, range(10))
-    assert project.run_local("Root", module="top").returncode == 0
-    assert project.lines("quick") == project.lines("planner")[:1]

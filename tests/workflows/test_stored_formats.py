@@ -193,7 +193,7 @@ def test_the_executions_broker_and_schedule_of_format_2_go_on(project):
         )
     ran = project.lines("runs")
     assert len(ran) == len(set(ran)) and "Shared-feed.out" in ran
-    assert outputs.keys() & ran <= {f"Part-grouped{n}.out" for n in (28, 29, 30)}
+    assert outputs.keys() & ran == {"Part-grouped30.out"}
     for table in ("default", "users", "orders"):
         assert project.read(f"Load-{table}.out") == table
 

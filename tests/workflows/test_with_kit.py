@@ -154,3 +154,21 @@ def test_a_list_without_a_worker_fails_the_test():
 def test_by_default_every_list_gets_a_worker(monkeypatch):
     monkeypatch.setenv("SECRET_FOLDER", "vault")
     assert testing.run(tasks.Polite()).wait().succeeded
+
+
+@pytest.mark.parametrize("send_mail", [False, True])
+def test_the_kit_sends_nothing_out(project, webhook, send_mail):
+    project.pipeline(
+        f"""
+        from luigi_swf.notify import Callback, Webhook
+        HOOK = Webhook({webhook.url!r}, on="success")
+        SITE = [HOOK, Callback(lambda _: note("called", "the site's"), on="success")]
+        class Root(Step):
+            swf_notifications = [HOOK, Callback(lambda _: note("called", "its own"), on="success")]
+            swf_wf_notifications = HOOK
+        """
+    )
+    project.write("luigi.cfg", "[swfscheduler]\nnotifications = flow:SITE\n")
+    test = f"import flow; from luigi_swf import testing; testing.run(flow.Root(), 1, {send_mail})"
+    done = project.call("python", "-c", test)
+    assert (done.returncode, webhook.posts, project.lines("called")) == (0, [], ["its own"])

@@ -4,13 +4,13 @@ from typing import Any
 
 from luigi_swf._protocol.limits import CLEANUP_SECONDS, GRACE_SECONDS
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.sharing import AttemptEnd, family_key, task_key
 from luigi_swf._swf import history
 from luigi_swf._swf.events import ENDS
 from luigi_swf.decider import carrying, sharing
 from luigi_swf.decider.broker.state import Member
 from luigi_swf.decider.follower import Follower, has_ended
-from luigi_swf.decider.node import Evidence
 from luigi_swf.decider.state import Activity, Workflow
 
 
@@ -48,8 +48,8 @@ def _estate(workflow: Workflow, member: Member, since: float) -> Json:
             "needs": sharing.needs_of(activity, node),
             "activity": activity.swf_id,
             "expires_at": closed_at + _longest_life(workflow, activity),
-            "last_outcome": AttemptEnd.FAILED
-            if node.evidence is Evidence.SPOILED or activity.failure
+            "last_outcome": AttemptEnd.CUT_SHORT
+            if node.evidence in (Evidence.SPOILED, Evidence.CUT_SHORT) or activity.failure
             else AttemptEnd.VANISHED,
         }
         for activity in under_way

@@ -143,7 +143,7 @@ def _tell_settings(broker: Broker, member: Member) -> None:
 
 def _reported_late(broker: Broker, message: Json, now: float) -> None:
     """A worker has killed or finished an attempt, and found its execution closed."""
-    outcome = (AttemptEnd.SUCCEEDED if message["finished"] else AttemptEnd.FAILED).value
+    outcome = AttemptEnd("succeeded" if message["finished"] else message.get("end", "failed")).value
     for member in broker.members.values():
         if member.first_run_id == message["late"]:
             member.late_reports[str(message["activity"])] = outcome

@@ -7,8 +7,9 @@ one line of JSON:
 1. The worker sends an `Order`, and the host answers `Taken` when its turn has come.
 2. The host may send `LineageWanted`, and waits for the `Lineage`. It names each `Step`.
 3. If the job is all planning, the host sends the `JobResult`. Otherwise it starts a child.
-4. The child sends `Started`, any number of reports, and the `JobResult`. Meanwhile the worker may
-   send `CANCEL_REQUEST`.
+4. The child sends `Started`, and waits for `GO`. So the worker knows every process that has begun.
+5. The child sends any number of reports, and the `JobResult`. Meanwhile the worker may send
+   `CANCEL_REQUEST`.
 
 Worker and host are always of the same release, so none of this is a stored format.
 """
@@ -23,15 +24,14 @@ from typing import Any, get_args
 
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import Lineage, NewDependencies, PlannedTask
-from luigi_swf._protocol.results import PLAIN_REPORT, Failure, Report
+from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
 
 # On the control socket
 JOB = b"j"  # read the order, prepare for it, then fork
-SPARES = b"s"  # fork now; each fork waits for an order of its own
-AHEAD = b"a"  # one more descriptor brings their `OrdersAhead`; each fork waits for `GO`
+AHEAD = b"a"  # fork for a group's next tasks; one more descriptor brings the `OrdersAhead`
 DESCRIPTORS = 4
-MOST_SPARES = 16
+MOST_AHEAD = 16
 
 GO = b"g"
 CANCEL_REQUEST = b"cancel\n"
@@ -90,7 +90,7 @@ class PlannedSoFar:
 @dataclass
 class Started:
     pid: int
-    suits_spares: bool  # the host did no work for it, so a fork made in advance could have run it
+    was_ready: bool  # the host did no work for it, so it could have been forked ahead
     why_not_forked: str = ""  # if it is a new interpreter
 
 
@@ -123,14 +123,6 @@ class StatusUpdate:
 @dataclass
 class ResourcesKept:
     amounts: dict[str, float]
-
-
-@dataclass
-class LocalOutput:
-    """Where the worker may mark a task of a group, once that has finished."""
-
-    folder: str  # to which the path may be relative
-    path: str
 
 
 @dataclass
@@ -175,7 +167,6 @@ Message = (
     | Heartbeat
     | StatusUpdate
     | ResourcesKept
-    | LocalOutput
     | JobResult
 )
 
@@ -195,16 +186,8 @@ def encode(message: Message) -> bytes:
     return f"\n{_to_json([type(message).__name__, message])}\n".encode()
 
 
-# Every fork sends these. Running the JSON encoder would have it copy more pages.
-FORK_STARTED = encode(Started(-1, True)).replace(b"-1", b"%d")
-LOCAL_OUTPUT = encode(LocalOutput("", "")).decode().replace('""', "%s")
-PLAIN_SUCCESS = encode(Finished(PLAIN_REPORT))
-
-
 def decode(line: bytes | bytearray) -> Message:
     """Raises ValueError for a line that was cut short."""
-    if line == PLAIN_SUCCESS.strip():
-        return Finished(Report())
     name, fields = json.loads(line)
     message: Message = _built(_TYPES[name], fields)
     return message

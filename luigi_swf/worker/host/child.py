@@ -5,17 +5,19 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
-from luigi_swf._pipeline import failures, lookahead, private, reporting
+from luigi_swf._pipeline import failures, parallel, private, reporting
 from luigi_swf._pipeline.session import Session
 from luigi_swf._protocol.job import Job, JobKind
-from luigi_swf._protocol.lineage import NewDependencies
+from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline, thread_repairs
+from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import Order, Started
 from luigi_swf.worker.host.fork_safety import ForkSafety
-from luigi_swf.worker.host.helpers import Helpers
+from luigi_swf.worker.host.helpers import in_forks
 from luigi_swf.worker.host.link import Link
 
 Result = Report | Failure | NewDependencies
@@ -37,33 +39,21 @@ def has_folder() -> bool:
         return False
 
 
+@dataclass
 class Fork:
-    """What a fork is made for. A spare has no order yet, and waits for one.
+    """What a fork is made for."""
 
-    All that the host can build for it is built here: whatever code a fork runs copies pages.
-    """
-
-    def __init__(self, session: Session, descriptors: list[int]) -> None:
-        self.session, self.descriptors = session, descriptors
-        self.link = Link(socket := descriptors[0])
-        self.catch_sigterm = fork_hygiene.handler_setter(signal.SIGTERM, self.link.on_sigterm)
-        self.helpers = Helpers(lambda: ForkSafety().objection(session.fork_choice, {socket}))
-        self.unwanted: set[int] = set()  # the host's other descriptors
-        self.job: Job | None = None
-        self.work: Callable[[], Result] | None = None
-        self.suits_spares = True
-        self.waits = False  # for `GO`
-
-    def take(self, job: Job, order: Order) -> None:
-        self.job, self.work = job, self.session.work(job, order.around, order.event)
+    job: Job
+    work: Callable[[], Result]
+    descriptors: list[int]
+    was_ready: bool = True
 
 
-def run_fork(fork: Fork) -> NoReturn:
+def run_fork(fork: Fork, unwanted: set[int], choice: bool | None) -> NoReturn:
+    """`unwanted` are the host's other descriptors, and `choice` is the root's `swf_wf_fork`."""
     try:
-        thread_repairs.resume()
-        for descriptor in fork.unwanted:
+        for descriptor in unwanted:
             os.close(descriptor)
-        private.listener, lookahead.forks = None, fork.helpers
         os.setpgid(0, 0)
         socket, stdout, stderr, life = fork.descriptors
         lifeline.hold(life)
@@ -72,21 +62,8 @@ def run_fork(fork: Fork) -> NoReturn:
             os.close(source)
         fork_hygiene.disown()
         fork_hygiene.reseed()
-        if fork.job is None:
-            order = channel.receive(socket)
-            if isinstance(order, Order) and fork.session.is_ready(job := order.decode()):
-                fork.take(job, order)
-        is_wanted = not fork.waits or os.read(socket, 1) == channel.GO
-        # If this ends without a word, the worker gives the job to the host.
-        if not (fork.job and fork.work and is_wanted and has_folder()):
-            os._exit(0)
-        pid = os.getpid()
-        greeting = (
-            channel.FORK_STARTED % pid if fork.suits_spares else channel.encode(Started(pid, False))
-        )
-        fork.catch_sigterm()
-        _connect(fork.link, greeting)
-        _work(fork.link, fork.job, fork.work)
+        parallel.forks = partial(in_forks, lambda: ForkSafety().objection(choice, {socket}))
+        _work(Link(socket), Started(os.getpid(), fork.was_ready), fork.job, fork.work)
     finally:
         os._exit(1)
 
@@ -100,17 +77,19 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
         order = channel.receive(stored)
         os.close(stored)
         assert isinstance(order, Order)
-        link, job = Link(socket), order.decode()
-        fork_hygiene.handler_setter(signal.SIGTERM, link.on_sigterm)()
-        _connect(link, channel.encode(Started(os.getpid(), False, why)))
+        job = order.decode()
+
+        def ask(tasks: list[str], everything: bool = False) -> Lineage:
+            assert order.lineage
+            return order.lineage
 
         def work() -> Result:
-            assert order.lineage
             session = Session(job, order.around)
-            session.take_over(job, order.around, order.lineage, bool(order.event))
+            session.load(job, order.around, ask)
+            session.prepare(job, ask, bool(order.event))
             return session.work(job, order.around, order.event)()
 
-        _work(link, job, work, owns_exit_handlers=True)
+        _work(Link(socket), Started(os.getpid(), False, why), job, work, owns_exit_handlers=True)
     finally:
         os._exit(1)
 
@@ -132,14 +111,12 @@ def outcome_of(job: Job, work: Callable[[], Result]) -> channel.JobResult:
     return channel.Finished(result)
 
 
-def _connect(link: Link, greeting: bytes) -> None:
-    reporting.reporter = link
-    descendants.mark()
-    link.greet(greeting)
-
-
 def _work(
-    link: Link, job: Job, work: Callable[[], Result], owns_exit_handlers: bool = False
+    link: Link,
+    greeting: Started,
+    job: Job,
+    work: Callable[[], Result],
+    owns_exit_handlers: bool = False,
 ) -> NoReturn:
     def work_and_wait() -> Result:
         result = work()
@@ -147,14 +124,19 @@ def _work(
             fork_hygiene.wait_for_helpers()
         return result
 
-    pid = os.getpid()
+    reporting.reporter = link
+    descendants.mark()
+    fork_hygiene.set_own_handler(signal.SIGTERM, link.on_sigterm)
+    link.greet(greeting)
+    if not link.wait_for_go():
+        os._exit(0)
     outcome = outcome_of(job, work_and_wait)
-    fork_hygiene.ignore(signal.SIGTERM)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if owns_exit_handlers:
         atexit._run_exitfuncs()
     fork_hygiene.flush_files()
     # A child that the task forked and let run on must not answer in its place.
-    if os.getpid() == pid:
+    if os.getpid() == greeting.pid:
         link.finish(outcome)
         if isinstance(outcome, channel.Failed):
             link.wait_for_the_end()  # The worker finds our children by their descent from us.

@@ -52,5 +52,6 @@ def are_gone(processes: list["psutil.Process"]) -> bool:
     return True
 
 
-def kill(host: int, attempts: Collection[int]) -> None:
-    send(find(host, attempts), signal.SIGKILL)
+def kill(host: int, attempts: Collection[int]) -> list["psutil.Process"]:
+    send(found := find(host, attempts), signal.SIGKILL)
+    return found

@@ -21,9 +21,6 @@ _open_files: dict[int, Callable[[], Any]] = {}  # weak references, by id
 _connections: Any = weakref.WeakValueDictionary()
 _process: Any = multiprocessing.process
 _util: Any = multiprocessing.util
-# `signal.signal` wraps this in code for enums, which would have each fork copy more pages.
-_signal: Any = sys.modules["_signal"]
-_set_handler = _signal.signal
 
 
 def fork() -> int:
@@ -36,8 +33,8 @@ def fork() -> int:
     return pid
 
 
-def handler_setter(number: int, handler: Callable[..., object]) -> Callable[[], None]:
-    """Return what sets a handler in the process that calls it, but not in that one's forks.
+def set_own_handler(number: int, handler: Callable[..., object]) -> None:
+    """Set a signal's handler in this process, but not in its forks.
 
     Python drops a handled signal that reaches a fork as it starts, or as it is about to block. A
     pool that sent it would then wait for that fork for ever.
@@ -55,15 +52,8 @@ def handler_setter(number: int, handler: Callable[..., object]) -> Callable[[], 
             signal.signal(number, signal.SIG_DFL)
         unblock()
 
-    def set_handler() -> None:
-        _set_handler(number, handler)
-        os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=reset)
-
-    return set_handler
-
-
-def ignore(number: int) -> None:
-    _set_handler(number, _signal.SIG_IGN)
+    signal.signal(number, handler)
+    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=reset)
 
 
 def flush_files() -> None:
@@ -95,14 +85,14 @@ def watch_connections() -> None:
 
 def disown() -> None:
     """Let go of what belongs to the host: its managers and pools, and its idle connections."""
-    for connection in list(_connections.values()) if _connections.data else ():
+    for connection in list(_connections.values()) if _connections else ():
         response = connection._HTTPConnection__response
         # This closes only the fork's copy. The connection opens anew when it is next used.
         if connection.sock and (response is None or response.isclosed()):
             http.client.HTTPConnection.close(connection)
     _process._children = set()
     _util._finalizer_registry.clear()
-    if _util._afterfork_registry.data:
+    if _util._afterfork_registry:
         _util._run_after_forkers()
 
 

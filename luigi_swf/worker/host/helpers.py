@@ -1,63 +1,50 @@
 """Do the same work on many items in short-lived forks, and collect the results."""
 
-import gc
-import json
-import os
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any
 
 from luigi_swf.worker.host import fork_hygiene
 
+_CHUNKS_PER_FORK = 4
+# The forks inherit it, so that only positions have to be sent to them.
+_work: list[Callable[[], Any]] = []
 
-class Helpers:
-    """Implements `lookahead.Forks`. They stay in our process group, and so end with us."""
 
-    def __init__(self, objection: Callable[[], str]) -> None:
-        self._objection = objection
+def in_forks(
+    objection: Callable[[], str], work: Callable[[Any], Any], items: Sequence[Any], count: int
+) -> list[Any]:
+    """Implements `parallel.Forks`. They stay in our process group, and so end with us."""
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
 
-    def __call__(self, work: Callable[[Any], Any], items: Sequence[Any], count: int) -> list[Any]:
-        results: list[Any] = [None] * len(items)
-        if self._objection():
-            return results
-        count, started = min(count, len(items)), []
+    results: list[Any] = []
+    if not objection():
+        count, _work[:] = min(count, len(items)), [partial(work, item) for item in items]
         fork_hygiene.flush_files()
-        with suppress(OSError):  # The caller does the share of those that cannot be started.
-            for number in range(count):
-                started.append(_start(work, items[number::count]))
-        for number, (pid, reading) in enumerate(started):
-            with open(reading, "rb") as pipe, suppress(ValueError):
-                results[number::count] = json.load(pipe)
-            with suppress(ChildProcessError):
-                os.waitpid(pid, 0)
-        return results
+        before = multiprocessing.active_children()
+        # The caller does whatever is left undone, and then meets any error itself.
+        with (
+            suppress(Exception),
+            ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _set_up) as pool,
+        ):
+            size = 1 + len(items) // (count * _CHUNKS_PER_FORK)
+            results.extend(pool.map(_do, range(len(items)), chunksize=size))
+        for stray in set(multiprocessing.active_children()).difference(before):
+            stray.kill()  # The pool leaves them waiting if it could not start them all.
+            stray.join()
+        _work.clear()
+    return results + [None] * (len(items) - len(results))
 
 
-def _start(work: Callable[[Any], Any], items: Sequence[Any]) -> tuple[int, int]:
-    reading, writing = os.pipe()
-    try:
-        if not (pid := fork_hygiene.fork()):
-            _help(work, items, writing)
-    except OSError:
-        os.close(reading)
-        raise
-    finally:
-        os.close(writing)
-    return pid, reading
+def _set_up() -> None:
+    signal.set_wakeup_fd(-1)
+    fork_hygiene.disown()
 
 
-def _help(work: Callable[[Any], Any], items: Sequence[Any], writing: int) -> NoReturn:
-    try:
-        gc.freeze()
-        signal.set_wakeup_fd(-1)
-        fork_hygiene.disown()
-        results: list[Any] = [None] * len(items)
-        for position, item in enumerate(items):
-            with suppress(Exception, SystemExit):  # The caller will meet the same error.
-                results[position] = work(item)
-        fork_hygiene.flush_files()
-        with open(writing, "w") as pipe:
-            json.dump(results, pipe)
-    finally:
-        os._exit(0)
+def _do(position: int) -> Any:
+    with suppress(Exception, SystemExit):
+        return _work[position]()
+    return None

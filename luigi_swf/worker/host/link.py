@@ -4,13 +4,11 @@ import os
 import signal
 import threading
 import time
-from json.encoder import encode_basestring_ascii as quoted
 from types import FrameType
 
 from luigi_swf._pipeline import private
 from luigi_swf._pipeline.reporting import Cancelled
 from luigi_swf._protocol.lineage import Lineage
-from luigi_swf._protocol.results import PLAIN_REPORT
 from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import Heartbeat, Message, ResourcesKept, Running, StatusUpdate
 
@@ -26,18 +24,18 @@ class Link:
         self._lock = threading.RLock()
         self._last_sent: dict[str, float] = {}
         self._unsent: dict[str, Message] = {}
-        self._local_output = b""  # It goes with the outcome, so that the worker wakes once.
         self._cancel_seen = False
         self._began = self._progress_at = time.monotonic()
 
     def send(self, *messages: Message) -> None:
-        self._write(b"".join(map(channel.encode, messages)))
+        data = b"".join(map(channel.encode, messages))
+        with self._lock:
+            while data:
+                data = data[os.write(self._socket, data) :]
 
-    def greet(self, greeting: bytes) -> None:
+    def greet(self, greeting: Message) -> None:
         """Tell the worker every private value too, those to come as well."""
-        if private.secrets.texts:
-            greeting += channel.encode(channel.PrivateValues(list(private.secrets.texts)))
-        self._write(greeting)
+        self.send(greeting, channel.PrivateValues(list(private.secrets.texts)))
         private.listener = lambda texts: self.send(channel.PrivateValues(list(texts)))
 
     def lineage(self, tasks: list[str], everything: bool = False) -> Lineage:
@@ -53,12 +51,11 @@ class Link:
             self.send(channel.PlannedSoFar(tasks))
 
     def finish(self, outcome: channel.JobResult) -> None:
-        is_plain = isinstance(outcome, channel.Finished) and outcome.report is PLAIN_REPORT
-        if is_plain and not self._unsent:
-            self._write(self._local_output + channel.PLAIN_SUCCESS)
-        else:
-            self._write(self._local_output)
-            self.send(*self._unsent.values(), outcome)
+        self.send(*self._unsent.values(), outcome)
+
+    def wait_for_go(self) -> bool:
+        """Return False if the worker has given the job up."""
+        return os.read(self._socket, 1) == channel.GO
 
     def wait_for_the_end(self) -> None:
         while os.read(self._socket, 1024):
@@ -77,11 +74,8 @@ class Link:
     def keep_only(self, resources: dict[str, float]) -> None:
         self.send(ResourcesKept(resources))
 
-    def local_output(self, folder: str, path: str) -> None:
-        self._local_output = (channel.LOCAL_OUTPUT % (quoted(folder), quoted(path))).encode()
-
     def cancel_requested(self) -> bool:
-        """The only thing that the worker writes to a child is a cancel request."""
+        """After `GO`, the worker writes nothing to a child but a cancel request."""
         self._cancel_seen = self._cancel_seen or channel.is_readable(self._socket)
         return self._cancel_seen
 
@@ -90,11 +84,6 @@ class Link:
             raise Cancelled
         signal.signal(number, signal.SIG_DFL)  # It came from someone else.
         os.kill(os.getpid(), number)
-
-    def _write(self, data: bytes) -> None:
-        with self._lock:
-            while data:
-                data = data[os.write(self._socket, data) :]
 
     def _send_seldom(self, kind: str, message: Message) -> bool:
         """Send what a loop may report very often, and tell whether it went now."""

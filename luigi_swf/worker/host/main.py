@@ -14,17 +14,16 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-from luigi_swf._pipeline import failures, lookahead, private
+from luigi_swf._pipeline import failures, parallel, private
 from luigi_swf._pipeline.session import Session
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.results import Failure
-from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline, thread_repairs
+from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import (
-    AHEAD,
     DESCRIPTORS,
     IMPORTING,
     JOB,
-    MOST_SPARES,
+    MOST_AHEAD,
     STARTING,
     Exited,
     Failed,
@@ -37,12 +36,9 @@ from luigi_swf.worker.host.channel import (
     receive,
 )
 from luigi_swf.worker.host.fork_safety import ForkSafety
-from luigi_swf.worker.host.helpers import Helpers
-from luigi_swf.worker.host.huge_pages import HugePages
+from luigi_swf.worker.host.helpers import in_forks
 from luigi_swf.worker.host.link import Link
 from luigi_swf.worker.host.new_interpreter import StartupState
-
-_CLEAN_EXIT = encode(Exited(0))
 
 
 class Host:
@@ -52,7 +48,7 @@ class Host:
         self._session: Session | None = None
         self._children: dict[int, int] = {}  # the channel of each, by pid
         self._interpreters: dict[int, subprocess.Popen[bytes]] = {}  # those that are no forks
-        self._safety, self._huge_pages = ForkSafety(), HugePages()
+        self._safety = ForkSafety()
         self._killed: deque[tuple[int, float]] = deque(maxlen=1000)
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
@@ -68,7 +64,7 @@ class Host:
                     self._woken.recv(4096)
                     self._reap()
                 if self._control.fileno() in ready:
-                    most = DESCRIPTORS * MOST_SPARES + 1
+                    most = DESCRIPTORS * MOST_AHEAD + 1
                     request, descriptors, _, _ = socket.recv_fds(self._control, 1, most)
                     if not request:
                         return
@@ -97,27 +93,25 @@ class Host:
             os.set_inheritable(descriptor, False)
         if request == JOB:
             self._take_job(descriptors)
-        elif not self._session or self._objection(descriptors):
-            _close(descriptors)  # The worker will bring those jobs to us.
         else:
-            starts = range(0, len(descriptors) - (request == AHEAD), DESCRIPTORS)
-            forks = [child.Fork(self._session, descriptors[n : n + DESCRIPTORS]) for n in starts]
-            if len(forks) == MOST_SPARES:  # So many more may follow.
-                self._huge_pages.update()
-            self._fork(self._with_orders(forks, descriptors[-1]) if request == AHEAD else forks)
+            self._fork_ahead(descriptors)
 
-    def _with_orders(self, forks: list[child.Fork], descriptor: int) -> list[child.Fork]:
-        """If a job needs work in the host, the worker will bring it again when its turn comes."""
-        orders = receive(descriptor)
-        os.close(descriptor)
-        if isinstance(orders, OrdersAhead):
-            for fork, position in zip(forks, orders.positions, strict=True):
-                order = Order(orders.job, orders.around, position=position)
-                if fork.session.is_ready(job := order.decode()):
-                    fork.take(job, order)
-                    fork.waits = True
-        _close([n for fork in forks if not fork.waits for n in fork.descriptors])
-        return [fork for fork in forks if fork.waits]
+    def _fork_ahead(self, descriptors: list[int]) -> None:
+        """The worker brings any task that gets no fork here again, when its turn comes."""
+        orders, session, forks = receive(descriptors[-1]), self._session, []
+        may_fork = child.has_folder() and session and not self._objection(descriptors)
+        if isinstance(orders, OrdersAhead) and session and may_fork:
+            for number, position in enumerate(orders.positions):
+                job = Order(orders.job, orders.around, position=position).decode()
+                if not session.is_ready(job):
+                    break
+                own = descriptors[number * DESCRIPTORS : (number + 1) * DESCRIPTORS]
+                forks.append(child.Fork(job, session.work(job, orders.around, None), own))
+        _close(descriptors[len(forks) * DESCRIPTORS :])
+        try:
+            self._fork(forks)
+        except OSError:
+            _close([each for fork in forks for each in fork.descriptors])
 
     def _take_job(self, descriptors: list[int]) -> None:
         channel, stdout, stderr, _ = descriptors
@@ -127,7 +121,7 @@ class Host:
             os.dup2(stdout, 1)
             os.dup2(stderr, 2)
             if isinstance(order, Order):
-                link.greet(encode(Taken()))
+                link.greet(Taken())
                 outcome = self._do(order, link, descriptors)
                 if outcome is None:
                     return
@@ -155,14 +149,14 @@ class Host:
                 self._session.load(job, around, link.lineage)
             link.send(Step(STARTING))
             if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
-                lookahead.forks = Helpers(partial(self._objection, descriptors))
+                parallel.forks = partial(in_forks, partial(self._objection, descriptors))
                 return self._plan(self._session, job, order, link)
             self._start_child(self._session, job, order, link, descriptors)
             return None
         except BaseException as error:
             return Failed(failures.describe(error))
         finally:
-            lookahead.forks = None
+            parallel.forks = None
             self._watch_children()
 
     def _plan(self, session: Session, job: Job, order: Order, link: Link) -> JobResult:
@@ -171,26 +165,22 @@ class Host:
         plan = partial(session.plan, job, order.around, order.found, link.planned)
         outcome = child.outcome_of(job, plan)
         gc.collect()  # What is left now gets frozen, and then stays for good.
-        # A fork that replaced an entry of this cache would copy the page of the name that it held.
-        sys._clear_type_cache()
         return outcome
 
     def _start_child(
         self, session: Session, job: Job, order: Order, link: Link, descriptors: list[int]
     ) -> None:
-        suits_spares = not order.event and session.is_ready(job)
+        was_ready = not order.event and session.is_ready(job)
         session.prepare(job, link.lineage, bool(order.event))
         if why := self._objection(descriptors):
-            order.lineage = session.hand_over(job, link.lineage)
+            order.lineage = link.lineage(job.tasks, everything=True)
             fork_hygiene.flush_files()
             interpreter = self._startup.start(order, descriptors, why)
             self._interpreters[interpreter.pid] = interpreter
             self._adopt(interpreter.pid, descriptors)
         else:
-            fork = child.Fork(session, descriptors)
-            fork.take(job, order)
-            fork.suits_spares = suits_spares
-            self._fork([fork])
+            work = session.work(job, order.around, order.event)
+            self._fork([child.Fork(job, work, descriptors, was_ready)])
 
     def _watch_children(self) -> None:
         """Call after the pipeline's code has run, as that may have set a handler of its own."""
@@ -198,49 +188,38 @@ class Host:
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         self._reap()
 
+    def _own_descriptors(self) -> set[int]:
+        sockets = (self._control, self._woken, self._waker)
+        return {*(each.fileno() for each in sockets), *self._children.values()}
+
     def _objection(self, descriptors: list[int]) -> str:
         assert self._session
-        sockets = (self._control, self._woken, self._waker)
-        ours = {*(each.fileno() for each in sockets), *self._children.values(), *descriptors}
+        ours = {*self._own_descriptors(), *descriptors}
         return self._safety.objection(self._session.fork_choice, ours)
 
     def _fork(self, forks: list[child.Fork]) -> None:
+        """Start them in order. After an OSError, the list holds those that did not start."""
+        if not forks:
+            return
+        assert self._session
+        choice = self._session.fork_choice
+        ours = self._own_descriptors().union(*(fork.descriptors for fork in forks))
         fork_hygiene.flush_files()
         # Keeps the collector in a fork from touching, and so copying, the host's pages.
         gc.freeze()
-        # Whatever a fork does for itself copies pages, so this is done once for all of them.
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        try:
-            with thread_repairs.left_out_if_alone():
-                self._fork_each(forks)
-        finally:
-            self._watch_children()
-
-    def _fork_each(self, forks: list[child.Fork]) -> None:
-        """Between two forks the host does next to nothing, since each page it writes is copied."""
-        sockets = [each.fileno() for each in (self._control, self._woken, self._waker)]
-        ours = {
-            *sockets,
-            *self._children.values(),
-            *(n for each in forks for n in each.descriptors),
-        }
-        for fork in forks:
-            fork.unwanted = ours.difference(fork.descriptors)
-        pids: list[int] = []
+        pids = []
         try:
             for fork in forks:
                 if not (pid := fork_hygiene.fork()):
                     # The host's frames stay on our stack, so its sockets are never closed again.
-                    child.run_fork(fork)
+                    child.run_fork(fork, ours.difference(fork.descriptors), choice)
                 pids.append(pid)
-        except OSError:
-            if fork.job and not fork.waits:
-                raise
-            # The worker will do without these.
-            _close([n for each in forks[len(pids) :] for n in each.descriptors])
-        for pid, fork in zip(pids, forks, strict=False):
-            self._adopt(pid, fork.descriptors)
+        finally:
+            for pid in pids:
+                self._adopt(pid, forks.pop(0).descriptors)
+            self._watch_children()
 
     def _adopt(self, pid: int, descriptors: list[int]) -> None:
         """Keep the child's channel, to tell the worker if it dies."""
@@ -266,7 +245,7 @@ class Host:
 def _tell_exit(channel: int, status: int) -> None:
     with suppress(OSError):
         os.set_blocking(channel, False)
-        os.write(channel, _CLEAN_EXIT if status == 0 else encode(Exited(status)))
+        os.write(channel, encode(Exited(status)))
     os.close(channel)
 
 

@@ -1,0 +1,59 @@
+"""Decide what becomes of a task whose last attempt was lost, or killed through no fault of its own.
+
+Its output may be half written, and its work may be done. Only the output's class can tell which.
+"""
+
+import luigi
+
+from luigi_swf._pipeline import attributes, instances, options, outputs, stale
+from luigi_swf._pipeline.completeness import is_quietly_complete
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.plan import Evidence
+from luigi_swf.errors import PipelineError
+
+_WAYS_ON = "`luigi-swf retry` runs it again, and `luigi-swf mark-done` goes on without that"
+
+
+class Undecidable(PipelineError):
+    """A person must say whether the task is to run again."""
+
+
+def are_done(batch: list[luigi.Task], job: Job) -> bool:
+    """If they are not, make them ready to run again."""
+    done = [_is_done(task, job) for task in batch]
+    if any(done) and not all(done):
+        raise Undecidable(f"An attempt was lost with part of its batch done: {_WAYS_ON}")
+    return all(done)
+
+
+def _is_done(task: luigi.Task, job: Job) -> bool:
+    if getattr(task.run, "__func__", None) is luigi.Task.run:
+        return False
+    if (choice := attributes.rerun_on_loss(task)) is False:
+        raise Undecidable(f"An attempt was lost, and swf_rerun_on_loss is False: {_WAYS_ON}")
+    # If it runs, it must find what the calls in planning left.
+    with instances.unchanged(task):
+        kind = outputs.kind(outputs.deciding(task))
+        looks_complete = not options.is_wrapper(task) and _looks_complete(task, kind)
+    # After a yield, clearing could take what the yielded tasks have written.
+    may_clear = hasattr(task, "swf_clear") and not job.yields
+    if looks_complete and choice is None:
+        has_finished = job.evidence == Evidence.VANISHED and not job.is_stale
+        if kind is outputs.Kind.MARKERS and has_finished:
+            return True
+        if kind is not outputs.Kind.FILES and not may_clear:
+            raise Undecidable(
+                "An attempt did not finish, and its output may be whole or half written: "
+                f"{_WAYS_ON}. With swf_clear() or swf_rerun_on_loss = True it runs again by itself"
+            )
+    stale.prepare_to_run_again(task, may_clear and (looks_complete or job.is_stale))
+    return False
+
+
+def _looks_complete(task: luigi.Task, kind: outputs.Kind) -> bool:
+    try:
+        return is_quietly_complete(task)
+    except Exception:
+        if kind is not outputs.Kind.UNKNOWN:
+            raise
+        return True  # The pipeline's own check may have choked on half an output.

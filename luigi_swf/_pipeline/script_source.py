@@ -1,0 +1,86 @@
+"""Read from source code what a launching script assigns, and what a module imports or mentions."""
+
+import ast
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from luigi_swf._pipeline.imports import SCRIPT
+from luigi_swf._pipeline.snapshot import own_modules
+
+
+def imported_by(module: str) -> dict[str, str]:
+    """Map the names that a module's imports bind, in its functions too, to their full names."""
+    found: dict[str, str] = {}
+    for node in _nodes(module):
+        if isinstance(node, ast.Import):
+            found |= {each.asname or each.name: each.name for each in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            relative = "." * node.level + (node.module or "")
+            with suppress(ImportError):
+                source = importlib.util.resolve_name(relative, sys.modules[module].__package__)
+                found |= {each.asname or each.name: f"{source}.{each.name}" for each in node.names}
+                found[f"from {source}"] = source
+    return found
+
+
+def mentioned_by(module: str) -> set[object]:
+    """Return a module's constants, and the names of its keyword arguments."""
+    constants = (node.value for node in _nodes(module) if isinstance(node, ast.Constant))
+    return {*constants, *(node.arg for node in _nodes(module) if isinstance(node, ast.keyword))}
+
+
+def called_methods() -> set[str]:
+    calls = (node.func for node in _nodes(SCRIPT) if isinstance(node, ast.Call))
+    return {each.attr for each in calls if isinstance(each, ast.Attribute)}
+
+
+def assigns(name: str) -> bool:
+    """Tell whether the script assigns a global or a part of it, or calls a function that does."""
+    return any(f"{each}.".startswith(f"{name}.") for each in _assigned())
+
+
+@cache
+def _assigned() -> set[str]:
+    imported = imported_by(SCRIPT)
+    guards = (
+        n for n in _nodes(SCRIPT) if isinstance(n, ast.If) and "__name__" in ast.unparse(n.test)
+    )
+    own = own_modules()
+    guarded = {node for guard in guards for node in ast.walk(guard)}
+    found: set[str] = set()
+    for node in _nodes(SCRIPT):
+        is_call = isinstance(node, ast.Call)
+        if not (is_call or isinstance(getattr(node, "ctx", None), ast.Store)):
+            continue
+        path = re.split(r"[(\[]", ast.unparse(node))[0]
+        first, dot, rest = path.partition(".")
+        if first in imported and not isinstance(node, ast.Name):
+            name = imported[first] + dot + rest
+        elif first in sys.modules and dot:  # as after `import package.module`
+            name = path
+        elif node in guarded:  # Workers run the rest of the script themselves.
+            name = f"{SCRIPT}.{path}"
+        else:
+            continue
+        found.update(_globals_set_by(name, own) if is_call else [name])
+    return found
+
+
+def _globals_set_by(function: str, own: list[str]) -> Iterator[str]:
+    module, _, name = function.rpartition(".")
+    for node in _nodes(module) if module in own else ():
+        if isinstance(node, ast.FunctionDef) and node.name == name:
+            declared = (each for each in ast.walk(node) if isinstance(each, ast.Global))
+            yield from (f"{module}.{each}" for statement in declared for each in statement.names)
+
+
+@cache
+def _nodes(module: str) -> list[ast.AST]:
+    with suppress(OSError, SyntaxError, TypeError):
+        return list(ast.walk(ast.parse(inspect.getsource(sys.modules[module]))))
+    return []
