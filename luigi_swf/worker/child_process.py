@@ -127,7 +127,8 @@ class ChildProcess:
                 self._output.take(stream, data)
         self._output.flush()
         with suppress(OSError, RuntimeError):
-            late_output.pass_on(self._streams, self.host.secrets, self._output.fields)
+            for streams in (self._streams, self.host.streams):
+                late_output.pass_on(streams, self.host.secrets, self._output.fields)
         self._pipes.close()
 
     def _read_output(self, ready: list[int]) -> list[tuple[str, bytes]]:

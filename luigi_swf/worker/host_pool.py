@@ -19,7 +19,7 @@ _FIRST_CHECK_SECONDS = 5
 _LONGEST_CHECK_SECONDS = 600
 _IDLE_SECONDS = 60
 _CLOSING_SECONDS = 3
-_DESCRIPTORS_PER_HOST = 4
+_DESCRIPTORS_PER_HOST = 3
 # Where Linux tells a container's limit, with version 2 and version 1 of control groups.
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -97,9 +97,12 @@ class HostProcess:
         with ExitStack() as undo:
             self._control, theirs = map(undo.enter_context, socket.socketpair())
             life, self._lifeline = _pipe(undo)
+            output, output_end = _pipe(undo)
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOTSTRAP, str(theirs.fileno()), str(life), seeded, *path],
                 stdin=subprocess.DEVNULL,
+                stdout=output_end,
+                stderr=output_end,
                 pass_fds=(theirs.fileno(), life),
                 env={"PYTHONHASHSEED": seed, **environment},
                 cwd=cwd,
@@ -108,6 +111,8 @@ class HostProcess:
             undo.pop_all()
         theirs.close()
         os.close(life)
+        os.close(output_end)
+        self.streams = {output: "stderr"}  # for what it prints between jobs, until one passes it on
 
     @property
     def pid(self) -> int:
@@ -173,4 +178,5 @@ class HostProcess:
         self.kill()
         self._process.wait()
         self._control.close()
-        os.close(self._lifeline)
+        for descriptor in (self._lifeline, *self.streams):
+            os.close(descriptor)

@@ -1,6 +1,6 @@
-"""Mask and print what comes through a job's pipes after it has ended. It belongs in no log.
+"""Mask and print what comes outside a job, and so belongs in no log.
 
-A host writes to its latest job's pipes, and a task may leave a detached process behind.
+A pipeline's threads may print in an idle host, and a task may leave a detached process behind.
 """
 
 import os
@@ -14,15 +14,17 @@ from luigi_swf.worker.output import Output, printer
 
 _CHUNK_BYTES = 1 << 16
 _PAUSE_SECONDS = 0.01
+_lock = threading.Lock()
 
 
 def pass_on(streams: dict[int, str], secrets: Secrets, fields: dict[str, str] | None) -> None:
     """Take the descriptors out of `streams`, and close each once nobody can write to it."""
-    for descriptor, stream in list(streams.items()):
-        output = Output(None, fields)
-        output.secrets = secrets
-        _selector().register(descriptor, selectors.EVENT_READ, (stream, output))
-        del streams[descriptor]
+    with _lock:
+        for descriptor, stream in list(streams.items()):
+            output = Output(None, fields)
+            output.secrets = secrets
+            _selector().register(descriptor, selectors.EVENT_READ, (stream, output))
+            del streams[descriptor]
 
 
 @cache

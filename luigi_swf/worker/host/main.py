@@ -50,6 +50,7 @@ class Host:
         self._interpreters: dict[int, subprocess.Popen[bytes]] = {}  # those that are no forks
         self._safety = ForkSafety()
         self._killed: deque[tuple[int, float]] = deque(maxlen=1000)
+        self._own_output = os.dup(1)  # for between jobs
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
 
@@ -117,7 +118,6 @@ class Host:
         channel, stdout, stderr, _ = descriptors
         order, link = receive(channel), Link(channel)
         try:
-            # The worker masks these pipes. They stay ours until the next job.
             os.dup2(stdout, 1)
             os.dup2(stderr, 2)
             if isinstance(order, Order):
@@ -131,6 +131,8 @@ class Host:
             pass  # The worker has given the job up.
         finally:
             private.listener = None
+            os.dup2(self._own_output, 1)
+            os.dup2(self._own_output, 2)
         _close(descriptors)
 
     def _do(self, order: Order, link: Link, descriptors: list[int]) -> JobResult | None:
@@ -190,7 +192,7 @@ class Host:
 
     def _own_descriptors(self) -> set[int]:
         sockets = (self._control, self._woken, self._waker)
-        return {*(each.fileno() for each in sockets), *self._children.values()}
+        return {*(each.fileno() for each in sockets), self._own_output, *self._children.values()}
 
     def _objection(self, descriptors: list[int]) -> str:
         assert self._session
