@@ -4,7 +4,7 @@ from luigi_swf import config
 from luigi_swf._protocol.results import DISABLED
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Ending, Workflow
-from luigi_swf.decider.task_states import State
+from luigi_swf.decider.task_states import BAD, State
 from luigi_swf.errors import ConfigError
 
 
@@ -30,7 +30,14 @@ def of(workflow: Workflow, retcodes: dict[str, int]) -> int:
     causes = set(map(_cause, workflow.graph.in_state(State.FAILED)))
     if workflow.fatal:
         causes.add("scheduling_error")
-    if workflow.ending is not Ending.FAILED or not causes:
+    # Luigi's summary does not follow a yield, so it finds no cause for the task that waits there.
+    blocked = workflow.graph.in_state(State.BLOCKED)
+    is_unexplained = any(BAD.isdisjoint(dep.state for dep in node.required) for node in blocked)
+    if (
+        workflow.ending is not Ending.FAILED
+        or not causes
+        or (is_unexplained and "not_run" in retcodes)
+    ):
         causes.add("not_run")
     highest = max(retcodes.get(cause, 0) for cause in causes)
     return highest or retcodes.get("not_run") or int(not causes <= retcodes.keys())

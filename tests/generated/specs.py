@@ -93,7 +93,9 @@ class _Generator:
                 node["value"] = "text"
         if node["class"] == "Step":
             is_yielded = is_top and not is_first_plan
-            kinds = [None, "method", "closure"] + ["new-method"] * (not (is_top or self.is_cached))
+            # Luigi's cache and its summary of failures do not know a task that is made anew.
+            may_be_new = not (is_top or self.is_cached or self.has_failures)
+            kinds = [None, "method", "closure"] + ["new-method"] * may_be_new
             node["steps"] = rng.choice(kinds)
             node.update({"class": "Job", "steps": None} if is_yielded else {})
         if is_made:
