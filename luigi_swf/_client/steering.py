@@ -250,6 +250,13 @@ def _unfinished(workflow: Workflow, earlier: Json) -> Json:
                 "parents": [each.id for each in node.dependants],
                 "evidence": _evidence(node).value,
             }
+    nodes = workflow.graph.by_id
+    stack = [parent for each in found if each in nodes for parent in nodes[each].dependants]
+    while stack:
+        if (node := stack.pop()).id not in found and node.state not in GOOD:
+            parents = [each.id for each in node.dependants]
+            found[node.id] = {"ref": node.ref, "parents": parents, "is_above": True}
+            stack += node.dependants
     return found
 
 

@@ -3,6 +3,8 @@
 Its output may be half written, and its work may be done. Only the output's class can tell which.
 """
 
+import os
+
 import luigi
 
 from luigi_swf._pipeline import attributes, instances, options, outputs, stale
@@ -12,6 +14,9 @@ from luigi_swf._protocol.plan import Evidence
 from luigi_swf.errors import PipelineError
 
 _WAYS_ON = "`luigi-swf retry` runs it again, and `luigi-swf mark-done` goes on without that"
+
+
+Entry = tuple[str, int | None]  # a file's path, and when it was written if that can be told
 
 
 class Undecidable(PipelineError):
@@ -24,6 +29,27 @@ def are_done(batch: list[luigi.Task], job: Job) -> bool:
     if any(done) and not all(done):
         raise Undecidable(f"An attempt was lost with part of its batch done: {_WAYS_ON}")
     return all(done)
+
+
+def in_folders(batch: list[luigi.Task], job: Job) -> set[Entry]:
+    """List what is in the output folders, unless it is to stay there."""
+    return {
+        (path, os.lstat(path).st_mtime_ns if isinstance(target, luigi.LocalTarget) else None)
+        for task in batch
+        if not (job.yields or attributes.rerun_on_loss(task))
+        for target in outputs.deciding(task)
+        if outputs.kind([target]) is outputs.Kind.FILES and stale.is_folder(target)
+        for path in target.fs.listdir(target.path)
+    }
+
+
+def demand_replaced(leftovers: set[Entry], batch: list[luigi.Task], job: Job) -> None:
+    """Running again replaces a file, but it may only add to a folder."""
+    if left := leftovers & in_folders(batch, job):
+        raise Undecidable(
+            f"It ran again, but {min(left)[0]} may be left from the lost attempt: remove the "
+            "folder and use `luigi-swf retry`, or accept it with `luigi-swf mark-done`"
+        )
 
 
 def _is_done(task: luigi.Task, job: Job) -> bool:
@@ -42,9 +68,10 @@ def _is_done(task: luigi.Task, job: Job) -> bool:
         if kind is outputs.Kind.MARKERS and has_finished:
             return True
         if kind is not outputs.Kind.FILES and not may_clear:
+            means = "swf_rerun_on_loss = True" + " or swf_clear()" * (not job.yields)
             raise Undecidable(
                 "An attempt did not finish, and its output may be whole or half written: "
-                f"{_WAYS_ON}. With swf_clear() or swf_rerun_on_loss = True it runs again by itself"
+                f"{_WAYS_ON}. With {means} it runs again by itself"
             )
     stale.prepare_to_run_again(task, may_clear and (looks_complete or job.is_stale))
     return False

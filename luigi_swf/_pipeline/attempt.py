@@ -51,6 +51,7 @@ class Attempt:
         self._is_top = any(map(live.is_top, job.tasks))
         self._process = Process(self._task)
         self._has_begun = False
+        self._leftovers: set[after_loss.Entry] = set()
         self._result: Result | None = None  # if it ends neither in success nor in an exception
 
     def run(self) -> Result:
@@ -72,7 +73,9 @@ class Attempt:
             process.check_complete = self._demand_complete
         process.run_with(self._may_run, self._run_task)
         if failure := process.failure:
-            failure.final = isinstance(process.error, attributes.no_retry_on(task))
+            failure.final = isinstance(
+                process.error, (after_loss.Undecidable, *attributes.no_retry_on(task))
+            )
             failure.never_began = not self._has_begun
             if isinstance(process.error, inputs.Unfulfilled):
                 failure.gone = process.error.task_ids
@@ -110,10 +113,12 @@ class Attempt:
             return Report(skipped=True)
         if job.evidence in LOST:
             try:
-                return Report(skipped=True) if after_loss.are_done(self._members, job) else None
+                if after_loss.are_done(self._members, job):
+                    return Report(skipped=True)
             except after_loss.Undecidable as error:
                 return Failure(str(error), final=True, never_began=True, asks_a_person=True)
-        if job.is_stale:
+            self._leftovers = after_loss.in_folders(self._members, job)
+        elif job.is_stale:
             # After a yield, clearing could take what the yielded tasks have just written.
             stale.prepare_to_run_again(task, may_clear=not job.yields)
         return None
@@ -125,6 +130,8 @@ class Attempt:
         is_acknowledged = getattr(self._task, "cancel_acked", False) and not self._result
         if is_acknowledged and reporting.reporter.cancel_requested():
             raise reporting.Cancelled
+        if self._leftovers and not self._result:
+            after_loss.demand_replaced(self._leftovers, self._members, self._job)
         return self._result is not None
 
     def _check_output(self, cwd: str) -> Report:
@@ -159,10 +166,10 @@ class Attempt:
         # Luigi's cache holds every task that was complete or has run, and so all of these.
         is_trusted = job.trust_deps or config.cache_task_completion
         if deps and config.check_unfulfilled_deps and not is_trusted:
-            inputs.check(task, deps, self._live, self._is_ours)
+            inputs.check(deps, self._live, self._is_ours, trusts_runs=options.is_wrapper(task))
         return True
 
-    def _drive(self, generator: Generator[Any, Any, Any]) -> NewDependencies | None:
+    def _drive(self, generator: Generator[Any, Any, Any]) -> Result | None:
         """Take `run()` past each yield whose tasks have run, up to the first whose have not."""
         settled, paths = set(self._job.yields), None
         patches.on_construction.append(instances.note_arguments)
@@ -184,7 +191,20 @@ class Attempt:
                 if is_stale or not self._is_yield_met(asked):
                     generator.close()
                     return self._describe_yield(deps, wired)
+            elif gone := self._gone_from_yield(deps):
+                generator.close()
+                return Failure(str(gone), gone=gone.task_ids)
             paths = asked.paths
+
+    def _gone_from_yield(self, deps: dict[str, luigi.Task]) -> inputs.Unfulfilled | None:
+        """Look again for those that were complete when they were yielded."""
+        config = self._config
+        try:
+            if config.check_unfulfilled_deps and not config.cache_task_completion:
+                inputs.check(deps, self._live, self._is_ours, trusts_runs=True)
+        except inputs.Unfulfilled as error:
+            return error
+        return None
 
     def _is_yield_met(self, asked: luigi.DynamicRequirements) -> bool:
         if asked.custom_complete or type(asked) is not luigi.DynamicRequirements:

@@ -23,21 +23,17 @@ class Declaration(NamedTuple):
     fingerprint: str  # changes when the default is edited, or any code that it uses
     reads_clock: bool
     is_random: bool
+    has_set: bool  # whose order may differ between processes
     literal_words: frozenset[str]  # of the strings that are written out in that code
 
 
 def of(owner: type, name: str) -> Declaration:
-    return _declared(owner.__module__, f"{owner.__qualname__}.{name}")
-
-
-def varies(module: str, path: str) -> bool:
-    """Tell whether a global or a class attribute is made from the clock or by chance."""
-    declaration = _declared(module, path)
-    return declaration.reads_clock or declaration.is_random
+    return named(owner.__module__, f"{owner.__qualname__}.{name}")
 
 
 @cache
-def _declared(home: str, path: str) -> Declaration:
+def named(home: str, path: str) -> Declaration:
+    """Take a module, and a global or a class attribute in it."""
     *owners, name = path.split(".")
     scope = _module_scope(home)
     for part in owners:
@@ -59,7 +55,11 @@ def _declared(home: str, path: str) -> Declaration:
         each.value for node in seen for each in ast.walk(node) if isinstance(each, ast.Constant)
     )
     literal_words = frozenset(WORD.findall(" ".join(map(str, constants))))
-    return Declaration(digest(texts), bool(words & _CLOCKS), bool(words & _DICE), literal_words)
+    sets = (isinstance(each, ast.Set | ast.SetComp) for node in seen for each in ast.walk(node))
+    has_set = any(sets) or not words.isdisjoint(("set", "frozenset"))
+    return Declaration(
+        digest(texts), bool(words & _CLOCKS), bool(words & _DICE), has_set, literal_words
+    )
 
 
 def _default_in(statement: ast.stmt) -> ast.AST:

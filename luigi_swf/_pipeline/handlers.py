@@ -3,23 +3,22 @@
 A handler travels by name: the worker imports its module, and registers it if that has not.
 """
 
-import ast
 import inspect
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import luigi
 
-from luigi_swf._pipeline import failures, imports
+from luigi_swf._pipeline import failures, imports, script_source
 
 Handler = dict[str, str]
 
 
 def of_this_script() -> list[Handler]:
-    is_importable = _script_is_guarded()
+    # Importing a script without `if __name__ == "__main__"` would do all its work again.
+    is_importable = script_source.guarded_nodes() and imports.names_of_this_script()
     found = []
     for cls, event, function in _registered():
         module, name = getattr(function, "__module__", None) or "", _name_of(function)
@@ -95,12 +94,3 @@ def _label(cls: type, event: str, function: Any) -> str:
 
 def _name_of(function: Any) -> str:
     return str(getattr(function, "__qualname__", type(function).__qualname__))
-
-
-def _script_is_guarded() -> bool:
-    """Importing a script without `if __name__ == "__main__"` would do all its work again."""
-    with suppress(OSError, SyntaxError, TypeError):
-        body = ast.parse(inspect.getsource(sys.modules[imports.SCRIPT])).body
-        tests = (ast.unparse(each.test) for each in body if isinstance(each, ast.If))
-        return bool(imports.names_of_this_script()) and any("__name__" in test for test in tests)
-    return False

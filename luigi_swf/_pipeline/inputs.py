@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import luigi
 from luigi.tools.range import RangeBase
 
-from luigi_swf._pipeline import instances, options, outputs, parallel
-from luigi_swf._pipeline.completeness import has_outputs, is_complete_soon, missing
+from luigi_swf._pipeline import instances, naming, options, parallel
+from luigi_swf._pipeline.completeness import is_complete_soon, missing
 from luigi_swf._pipeline.live_tasks import LiveTasks
 from luigi_swf.errors import PipelineError
 
@@ -27,21 +27,21 @@ class Unfulfilled(PipelineError):
 
 
 def check(
-    task: luigi.Task,
     deps: dict[str, luigi.Task],
     live: LiveTasks,
     is_ours: Callable[[luigi.Task], bool],
+    trusts_runs: bool,
 ) -> None:
-    """Raises Unfulfilled. Only its own list may ask a task, and each has checked itself."""
-    asked, is_wrapper = {}, options.is_wrapper(task)
-    for dep_id, dep in _real_ones(deps, live):
-        # A wrapper reads nothing. Its tasks that have run checked their outputs then.
-        has_run = live.to_run.get(dep_id) and dep.task_id == live.tasks.get(dep_id, dep).task_id
-        if (is_wrapper and has_run) or not is_ours(dep):
-            continue
-        # A first call of its own complete() may delete the output, as gokart's rerun flag does.
-        if outputs.has_luigis_complete(dep) or dep_id in live.examined or not has_outputs(dep):
-            asked[dep_id] = dep
+    """Raises Unfulfilled. Only its own list may ask a task.
+
+    With `trusts_runs`, it is enough that a task which has run checked its output then. That never
+    holds for one that is named by its place, which on this host may be another.
+    """
+    asked = {
+        dep_id: dep
+        for dep_id, dep in _real_ones(deps, live)
+        if is_ours(dep) and not (trusts_runs and _has_run(dep_id, dep, live))
+    }
     gone = {}
     for dep_id, is_there in zip(asked, parallel.are_complete(asked.values()), strict=True):
         if not is_there and live.to_run.get(dep_id) is False:
@@ -50,6 +50,10 @@ def check(
             raise Unfulfilled({dep_id: asked[dep_id]}, has_run=True)
     if gone:
         raise Unfulfilled(gone, has_run=False)
+
+
+def _has_run(dep_id: str, dep: luigi.Task, live: LiveTasks) -> bool:
+    return bool(live.to_run.get(dep_id)) and naming.identity(dep) == dep_id
 
 
 def _real_ones(deps: dict[str, luigi.Task], live: LiveTasks) -> Iterator[tuple[str, luigi.Task]]:

@@ -27,6 +27,7 @@ from luigi_swf._pipeline.planner import Found
 from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.lineage import Lineage, PlannedTask
+from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json, compact
 from luigi_swf._protocol.plan import Finding
 from luigi_swf.errors import PipelineError
@@ -47,10 +48,12 @@ class LiveTasks:
         self._plan: dict[str, PlannedTask] = {}
         self._to_replay: dict[str, Json | None] = {}  # see `Lineage.expanded`
         self._replayed: dict[str, luigi.Task] = {}  # their requires() need not be called again
+        self._yields: set[str] = set()  # the digests of those whose tasks it knows
         self._large: dict[str, str] = {}
 
     def is_ready(self, job: Job) -> bool:
-        return all(self._agrees(each, job) and each in self.examined for each in job.tasks)
+        are_known = all(self._agrees(each, job) and each in self.examined for each in job.tasks)
+        return are_known and self._yields.issuperset(job.yields)
 
     def is_top(self, task_id: str) -> bool:
         """Tell whether the user asked for this very task, so that none depends on its output."""
@@ -74,6 +77,7 @@ class LiveTasks:
 
     def note_yield(self, task_ids: list[str]) -> None:
         self._parents.update(task_ids)
+        self._yields.add(digest(task_ids))
 
     def learn(self, job: Job, ask: Callable[[list[str]], Lineage]) -> None:
         """Fetch what the history says of those of the job's tasks that this host did not plan."""
@@ -84,10 +88,11 @@ class LiveTasks:
             self._plan[job.root] = PlannedTask(job.root, ref, None, "", False, [], [], 0)
             unknown.remove(job.root)
         self.root_id = job.root or self.root_id
-        if unknown:
+        if unknown or not self._yields.issuperset(job.yields):
             lineage = ask(unknown)
             if lineage.problem:
                 raise PipelineError(lineage.problem)
+            self._yields.update(job.yields)
             self._large |= lineage.values
             self._plan |= {each.id: each for each in lineage.tasks}
             self.to_run |= dict.fromkeys(lineage.complete, False)
@@ -99,11 +104,13 @@ class LiveTasks:
         """Return one of the job's tasks as it was planned. Call `learn` first."""
         if not self._agrees(task_id, job):
             planned = self._plan[task_id]
-            self._walk(planned, job)
+            self._walk(self._above(planned), planned, job)
             self._match(planned, job)
             self._check_wiring(planned, job)
             self._matched[task_id] = hash(compact(planned.ref))
             self._parents[task_id] = job.refs[task_id].get("parents", 0)
+        elif self._to_replay:  # Another host has planned a yield of it.
+            self._walk({}, None, job)
         return self.tasks[task_id]
 
     def examine(self, task_id: str, asks_complete: bool = True) -> None:
@@ -135,11 +142,11 @@ class LiveTasks:
                     stack.append(found[task_id])
         return found
 
-    def _walk(self, target: PlannedTask, job: Job) -> None:
+    def _walk(self, visited: dict[str, PlannedTask], target: PlannedTask | None, job: Job) -> None:
         """Make the calls that are yet to be made here, in the order that `planner.py` explains."""
-        visited, replayed, self._to_replay = self._above(target), self._to_replay, {}
+        replayed, self._to_replay = self._to_replay, {}
         starts = [*replayed, *sorted(visited, key=lambda each: visited[each].order)]
-        if target.id in replayed:
+        if target and target.id in replayed:
             visited[target.id] = target
         waiting = set(starts)
         for start in starts:
@@ -195,6 +202,8 @@ class LiveTasks:
                 self.examine(planned.id, asks_complete=is_ours and not planned.is_finished)
         except (Exception, SystemExit) as error:
             # Another list's code need not work here. What is below it is then built by value.
+            if planned.id in job.tasks:
+                raise
             if is_ours:
                 raise PipelineError(
                     f"on this worker, {planned.id} above it raised {type(error).__name__}: {error}"

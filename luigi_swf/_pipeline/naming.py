@@ -71,11 +71,8 @@ def _name_below(parent: luigi.Task, task: luigi.Task, alike: Counter[str]) -> st
         return str(task.task_id)
     if all(_is_everywhere(task, name) for name in names):
         return identity(task)
-    # With the contents, a requires() that lists other objects on another host is noticed.
-    contents = [
-        f"{parameters.stable_text(task, name)} {parameters.state_of(task.param_kwargs[name])}"
-        for name in names
-    ]
+    # With the contents, a requires() may list its objects in another order on another host.
+    contents = [parameters.contents_of(task.param_kwargs[name], True) or "" for name in names]
     looks = f"{identity(task)} {private.without_own(ADDRESS.sub('', ' '.join(contents)))}"
     alike[looks] += 1
     if task.task_id in _planned:

@@ -67,6 +67,14 @@ def shared(by_task: Mapping[Key, tuple[str, ...]]) -> set[Key]:
     return {key for key, own in by_task.items() if not clashing.isdisjoint(own)}
 
 
+def may_be_complete_by(task: luigi.Task, other: luigi.Task) -> bool:
+    """Tell whether a task has no outputs of its own, or one that may be the other's."""
+    ours, theirs = flatten(task.output()), flatten(other.output())
+    unplaced = {type(each) for each in ours if not places([each])}
+    is_alike = not unplaced.isdisjoint(map(type, theirs))
+    return not ours or is_alike or bool(shared({0: places(ours), 1: places(theirs)}))
+
+
 def _is_marker(target: Any) -> bool:
     return _module_of(getattr(target, "exists", None)) in _MARKER_MODULES
 

@@ -60,19 +60,22 @@ def stable_text(task: luigi.Task, name: str) -> str:
     if isinstance(value, luigi.Task):
         return _of_task(value)
     # str() leaves out the middle of a long array, and a __repr__ whatever it likes.
-    if not isinstance(value, str) and (contents := _contents(value)):
+    if not isinstance(value, str) and (contents := contents_of(value)):
         return contents
     try:
         text = str(of_class(type(task))[name].serialize(value))
     except Exception:
         text = repr(value)
     if ADDRESS.search(text):
-        text += repr([state_of(each) for each in flatten(value)])
+        text += repr([_state_of(each) for each in flatten(value)])
     return ADDRESS.sub("", text)
 
 
-def _contents(value: object) -> str | None:
-    """Spell out all that a value holds, or return None if it is a handle, as to a connection."""
+def contents_of(value: object, is_thorough: bool = False) -> str | None:
+    """Spell out all that a value holds, or return None if it is a handle, as to a connection.
+
+    With `is_thorough` it goes on past a handle, and also into what a function has captured.
+    """
     stack: list[Any] = [value]
     parts, seen = [], {}
     while stack:
@@ -85,6 +88,10 @@ def _contents(value: object) -> str | None:
             parts.append(_of_task(each))
         elif isinstance(each, type | FunctionType | BuiltinFunctionType | ModuleType):
             parts.append(getattr(each, "__qualname__", each.__name__))
+            if is_thorough and isinstance(each, FunctionType) and id(each) not in seen:
+                seen[id(each)], code = each, each.__code__
+                cells = [cell.cell_contents for cell in each.__closure__ or ()]
+                stack += [code.co_firstlineno, each.__defaults__, each.__kwdefaults__, cells]
         elif type(each) in (tuple, list, dict):
             parts.append(f"[{len(each)}")
             if len(parts) > _MOST_PARTS:  # It holds itself.
@@ -95,7 +102,9 @@ def _contents(value: object) -> str | None:
             try:
                 recipe = each.__reduce_ex__(4)
             except Exception:
-                return None
+                if not is_thorough:
+                    return None
+                recipe = type(each).__qualname__
             stack += (
                 [recipe]
                 if isinstance(recipe, str)
@@ -104,7 +113,7 @@ def _contents(value: object) -> str | None:
     return " ".join(parts)
 
 
-def state_of(value: Any) -> str:
+def _state_of(value: Any) -> str:
     if isinstance(value, luigi.Task):
         return _of_task(value)
     cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]

@@ -253,14 +253,14 @@ class Planner:
         if found.is_complete is None and not is_wrapper:
             self._ask(found)
         is_range = isinstance(task, RangeBase)  # It looks at its tasks' outputs, on whatever list.
-        hidden = self.unfinished.below(entry.id, lambda dep: is_range or self._is_on_our_list(dep))
+        may_ask = (lambda _: True) if is_range else self._is_on_our_list
         is_passed = False
         if self.stale.must_run(entry.id, task):
             self.stale.check(entry.id, task)
             entry.options = self._share(
                 replace(entry.options, is_stale=True, batch=None, may_group=False)
             )
-        elif found.is_complete and self._is_believed(found, bool(hidden)):
+        elif found.is_complete and not self.unfinished.is_doubted(entry.id, task, may_ask):
             self._fire(found, luigi.Event.DEPENDENCY_PRESENT)
             if entry.id not in self.stale.paths or references.is_external(task):
                 entry.finding = Finding.COMPLETE
@@ -276,7 +276,7 @@ class Planner:
         if bad_options:
             raise bad_options
         entry.finding = Finding.PENDING
-        entry.evidence = self.unfinished.evidence(entry.id, bool(found.is_complete))
+        entry.evidence = self.unfinished.evidence(entry.id, task, bool(found.is_complete))
         if references.is_external(task):
             self._fire(found, luigi.Event.DEPENDENCY_MISSING)
             return {}
@@ -284,6 +284,7 @@ class Planner:
         deps |= self.stale.below(entry.id, deps)
         if is_passed:
             deps = {dep_id: dep for dep_id, dep in deps.items() if dep_id in self.stale.paths}
+        hidden = self.unfinished.below(entry.id, may_ask)
         deps |= {dep_id: dep for dep_id, dep in hidden.items() if dep_id not in deps}
         if is_wrapper:
             self._place_wrapper(found, bool(deps))
@@ -291,12 +292,6 @@ class Planner:
 
     def _is_on_our_list(self, task: luigi.Task) -> bool:
         return self.task_list in (None, options.own_list(task))
-
-    def _is_believed(self, found: Found, has_unfinished_deps: bool) -> bool:
-        """A task without outputs of its own may be complete only by those of its dependencies."""
-        if self.unfinished.is_doubted(found.entry.id, found.task):
-            return False
-        return not has_unfinished_deps or bool(flatten(found.task.output()))
 
     def _is_heard_to_be_complete(self, wrapper: Found) -> bool:
         """Ask a wrapper as Luigi does, if a handler could tell. The walk goes below it anyway."""

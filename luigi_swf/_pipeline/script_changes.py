@@ -8,6 +8,7 @@ as set if the script's source assigns them.
 import importlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -37,6 +38,8 @@ script_changes._try_here(result)
 _LAUNCHERS_VARIABLES = ("AWS_", "LUIGI_")
 # The script may call these of a task, and they may fill caches and set attributes.
 _METHODS = ("requires", "deps", "input", "output", "complete")
+# What is made from a set may by chance come out alike in a few trials, and otherwise here.
+_TRIALS_FOR_SETS = 12
 # What our own calls of the pipeline's code have left here, at earlier launches.
 _left_by_us: dict[str, set[str]] = defaultdict(set)
 
@@ -64,17 +67,24 @@ class Comparison:
         }
         if not (fresh := _first_trial(compact(request))):
             return Lost([], [])  # The import fails, and the workflow will say so.
-        ours = self._seen_by_tasks(fresh, roots)
-        known = fresh["stages"][0]
-        keys = [k for k, v in ours.items() if v != known.get(k) and v not in _left_by_us[k]]
-        if keys:
-            request["root"] = [launch.root.id, launch.root.ref, launch.values]
-            request |= {"handed": handed, "tasks": [task.task_id for task in self._made]}
-            request["methods"] = [m for m in _METHODS if m in script_source.called_methods()]
+        known, seen = fresh["stages"][0], self._seen_by_tasks(fresh, roots)
+        ours = {key: self._ours.get(key, "") for key in seen}
+        keys = [k for k, v in ours.items() if v != known.get(k, "") and v not in _left_by_us[k]]
+        unclear = [key for key, value in ours.items() if value.startswith(snapshot.VAGUE)]
+        request |= {"root": [launch.root.id, launch.root.ref, launch.values], "handed": handed}
+        request |= {"tasks": [task.task_id for task in self._made], "program": sys.argv[:1]}
+        request["methods"] = [each for each in _METHODS if each in script_source.called_methods()]
+        for number in range(_TRIALS_FOR_SETS):
+            if not any(not number or _has_set(key) for key in keys):
+                break
             stages = _trial(compact(request)).get("stages", [known])
-            keys = [key for key in keys if _is_set(key, ours[key], known, stages)]
-        keys += (k for k, v in ours.items() if v.startswith(snapshot.VAGUE) and _is_assigned(k))
-        changes = [key.replace(":", ".", 1).removeprefix(".") for key in keys]
+            keys = [k for k in keys if all(ours[k] != stage.get(k, "") for stage in stages)]
+            varying = {
+                k for k in keys if known.get(k) != stages[0].get(k) or _is_timely(k, ours[k])
+            }
+            keys, unclear = [key for key in keys if key not in varying], [*unclear, *varying]
+        keys += self._assigned_among(unclear, fresh)
+        changes = [_name(key) for key in keys]
         mentioned = set().union(*map(script_source.mentioned_by, fresh["modules"]))
         changes += (
             f"the environment variable {name}"
@@ -85,20 +95,27 @@ class Comparison:
             _left_by_us[key].add(value)
         return Lost(fresh["problems"], changes)
 
-    def _seen_by_tasks(self, fresh: Json, roots: list[luigi.Task]) -> dict[str, str]:
-        """Leave out the launcher's own modules and tasks, and the script's variables."""
-        below, seen = dict(snapshot.of_tasks(self._made_below(roots))), {}
-        for key, value in self._ours.items():
+    def _seen_by_tasks(self, fresh: Json, roots: list[luigi.Task]) -> list[str]:
+        """Leave out the launcher's own modules and tasks, and the script's own variables."""
+        below = dict(snapshot.of_tasks(self._made_below(roots)))
+        used = script_source.used_by_tasks()
+
+        def is_seen(key: str) -> bool:
             module, _, name = key.partition(":")
             if not module:
-                is_seen = key in below or name.startswith("the setting")
-            elif module == SCRIPT:
-                is_seen = key.partition(".")[0] in fresh["stages"][0]
-            else:
-                is_seen = module in fresh["modules"]
-            if is_seen:
-                seen[key] = value
-        return seen
+                return key in self._ours and (key in below or name.startswith("the setting"))
+            is_used = module != SCRIPT or re.split("[./]", name)[0] in used
+            return module in fresh["modules"] and is_used
+
+        return list(filter(is_seen, self._ours | fresh["stages"][0]))
+
+    def _assigned_among(self, keys: list[str], fresh: Json) -> list[str]:
+        own = list(self._modules)
+        launchers = {SCRIPT, *own}.difference(set(fresh["modules"]) - {SCRIPT}) if keys else ()
+        assigned = {
+            f"{name}." for each in launchers for name in script_source.assigned_by(each, own)
+        }
+        return [key for key in keys if any(each.startswith(f"{_name(key)}.") for each in assigned)]
 
     def _made_below(self, roots: list[luigi.Task]) -> list[luigi.Task]:
         """Return the tasks below the roots that the script has had in its hands."""
@@ -113,17 +130,22 @@ class Comparison:
         return found
 
 
-def _is_set(key: str, value: str, known: dict[str, str], stages: list[dict[str, str]]) -> bool:
-    """Judge a value that differs from the first trial's, by a second one."""
-    if any(value == stage.get(key) for stage in stages):
-        return False
+def _name(key: str) -> str:
     module, _, name = key.partition(":")
-    varies = known.get(key) != stages[0].get(key) or (module and declarations.varies(module, name))
-    return _is_assigned(key) if varies else True
+    return f"{module}.{name.partition('/')[0]}" if module else name
 
 
-def _is_assigned(key: str) -> bool:
-    return not key.startswith(":") and script_source.assigns(key.replace(":", "."))
+def _is_timely(key: str, description: str) -> bool:
+    """Tell whether a value may differ only because it was made earlier."""
+    module, _, name = key.partition(":")
+    source = module and declarations.named(module, name.partition("/")[0])
+    may_be_a_time = "/" not in name or snapshot.TIMELY in description
+    return bool(source and (source.reads_clock or source.is_random) and may_be_a_time)
+
+
+def _has_set(key: str) -> bool:
+    module, _, name = key.partition(":")
+    return bool(module) and declarations.named(module, name.partition("/")[0]).has_set
 
 
 def _variables_set_by_script() -> list[str]:
@@ -148,6 +170,7 @@ _first_trial = cache(_trial)
 
 def _try_here(result: str) -> None:
     request = json.load(sys.stdin)
+    sys.argv[:] = request.get("program", sys.argv)
     problems = loading.import_pipeline(RunContext(**request["context"]))
     modules = _pipeline_modules(request["modules"])
     stages = [snapshot.take(modules)]
@@ -168,10 +191,11 @@ def _pipeline_modules(launchers: list[str]) -> dict[str, ModuleType]:
     """Pick those of the launcher's modules that the pipeline imports, at once or as it runs."""
     names = [n for n in snapshot.own_modules() if n in launchers or n in imports.script_names]
     for name in names:
-        for other in set(script_source.imported_by(name).values()).difference(names):
+        wanted = {*script_source.imported_by(name).values(), *script_source.mentioned_by(name)}
+        for other in set(launchers).intersection(wanted).difference(names, [SCRIPT]):
             with suppress(Exception):
-                if other in launchers and importlib.import_module(other):
-                    names.append(other)
+                importlib.import_module(other)
+                names.append(other)
     return {SCRIPT if n in imports.script_names else n: sys.modules[n] for n in names}
 
 

@@ -10,7 +10,6 @@ from contextlib import suppress
 from functools import cache
 
 from luigi_swf._pipeline.imports import SCRIPT
-from luigi_swf._pipeline.snapshot import own_modules
 
 
 def imported_by(module: str) -> dict[str, str]:
@@ -39,21 +38,39 @@ def called_methods() -> set[str]:
     return {each.attr for each in calls if isinstance(each, ast.Attribute)}
 
 
-def assigns(name: str) -> bool:
-    """Tell whether the script assigns a global or a part of it, or calls a function that does."""
-    return any(f"{each}.".startswith(f"{name}.") for each in _assigned())
+def used_by_tasks() -> set[str]:
+    """Name the script's globals that its classes and decorated functions use, however deep."""
+    tops = {n.name: n for n in _nodes(SCRIPT) if isinstance(n, ast.ClassDef | ast.FunctionDef)}
+    stack = [name for name, n in tops.items() if isinstance(n, ast.ClassDef) or _is_handler(n)]
+    found = set(stack)
+    while stack:
+        nodes = list(ast.walk(tops[stack.pop()]))
+        names = [each for each in nodes if isinstance(each, ast.Name)]
+        local = {each.arg for each in nodes if isinstance(each, ast.arg)}
+        local |= {each.id for each in names if isinstance(each.ctx, ast.Store)}
+        local -= {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
+        fresh = {each.id for each in names} - local - found
+        found |= fresh
+        stack += fresh & tops.keys()
+    return found
 
 
-@cache
-def _assigned() -> set[str]:
-    imported = imported_by(SCRIPT)
-    guards = (
-        n for n in _nodes(SCRIPT) if isinstance(n, ast.If) and "__name__" in ast.unparse(n.test)
-    )
-    own = own_modules()
-    guarded = {node for guard in guards for node in ast.walk(guard)}
-    found: set[str] = set()
-    for node in _nodes(SCRIPT):
+def _is_handler(function: ast.FunctionDef) -> bool:
+    return any("event_handler" in ast.unparse(each) for each in function.decorator_list)
+
+
+def guarded_nodes() -> set[ast.AST]:
+    """Return what stands under the script's `if __name__ == "__main__"`."""
+    tests = (node for node in _nodes(SCRIPT) if isinstance(node, ast.If))
+    return {
+        node for each in tests if "__name__" in ast.unparse(each.test) for node in ast.walk(each)
+    }
+
+
+def assigned_by(module: str, own: list[str]) -> Iterator[str]:
+    """Name in full what it assigns in other modules, itself or by calling a function of theirs."""
+    imported, guarded = imported_by(module), guarded_nodes()
+    for node in _nodes(module):
         is_call = isinstance(node, ast.Call)
         if not (is_call or isinstance(getattr(node, "ctx", None), ast.Store)):
             continue
@@ -67,8 +84,7 @@ def _assigned() -> set[str]:
             name = f"{SCRIPT}.{path}"
         else:
             continue
-        found.update(_globals_set_by(name, own) if is_call else [name])
-    return found
+        yield from _globals_set_by(name, own) if is_call else [name]
 
 
 def _globals_set_by(function: str, own: list[str]) -> Iterator[str]:

@@ -4,38 +4,61 @@ Nothing is copied, and no attribute is looked up on an object, since that may be
 """
 
 import hashlib
+import logging
+import re
 import sys
 import sysconfig
+from argparse import Namespace
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from configparser import ConfigParser
 from contextlib import suppress
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from enum import Enum
+from functools import cached_property
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import luigi
 from luigi.task_register import Register
 
 from luigi_swf import config
-from luigi_swf._pipeline import instances, values
+from luigi_swf._pipeline import imports, instances, values
 
-# Starts the description of a value that holds more than could be seen.
-VAGUE = "?"
-_COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset)
-# Their objects change only when someone sets something. Other libraries' change with mere use.
-_HOLDERS = ("argparse", "configparser", "types")
+# These may start a description: the value holds more than could be seen, or it may be a time.
+VAGUE, TIMELY = "?", "@"
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, deque)
+# These change only when someone sets something. Other objects of libraries change with mere use.
+_HOLDERS = (Namespace, SimpleNamespace, ConfigParser)
 _NOT_SETTINGS = ("__", "_abc_", "_unconsumed_params")  # Python and Luigi keep these up
 _DEPTH = 50
+_FIELDS, _FIELD_DEPTH = 200, 3
 
 
 def take(modules: Mapping[str, ModuleType]) -> dict[str, str]:
     """Describe Luigi's config, these modules' globals and classes, and the tasks' attributes.
 
-    A key is `module:name`, or a phrase after a bare colon.
+    A key is `module:name`, or a phrase after a bare colon. The fields of a small dict or object
+    have keys of their own, `module:name/field`, since one of them may hold the time.
     """
-    named = [*_settings(), *of_tasks(made_tasks())]
-    for name, module in modules.items():
-        named += _attributes(f"{name}:", module)
-    holders = {*own_modules(), *_HOLDERS}
-    return {key: _Description(holders).digest(value) for key, value in named}
+    own = set(own_modules())
+    found = {key: _Description(own).digest(v) for key, v in [*_settings(), *of_tasks(made_tasks())]}
+    stack = [each for name, module in modules.items() for each in _attributes(f"{name}:", module)]
+    while stack:
+        key, value = stack.pop()
+        fields = _fields(value, own) if key.count("/") < _FIELD_DEPTH else None
+        if fields and len(fields) <= _FIELDS and all(type(name) is str for name in fields):
+            stack += ((f"{key}/{name}", each) for name, each in fields.items())
+            value = type(value)
+        found[key] = _Description(own).digest(value)
+    return found
 
 
 def of_tasks(tasks: Iterable[luigi.Task]) -> Iterator[tuple[str, object]]:
@@ -65,60 +88,99 @@ def own_modules() -> list[str]:
 
 
 class _Description:
-    def __init__(self, holders: set[str]) -> None:
-        self._holders, self._is_vague = holders, False
-        self._seen: set[int] = set()
+    def __init__(self, own: set[str]) -> None:
+        self._own, self._is_vague, self._is_timely = own, False, False
+        self._seen: dict[int, object] = {}
 
     def digest(self, value: object) -> str:
         text = self._of(value, _DEPTH).encode(errors="surrogatepass")
-        return VAGUE * self._is_vague + hashlib.sha256(text).hexdigest()[:16]
+        marks = VAGUE * self._is_vague + TIMELY * self._is_timely
+        return marks + hashlib.sha256(text).hexdigest()[:16]
 
     def _of(self, value: Any, depth: int) -> str:
         kind = type(value)
-        if kind in values.PLAIN:
-            return repr(value)
-        if kind is FunctionType:
-            return f"{value.__qualname__} {value.__code__.co_firstlineno}"
-        if issubclass(kind, type | BuiltinFunctionType | ModuleType):
-            return str(value.__name__)
+        if issubclass(kind, ModuleType):
+            return _home(value.__name__)
+        if issubclass(kind, type | BuiltinFunctionType):
+            return f"{_home(value.__module__)}.{value.__qualname__}"
         parts = self._parts(value, kind) if depth else None
         if parts is None:
             self._is_vague = True
             return kind.__qualname__
-        texts = parts if type(parts) is str else [self._of(each, depth - 1) for each in parts]
+        if isinstance(parts, str):
+            self._is_timely |= bool(re.search(r"\d\d", parts))
+            return parts
+        texts = [self._of(each, depth - 1) for each in parts]
         return f"{kind.__qualname__}{sorted(texts) if issubclass(kind, set | frozenset) else texts}"
 
-    def _parts(self, value: Any, kind: type) -> Iterable[object] | None:
+    def _parts(self, value: Any, kind: type) -> list[object] | str | None:
         """Return what a value holds, or its text, or None if that cannot be seen."""
-        if kind in (MethodType, staticmethod, classmethod):
-            return [value.__func__]
-        if issubclass(kind, luigi.Task | luigi.Parameter):
-            return [vars(value).get("param_kwargs")]  # A default travels by itself.
-        is_own = kind.__module__ in self._holders
-        if is_own or issubclass(kind, dict | list):
+        if kind in values.PLAIN or kind is float:
+            return repr(value)
+        if issubclass(kind, luigi.Parameter | logging.Logger):
+            return ""  # A default travels by itself, and logging is each process's own.
+        if kind not in (tuple, frozenset):
             if id(value) in self._seen:
-                return ()
-            self._seen.add(id(value))
-        if issubclass(kind, dict):
-            return [part for item in dict.items(value) for part in item]
+                return []
+            self._seen[id(value)] = value
+        if kind is FunctionType:
+            code, is_own = value.__code__, value.__module__ in self._own
+            captured = [value.__defaults__, *map(_content, value.__closure__ or ())] * is_own
+            return [_home(value.__module__), value.__qualname__, code.co_firstlineno, *captured]
+        if kind in (MethodType, staticmethod, classmethod):
+            return [value.__func__, getattr(value, "__self__", None)]
+        if issubclass(kind, luigi.Task):
+            return [vars(value).get("param_kwargs")]
         if base := next((each for each in _COLLECTIONS if issubclass(kind, each)), None):
             return list(base.__iter__(value))
-        with suppress(AttributeError, values.Unencodable):
-            if is_own:
-                return [object.__getattribute__(value, "__dict__")]
+        if (fields := _fields(value, self._own)) is not None:
+            return [part for item in fields.items() for part in item]
+        with suppress(values.Unencodable):
             return repr(values.encode(value))
         return None
+
+
+def _fields(value: Any, own: set[str]) -> dict[Any, object] | None:
+    """Return a dict's items, or the attributes of one of the pipeline's objects."""
+    kind = type(value)
+    if issubclass(kind, dict):
+        return dict(dict.items(value))
+    is_plain = not issubclass(kind, (type, Enum, luigi.Task, luigi.Parameter, *_COLLECTIONS))
+    if not (kind in _HOLDERS or (is_plain and kind.__module__ in own)):
+        return None
+    declared = {name: each for base in kind.__mro__[::-1] for name, each in vars(base).items()}
+    fields = {}
+    with suppress(AttributeError):
+        fields.update(object.__getattribute__(value, "__dict__"))
+    for name, each in declared.items():
+        if type(each) is MemberDescriptorType and name != "__dict__":
+            with suppress(AttributeError):
+                fields[name] = each.__get__(value)
+    return {n: v for n, v in fields.items() if type(declared.get(n)) is not cached_property}
+
+
+def _content(cell: CellType) -> object:
+    with suppress(ValueError):  # It is empty.
+        return cell.cell_contents
+    return None
+
+
+def _home(module: str | None) -> str:
+    """A script has another name where it is imported."""
+    return imports.SCRIPT if module in imports.script_names else str(module)
 
 
 def _attributes(prefix: str, owner: Any) -> Iterator[tuple[str, object]]:
     home = owner.__name__ if type(owner) is ModuleType else owner.__module__
     for name, value in list(vars(owner).items()):
         kind = type(value)
-        if name.startswith(_NOT_SETTINGS) or issubclass(kind, ModuleType):
+        is_submodule = issubclass(kind, ModuleType) and f"{home}.{name}" in sys.modules
+        if name.startswith(_NOT_SETTINGS) or is_submodule:
             continue
         yield prefix + name, value
         place = (prefix + name).partition(":")[2]
-        if issubclass(kind, type) and (value.__module__, value.__qualname__) == (home, place):
+        is_class = issubclass(kind, type) and not issubclass(value, Enum)
+        if is_class and (value.__module__, value.__qualname__) == (home, place):
             yield from _attributes(f"{prefix}{name}.", value)
 
 

@@ -51,7 +51,7 @@ def could_load_twice(task: luigi.Task) -> bool:
     if is_external(task) or options.is_wrapper(task) or hasattr(task, "swf_clear"):
         return False
     targets = flatten(task.output())
-    are_files = targets and all(_is_file(each) and not _is_folder(each) for each in targets)
+    are_files = targets and all(_is_file(each) and not is_folder(each) for each in targets)
     return not are_files and is_quietly_complete(task)
 
 
@@ -59,7 +59,7 @@ def _is_file(target: object) -> bool:
     return isinstance(target, FileSystemTarget) or hasattr(target, "path")
 
 
-def _is_folder(target: Any) -> bool:
+def is_folder(target: Any) -> bool:
     with suppress(AttributeError, NotImplementedError):  # Not every storage has folders.
         return bool(target.fs.isdir(target.path))
     return False
@@ -82,7 +82,7 @@ def _let_replace(storage: Any, targets: dict[str, Any]) -> None:
 
     def rename(fs: Any, source: str, destination: str) -> None:
         if destination in targets:
-            if _is_folder(targets[destination]):
+            if is_folder(targets[destination]):
                 fs.remove(destination, recursive=True)
             fs.move(source, destination)
         else:

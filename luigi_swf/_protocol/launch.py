@@ -43,6 +43,7 @@ class RunContext:
     handlers: list[dict[str, str]] = field(default_factory=list)
     # Tasks that were begun and not finished before a `retry` started the workflow again, by id.
     # Each has its "ref", its "parents", its "evidence", and "must_run" if someone has said so.
+    # The tasks above them are here too, with "is_above" in place of those two.
     unfinished: dict[str, Any] = field(default_factory=dict)
     # For a rerun: the ids to run "again", the "paths" down to them, and whether to "force" it.
     # The paths are those tasks and all above them, by id, each with its "ref" and its "parents".

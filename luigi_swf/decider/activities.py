@@ -175,6 +175,8 @@ def failed(workflow: Workflow, event: Event) -> None:
         _lose(workflow, activity)
     elif failure.gone and rebuilding.start(workflow, activity, failure.gone):
         activity.result = "suspended"
+        if not failure.never_began:
+            evidence.after_attempt(workflow, activity, AttemptEnd.SUSPENDED)
         for node in activity.nodes:
             node.resuming = True
         _put_back(workflow, activity)

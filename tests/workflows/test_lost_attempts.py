@@ -39,6 +39,9 @@ SOURCE = """
             elif self.has("folder"):
                 with self.output().temporary_path() as path:
                     os.mkdir(path)
+            elif self.has("parts"):
+                os.makedirs(self.kind, exist_ok=True)
+                pathlib.Path(self.kind, str(runs * self.has("new"))).write_text("rows")
             elif runs > 1 or not self.has("early"):
                 pathlib.Path(self.kind).write_text("whole" if runs > 1 else "half")
             assert runs
@@ -58,6 +61,8 @@ SOURCE = """
 EXPECTED = {
     "file": (2, "done"),
     "folder": (2, "done"),
+    "parts": (2, "done"),
+    "parts+new": (2, "failed"),
     "marker": (1, "done"),
     "marker+failed": (2, "failed"),
     "target": (1, "failed"),
@@ -69,15 +74,15 @@ EXPECTED = {
 }
 
 
-def begin(project, kinds, *flags, more=""):
+def begin(project, kinds, *flags, more="", root="Root"):
     project.pipeline(SOURCE + more)
     project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 6\ncancel-grace-sec = 1\n")
     project.env["KINDS"] = " ".join(kinds)
     project.call("python", "-c", "import flow; flow.Load('marker').complete()")  # makes the table
     project.server()
     project.decider()
-    worker = project.spawn("worker", "run", "--domain", DOMAIN, "--workers", "10", *flags)
-    execution = project.launch("Root")
+    worker = project.spawn("worker", "run", "--domain", DOMAIN, "--workers", "12", *flags)
+    execution = project.launch(root)
     eventually(lambda: len(project.lines("hanging")) == len(kinds))
     return worker, execution
 
@@ -88,8 +93,8 @@ def results(project):
     return {kind: (len(project.lines(kind)), state) for kind, state in states.items()}
 
 
-def steer(project, *words):
-    done = project.cli(words[0], "--domain", DOMAIN, "Root", *words[1:])
+def steer(project, *words, root="Root"):
+    done = project.cli(words[0], "--domain", DOMAIN, root, *words[1:])
     assert done.returncode == 0, done.stdout
     return done.stdout
 
@@ -100,11 +105,11 @@ def test_each_kind_of_output_after_a_lost_worker(project):
     project.worker(slots=4)
     errors = execution.wait(90).errors.values()
     assert results(project) == EXPECTED
-    assert len(errors) == 4 and all("retry" in each and "mark-done" in each for each in errors)
+    assert len(errors) == 5 and all("retry" in each and "mark-done" in each for each in errors)
     assert project.lines("cleared") == ["target+clear"]
     assert {project.read(kind) for kind in ("file", "target+clear", "target+always")} == {"whole"}
     said = steer(project, "status")
-    assert "Lost attempts (10)" in said and said.count("it was repeated on") == 5
+    assert "Lost attempts (12)" in said and said.count("it was repeated on") == 7
     assert (said.count("it had finished"), said.count("it has not run again")) == (1, 4)
     assert {
         each["lost_attempts"] for each in json.loads(steer(project, "status", "--json"))["tasks"]
@@ -173,3 +178,29 @@ def test_another_workflow_does_not_repeat_it_either(project):
     project.worker()
     assert len(execution.wait(90).errors) == len(other.wait(90).errors) == 2
     assert project.lines("target") == project.lines("file+never") == ["ran"]
+
+
+ABOVE = """
+    class Wrapper(luigi.WrapperTask):
+        def requires(self): return Load("file")
+    class PassOn(luigi.Task):
+        def requires(self): return Load("file")
+        def output(self): return self.input()
+    class Asks(luigi.Task):
+        def requires(self): return Wrapper()
+        def complete(self): return Wrapper().complete()
+    class Top(Step):
+        def run(self):
+            yield {}()
+            self.save(open("file").read())
+"""
+
+
+@pytest.mark.parametrize("between", ["Wrapper", "PassOn", "Asks"])
+def test_a_half_written_file_is_found_below_tasks_that_it_makes_complete(project, between):
+    worker, execution = begin(project, ["file"], more=ABOVE.format(between), root="Top")
+    steer(project, "terminate", root="Top")
+    execution.wait(60)
+    eventually(lambda: "was killed" in worker.output())
+    steer(project, "retry", root="Top")
+    assert eventually(lambda: project.read("Top.out")) == "whole"

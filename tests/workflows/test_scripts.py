@@ -145,7 +145,18 @@ def test_what_else_a_script_sets_is_refused(project, change, refused):
 
 
 ETL = """
-    import logging, sqlite3, types, uuid
+    import argparse, dataclasses, enum, json, logging, sqlite3, types, uuid
+    COLUMNS, PARSER, backend = list({"a", "b"}), argparse.ArgumentParser(), json
+    PROGRAM = sys.argv[0]
+    @dataclasses.dataclass(slots=True)
+    class Run:
+        began: datetime.datetime
+        dry: bool = False
+    RUN = Run(datetime.datetime.now())
+    class Mode(enum.Flag):
+        A, B = 1, 2
+    def policy(name): return lambda: name
+    POLICY = policy("real")
     DRY_RUN, OPTIONS, SPACE, _cache = False, {"sizes": [1]}, types.SimpleNamespace(dry=False), {}
     STARTED, SECOND, BATCH = datetime.datetime.now(), int(time.time()), uuid.uuid4()
     DB, log = sqlite3.connect(":memory:", check_same_thread=False), logging.getLogger("etl")
@@ -189,6 +200,10 @@ def launch_etl(project, change, where="local=True"):
         ("setattr(etl.Site, 'dry', True)", "etl.Site.dry"),
         ("etl.delete = lambda: None", "etl.delete"),
         ("etl.NEW = 1", "etl.NEW"),
+        ("del etl.DRY_RUN", "etl.DRY_RUN"),
+        ("etl.backend = os", "etl.backend"),
+        ("etl.POLICY = etl.policy('dry')", "etl.POLICY"),
+        ("setattr(etl.RUN, 'dry', True)", "etl.RUN"),
         ("later.LEVEL += 1", "later.LEVEL"),
         ("etl.DB = sqlite3.connect('staging')", "etl.DB"),
         ("etl.backdate()", "etl.STARTED"),
@@ -205,6 +220,7 @@ def test_what_a_script_does_beside_the_pipeline_is_no_change(project):
         """logging.basicConfig(level="INFO"); etl.log.info("hello"); etl.DB.execute("select 1")
         unrelated.STATE.append(1); etl.DRY_RUN = False; os.environ["MODE"] = "dry"
         while int(time.time()) == etl.SECOND: time.sleep(0.05)
+        etl.Mode.A | etl.Mode.B; etl.log.propagate = False
         etl.Purge().requires()""",
     )
     assert project.read("Purge-0.out") == "dry" and not project.has("touched.log"), said
@@ -225,13 +241,14 @@ def test_a_global_of_the_script_that_holds_the_tasks(project):
     project.pipeline(
         """
         import luigi_swf
-        DRY_RUN = False
-        class Purge(Step): pass
+        DRY_RUN, results = False, []
+        class Purge(Step):
+            def work(self): return DRY_RUN
         if __name__ == "__main__":
-            for DRY_RUN in (False, True):
-                tasks = [Purge()]
-                note("told", luigi_swf.build(tasks, local=True))
+            for DRY_RUN in (False, False, True):
+                results.append(luigi_swf.build([Purge()], local=True))
+                note("told", results[-1])
         """
     )
     assert "script has set __main__.DRY_RUN," in project.call("python", "flow.py").stdout
-    assert project.lines("told") == ["True"]
+    assert project.lines("told") == ["True", "True"]

@@ -268,17 +268,51 @@ def test_a_setting_that_a_sibling_makes_in_a_module(project, run):
     assert project.read("Work.out") == "('dry', 2000)"
 
 
-def test_a_forced_task_keeps_the_output_that_it_has_just_made(project, run):
+def test_the_complete_of_each_dependency_is_called_as_in_luigi(project, run):
     assert run(
         """
-        class Forced(Step):
-            is_due = True
+        class Part(Step):
+            rows = 0
             def complete(self):
-                if self.is_due:
-                    self.is_due = pathlib.Path("Forced.out").unlink(missing_ok=True)
+                self.rows = 21
                 return super().complete()
         class Root(Step):
-            def requires(self): return Forced()
+            def requires(self): return Part()
+            def work(self): return self.requires().rows
         """
     )
-    assert project.has("Forced.out") and project.lines("Forced") == ["ran"]
+    assert project.read("Root.out") == "21"
+
+
+def test_functions_are_told_apart_in_whatever_order_a_worker_has_them(project, run):
+    assert run(
+        """
+        import random
+        class Table:
+            def __init__(self, name): self.name = name
+        STEPS = [lambda table=Table(name): table.name for name in "abcd"]
+        random.shuffle(STEPS)
+        class Load(Step):
+            step = luigi.Parameter()
+            name = property(lambda self: self.step())
+        class Root(luigi.WrapperTask):
+            def requires(self): return map(Load, STEPS)
+        """
+    )
+    assert [project.lines(name) for name in "abcd"] == [["ran"]] * 4
+
+
+def test_a_yielded_task_that_has_gone_is_built_again(project, run):
+    project.write("Part.out", "old")
+    assert run(
+        """
+        class Part(Step): pass
+        class Sweep(Step):
+            def work(self): os.remove("Part.out")
+        class Root(Step):
+            def run(self):
+                part, _ = yield Part(), Sweep()
+                self.save(part.open().read())
+        """
+    )
+    assert project.read("Root.out") == "None"
