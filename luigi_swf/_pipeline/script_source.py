@@ -11,6 +11,9 @@ from functools import cache
 
 from luigi_swf._pipeline.imports import SCRIPT
 
+# What such a method does to a library's object cannot be seen, so the call counts as an assignment.
+_SETTER = re.compile(r"\.(configure|set|update|init|bind|register|mount|fill)(_\w+)?$")
+
 
 def imported_by(module: str) -> dict[str, str]:
     """Map the names that a module's imports bind, in its functions too, to their full names."""
@@ -75,6 +78,8 @@ def assigned_by(module: str, own: list[str]) -> Iterator[str]:
         if not (is_call or isinstance(getattr(node, "ctx", None), ast.Store)):
             continue
         path = re.split(r"[(\[]", ast.unparse(node))[0]
+        if isinstance(node, ast.Call) and re.search(r"\b(setattr|patch(\.object)?)$", path):
+            path, is_call = ".".join(ast.unparse(arg).strip("'") for arg in node.args[:2]), False
         first, dot, rest = path.partition(".")
         if first in imported and not isinstance(node, ast.Name):
             name = imported[first] + dot + rest
@@ -84,7 +89,9 @@ def assigned_by(module: str, own: list[str]) -> Iterator[str]:
             name = f"{SCRIPT}.{path}"
         else:
             continue
-        yield from _globals_set_by(name, own) if is_call else [name]
+        yield from _globals_set_by(name, own) if is_call else ()
+        if not is_call or _SETTER.search(name):
+            yield name
 
 
 def _globals_set_by(function: str, own: list[str]) -> Iterator[str]:

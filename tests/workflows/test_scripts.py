@@ -207,6 +207,8 @@ def launch_etl(project, change, where="local=True"):
         ("later.LEVEL += 1", "later.LEVEL"),
         ("etl.DB = sqlite3.connect('staging')", "etl.DB"),
         ("etl.backdate()", "etl.STARTED"),
+        ("setattr(etl, 'STARTED', None)", "etl.STARTED"),
+        ("etl.DB.set_authorizer(print)", "etl.DB"),
     ],
 )
 def test_a_global_that_a_script_sets_is_refused_by_name(project, change, refused):
