@@ -40,8 +40,8 @@ def test_signals_waits_and_the_run_id_follow_the_chain_of_runs(project):
     assert execution.wait(60).counts == {"done": 101}
     assert latest_run(execution) != execution.runId
     assert project.lines("ids") == [execution.runId] * 100
-    # At planning, after its run, and before its dependant's. The root's retry has a new host.
-    assert len(project.lines("asked")) == 3 * 100
+    # At planning, after its run, and before each attempt of its dependant.
+    assert len(project.lines("asked")) == 3 * 100 + 1
 
 
 def test_a_requires_without_end_fails_clearly(project):
