@@ -8,8 +8,9 @@ demo: .venv/has-package
 	"$(BIN)/luigi-swf" run --local --workers 2 --module luigi_swf.examples.task_basic NightlyReport && \
 	echo && cat report/*/summary.txt && echo && echo "The files are in $$scratch"
 
-# Kills, outages, deploys and IAM. They are apart to keep `make test` under ten minutes.
-OPERATIONS := $(addprefix tests/workflows/test_,chaos.py descriptors.py lost_attempts.py outages.py sick_machines.py) \
+# Kills, outages, rollovers, deploys and IAM. They are apart to keep `make test` under ten minutes.
+OPERATIONS := $(addprefix tests/workflows/test_,chaos.py descriptors.py lost_attempts.py outages.py \
+	sick_machines.py timeouts_and_cancel.py large.py) \
 	$(addprefix tests/daemons/test_,deployment.py iam.py)
 
 test: .venv/has-test bytecode

@@ -142,3 +142,29 @@ def test_max_tasks_sets_the_limit(project):
         assert (
             done.returncode and "more than 20 tasks" in done.stdout and "max-tasks" in done.stdout
         )
+
+
+def test_a_dependency_that_has_gone_is_built_again_across_rollovers(project):
+    project.pipeline(
+        """
+        class Link(Step):
+            n = luigi.IntParameter()
+            swf_group = False
+            def requires(self): return [Link(self.n - 1)] if self.n else []
+        class Part(Step):
+            def requires(self): return Link(59)
+        class Sweep(Step):
+            def work(self): os.remove("Part.out")
+        class Root(Step):
+            def requires(self): return Part(), Sweep()
+            def work(self): return self.input()[0].open().read()
+        """
+    )
+    project.write("Part.out", "old")
+    project.server("--history-events", "200")
+    project.decider()
+    project.worker()
+    execution = launch(project, "Root")
+    assert execution.wait(60).counts == {"done": 63}
+    assert latest_run(execution) != execution.runId
+    assert project.read("Root.out") == "None" and project.lines("Part") == ["ran"]
