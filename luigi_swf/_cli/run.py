@@ -4,12 +4,12 @@ import argparse
 import logging
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 from luigi_swf import config
-from luigi_swf._cli import options
+from luigi_swf._cli import options, rerunning, selecting
 from luigi_swf._cli.local_signals import Drain, local_signals
+from luigi_swf._protocol import names
 from luigi_swf._standalone.folder import DOMAIN, Folder
 from luigi_swf._text import one_line
 from luigi_swf.errors import AlreadyRunning, LuigiSwfError
@@ -18,6 +18,7 @@ from luigi_swf.worker.host_pool import HostPool
 if TYPE_CHECKING:
     from luigi_swf._cli.following import Followed
     from luigi_swf._client.execution import Execution
+    from luigi_swf._client.rerun import Plan
     from luigi_swf._pipeline.launching import Prepared
 
 
@@ -46,10 +47,21 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--detach", action="store_true", help="print the ids and return")
     mode.add_argument("--dry-run", action="store_true", help="show what would run; start nothing")
+    again = parser.add_argument_group("to run tasks again although they are complete")
+    again.add_argument(
+        "--rerun", action="append", metavar="TASK", help=f"{rerunning.TASK_HELP}; may be repeated"
+    )
+    rerunning.add_options(again)
     parser.set_defaults(handler=_run, takes_task=True)
 
 
 def _run(args: argparse.Namespace) -> int:
+    if not args.rerun and (args.downstream or args.force or args.keep):
+        raise LuigiSwfError("--downstream, --keep and --force need --rerun")
+    if args.rerun and args.if_running == "start":
+        raise LuigiSwfError("a rerun cannot start beside its own workflow: drop --if-running")
+    if args.dry_run and args.rerun:
+        return rerunning.end_dry_run(_plan_rerun(args, prepare_parsed(args, has_script=False)))
     if args.dry_run:
         from luigi_swf._cli.dry_run import show_plan
         from luigi_swf._pipeline.command_line import parsed_task
@@ -58,8 +70,25 @@ def _run(args: argparse.Namespace) -> int:
             return show_plan(task)
     if args.local and args.detach:
         raise LuigiSwfError("--detach needs daemons to run the workflow; --local starts none")
-    followed = launch(args, partial(prepare_parsed, args, has_script=False))
+
+    def prepare() -> "Prepared":
+        prepared = prepare_parsed(args, has_script=False)
+        if args.rerun:
+            prepared.launch = _plan_rerun(args, prepared).restart.launch
+        return prepared
+
+    followed = launch(args, prepare)
     return followed.exit_status(args.retcodes) if followed else 0
+
+
+def _plan_rerun(args: argparse.Namespace, prepared: "Prepared") -> "Plan":
+    from luigi_swf._client.steering import Restart
+
+    if not args.local:
+        prepared.refuse_private()
+    restart = Restart(prepared.launch, args.version, names.DECISION_TASK_LIST)
+    with selecting.visit(args, create=True) as backend:
+        return rerunning.listed_plan(args, backend, restart, prepared)
 
 
 def prepare_parsed(args: argparse.Namespace, has_script: bool) -> "Prepared":
@@ -122,7 +151,9 @@ def _run_remotely(args: argparse.Namespace, prepared: "Prepared") -> "Followed |
         execution = _join(clash, args.if_running)
     following.tell_region(execution)
     if args.detach:
-        print(following.ids(execution))
+        print(following.ids(execution), flush=True)
+        if prepared.launch.context.rerun:
+            rerunning.wait_until_accepted(execution)
         return None
     return following.follow(execution)
 

@@ -68,7 +68,7 @@ def _retry(args: argparse.Namespace) -> int:
             steering.catch_up_if_closed(record)  # as just after `terminate`
         result = steering.retry(record, args.tasks, args.attempt)
         if isinstance(result, steering.Restart):
-            left = "still stale" if result.launch.context.stale else "not complete"
+            left = "still stale" if result.launch.context.rerun else "not complete"
             again = f"Starting it again, for every task that is {left}."
             _tell([f"{record.workflow_id} has closed. {again}"])
             return start_again(args, record, result)
@@ -106,7 +106,7 @@ def start_again(args: argparse.Namespace, record: "Record", restart: "Restart") 
 
 
 def _mark_done(args: argparse.Namespace) -> int:
-    from luigi_swf._client import steering
+    from luigi_swf._client import stale_tasks, steering
 
     with selecting.selected(args) as record:
         if record.has_ended and args.start_again:
@@ -116,6 +116,9 @@ def _mark_done(args: argparse.Namespace) -> int:
                 [f"{record.workflow_id} has closed. Starting it again with these marked:", *marked]
             )
             return start_again(args, record, restart)
+        if record.has_ended and (fresh := stale_tasks.mark(record, args.tasks)):
+            _tell([f"{task_id} no longer counts as stale" for task_id in fresh])
+            return 0
         _tell([f"Marking {node.id} done" for node in steering.mark_done(record, args.tasks)])
     return 0
 

@@ -11,10 +11,10 @@ from luigi_swf._client.backend import Backend, NotFound
 from luigi_swf._client.listing import Listed, closed_runs, open_runs
 from luigi_swf._client.record import beginning
 from luigi_swf._protocol import names, tags
+from luigi_swf._protocol.calls import CALL, has_arguments
 from luigi_swf._swf import aws
 from luigi_swf._swf.history import HistoryLags
 from luigi_swf._swf.retry import retry
-from luigi_swf.decider.lookup import CALL, has_arguments
 from luigi_swf.decider.state import Ending
 from luigi_swf.errors import FormatError, LuigiSwfError
 
@@ -51,12 +51,13 @@ def find(
     return retry(look, lambda e: isinstance(e, _NotListed), backend.lag_seconds, logger.debug)
 
 
-def ended(backend: Backend, workflow_id: str, family: str) -> Iterator[Listed]:
-    """Yield the last run of each closed execution with this workflow's root, the latest first."""
-    root = names.without_overlap(workflow_id)
-    for run in islice(closed_runs(backend, typeFilter={"name": family}), _SEARCHED_RUNS):
-        if names.without_overlap(run.workflow_id) == root and run.status != Ending.CONTINUED:
-            yield run
+def ended(backend: Backend, root_id: str, family: str) -> list[Listed]:
+    """Return the last run of each closed execution of a family: this root's first, latest first."""
+    root, found = names.swf_name(root_id), []
+    with aws.ignoring("UnknownResourceFault"):
+        listed = closed_runs(backend, typeFilter={"name": names.swf_name(family)})
+        found = [run for run in islice(listed, _SEARCHED_RUNS) if run.status != Ending.CONTINUED]
+    return sorted(found, key=lambda run: names.without_overlap(run.workflow_id) != root)
 
 
 def _by_id(backend: Backend, name: str, run_id: str | None) -> Listed | None:

@@ -180,4 +180,4 @@ def runs(backend: Backend, operation: str, request: Json) -> Iterator[Listed]:
 
 def in_page(page: Json) -> list[Listed]:
     listed = map(Listed.from_swf, page["executionInfos"])
-    return [run for run in listed if run.family not in (names.BROKER, names.SCHEDULE)]
+    return [run for run in listed if run.family not in names.OWN_TYPES]

@@ -48,5 +48,5 @@ class OpenWorkflows:
         paginator = self._swf.get_paginator("list_open_workflow_executions")
         for page in paginator.paginate(domain=self._domain, startTimeFilter={"oldestDate": 0}):
             for info in page["executionInfos"]:
-                if info["workflowType"]["name"] not in (names.BROKER, names.SCHEDULE):
+                if info["workflowType"]["name"] not in names.OWN_TYPES:
                     yield info["execution"]["workflowId"], info["execution"]["runId"]

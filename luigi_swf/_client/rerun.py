@@ -1,117 +1,191 @@
-"""Work out which tasks a rerun is for."""
+"""Work out which tasks a rerun is for, and whether it must be refused."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from luigi_swf._client import earlier, steering
-from luigi_swf._client.record import Record
-from luigi_swf._client.task_names import find_tasks
-from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import Entry
-from luigi_swf.decider.graph import Graph
-from luigi_swf.decider.lookup import Lookup
+from luigi_swf._client.backend import Backend
+from luigi_swf._client.previews import Previews
+from luigi_swf._client.steering import Restart
+from luigi_swf._client.task_names import find_all
+from luigi_swf._client.yield_records import YieldRecords
+from luigi_swf._protocol.formats import to_json
+from luigi_swf._protocol.rerun import Edges, Preview, Rerun, by_family
+from luigi_swf._text import cut
 from luigi_swf.decider.node import Node
-from luigi_swf.decider.task_states import NOT_PLANNED, State
+from luigi_swf.decider.state import Workflow
 from luigi_swf.errors import LuigiSwfError
+
+_NAMED = 5
 
 
 @dataclass
-class Rerun:
-    restart: steering.Restart
-    tasks: list[Node]  # those that will run, the lowest first
-    unseen: list[str]  # tasks that were complete whenever they were planned, so may hide dependants
-    has_left_some_out: bool  # of the workflow's executions, which may hold dependants too
+class Request:
+    names: Sequence[str]
+    is_downstream: bool = False
+    is_forced: bool = False
+    keep: Sequence[str] = ()
 
 
-def prepare(record: Record, names: Sequence[str], is_downstream: bool, is_forced: bool) -> Rerun:
-    if not record.has_ended:
-        raise LuigiSwfError(f"{record.workflow_id} is running: wait for it, or cancel it")
-    executions = earlier.Executions(record)
-    nodes, deps, unseen = _whole_graph(record, executions)
-    is_cut = is_downstream and executions.has_left_some_out
-    known: Json = {task_id: {"ref": node.ref, "parents": []} for task_id, node in nodes.items()}
-    for parent, task_ids in deps.items():
-        for task_id in task_ids:
-            known[task_id]["parents"].append(parent)
-    named = [_find(record.workflow.graph, nodes, unseen, name) for name in names]
-    # What an earlier rerun has left undone is still stale.
-    left = steering.still_stale(last).get("again", ()) if (last := executions.last_rerun()) else ()
-    chosen = [*named, *(task_id for task_id in left if task_id in nodes)]
-    chosen = list(steering.paths_to(chosen, known)) if is_downstream else chosen
-    again = [each for each in dict.fromkeys(chosen) if not _is_idle(nodes[each])]
-    if not again:
-        hint = "" if is_downstream else ": add --downstream for the tasks that need it"
-        raise LuigiSwfError(
-            f"{named[0]} is a wrapper or external, so there is nothing to run{hint}"
+@dataclass
+class Plan:
+    restart: Restart
+    tasks: list[Node]  # those that will run again, the lowest first
+    refusal: str
+
+
+def plan(backend: Backend, restart: Restart, request: Request, previews: Previews) -> Plan:
+    """Each preview may show tasks whose yields, or whose outputs, call for another."""
+    records, preview = YieldRecords(backend, restart.launch.root), Preview(keep=list(request.keep))
+    while True:
+        workflow = previews.of(restart, preview)
+        if yielders := [node for node in workflow.graph.nodes if node.options.may_yield]:
+            records.read({node.id for node in yielders if node.options.has_old_output})
+        edges = records.at_and_below([node.id for node in yielders])
+        if any(refs != preview.yields.get(task_id) for task_id, refs in edges.items()):
+            preview.yields |= edges
+            preview.values = _large_values(edges, records.values)
+            continue
+        choice = _Choice(workflow, request, records)
+        unchecked = {node.id for node in choice.listed if node.options.has_old_output}
+        if request.is_forced or unchecked <= set(preview.check):
+            context = replace(restart.launch.context, rerun=to_json(choice.as_rerun()))
+            restart = replace(restart, launch=replace(restart.launch, context=context))
+            return Plan(restart, choice.listed, choice.refusal())
+        preview.check = sorted(unchecked.union(preview.check))
+
+
+class _Choice:
+    def __init__(self, workflow: Workflow, request: Request, records: YieldRecords) -> None:
+        self._workflow, self._request, self._records = workflow, request, records
+        self._nodes = nodes = workflow.graph.nodes
+        self._named = named = self._find([*request.names])
+        self._find(request.keep)
+        self._affected = _above(named) if request.is_downstream else set(named)
+        real = {node for node in self._affected if not _is_idle(node)}
+        listed = {node for node in real if node.options.has_old_output} | (real & set(named))
+        if not listed:
+            what = "nothing that depends on it is complete"
+            hint = "add --downstream for the tasks that need it"
+            raise LuigiSwfError(
+                f"{named[0].id} is a wrapper or external, so there is nothing to run: "
+                + (what if request.is_downstream else hint)
+            )
+        self.listed = [node for node in reversed(nodes) if node in listed]
+        self._stale = _reach(real, lambda node: (n for n in node.dependants if n.options.wrapper))
+        self._stale |= {n for n in self._affected - set(named) if n.options.wrapper}
+
+    def as_rerun(self) -> Rerun:
+        request, on_the_way = self._request, _above(self.listed)
+        passed = set() if request.is_downstream else on_the_way - self._planned_anyway()
+        hidden: Edges = {}
+        for node in (each for each in self._nodes if each in on_the_way):
+            yielded = self._records.edges.get(node.id, {}) if node in passed else {}
+            for dep in (each for each in node.deps if each in on_the_way):
+                if node.options.fixed_requires or dep.id in yielded:
+                    hidden.setdefault(node.id, {})[dep.id] = yielded.get(dep.id) or dep.ref
+        stale = [node for node in self._nodes if node in self._stale]
+        rest = [node for node in self._nodes if node not in self._stale and request.is_downstream]
+        return Rerun(
+            what=cut(", ".join(sorted(request.names)), 200)
+            + " and its dependants" * request.is_downstream,
+            stale=by_family({node.id: node.options.family for node in stale}),
+            wrappers=sorted({node.options.family for node in stale if node.options.wrapper}),
+            checked=[n.id for n in self.listed if request.is_forced or n.options.has_old_output],
+            passed=sorted(node.id for node in passed),
+            hidden=hidden,
+            values=_large_values(hidden, self._records.values | self._workflow.context.values),
+            is_downstream=request.is_downstream,
+            sources=[node.id for node in rest if node in self._affected],
+            clean=[node.id for node in rest if node not in self._affected],
         )
-    stale: Json = {"again": again, "paths": steering.paths_to(again, known), "force": is_forced}
-    hiding = [each for each in unseen if each not in stale["paths"] and each not in named]
-    restart = steering.launch_again(record, stale)
-    return Rerun(restart, [nodes[each] for each in again], hiding if is_downstream else [], is_cut)
+
+    def refusal(self) -> str:
+        reasons = []
+        unsafe = [node for node in self.listed if node.options.may_load_twice]
+        if unsafe and not self._request.is_forced:
+            reasons.append(
+                f"{_some(unsafe)} could load its rows twice, since its output is no file with "
+                "data in it. Give it a swf_clear() method, or pass --force"
+            )
+        if unknown := self._unknown() if self._request.is_downstream else []:
+            reasons.append(
+                f"{_some(unknown)} may be made from a stale task: {self._why(unknown[0])}. Name it "
+                "too, or pass --keep with it to leave it as it is"
+            )
+        return ". ".join(reasons)
+
+    def _find(self, names: Sequence[str]) -> list[Node]:
+        try:
+            return find_all(self._workflow.graph, names)
+        except LuigiSwfError as error:
+            if not (blind := [node for node in self._nodes if self._hides_edges(node)]):
+                raise
+            hint = f"It may be below {blind[0].id}: {self._why(blind[0])}"
+            raise LuigiSwfError(f"{str(error).rstrip('?')}. {hint}") from None
+
+    def _planned_anyway(self) -> set[Node]:
+        """Return the tasks that the rerun is to run or to look below, paths aside."""
+
+        def is_open(node: Node) -> bool:
+            return not node.options.has_old_output
+
+        starts = [*self.listed, *filter(is_open, self._nodes[:1])]
+        return _reach(starts, lambda node: filter(is_open, node.deps))
+
+    def _unknown(self) -> list[Node]:
+        """Return the tasks whose unseen edges could leave a complete task stale."""
+        others = [node for node in self._nodes if node not in self._affected]
+        blind = set(filter(self._hides_edges, others))
+        complete = (node for node in others if node.options.has_old_output) if blind else ()
+        blind &= _below(complete)
+        # What lies below all the named tasks cannot depend on any of them.
+        higher = _above(parent for node in self._named for parent in node.dependants)
+        harmless = set(blind)
+        for node in (each for each in self._named if each not in higher and harmless):
+            harmless &= _below([node])
+        return [node for node in others if node in blind and node not in harmless]
+
+    def _hides_edges(self, node: Node) -> bool:
+        if node.broken or not node.options.may_yield:
+            return node.broken
+        found = {dep.id for dep in node.deps}
+        records = self._records
+        return node.id not in records.whole or not found.issuperset(records.edges[node.id])
+
+    def _why(self, node: Node) -> str:
+        if not node.broken:
+            return "no record says what it has yielded"
+        notes = self._workflow.notes
+        own = (note.removeprefix(f"{node.id}: ") for note in notes if note.startswith(node.id))
+        return f"planning it raised {next(own, notes[-1] if notes else 'an error')}"
 
 
 def _is_idle(node: Node) -> bool:
     return node.options.does_nothing or node.options.wrapper
 
 
-def _find(latest: Graph, nodes: dict[str, Node], unseen: list[str], name: str) -> str:
-    if Lookup(latest).find(name):
-        return find_tasks(latest, [name])[0].id
-    whole = Graph(only_list=None)
-    for node in nodes.values():
-        whole.add(Entry(node.id, node.options, params=node.params_text), node.state)
-    if not Lookup(whole).find(name) and unseen:
-        raise LuigiSwfError(
-            f"no execution of this workflow has planned {name!r}. If it is below a task that was "
-            f"always complete, such as {unseen[0]}, name that task or the workflow that made it"
-        )
-    return find_tasks(whole, [name])[0].id
+def _reach(starts: Iterable[Node], onward: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    found = set(starts)
+    stack = list(found)
+    while stack:
+        stack += (fresh := [node for node in onward(stack.pop()) if node not in found])
+        found.update(fresh)
+    return found
 
 
-def _whole_graph(
-    record: Record, executions: earlier.Executions
-) -> tuple[dict[str, Node], dict[str, dict[str, None]], list[str]]:
-    """Return tasks, their dependencies, and the tasks whose dependencies nobody has seen.
-
-    Planning stops at a complete task, and a Range task requires other tasks every night. So the
-    other executions fill in what is below those.
-    """
-    latest = record.workflow
-    nodes = {latest.graph.root.id: latest.graph.root}
-    deps: dict[str, dict[str, None]] = {}
-    unseen = set(nodes)
-    ranges: set[str] = set()
-    for workflow in executions:
-        # A retry or a rerun has only a part of what a Range task or a yield first gave.
-        is_same_work = workflow.wf_run_id == latest.wf_run_id
-        wanted = nodes if is_same_work else unseen | ranges
-        stack = [n for n in workflow.graph.nodes if n.id in wanted]
-        visited = set(stack)
-        while stack:
-            node = stack.pop()
-            if "partial" in nodes[node.id].ref or nodes[node.id].options.is_passed:
-                nodes[node.id] = node
-            if node.options.fixed_requires:
-                ranges.add(node.id)
-            if _shows_its_deps(node):
-                unseen.discard(node.id)
-            deps.setdefault(node.id, {}).update(dict.fromkeys(dep.id for dep in node.deps))
-            for dep in node.deps:
-                if dep.id not in nodes:
-                    nodes[dep.id] = dep
-                    unseen.add(dep.id)
-                if dep not in visited and (is_same_work or dep.id in unseen):
-                    visited.add(dep)
-                    stack.append(dep)
-        has_seen_the_start = not is_same_work or workflow.first_run_id == latest.wf_run_id
-        if has_seen_the_start and not (unseen or ranges):
-            break
-    return nodes, deps, sorted(unseen)
+def _above(nodes: Iterable[Node]) -> set[Node]:
+    return _reach(nodes, lambda node: node.dependants)
 
 
-def _shows_its_deps(node: Node) -> bool:
-    if node.state in NOT_PLANNED or node.broken or node.options.is_passed:
-        return False
-    if node.options.wrapper:
-        return bool(node.deps) or not node.options.fixed_requires
-    return node.options.does_nothing or not (node.state is State.COMPLETE or node.found_complete)
+def _below(nodes: Iterable[Node]) -> set[Node]:
+    return _reach(nodes, lambda node: node.deps)
+
+
+def _large_values(edges: Edges, known: dict[str, str]) -> dict[str, str]:
+    refs = (ref for each in edges.values() for ref in each.values())
+    return {key: known[key] for ref in refs for key in ref.get("large", {}).values()}
+
+
+def _some(nodes: list[Node]) -> str:
+    more = f" and {len(nodes) - _NAMED:,} more" if len(nodes) > _NAMED else ""
+    return ", ".join(node.id for node in nodes[:_NAMED]) + more

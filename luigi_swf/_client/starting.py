@@ -38,7 +38,8 @@ def start(
     launch, pieces = dataclasses.replace(launch, nonce=nonce or secrets.token_hex(8)).fitted()
     begin = partial(_start, swf, domain, version, launch, decision_list)
     try:
-        execution = begin(names.swf_name(launch.root.id))
+        name = f"{names.PREVIEW}.{launch.nonce}" if launch.is_preview else launch.root.id
+        execution = begin(names.swf_name(name))
     except AlreadyRunning:
         if not may_overlap:
             raise
@@ -57,7 +58,6 @@ def start(
 def _start(
     swf: Any, domain: str, version: str, launch: Launch, decision_list: str, workflow_id: str
 ) -> Execution:
-    type_name = names.swf_name(launch.root.options.family)
     request = {"domain": domain, "workflowId": workflow_id}
     request |= launch.attributes(version, decision_list)
 
@@ -79,7 +79,7 @@ def _start(
             return try_start()
         except (history.HistoryLags, *aws.AWS_ERRORS) as error:
             if aws.is_unknown(error):
-                register(swf, domain, type_name, version)
+                register(swf, domain, launch.type_name, version)
             elif not is_temporary(error):
                 raise
         return retry(try_start, is_temporary, _CONSISTENCY_SECONDS, logger.debug, longest_pause=1)

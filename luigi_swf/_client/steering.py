@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from luigi_swf._client import earlier, successors
+from luigi_swf._client import stale_tasks, successors
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.record import Record
@@ -17,6 +17,7 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import LOST, Evidence
 from luigi_swf._swf import aws
 from luigi_swf.decider.node import Node
+from luigi_swf.decider.staleness import left_undone
 from luigi_swf.decider.state import Ending, Workflow
 from luigi_swf.decider.task_signals import line_for, objection
 from luigi_swf.decider.task_states import BAD, GOOD, State
@@ -86,7 +87,18 @@ def mark_done(record: Record, tasks: Sequence[str]) -> list[Node]:
 def restart_marked(record: Record, tasks: Sequence[str]) -> Restart:
     """Return how to start a closed workflow again, with these tasks marked beside its own marks."""
     nodes = checked(record, names.MARK_DONE_SIGNAL, tasks)
-    return restart(record, [*marks(record.workflow), *(node.id for node in nodes)])
+    again = restart(record, [*marks(record.workflow), *(node.id for node in nodes)])
+    stale_tasks.mark(record, [node.id for node in nodes])
+    return again
+
+
+def for_rerun(record: Record) -> Restart:
+    if not record.has_ended:
+        raise LuigiSwfError(f"{record.workflow_id} is running: wait for it, or cancel it")
+    again = launch_again(record)
+    if successors.latest(record):
+        again.launch.context.unfinished = {}  # A later execution knows better.
+    return again
 
 
 def marks(workflow: Workflow) -> list[str]:
@@ -100,7 +112,7 @@ def can_restart(record: Record) -> bool:
     workflow = record.workflow
     is_complete = workflow.ending is Ending.COMPLETED
     return record.has_ended and (
-        not is_complete or _left_work_in_reach(workflow) or bool(still_stale(workflow))
+        not is_complete or _left_work_in_reach(workflow) or bool(left_undone(workflow))
     )
 
 
@@ -169,12 +181,6 @@ def _inputs(all_lines: list[str]) -> Iterator[str]:
 def restart(record: Record, marked: Sequence[str] = (), retried: Sequence[Node] = ()) -> Restart:
     workflow = record.workflow
     if not can_restart(record):
-        rerun = earlier.Executions(record).last_rerun()
-        if rerun and (left := still_stale(rerun).get("again")):
-            raise LuigiSwfError(
-                f"{record.workflow_id} completed, but a rerun before it left tasks stale: "
-                f"`luigi-swf rerun` with {left[0]} and --downstream goes on with them"
-            )
         has_skipped = any(workflow.graph.counts[state] for state in BAD)
         why = "the tasks that needed its failed ones did without them" if has_skipped else ""
         raise LuigiSwfError(f"{record.workflow_id} completed: {why or 'there is nothing to retry'}")
@@ -183,14 +189,15 @@ def restart(record: Record, marked: Sequence[str] = (), retried: Sequence[Node] 
             f"this execution has been started again already, as the run {later.run_id} "
             f"({later.status}): without --run-id, commands mean the latest"
         )
-    again = launch_again(record, still_stale(workflow), marked)
+    again = launch_again(record, marked)
+    again.launch.context.rerun = stale_tasks.rest_of_rerun(record)
     for node in retried:
         if node.failure and node.failure.asks_a_person:
             again.launch.context.unfinished[node.id]["must_run"] = True
     return again
 
 
-def launch_again(record: Record, stale: Json, marked: Sequence[str] = ()) -> Restart:
+def launch_again(record: Record, marked: Sequence[str] = ()) -> Restart:
     workflow, launch = record.workflow, record.workflow.launch
     if private := [*(launch.root.ref or {}).get("private", ()), *launch.withheld]:
         raise LuigiSwfError(
@@ -202,7 +209,7 @@ def launch_again(record: Record, stale: Json, marked: Sequence[str] = ()) -> Res
     context = RunContext(**workflow.context.whole)
     context.defaults = pins.released(context.defaults)
     large = (launch.root.ref or {}).get("large", {}).values()
-    context.stale, context.marked = stale, list(marked)
+    context.rerun, context.marked = {}, list(marked)
     context.unfinished = _unfinished(workflow, context.unfinished)
     launch = dataclasses.replace(
         launch,
@@ -216,27 +223,6 @@ def launch_again(record: Record, stale: Json, marked: Sequence[str] = ()) -> Res
     )
     version, task_list = workflow.start["workflowType"]["version"], workflow.start["taskList"]
     return Restart(launch, version, task_list["name"])
-
-
-def still_stale(workflow: Workflow) -> Json:
-    """Return what a rerun has left to do, as a RunContext has it."""
-    stale, nodes = workflow.context.whole.get("stale", {}), workflow.graph.by_id
-    undone = [n for n in stale.get("again", ()) if n not in nodes or nodes[n].state not in GOOD]
-    # A task that tolerates failures may have run again on what was still stale.
-    above = paths_to(undone, stale.get("paths", {}))
-    again = [task_id for task_id in stale.get("again", ()) if task_id in above]
-    return {**stale, "again": again, "paths": paths_to(again, stale["paths"])} if again else {}
-
-
-def paths_to(task_ids: list[str], known: Json) -> Json:
-    """Pick these tasks and all above them. Each of `known` names its "parents"."""
-    found: Json = {}
-    stack = list(task_ids)
-    while stack:
-        if (task_id := stack.pop()) not in found:
-            found[task_id] = known[task_id]
-            stack += found[task_id]["parents"]
-    return found
 
 
 def _unfinished(workflow: Workflow, earlier: Json) -> Json:

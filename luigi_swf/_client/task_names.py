@@ -22,6 +22,13 @@ def find_tasks(graph: Graph, texts: Iterable[str]) -> list[Node]:
     return list(dict.fromkeys(_only(graph, text, lookup.find(text)) for text in texts))
 
 
+def find_all(graph: Graph, texts: Iterable[str]) -> list[Node]:
+    """Like `find_tasks`, but a name may match many."""
+    lookup = Lookup(graph)
+    found = (lookup.find(text) or [_only(graph, text, [])] for text in texts)
+    return list(dict.fromkeys(node for nodes in found for node in nodes))
+
+
 def _only(graph: Graph, text: str, found: list[Node]) -> Node:
     if len(found) == 1:
         return found[0]

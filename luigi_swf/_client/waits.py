@@ -67,6 +67,8 @@ class Waits:
         if self._workflow.is_paused and node.state in (State.READY, State.UNPLANNED):
             return Wait("paused", "waits for the pause to end")
         if node.state is State.READY:
+            if text := self._workflow.membership.reruns.waiting.get(node):
+                return Wait("execution", text)
             if node.running_in:
                 return Wait("execution", f"waits for the workflow {node.running_in}")
             if (

@@ -1,7 +1,7 @@
 """One attempt of a task: what comes before and after Luigi's `TaskProcess`, and its yields."""
 
 import os
-from collections.abc import Container, Generator
+from collections.abc import Generator
 from contextlib import suppress
 from typing import Any
 
@@ -21,29 +21,41 @@ from luigi_swf._pipeline import (
     parameters,
     patches,
     references,
+    replacing,
     reporting,
-    stale,
+    whole_graph,
 )
-from luigi_swf._pipeline.completeness import is_complete, is_complete_soon, missing
+from luigi_swf._pipeline.completeness import (
+    is_complete,
+    is_complete_soon,
+    is_quietly_complete,
+    missing,
+)
 from luigi_swf._pipeline.live_tasks import LiveTasks
 from luigi_swf._pipeline.references import is_external
+from luigi_swf._pipeline.stale import Stale
 from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._pipeline.task_process import Process
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.names import digest
+from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import LOST
 from luigi_swf._protocol.results import DISABLED, Failure, Report
-from luigi_swf._protocol.sharing import family_key
+from luigi_swf._protocol.sharing import DOMAIN_KEY, family_key
 from luigi_swf.errors import PipelineError
 
 _NO_DEPS = digest([])
+_UNSAFE = (
+    "It is stale, but running it again could load its rows twice: give it a swf_clear() method "
+    "and retry, or rerun it by name with --force"
+)
 Result = Report | Failure | NewDependencies
 
 
 class Attempt:
-    def __init__(self, job: Job, live: LiveTasks, on_stale_paths: Container[str]) -> None:
-        self._job, self._live, self._on_stale_paths = job, live, on_stale_paths
+    def __init__(self, job: Job, live: LiveTasks, stale: Stale) -> None:
+        self._job, self._live, self._stale = job, live, stale
         members = [live.tasks[task_id] for task_id in job.tasks]
         self._members = [each for each in members if not _is_replaced(each)] or members[:1]
         self._task: Any = self._members[0]
@@ -52,6 +64,7 @@ class Attempt:
         self._process = Process(self._task)
         self._has_begun = False
         self._leftovers: set[after_loss.Entry] = set()
+        self._passed_yields: Json = {}
         self._result: Result | None = None  # if it ends neither in success nor in an exception
 
     def run(self) -> Result:
@@ -111,6 +124,9 @@ class Attempt:
             return NewDependencies()
         if _is_replaced(task):
             return Report(skipped=True)
+        is_stale = job.is_stale and not options.is_wrapper(task)
+        if is_stale and self._could_load_twice():
+            return Failure(_UNSAFE, final=True, never_began=True)
         if job.evidence in LOST:
             try:
                 if after_loss.are_done(self._members, job):
@@ -118,10 +134,17 @@ class Attempt:
             except after_loss.Undecidable as error:
                 return Failure(str(error), final=True, never_began=True, asks_a_person=True)
             self._leftovers = after_loss.in_folders(self._members, job)
-        elif job.is_stale:
+        elif is_stale:
             # After a yield, clearing could take what the yielded tasks have just written.
-            stale.prepare_to_run_again(task, may_clear=not job.yields)
+            replacing.prepare_to_run_again(task, may_clear=not job.yields)
         return None
+
+    def _could_load_twice(self) -> bool:
+        """The preview cannot have checked a task that it did not see, or that was incomplete."""
+        if self._job.yields or self._job.tasks[0] in self._stale.checked:
+            return False
+        with instances.unchanged(self._task):
+            return replacing.could_load_twice(self._task) and is_quietly_complete(self._task)
 
     def _run_task(self) -> bool:
         result = self._task.run()
@@ -144,7 +167,8 @@ class Attempt:
             with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
                 os.chdir(cwd)
             self._demand_complete(self._task)
-        return Report()
+        recorded = self._job.tasks if whole_graph.may_yield(self._task) else ()
+        return Report(passed_yields=dict.fromkeys(recorded, self._passed_yields))
 
     def _demand_complete(self, _: luigi.Task) -> bool:
         for member in self._members:
@@ -187,14 +211,30 @@ class Attempt:
             if deps and name not in settled and name not in self._job.failed:
                 # complete() may leave attributes of its own behind.
                 wired = {key: instances.added_attributes(dep) for key, dep in deps.items()}
-                is_stale = any(map(self._on_stale_paths.__contains__, deps))
-                if is_stale or not self._is_yield_met(asked):
+                if self._may_be_stale(deps) or not self._is_yield_met(asked):
                     generator.close()
                     return self._describe_yield(deps, wired)
+                self._passed_yields |= {key: self._for_the_record(dep) for key, dep in deps.items()}
             elif gone := self._gone_from_yield(deps):
                 generator.close()
                 return Failure(str(gone), gone=gone.task_ids)
             paths = asked.paths
+
+    def _may_be_stale(self, deps: dict[str, luigi.Task]) -> bool:
+        """Only the decider knows which tasks other executions' reruns have yet to redo."""
+        families = set(self._job.stale_families)
+        return any(map(self._stale.is_in_doubt, deps)) or any(
+            options.is_wrapper(dep) or families & {DOMAIN_KEY, family_key(dep.get_task_family())}
+            for dep in (deps.values() if families else ())
+        )
+
+    def _for_the_record(self, dep: luigi.Task) -> Json:
+        """Luigi sends such a task nowhere, so one that cannot travel is no error."""
+        with suppress(Exception):
+            ref = references.standalone(dep, [], lender=self._task)
+            if not references.LargeValues().move_out(ref) and "large" not in ref:
+                return ref
+        return {"partial": True}
 
     def _gone_from_yield(self, deps: dict[str, luigi.Task]) -> inputs.Unfulfilled | None:
         """Look again for those that were complete when they were yielded."""
@@ -242,7 +282,7 @@ class Attempt:
     def _may_be_half_written(self, task: luigi.Task) -> bool:
         """Tell whether another execution may be at work on it, which only the broker knows."""
         own = self._job.own_families
-        if own is None or family_key(task.get_task_family()) in own or is_external(task):
+        if own is None or family_key(task.get_task_family()) in own:
             return False
         return outputs.kind(outputs.deciding(task)) is not outputs.Kind.MARKERS
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 
 import luigi
 
@@ -15,11 +17,13 @@ from luigi_swf._pipeline import (
 )
 from luigi_swf._pipeline.live_tasks import LiveTasks, missing_attribute
 from luigi_swf._pipeline.planner import Planner
-from luigi_swf._pipeline.stale import Stale, refusal
+from luigi_swf._pipeline.previewing import PreviewPlanner
+from luigi_swf._pipeline.stale import Stale
 from luigi_swf._pipeline.unfinished import Unfinished
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Finding
+from luigi_swf._protocol.rerun import Preview
 from luigi_swf._protocol.results import Failure, Report
 
 
@@ -32,11 +36,13 @@ class PlanReports:
         interactive: bool,
         unfinished: Unfinished,
         stale: Stale,
+        preview: Preview | None,
         progress: Callable[[int], None],
     ) -> None:
         """`reported` holds the tasks that this host has walked below, so that none is twice."""
         self._job, self._live, self._reported = job, live, reported
-        self._planner = Planner(
+        self._is_preview = preview is not None
+        self._planner = (partial(PreviewPlanner, preview=preview) if preview else Planner)(
             job.task_list,
             job.task_limit,
             live.tasks,
@@ -93,13 +99,16 @@ class PlanReports:
         report.values = large.texts
         report.defaults = defaults.to_carry(f.task for f in planner.found.values())
         root = planner.found.get(job.root or "")
-        if root and yielded is None:
+        if self._is_preview:
+            errors = ((name, each.error) for name, each in planner.found.items() if each.error)
+            report.problems = [
+                f"{n}: {failures.describe(e).summary}" for n, e in islice(errors, 20)
+            ]
+        elif root and yielded is None:
             try:
                 report.settings |= options.workflow_settings(root.task)
             except Exception as error:
                 report.fatal = failures.describe(error).reason
-        if refused := planner.stale.refusals:
-            report.fatal, planner.stale.refusals = f"Refused to rerun {refusal(refused)}", []
         self._live.adopt(planner.found)
         self._reported.update(entry.id for entry in report.entries if entry.deps)
         return report

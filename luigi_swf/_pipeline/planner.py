@@ -252,24 +252,27 @@ class Planner:
             raise found.error
         if found.is_complete is None and not is_wrapper:
             self._ask(found)
+        return self._expand(found, bad_options)
+
+    def _expand(self, found: Found, bad_options: Exception | None) -> dict[str, luigi.Task]:
+        task, entry, stale = found.task, found.entry, self.stale
+        is_wrapper = options.is_wrapper(task)
         is_range = isinstance(task, RangeBase)  # It looks at its tasks' outputs, on whatever list.
         may_ask = (lambda _: True) if is_range else self._is_on_our_list
-        is_passed = False
-        if self.stale.must_run(entry.id, task):
-            self.stale.check(entry.id, task)
-            entry.options = self._share(
-                replace(entry.options, is_stale=True, batch=None, may_group=False)
-            )
-        elif found.is_complete and not self.unfinished.is_doubted(entry.id, task, may_ask):
+        is_stale = self._note_if_stale(found)
+        if entry.id in stale.passed and not self.unfinished.is_doubted(entry.id, task, may_ask):
+            passed = Options(entry.options.family, entry.options.task_list, is_passed=True)
+            entry.options = self._share(replace(passed, is_stale=is_stale))
+            entry.finding = Finding.PENDING
+            below = stale.hidden_below(entry.id, task) | naming.dependencies(task)
+            return {n: dep for n, dep in below.items() if n in stale.passed or n in stale.listed}
+        is_trusted = found.is_complete and not is_stale
+        if is_trusted and not self.unfinished.is_doubted(entry.id, task, may_ask):
             self._fire(found, luigi.Event.DEPENDENCY_PRESENT)
-            if entry.id not in self.stale.paths or references.is_external(task):
-                entry.finding = Finding.COMPLETE
-                return {}
-            is_passed, bad_options = True, None
-            entry.options = self._share(
-                Options(entry.options.family, entry.options.task_list, is_passed=True)
-            )
-        elif is_wrapper and found.is_complete is None and self._is_heard_to_be_complete(found):
+            entry.finding = Finding.COMPLETE
+            return {}
+        is_unasked = is_wrapper and found.is_complete is None and not is_stale
+        if is_unasked and self._is_heard_to_be_complete(found):
             self._fire(found, luigi.Event.DEPENDENCY_PRESENT)
             found.is_silent = True
         found.error_event = luigi.Event.BROKEN_TASK
@@ -281,14 +284,27 @@ class Planner:
             self._fire(found, luigi.Event.DEPENDENCY_MISSING)
             return {}
         deps = naming.dependencies(task)
-        deps |= self.stale.below(entry.id, deps)
-        if is_passed:
-            deps = {dep_id: dep for dep_id, dep in deps.items() if dep_id in self.stale.paths}
         hidden = self.unfinished.below(entry.id, may_ask)
+        hidden |= stale.hidden_below(entry.id, task) if is_range else {}
         deps |= {dep_id: dep for dep_id, dep in hidden.items() if dep_id not in deps}
         if is_wrapper:
             self._place_wrapper(found, bool(deps))
         return deps
+
+    def _note_if_stale(self, found: Found) -> bool:
+        task, entry, stale = found.task, found.entry, self.stale
+        is_new = bool(found.is_complete) and stale.is_new(entry.id)
+        if references.is_external(task) or not (is_new or entry.id in stale.listed):
+            return False
+        # A failed swf_clear() may have removed only the marker.
+        is_half_cleared = hasattr(task, "swf_clear") and self.unfinished.has_begun(entry.id)
+        has_old_output = bool(found.is_complete) or is_half_cleared
+        plain = entry.options
+        entry.options = self._share(replace(plain.as_stale(), has_old_output=has_old_output))
+        # It counts as stale also if this raises.
+        if is_new and not stale.is_made_from_stale(entry.id, task):
+            entry.options = plain
+        return entry.options.is_stale
 
     def _is_on_our_list(self, task: luigi.Task) -> bool:
         return self.task_list in (None, options.own_list(task))

@@ -27,6 +27,7 @@ from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.rerun import Preview
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.surroundings import Surroundings
 from luigi_swf._text import spellings
@@ -46,6 +47,7 @@ class Session:
         self._context: Json | None = None  # as the latest job gave it
         self._problems: list[str] | None = None  # None until the pipeline is imported
         self._unfinished, self._stale = Unfinished({}), Stale({})
+        self._preview: Preview | None = None
         self._reported: dict[str, set[str]] = {}  # by run id
         self._for_hooks: dict[str, luigi.Task | Exception] = {}
         rebuilding.handed.update(around.private_values)
@@ -87,12 +89,13 @@ class Session:
             around.interactive,
             self._unfinished,
             self._stale,
+            self._preview,
             progress,
         )
         try:
             if job.kind is JobKind.PLAN:
                 report = planning.of_job()
-                report.problems = self._problems or []
+                report.problems += self._problems or []
                 return report
             task = self._live.find(job.tasks[0], job)
             if found and found.yielded is not None:
@@ -126,7 +129,7 @@ class Session:
         if job.kind is JobKind.SURVEY:
             members = [self._live.tasks[task_id] for task_id in job.tasks]
             return lambda: Report(finished=survey.count_finished(members))
-        return partial(_run, job, Attempt(job, self._live, self._stale.paths))
+        return partial(_run, job, Attempt(job, self._live, self._stale))
 
     def is_loaded(self, job: Job) -> bool:
         return job.context == self._context
@@ -141,7 +144,8 @@ class Session:
             whole = lineage.context
         context = RunContext(**whole)
         defaults.hold(context.defaults)
-        self._unfinished, self._stale = Unfinished(context.unfinished), Stale(context.stale)
+        self._unfinished, self._stale = Unfinished(context.unfinished), Stale(context.rerun)
+        self._preview = Preview(**context.preview) if context.preview else None
         if self._problems is None:
             problems = loading.load(context, around.private_flags)
             options.worker_config()

@@ -1,99 +1,56 @@
-"""Plan a rerun: reach the stale tasks through complete ones, and see that they may run twice."""
-
-from contextlib import suppress
-from typing import Any
+"""Tell a rerun's planner which tasks are stale, and how to reach them."""
 
 import luigi
-from luigi.target import FileSystemTarget
-from luigi.task import flatten
+from luigi.tools.range import RangeBase
 
-from luigi_swf._pipeline import options, rebuilding
-from luigi_swf._pipeline.completeness import is_quietly_complete
-from luigi_swf._pipeline.references import is_external
+from luigi_swf._pipeline import whole_graph
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.rerun import Rerun
+from luigi_swf.errors import PipelineError
 
 
 class Stale:
-    def __init__(self, stale: Json) -> None:
-        self.again = set(stale.get("again", ()))
-        self.paths: Json = stale.get("paths", {})
-        self.refusals: list[str] = []  # since they were last reported
-        self._is_forced = stale.get("force", False)
-        self._children: dict[str, list[str]] = {}
-        for task_id, each in self.paths.items():
-            for parent in each["parents"]:
-                self._children.setdefault(parent, []).append(task_id)
+    def __init__(self, rerun: Json) -> None:
+        self.is_rerun, self._rerun = bool(rerun), Rerun(**rerun)
+        self.listed = self._rerun.families
+        self.passed, self.checked = set(self._rerun.passed), set(self._rerun.checked)
+        self._known = {*self.listed, *self._rerun.sources, *self._rerun.clean}
+        self._tainted = {*self.listed, *self._rerun.sources}
+        self._clean = set(self._rerun.clean)
 
-    def must_run(self, task_id: str, task: luigi.Task) -> bool:
-        return task_id in self.again and not (is_external(task) or options.is_wrapper(task))
+    def is_in_doubt(self, task_id: str) -> bool:
+        """Tell whether only planning can say that a complete task may be used."""
+        return self.is_rerun and task_id not in self._clean
 
-    def check(self, task_id: str, task: luigi.Task) -> None:
-        if not self._is_forced and could_load_twice(task):
-            self.refusals.append(task_id)
+    def is_new(self, task_id: str) -> bool:
+        """Tell whether the preview has not seen a task, although it may be a dependant."""
+        return self._rerun.is_downstream and task_id not in self._known
 
-    def below(self, parent_id: str, required: dict[str, luigi.Task]) -> dict[str, luigi.Task]:
-        """Return a task's former dependencies on the way to stale ones, which it no longer names.
+    def hidden_below(self, task_id: str, task: luigi.Task) -> dict[str, luigi.Task]:
+        """Return the dependencies on the way to stale tasks that `requires()` leaves out."""
+        if isinstance(task, RangeBase) and self.is_new(task_id):
+            window = whole_graph.dependencies(task).items()
+            return {n: each for n, each in window if self.is_made_from_stale(n, each)}
+        return whole_graph.built(task, self._rerun.hidden.get(task_id, {}), self._rerun.values)
 
-        A Range task leaves out what is complete, and a `yield` comes only with a run.
-        """
-        found = {}
-        for task_id in self._children.get(parent_id, ()):
-            ref = self.paths[task_id]["ref"]
-            if task_id not in required and "partial" not in ref:
-                # If nothing else reaches it either, the decider says so at the end.
-                with suppress(Exception):
-                    found[task_id] = rebuilding.by_value(task_id, ref, {})
-        return found
-
-
-def could_load_twice(task: luigi.Task) -> bool:
-    """Running again replaces a file, but it may add to anything else, a folder too."""
-    if is_external(task) or options.is_wrapper(task) or hasattr(task, "swf_clear"):
+    def is_made_from_stale(self, task_id: str, task: luigi.Task) -> bool:
+        """Raises PipelineError if that cannot be known."""
+        stack, parents, unknown = [(task_id, task)], {task_id: ""}, None
+        while stack:
+            name, each = stack.pop()
+            if name in self._tainted:
+                while name := parents[name]:
+                    self._tainted.add(name)
+                return True
+            if name not in self._clean:
+                unknown = unknown or (name if whole_graph.may_yield(each) else None)
+                below = whole_graph.dependencies(each).items()
+                stack += (fresh := [dep for dep in below if dep[0] not in parents])
+                parents |= {dep_id: name for dep_id, _ in fresh}
+        if unknown:
+            raise PipelineError(
+                f"{task_id} is complete, but nothing says whether {unknown} has yielded a stale "
+                "task: once the workflow has closed, `retry` redoes it and `mark-done` keeps it"
+            )
+        self._clean.update(parents)
         return False
-    targets = flatten(task.output())
-    are_files = targets and all(_is_file(each) and not is_folder(each) for each in targets)
-    return not are_files and is_quietly_complete(task)
-
-
-def _is_file(target: object) -> bool:
-    return isinstance(target, FileSystemTarget) or hasattr(target, "path")
-
-
-def is_folder(target: Any) -> bool:
-    with suppress(AttributeError, NotImplementedError):  # Not every storage has folders.
-        return bool(target.fs.isdir(target.path))
-    return False
-
-
-def prepare_to_run_again(task: luigi.Task, may_clear: bool) -> None:
-    """Call in the attempt's own process."""
-    if may_clear and hasattr(task, "swf_clear"):
-        task.swf_clear()
-    targets = [each for each in flatten(task.output()) if isinstance(each, FileSystemTarget)]
-    by_path = {each.path: each for each in targets}
-    with suppress(AttributeError, NotImplementedError):  # A target may do without an `fs`.
-        for storage in {type(each.fs) for each in targets}:
-            _let_replace(storage, by_path)
-
-
-def _let_replace(storage: Any, targets: dict[str, Any]) -> None:
-    """`temporary_path()` refuses to replace an output, where `open("w")` does."""
-    refusing = storage.rename_dont_move
-
-    def rename(fs: Any, source: str, destination: str) -> None:
-        if destination in targets:
-            if is_folder(targets[destination]):
-                fs.remove(destination, recursive=True)
-            fs.move(source, destination)
-        else:
-            refusing(fs, source, destination)
-
-    storage.rename_dont_move = rename
-
-
-def refusal(task_ids: list[str]) -> str:
-    more = f" and {len(task_ids) - 5} more" if len(task_ids) > 5 else ""
-    return (
-        f"{', '.join(task_ids[:5])}{more}: a task whose output is not a file could load its rows "
-        "twice. Give it a swf_clear() method, or pass --force"
-    )

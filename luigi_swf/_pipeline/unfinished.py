@@ -29,6 +29,9 @@ class Unfinished:
             for parent in each["parents"]:
                 self._children.setdefault(parent, []).append(task_id)
 
+    def has_begun(self, task_id: str) -> bool:
+        return task_id in self._begun
+
     def is_doubted(
         self, task_id: str, task: luigi.Task, may_ask: Callable[[luigi.Task], bool]
     ) -> bool:

@@ -53,6 +53,8 @@ class Job:
     workflow: Json = field(default_factory=dict)  # facts for the notices
     # In company, the keys of the families that no other execution has. None if it is alone.
     own_families: list[str] | None = None
+    # The keys of the families that have stale tasks, or DOMAIN_KEY if there are too many to tell.
+    stale_families: list[str] = field(default_factory=list)
     revision: int = 0  # of the graph, to tell whether a worker's copy is behind
     patience: int = 1  # SWF waits this many times `heartbeat`, after outages
     # Too many notices to carry: their "channel" and "count", as of the history's "event".

@@ -45,9 +45,8 @@ class RunContext:
     # Each has its "ref", its "parents", its "evidence", and "must_run" if someone has said so.
     # The tasks above them are here too, with "is_above" in place of those two.
     unfinished: dict[str, Any] = field(default_factory=dict)
-    # For a rerun: the ids to run "again", the "paths" down to them, and whether to "force" it.
-    # The paths are those tasks and all above them, by id, each with its "ref" and its "parents".
-    stale: dict[str, Any] = field(default_factory=dict)
+    rerun: dict[str, Any] = field(default_factory=dict)  # a Rerun
+    preview: dict[str, Any] = field(default_factory=dict)  # a Preview
     # The ids of tasks that count as done without running.
     marked: list[str] = field(default_factory=list)
 
@@ -87,6 +86,7 @@ class Launch:
     flags_digest: str = ""  # stands in for the flags that are in the parcel
     nonce: str = ""  # lets a launcher know its own start if the reply was lost
     is_solitary: bool = False  # it shares nothing, and leaves the broker alone
+    is_preview: bool = False  # it only plans, for a rerun
     format: int = NEWEST_FORMAT  # as read; the fold of an old run keeps a few rules of its own
 
     def fitted(self) -> tuple["Launch", list[str]]:
@@ -101,10 +101,14 @@ class Launch:
         stub = replace(self, context=RunContext(), values={}, parcel=parcel.name)
         return replace(stub, flags_digest=self._digest_of_flags()), parcel.pieces
 
+    @property
+    def type_name(self) -> str:
+        return names.PREVIEW if self.is_preview else names.swf_name(self.root.options.family)
+
     def attributes(self, version: str, decision_list: str) -> dict[str, Any]:
         """Return what starts it, as a call or as a decision."""
         return {
-            "workflowType": {"name": names.swf_name(self.root.options.family), "version": version},
+            "workflowType": {"name": self.type_name, "version": version},
             "taskList": {"name": decision_list},
             "input": self.encode(),
             "executionStartToCloseTimeout": str(self.timeout or YEAR_SECONDS),
@@ -124,7 +128,7 @@ class Launch:
         return (
             ours == theirs
             and is_paced_alike
-            and self.context.stale == other.context.stale
+            and self.context.rerun == other.context.rerun
             and self._digest_of_flags() == other._digest_of_flags()
         )
 

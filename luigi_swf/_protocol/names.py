@@ -18,10 +18,16 @@ BROKER = "luigi-swf.broker"
 # On the executions that use the broker, so that a broker that has lost its state can find them.
 TAG = "luigi-swf"
 
+# The type of the executions that plan a rerun, and the start of their workflow ids.
+PREVIEW = "luigi-swf.preview"
+
 # The type and tag of schedules, and the start of their workflow ids. Also their signal and marker.
 SCHEDULE = "luigi-swf.schedule"
 # Every worker polls this list too, so that word of a list without workers gets out.
 ALERT_LIST = "luigi-swf.alerts"
+
+# Workflow types that are not pipelines, so that no list shows them.
+OWN_TYPES = (BROKER, PREVIEW, SCHEDULE)
 
 PAUSE_SIGNAL = "pause"
 RESUME_SIGNAL = "resume"

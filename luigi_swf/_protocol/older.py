@@ -16,6 +16,26 @@ def upgrade(message: Json, format: int) -> None:
         _from_1(message)
     if format < 3:
         message.get("settings", {}).pop("has_module_state", None)
+        if stale := message.get("context", {}).pop("stale", None):
+            message["context"]["rerun"] = _rerun_from_2(stale)
+
+
+def _rerun_from_2(stale: Json) -> Json:
+    """It lists the tasks to run "again", and the "paths" to them with each task's parents."""
+    again, families, hidden = set(stale["again"]), Json(), Json()
+    for task_id, each in stale["paths"].items():
+        if task_id in again:
+            family = each["ref"].get("class", "").rpartition(":")[2]
+            families.setdefault(family, []).append(task_id)
+        for parent in each["parents"]:
+            hidden.setdefault(parent, {})[task_id] = each["ref"]
+    return {
+        "what": stale["again"][0],
+        "stale": families,
+        "checked": stale["again"] if stale["force"] else [],
+        "passed": [task_id for task_id in stale["paths"] if task_id not in again],
+        "hidden": hidden,
+    }
 
 
 def _from_1(message: Json) -> None:

@@ -1,6 +1,6 @@
 """A plan: the tasks that a worker found, their edges, and how each is to be scheduled."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
@@ -34,6 +34,7 @@ class Options:
     tolerated_fraction: float = 0
     wrapper: bool = False  # complete exactly when its dependencies are
     does_nothing: bool = False  # it is external, or a wrapper without hooks
+    is_external: bool = False  # another workflow may have a real task of this id
     fixed_requires: bool = False  # a Range task, which would go on to its next batch if asked again
     batch: str | None = None  # tasks with the same value may run as one
     batch_size: int | None = None
@@ -41,13 +42,26 @@ class Options:
     may_group: bool = False  # it may share an activity with others of its family
     has_own_outputs: bool = False  # they can show how far its group has got
     is_stale: bool = False  # it runs although it is complete
-    is_passed: bool = False  # it is complete, and in the graph for a stale task below it
+    is_passed: bool = False  # it does not run, and is in the graph for a stale task below it
+    has_old_output: bool = False  # of a stale task, or of any in a preview: it looks complete
+    # A preview also says whether run() may have yielded, and whether running again may do harm.
+    may_yield: bool = False
+    may_load_twice: bool = False
+
+    @property
+    def is_shared(self) -> bool:
+        """Tell whether it matters what other executions do with the task."""
+        return self.is_external or not self.does_nothing
 
     @classmethod
     def from_json(cls, data: Json) -> "Options":
         holds = tuple((name, amount) for name, amount in data.get("holds", ()))
         texts = {name: tuple(data.get(name, ())) for name in ("hold_names", "notify")}
         return from_json(cls, {**data, **texts, "holds": holds})
+
+    def as_stale(self) -> "Options":
+        """Each such task gets an attempt of its own, which clears it."""
+        return replace(self, is_stale=True, batch=None, may_group=False)
 
     def name_of_hold(self, hold: str) -> str:
         names = dict(zip(dict(self.holds), self.hold_names, strict=False))

@@ -21,6 +21,9 @@ class Report:
 
     entries: list[Entry] = field(default_factory=list)
     yielded: list[str] | None = None
+    # For a later rerun: by the id of each task that has run and may yield, the references of the
+    # tasks that it has yielded without waiting. The graph has the others.
+    passed_yields: dict[str, Json] = field(default_factory=dict)
     settings: Json = field(default_factory=dict)
     defaults: Json = field(default_factory=dict)
     fatal: str | None = None  # ends the whole workflow

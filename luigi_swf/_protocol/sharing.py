@@ -20,6 +20,17 @@ From the broker:
 
     own KEYS    shared KEYS    recall KEYS    grant TASK N    overrides {RESOURCE: LIMIT}
     paused BOOL    news TASK HOLDER OUTCOME TIME WORKFLOW_ID CLOSED_AT
+
+A rerun tells the broker its *stale* tasks, and the broker tells every execution. The rerun is
+*accepted* once all of them have heeded that, and starts nothing before. From an execution:
+
+    rerun WHAT WRAPPER_FAMILIES     stale FAMILY TASKS    accept N    fresh FAMILY TASKS
+    heeded N                        marked FAMILY TASKS, which abandoned reruns give up
+
+From the broker:
+
+    rerun ID WORKFLOW_ID WHAT IS_ABANDONED    stale ID FAMILY TASKS    fresh ID FAMILY TASKS
+    ended ID    heed N    accepted N
 """
 
 import math
@@ -30,6 +41,7 @@ from typing import Any
 
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json, compact
+from luigi_swf._protocol.rerun import by_family
 
 Operation = list[Any]
 
@@ -73,6 +85,37 @@ def is_task_key(key: str) -> bool:
 
 
 @dataclass
+class StaleTasks:
+    """What one rerun has yet to redo. Its id is that of its first run."""
+
+    workflow_id: str
+    what: str
+    is_abandoned: bool = False  # its execution has closed
+    families: dict[str, dict[str, None]] = field(default_factory=dict)  # task keys, by family key
+
+    def has(self, family: str, task: str) -> bool:
+        return task in self.families.get(family, ())
+
+    def add(self, family: str, tasks: Iterable[str]) -> None:
+        self.families.setdefault(family, {}).update(dict.fromkeys(tasks))
+
+    def remove(self, family: str, tasks: Iterable[str]) -> list[str]:
+        """Return those that it had."""
+        ours = self.families.get(family, {})
+        removed = [task for task in dict.fromkeys(tasks) if task in ours]
+        for task in removed:
+            del ours[task]
+        if not ours:
+            self.families.pop(family, None)
+        return removed
+
+
+def keyed(families: dict[str, str]) -> dict[str, list[str]]:
+    """Take the family of each task id, and return task keys by family key."""
+    return {family_key(name): [*map(task_key, ids)] for name, ids in by_family(families).items()}
+
+
+@dataclass
 class Line:
     """One end of a conversation. Operations arrive once and in order, though signals may not.
 
@@ -95,10 +138,10 @@ class Line:
     def put(self, *operation: Any) -> None:
         self.outgoing.append(list(operation))
 
-    def put_keys(self, name: str, keys: Iterable[str]) -> None:
+    def put_keys(self, name: str, keys: Iterable[str], *before: str) -> None:
         listed = list(keys)
         for start in range(0, len(listed), _KEYS_PER_OPERATION):
-            self.put(name, listed[start : start + _KEYS_PER_OPERATION])
+            self.put(name, *before, listed[start : start + _KEYS_PER_OPERATION])
 
     def take(self, message: Json) -> list[Operation]:
         """Return the operations of a message that are next in order."""

@@ -1,22 +1,26 @@
 """What the page can do. Each action does what was on the screen, once, or says why it does not."""
 
+import secrets
 import time
 from collections.abc import Callable
 
 from luigi_swf._client import pausing, rerun, resources, schedules, steering, successors
 from luigi_swf._client.backend import Unanswered
 from luigi_swf._client.execution import Execution
+from luigi_swf._client.previews import Previews
 from luigi_swf._client.record import Record
 from luigi_swf._protocol import names
 from luigi_swf._protocol.payload import Json
+from luigi_swf._ui import task_views
 from luigi_swf._ui.query import Call, Query
 from luigi_swf._ui.reading import Reader
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.task_states import State
 from luigi_swf.errors import AlreadyRunning, LuigiSwfError
 
-# How long a person is kept waiting for an action's result.
-PATIENCE_SECONDS = 8
+_PATIENCE_SECONDS = 8
+_PLAN_SECONDS = 120
+_PLANS_KEPT = 10
 _NONCE_CHARS = 32
 _ONE_FIRING = "If someone has just done so too, it still fires once."
 
@@ -26,6 +30,7 @@ class Actions:
         self._reader, self._backend, self._start = reader, reader.backend, start
         # Executions that we have started again, since SWF may not list their successors yet.
         self._restarted: set[str] = set()
+        self._plans: dict[str, steering.Restart] = {}  # reruns that people have yet to confirm
         self._on_workflows: dict[str, Callable[[Record, Query], Json]] = {
             "retry": _retry,
             "mark-done": _mark_done,
@@ -34,21 +39,22 @@ class Actions:
             "resume": lambda record, _: _pause(record, False),
             "start-again": self._start_again,
             "start-marked": self._start_marked,
-            "rerun": self._rerun,
         }
-        self._on_the_domain: dict[str, Call] = {
+        self._others: dict[str, Call] = {
+            "rerun-plan": self._plan_rerun,
+            "rerun": self._rerun,
             "pause-domain": lambda _: self._pause_domain(True),
             "resume-domain": lambda _: self._pause_domain(False),
             "pause-schedule": lambda query: self._pause_schedule(query, True),
             "resume-schedule": lambda query: self._pause_schedule(query, False),
             "trigger-schedule": self._trigger,
         }
-        self.names = {*self._on_workflows, *self._on_the_domain}
+        self.names = {*self._on_workflows, *self._others}
 
     def perform(self, name: str, query: Query, deadline: float) -> Json:
         try:
-            if name in self._on_the_domain:
-                return self._on_the_domain[name](query)
+            if name in self._others:
+                return self._others[name](query)
             ids = query.required("workflow"), query.required("run")
             with self._reader.record(*ids, to_steer=True) as record:
                 if time.monotonic() > deadline:  # Nobody expects it any more.
@@ -65,11 +71,26 @@ class Actions:
         tasks = [query.required("task")]
         return self._succeed(record, lambda: steering.restart_marked(record, tasks))
 
-    def _rerun(self, record: Record, query: Query) -> Json:
-        tasks, is_downstream = [query.required("task")], "downstream" in query
-        return self._succeed(
-            record, lambda: rerun.prepare(record, tasks, is_downstream, False).restart
-        )
+    def _plan_rerun(self, query: Query) -> Json:
+        ids = query.required("workflow"), query.required("run")
+        with self._reader.record(*ids, to_steer=True) as record:
+            restart = steering.for_rerun(record)
+        request = rerun.Request([query.required("task")], "downstream" in query)
+        plan = rerun.plan(self._backend, restart, request, Previews(self._start, _PLAN_SECONDS))
+        if plan.refusal:
+            raise LuigiSwfError(f"refused: {plan.refusal}. The `rerun` command has those flags")
+        self._plans[name := secrets.token_hex(8)] = plan.restart
+        for old in list(self._plans)[:-_PLANS_KEPT]:
+            self._plans.pop(old, None)
+        return {"plan": name, "tasks": task_views.named([node.label for node in plan.tasks])}
+
+    def _rerun(self, query: Query) -> Json:
+        if (restart := self._plans.pop(query.required("plan"), None)) is None:
+            raise LuigiSwfError("that plan has been used or has expired, so nothing was done")
+        try:
+            return _started(self._start(restart))
+        except AlreadyRunning:
+            raise LuigiSwfError("the workflow is running: wait for it, or cancel it") from None
 
     def _succeed(self, record: Record, prepare: Callable[[], steering.Restart]) -> Json:
         """Start the one successor that a closed execution may have."""
@@ -83,8 +104,7 @@ class Actions:
         except AlreadyRunning:
             raise taken from None
         self._restarted.add(record.earliest_run_id)
-        started = {"workflow": execution.workflowId, "run": execution.runId}
-        return {"message": "Started again.", "started": started}
+        return _started(execution)
 
     def _pause_domain(self, pauses: bool) -> Json:
         resources.tell_broker(self._backend, {"pause": pauses})
@@ -98,6 +118,16 @@ class Actions:
         name, nonce = query.required("schedule"), query.required("nonce")[:_NONCE_CHARS]
         schedules.trigger(self._backend, name, nonce)
         return {"message": f"Triggered the schedule {name}. {_ONE_FIRING}"}
+
+
+def patience(action: str) -> float:
+    """Say how long a person is kept waiting for its result."""
+    return _PATIENCE_SECONDS + _PLAN_SECONDS * (action == "rerun-plan")
+
+
+def _started(execution: Execution) -> Json:
+    started = {"workflow": execution.workflowId, "run": execution.runId}
+    return {"message": "Started again.", "started": started}
 
 
 def _retry(record: Record, query: Query) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
 
-from luigi_swf._client import earlier, finding, rerun, steering, successors
+from luigi_swf._client import finding, steering, successors
 from luigi_swf._client.attempt_logs import read_log, read_progress
 from luigi_swf._client.backend import NotFound
 from luigi_swf._client.listing import Root
@@ -26,7 +26,6 @@ from luigi_swf.decider.state import Activity
 from luigi_swf.decider.task_states import State
 
 _FAILURES_SHOWN = 3
-_TASKS_NAMED = 200
 _LOG_BYTES = 200_000
 
 
@@ -41,7 +40,6 @@ class Api:
             "execution": self._execution,
             "task": self._task,
             "log": self._log,
-            "rerun-plan": self._rerun_plan,
             **DomainViews(reader).reads,
         }
 
@@ -69,7 +67,9 @@ class Api:
                 "read_at": record.read_at,
                 "as_of": workflow.now,
                 "failures": failures,
-                "marks": _named([nodes[each].label if each in nodes else each for each in marks]),
+                "marks": task_views.named(
+                    [nodes[each].label if each in nodes else each for each in marks]
+                ),
                 "can_retry": steering.can_restart(record) or (is_open and bool(failures)),
                 "can_cancel": not record.has_ended and not workflow.cancel_requested,
                 "can_pause": is_open
@@ -95,15 +95,6 @@ class Api:
         is_cut = len(text.encode()) >= _LOG_BYTES
         return {"text": as_last_drawn(text), "remark": log.remark, "is_cut": is_cut}
 
-    def _rerun_plan(self, query: Query) -> Json:
-        with self._record(query) as record:
-            plan = rerun.prepare(record, [query.required("task")], "downstream" in query, False)
-        return {
-            "tasks": _named([node.label for node in plan.tasks]),
-            "unseen": plan.unseen[:1],
-            "only_read": plan.has_left_some_out and earlier.MOST_READ,
-        }
-
     def _attempt(self, query: Query) -> tuple[Record, Activity]:
         with self._record(query) as record:
             attempts, entry = record.attempts_of(_node(record, query).id), query.number("entry")
@@ -125,7 +116,3 @@ def _view(status: Status, query: Query) -> Json:
 
 def _node(record: Record, query: Query) -> Node:
     return find_tasks(record.workflow.graph, [query.required("task")])[0]
-
-
-def _named(labels: list[str]) -> Json:
-    return {"total": len(labels), "labels": labels[:_TASKS_NAMED]}

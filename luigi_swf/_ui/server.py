@@ -11,11 +11,11 @@ from tornado.netutil import bind_sockets
 from luigi_swf import config
 from luigi_swf._client.backend import Backend
 from luigi_swf._standalone.backend import LocalBackend
+from luigi_swf._standalone.restarts import LocalRestarts
 from luigi_swf._text import one_line
 from luigi_swf._ui.access import Access, default_port, given_token
 from luigi_swf._ui.actions import Actions
 from luigi_swf._ui.api import Api
-from luigi_swf._ui.local_restarts import LocalRestarts
 from luigi_swf._ui.read_limits import limit_reads
 from luigi_swf._ui.reading import Reader
 from luigi_swf._ui.web import application

@@ -19,6 +19,7 @@ _NEIGHBOURS = 12
 _ATTEMPTS = 50
 _URGENT = (State.FAILED, INTERRUPTED, State.BACKOFF, State.RUNNING, State.BLOCKED, State.QUEUED)
 _URGENCY = {state: rank for rank, state in enumerate(dict.fromkeys([*_URGENT, NOT_RUN, *State]))}
+_NAMED = 200
 
 
 def table(status: Status, query: Query) -> Json:
@@ -97,3 +98,7 @@ def _neighbours(status: Status, nodes: Sequence[Node]) -> Json:
 
 def _most_urgent(status: Status, nodes: Sequence[Node], count: int) -> list[Node]:
     return heapq.nsmallest(count, nodes, key=lambda node: _URGENCY[status.state(node)])
+
+
+def named(labels: list[str]) -> Json:
+    return {"total": len(labels), "labels": labels[:_NAMED]}

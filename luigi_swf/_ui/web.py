@@ -12,7 +12,7 @@ from tornado.web import Application, Finish, HTTPError, RequestHandler, StaticFi
 
 from luigi_swf._client.backend import Backend, NotFound, Unanswered
 from luigi_swf._ui.access import Access
-from luigi_swf._ui.actions import PATIENCE_SECONDS, Actions
+from luigi_swf._ui.actions import Actions, patience
 from luigi_swf._ui.api import Api
 from luigi_swf._ui.pulse import Pulse
 from luigi_swf._ui.query import Query
@@ -206,10 +206,10 @@ class _ApiCall(_Private):
             raise HTTPError(404)
         if self.settings["pulse"].is_silent():
             raise self.refusal(503, "SWF is not answering, so nothing was sent")
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + patience(name)
         done = self.in_thread(lambda: actions.perform(name, query, deadline))
         try:
-            self.write(await asyncio.wait_for(done, PATIENCE_SECONDS))
+            self.write(await asyncio.wait_for(done, patience(name)))
         except asyncio.TimeoutError:
             text = "SWF is not answering. This may still take effect, and is safe to try again"
             raise self.refusal(503, text) from None

@@ -303,11 +303,15 @@ def _close_with_report(
     report = Report.decode(text)
     activity = _close(workflow, event, report.group, report.host)
     activity.host, activity.log = report.host, report.log
-    if report.parcel is None:
-        return activity, report
-    whole = workflow.parcels.whole(report.parcel)
-    workflow.parcels.discard(report.parcel)
-    return activity, None if whole is None else Report.decode(whole)
+    if report.parcel is not None:
+        whole = workflow.parcels.whole(report.parcel)
+        workflow.parcels.discard(report.parcel)
+        if whole is None:
+            return activity, None
+        report = Report.decode(whole)
+    if report.passed_yields:
+        activity.passed_yields = payload.compact(report.passed_yields)
+    return activity, report
 
 
 def _surveyed(workflow: Workflow, survey: Activity) -> Group | None:

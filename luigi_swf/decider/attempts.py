@@ -35,15 +35,24 @@ def succeed_all(workflow: Workflow, activity: Activity, was_skipped: bool = Fals
 
 
 def _succeed(workflow: Workflow, node: Node, activity: Activity, was_skipped: bool) -> None:
+    if node.options.is_external and node.evidence in evidence.TROUBLED:
+        reason = "Missing external data: another workflow has begun it and has not finished"
+        activity.result, activity.failure = "failed", Failure(reason, missing_data=True)
+        fail(workflow, node, activity.failure, activity)
+        return
     node.failure, node.mark_pending = None, False
+    if not was_skipped:
+        notices.of_task(workflow, "success", node, activity)
+    if node.options.is_external and workflow.membership.has_company:
+        node.found_complete = True  # Another execution may be writing it: see `gates.py`.
+        workflow.graph.review(node)
+        return
     node.evidence, node.planned_at, node.running_in = Evidence.NONE, 0, ""
     # A dependency is open again if it was retried after its failure had been tolerated.
     node.waived = node.bad_deps + node.open_deps > 0 or (
         node.options.wrapper and any(dep.waived for dep in node.deps)
     )
     workflow.graph.move(node, State.DONE)
-    if not was_skipped:
-        notices.of_task(workflow, "success", node, activity)
 
 
 def lose(workflow: Workflow, node: Node, failure: Failure, activity: Activity) -> None:

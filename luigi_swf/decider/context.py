@@ -1,10 +1,11 @@
 """What workers need beside the graph: the launch's context, pinned defaults and large values."""
 
 from luigi_swf._protocol import payload, pins
-from luigi_swf._protocol.formats import to_json
+from luigi_swf._protocol.formats import from_json, to_json
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.rerun import Rerun
 
 _CHARS_IN_A_JOB = 8_000
 
@@ -14,6 +15,7 @@ class JobContext:
         self.awaited = launch.parcel  # the rest of a large launch, until it has arrived
         self.whole: Json = {}  # a RunContext
         self.for_jobs: Json = {}  # the same, or its digest if it is too large for every job
+        self.rerun: Rerun | None = None
         self.values: dict[str, str] = {}  # large parameter values, by digest
         self._set(to_json(launch.context), launch.values)
 
@@ -49,5 +51,7 @@ class JobContext:
     def _set(self, whole: Json, values: dict[str, str]) -> None:
         self.values.update(values)
         self.whole = self.for_jobs = {**whole, "defaults": whole.get("defaults", {})}
+        if self.rerun is None and "rerun" in whole:
+            self.rerun = from_json(Rerun, whole["rerun"])
         if len(text := payload.compact(self.whole)) > _CHARS_IN_A_JOB:
             self.for_jobs = {"digest": digest([text])}

@@ -4,18 +4,24 @@ from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.state import Activity, Workflow
-from luigi_swf.decider.task_states import GOOD, State
+from luigi_swf.decider.task_states import FOLLOWS_DEPS, GOOD, State
 
 _UNFINISHED = (Evidence.SPOILED, Evidence.CUT_SHORT)
-_TROUBLED = (*_UNFINISHED, Evidence.VANISHED)
+TROUBLED = (*_UNFINISHED, Evidence.VANISHED)
 
 
 def after_attempt(workflow: Workflow, activity: Activity, outcome: AttemptEnd) -> None:
     for node in () if activity.only_asks else activity.nodes:
+        is_missing = node.options.is_external and outcome is AttemptEnd.FAILED
+        if is_missing and node.outcome_at <= activity.scheduled_at:
+            node.evidence = Evidence.NONE  # So the setback that we had heard of has left nothing.
         note(workflow, node, outcome)
 
 
 def note(workflow: Workflow, node: Node, outcome: AttemptEnd) -> None:
+    if node.options.is_external:  # A look changes nothing, so it is no news.
+        node.outcome_at = workflow.now
+        return
     _learn(workflow, node, outcome, ran_in="")
     is_doubted = outcome is AttemptEnd.VANISHED and node.evidence is Evidence.CUT_SHORT
     node.outcome = (AttemptEnd.CUT_SHORT if is_doubted else outcome).value
@@ -48,6 +54,12 @@ def hear(
         _learn(workflow, node, AttemptEnd(outcome), ran_in)
 
 
+def forget_setbacks(workflow: Workflow, node: Node) -> None:
+    """A rerun has redone it or someone has marked it, so `complete()` is to be believed."""
+    if node.evidence in TROUBLED and node.state in (*FOLLOWS_DEPS, State.BACKOFF, State.FAILED):
+        _learn(workflow, node, AttemptEnd.SUCCEEDED, ran_in="")
+
+
 def refute(workflow: Workflow, node: Node) -> None:
     """Another execution ran it, but `complete()` is false here."""
     node.evidence, node.planned_at, node.ran_in = Evidence.NONE, workflow.now + 1e-6, ""
@@ -63,12 +75,16 @@ def _learn(workflow: Workflow, node: Node, outcome: AttemptEnd, ran_in: str) -> 
         if node.state is State.BACKOFF:
             node.due = None
             graph.review(node)
+    elif node.options.is_external:
+        is_marked, node.outcome_at = outcome is AttemptEnd.MARKED, workflow.now
+        node.evidence = Evidence.NONE if is_marked else Evidence.SPOILED
+        node.found_complete &= is_marked
     elif outcome is not AttemptEnd.MARKED:
         node.found_complete, node.ran_in = False, ""
         if outcome is AttemptEnd.FAILED:
             node.evidence = Evidence.SPOILED
         elif outcome is AttemptEnd.SUSPENDED:  # It has run up to a yield, and is to go on.
-            node.evidence = Evidence.SPOILED if node.evidence in _TROUBLED else Evidence.NONE
+            node.evidence = Evidence.SPOILED if node.evidence in TROUBLED else Evidence.NONE
         elif outcome is AttemptEnd.CUT_SHORT or node.evidence in _UNFINISHED:
             node.evidence = Evidence.CUT_SHORT
         else:

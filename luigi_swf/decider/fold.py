@@ -114,6 +114,8 @@ def _before_decision(workflow: Workflow) -> None:
     sharing.before_verdict(workflow)
     fairness.free_stalled_holds(workflow)
     waiting = graph.counts[State.READY] or graph.unplanned or graph.counts[State.BACKOFF]
+    if workflow.launch.is_preview:
+        waiting = graph.unplanned
     if workflow.open_jobs or workflow.lost_groups or (waiting and not workflow.stopping):
         workflow.verdict = workflow.window_ends = None
     elif workflow.verdict is None or _was_rescued(workflow):
@@ -132,26 +134,15 @@ def _was_rescued(workflow: Workflow) -> bool:
 def _verdict(workflow: Workflow) -> Ending | None:
     if workflow.cancel_requested:
         return Ending.CANCELLED
-    if workflow.graph.root.state in GOOD:
-        workflow.fatal = workflow.fatal or _unreached(workflow)
     if workflow.fatal:
         return Ending.FAILED
-    if workflow.graph.root.state in GOOD:
+    if workflow.graph.root.state in GOOD or workflow.launch.is_preview:
         return Ending.COMPLETED
     if workflow.winding_down:
         return Ending.CANCELLED
     if workflow.window_ends is None:
         workflow.window_ends = workflow.now + workflow.settings.retry_window
     return Ending.FAILED if workflow.now >= workflow.window_ends else None
-
-
-def _unreached(workflow: Workflow) -> str | None:
-    """A rerun is no success while a task that it was for has not run."""
-    graph, stale = workflow.graph, workflow.context.whole.get("stale", {}).get("again", ())
-    left = [task_id for task_id in stale if task_id not in graph.by_id]
-    if not left or graph.counts[State.MARKED]:
-        return None
-    return f"The rerun did not reach {left[0]}: no task above it requires or yields it any more"
 
 
 def _signalled(workflow: Workflow, event: Event) -> None:

@@ -8,10 +8,12 @@ from itertools import islice
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
 from luigi_swf._protocol.sharing import (
     DOMAIN_KEY,
+    OWN,
     SHARED,
     family_key,
     task_key,
 )
+from luigi_swf.decider import staleness
 from luigi_swf.decider.membership import Membership, OwnClaim
 from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.ready import Lane
@@ -23,8 +25,8 @@ _family_key = lru_cache(maxsize=1024)(family_key)
 
 
 def topics_of(node: Node) -> list[str]:
-    """Return a task's family, unless running it does nothing, and then its resources."""
-    family = [] if node.options.does_nothing else [_family_key(node.options.family)]
+    """Return a task's family, unless it is a bare wrapper, and then its resources."""
+    family = [_family_key(node.options.family)] if node.options.is_shared else []
     return family + [name for name, _ in node.options.holds if name.startswith(RESOURCE)]
 
 
@@ -37,13 +39,16 @@ def modes_of(ours: Membership, node: Node) -> list[str]:
     if not ours.has_company:
         return [ours.modes.get(DOMAIN_KEY, "")]
     modes = [ours.modes.get(key, "") for key in topics_of(node)]
-    if not node.options.does_nothing and modes[0] == SHARED:
+    if node.options.is_shared and modes[0] == SHARED:
         modes[0] = ours.modes.get(task_key(node.id), "")
+        if node.options.is_external and modes[0] and not node.found_complete:
+            modes[0] = OWN  # A look for its data must not hold up the execution that makes it.
     return modes
 
 
-def set_gates(workflow: Workflow) -> None:
-    ours, graph = workflow.membership, workflow.graph
+def set_gates(workflow: Workflow) -> dict[Node, str]:
+    """Return the tasks that can never start, and why."""
+    ours, graph, hopeless = workflow.membership, workflow.graph, dict[Node, str]()
     # A task that turns out complete may make others ready.
     while graph.to_gate:
         nodes, graph.to_gate = graph.to_gate, {}
@@ -53,14 +58,35 @@ def set_gates(workflow: Workflow) -> None:
             modes = modes_of(ours, node)
             if "" in modes:
                 ours.unanswered[node] = None
-            if not node.found_complete:
+            if hindrance := staleness.hindrance(workflow, node):
+                graph.set_gate(node, Gate.CLOSED)
+                release(ours, node)
+                (hopeless if hindrance.is_final else ours.reruns.waiting)[node] = hindrance.text
+            elif not node.found_complete:
                 graph.set_gate(node, _gate(workflow, node, modes))
             elif node.running_in:
                 ours.watched[node] = None
             elif "" not in modes:
-                ours.watched.pop(node, None)
-                node.found_complete, node.planned_at = False, 0
-                graph.move(node, State.COMPLETE)
+                _accept(workflow, node, modes)
+    return hopeless
+
+
+def _accept(workflow: Workflow, node: Node, modes: list[str]) -> None:
+    """Its output is there, and nobody is known to be writing it."""
+    ours, has_looked = workflow.membership, node.options.is_external and node.attempts
+    # Only a grant shows that nobody has begun since the broker last spoke of the task.
+    if has_looked and (gate := _gate(workflow, node, modes)) in (Gate.CLAIMABLE, Gate.CLOSED):
+        workflow.graph.set_gate(node, gate)
+        return
+    release(ours, node)
+    ours.watched.pop(node, None)
+    node.found_complete, node.planned_at = False, 0
+    workflow.graph.move(node, State.DONE if has_looked else State.COMPLETE)
+
+
+def release(ours: Membership, node: Node) -> None:
+    if ours.claims.pop(node, None):
+        ours.line.put("release", task_key(node.id))
 
 
 def _gate(workflow: Workflow, node: Node, modes: list[str]) -> Gate:

@@ -3,6 +3,7 @@
 import gc
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.plan import LOST, Entry, Evidence, Finding, Options
@@ -49,6 +50,10 @@ class Graph:
         self.to_run_by_family: Counter[str] = Counter()  # planned, and not settled
         self.reopened = 0  # how many complete tasks were planned again
         self.priorities_differ = False
+        self.has_stale_tasks = False  # in the domain, by other executions' reruns
+        # Stale tasks that have finished, and any that are marked, until the broker has been told.
+        self.redone: list[Node] = []
+        self.marked: list[Node] = []
         self._only_list = only_list
         self._shared_options: dict[Options, Options] = {}
 
@@ -98,7 +103,11 @@ class Graph:
         for node, entry in news:
             self._set(node, State.WAITING)
             self._leave(node)
-            node.options = self._shared_options.setdefault(entry.options, entry.options)
+            options = entry.options
+            if node is replanned and node.options.is_stale:  # Its attempt may have cleared it.
+                old = node.options.has_old_output
+                options = replace(options.as_stale(), has_old_output=old)
+            node.options = self._shared_options.setdefault(options, options)
             node.priority = max(node.priority, entry.priority)
             self.priorities_differ |= node.priority != self.root.priority
             node.broken = entry.finding is Finding.BROKEN
@@ -111,7 +120,7 @@ class Graph:
         self.lend_priority(planned)
         for node, entry in news:
             if entry.finding is Finding.COMPLETE:
-                node.found_complete = not node.options.does_nothing
+                node.found_complete = node.options.is_shared
                 self.move(node, State.READY if node.found_complete else State.COMPLETE)
         for node in planned:
             if node.state is State.WAITING:
@@ -190,7 +199,12 @@ class Graph:
         if node.options.is_passed and not node.broken:
             return State.COMPLETE
         had_no_work = node.options.wrapper and not node.broken and not node.activities
-        if had_no_work and all(dep.state is State.COMPLETE for dep in node.deps):
+        is_in_doubt = node.options.fixed_requires and self.has_stale_tasks
+        if (
+            had_no_work
+            and not is_in_doubt
+            and all(dep.state is State.COMPLETE for dep in node.deps)
+        ):
             return State.COMPLETE
         return State.READY
 
@@ -204,6 +218,10 @@ class Graph:
         node.state = state
         self._close_gate(node)
         self._enter(node)
+        if node.options.is_stale and state in GOOD:
+            self.redone.append(node)
+        if state is State.MARKED:
+            self.marked.append(node)
         opened = (state not in SETTLED) - (old not in SETTLED)
         went_bad = (state in BAD) - (old in BAD)
         if not opened and not went_bad:

@@ -7,7 +7,7 @@ from itertools import takewhile
 from luigi_swf._protocol.groups import GROUP_SECONDS
 from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.sharing import OWN
-from luigi_swf.decider import fairness, gates
+from luigi_swf.decider import fairness, gates, staleness
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.ready import Lane
 from luigi_swf.decider.reply import Reply
@@ -57,6 +57,8 @@ def members(workflow: Workflow, ready: list[Node], size: int) -> list[Node]:
         is_next = node.state is State.WAITING and node.open_deps == 1
         is_alike = node.options is chosen[0].options and _may_join(workflow, node)
         if not (is_next and is_alike and set(gates.modes_of(workflow.membership, node)) == {OWN}):
+            break
+        if staleness.hindrance(workflow, node):
             break
         chosen.append(node)
     return chosen

@@ -1,15 +1,14 @@
 """Find tasks by the names that people give them."""
 
 import re
-from collections.abc import Iterable
 
 from luigi_swf._protocol import names
+from luigi_swf._protocol.calls import CALL, arguments, unquoted
 from luigi_swf._protocol.limits import SHOWN_VALUE_CHARS
 from luigi_swf._text import cut
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.node import Node
 
-CALL = re.compile(r"([^\s(]+)\s*(?:\((.*)\))?", re.DOTALL)
 _Index = dict[tuple[str, ...], list[Node]]
 
 
@@ -23,7 +22,7 @@ class Lookup:
         self._indexes: dict[tuple[str, ...], _Index] = {}
 
     def find(self, text: str) -> list[Node]:
-        text = _unquoted(text.strip().rstrip(","))
+        text = unquoted(text.strip().rstrip(","))
         base = re.sub(r"~\d+$", "", text)
         if node := self._graph.by_id.get(text) or self._graph.by_id.get(base):
             return [node]
@@ -36,11 +35,11 @@ class Lookup:
         call = CALL.fullmatch(text)
         if not call or call[1] not in self._by_family:
             return []
-        given = _arguments(call[2] or "", self._by_family[call[1]][0].params)
+        given = arguments(call[2] or "", self._by_family[call[1]][0].params)
         if given is None:
             return []
         index = self._index(call[1], tuple(given))
-        for values in (given.values(), map(_unquoted, given.values())):
+        for values in (given.values(), map(unquoted, given.values())):
             if found := index.get(tuple(cut(v, SHOWN_VALUE_CHARS) for v in values)):
                 return found
         return []
@@ -53,25 +52,3 @@ class Lookup:
                 values = tuple(params.get(key, "").strip() for key in keys)
                 index.setdefault(values, []).append(node)
         return self._indexes[(family, *keys)]
-
-
-def has_arguments(params: dict[str, str], text: str) -> bool:
-    """Tell whether what stands in the brackets of `Family(param=value)` fits these parameters."""
-    given = _arguments(text, params)
-    return given is not None and all(
-        params[name].strip() in (cut(each, SHOWN_VALUE_CHARS) for each in (value, _unquoted(value)))
-        for name, value in given.items()
-    )
-
-
-def _arguments(text: str, known: Iterable[str]) -> dict[str, str] | None:
-    """Split at the task's own parameter names, because values may hold commas and `=`."""
-    choices = "|".join(map(re.escape, known)) or "(?!)"
-    before, *parts = re.split(rf"(?:^|,)\s*({choices})\s*=", text.strip())
-    if before:
-        return None
-    return {name: value.strip() for name, value in zip(parts[::2], parts[1::2], strict=True)}
-
-
-def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from itertools import islice
+from typing import Any
 
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.sharing import (
@@ -9,12 +10,14 @@ from luigi_swf._protocol.sharing import (
     OWN,
     SHARED,
     Line,
+    StaleTasks,
     is_family_key,
     is_task_key,
     task_key,
 )
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.node import Node
+from luigi_swf.decider.task_states import GOOD
 
 FIRST_PING_SECONDS = 30
 _FAMILIES_TOLD = 100
@@ -38,6 +41,30 @@ class OwnClaim:
 
 
 @dataclass
+class Reruns:
+    """What `staleness.py` keeps."""
+
+    others: dict[str, StaleTasks] = field(default_factory=dict)  # by the rerun's id
+    waiting: dict[Node, str] = field(default_factory=dict)  # ready tasks, and what each waits for
+    below: dict[Node, Any] = field(default_factory=dict)  # what was found below finished wrappers
+    to_heed: int = 0  # the broker's number, to answer once these activities start nothing more:
+    starting: list[str] = field(default_factory=list)
+    # In a rerun, the numbers of its latest request to be accepted and of the latest answer.
+    asked: int = 0
+    accepted: int = 0
+    quiet_until: float = 0  # it has just told of redone tasks
+
+    def save(self) -> Json:
+        others = {name: vars(each) for name, each in self.others.items()}
+        return {**vars(self), "others": others, "waiting": {}, "below": {}}
+
+    @classmethod
+    def restored(cls, saved: Json) -> "Reruns":
+        others = {name: StaleTasks(**each) for name, each in saved.get("others", {}).items()}
+        return cls(**{**saved, "others": others})
+
+
+@dataclass
 class Membership:
     member: str = ""  # its id at the broker, from when it joins until it leaves
     is_answered: bool = False  # the broker knows it, so planning may begin
@@ -55,6 +82,7 @@ class Membership:
     to_report: dict[Node, None] = field(default_factory=dict)  # their outcome has changed
     unanswered: dict[Node, None] = field(default_factory=dict)  # ready, but a topic has no mode
     watched: dict[Node, None] = field(default_factory=dict)  # found complete, but still running
+    reruns: Reruns = field(default_factory=Reruns)
     is_domain_paused: bool = False
     is_left_alone: bool = False  # it has just heard so, and its timer for the broker can go
     is_quiet: bool = False  # this run is nearly full, so it starts nothing and wants no news
@@ -76,6 +104,7 @@ class Membership:
             **{name: getattr(self, name) for name in _SAVED},
             "line": vars(self.line),
             "claims": [[node.index, asdict(claim)] for node, claim in self.claims.items()],
+            "reruns": self.reruns.save(),
             "was_quiet": self.is_quiet,
             "frozen_until": self.frozen_until,
         }
@@ -83,7 +112,9 @@ class Membership:
     @classmethod
     def restored(cls, saved: Json, graph: Graph) -> "Membership":
         made = cls(**{name: saved[name] for name in _SAVED}, frozen_until=saved["frozen_until"])
-        made.line = Line(**saved["line"])
+        made.line, made.reruns = Line(**saved["line"]), Reruns.restored(saved.get("reruns", {}))
+        graph.has_stale_tasks = bool(made.reruns.others)
+        graph.redone += (n for n in graph.nodes if n.options.is_stale and n.state in GOOD)
         made.claims = {graph.nodes[index]: OwnClaim(**claim) for index, claim in saved["claims"]}
         made.families = dict.fromkeys(filter(is_family_key, made.modes))
         if any(map(is_task_key, made.modes)):

@@ -63,9 +63,7 @@ def schedule_tasks(workflow: Workflow, reply: Reply) -> None:
         _schedule_plans(workflow, reply, unrunnable)
     _find_workers(workflow, reply)
     _schedule_surveys(workflow, reply)
-    # Any list's planner may yet refuse a rerun, and by then nothing must have been cleared.
-    is_planning = workflow.graph.unplanned or workflow.graph.counts[State.PLANNING]
-    if not (is_planning and "stale" in workflow.context.whole):
+    if not workflow.launch.is_preview:
         fairness.watch_for_stalls(workflow, reply, _schedule_attempts(workflow, reply, unrunnable))
     if unrunnable:
         details = payload.encode({"tasks": unrunnable[:_UNRUNNABLE_PER_REPLY]})

@@ -12,6 +12,7 @@ from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE
+from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.sharing import (
     DOMAIN_KEY,
     OWN,
@@ -21,7 +22,7 @@ from luigi_swf._protocol.sharing import (
     is_task_key,
     task_key,
 )
-from luigi_swf.decider import evidence, gates
+from luigi_swf.decider import attempts, evidence, gates, staleness
 from luigi_swf.decider.membership import FIRST_PING_SECONDS, Membership, OwnClaim
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.reply import Reply
@@ -51,8 +52,12 @@ def before_verdict(workflow: Workflow) -> None:
     if ours.has_company and not ours.is_quiet and not Reply(workflow).has_events():
         ours.is_quiet = True
         ours.line.put("quiet", True)
+    staleness.tell_broker(workflow)
     _tell_changes(workflow, changed)
-    gates.set_gates(workflow)
+    while hopeless := gates.set_gates(workflow):
+        for node, reason in hopeless.items():
+            if node.state is State.READY:
+                attempts.fail(workflow, node, Failure(reason, final=True), None)
     if not (workflow.stopping or workflow.is_paused or ours.is_quiet):
         gates.make_claims(workflow)
 
@@ -83,7 +88,8 @@ def wake_at(workflow: Workflow) -> float:
     ours = workflow.membership
     if workflow.now < ours.frozen_until:
         return ours.frozen_until
-    return min(ours.line.wake_at, math.inf if ours.ping_at is None else ours.ping_at)
+    ping_at = math.inf if ours.ping_at is None else ours.ping_at
+    return min(ours.line.wake_at, ping_at, staleness.wake_at(workflow))
 
 
 def needs_of(activity: Activity, node: Node) -> dict[str, float]:
@@ -126,6 +132,7 @@ def _join(workflow: Workflow) -> None:
             _hold(workflow, activity, node)
             ours.tasks[task_key(node.id)] = node
             _use(workflow, [*gates.topics_of(node), task_key(node.id)])
+    staleness.announce(workflow)
     _use(workflow, [DOMAIN_KEY])
 
 
@@ -150,7 +157,6 @@ def _take(workflow: Workflow, message: Json, changed: dict[str, bool]) -> None:
         changed.clear()
         _join(workflow)
     else:
-        ours.is_answered = True
         for operation in ours.line.take(message):
             _obey(workflow, operation, changed)
             # Alone, we will have nothing to say that could carry the acknowledgement.
@@ -176,13 +182,16 @@ def _obey(workflow: Workflow, operation: Operation, changed: dict[str, bool]) ->
                 ours.claims[node].is_granted, node.running_in = True, ""
                 graph.to_gate[node] = None
         case ["paused", is_paused]:
-            ours.is_domain_paused = bool(is_paused)
+            # This ends the broker's welcome, so all stale tasks are known by now.
+            ours.is_domain_paused, ours.is_answered = bool(is_paused), True
         case ["overrides", limits]:
             overrides = {str(name): float(limit) for name, limit in limits.items()}
             changes = {name for name, _ in overrides.items() ^ ours.overrides.items()}
             ours.overrides = overrides
             _start_over(workflow, lambda node: not changes.isdisjoint(dict(node.holds)))
             graph.to_gate |= dict.fromkeys(graph.in_state(State.READY))
+        case ["rerun" | "stale" | "fresh" | "ended" | "heed" | "accepted", *_]:
+            staleness.obey(workflow, operation)
 
 
 def _tell_changes(workflow: Workflow, changed: dict[str, bool]) -> None:
@@ -202,8 +211,7 @@ def _tell_changes(workflow: Workflow, changed: dict[str, bool]) -> None:
             ours.line.put("result", key, node.outcome, node.outcome_at)
     for node, claim in list(ours.claims.items()):
         if node.state not in _UNDER_WAY and not gates.is_still_wanted(workflow, node, claim):
-            del ours.claims[node]
-            ours.line.put("release", task_key(node.id))
+            gates.release(ours, node)
             graph.to_gate[node] = None
     for activity in attempts_under_way(workflow) if changed else ():
         for node in activity.members:
@@ -231,7 +239,7 @@ def _announce(workflow: Workflow, nodes: list[Node]) -> None:
         if node.state in NOT_PLANNED or (node.state in GOOD and not node.outcome):
             continue
         keys.update(dict.fromkeys(gates.topics_of(node)))
-        if not node.options.does_nothing and ours.modes.get(gates.topics_of(node)[0]) == SHARED:
+        if node.options.is_shared and ours.modes.get(gates.topics_of(node)[0]) == SHARED:
             ours.tasks[key := task_key(node.id)] = node
             keys[key] = None
     _use(workflow, keys)
@@ -262,6 +270,7 @@ def _ping_if_waiting(workflow: Workflow) -> None:
     is_waiting = (
         ours.unanswered
         or not ours.is_answered
+        or ours.reruns.waiting
         or any(not claim.is_granted for claim in ours.claims.values())
         or any(node.running_in and node.state is State.READY for node in ours.watched)
     )

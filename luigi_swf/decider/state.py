@@ -85,6 +85,7 @@ class Activity:
     failure: Failure | None = None
     host: str = ""  # the machine's name
     log: str | None = None  # where the worker wrote its log
+    passed_yields: str = ""  # from its report, as JSON, for readers of the journal
     heartbeat: float = math.inf  # how long SWF, and so its worker, will put up with silence
     format: int = NEWEST_FORMAT  # in which it was scheduled; format 1 had no late reports
     killed_for: str | None = None  # what its worker says, once it has killed it: see `results.py`

@@ -51,7 +51,7 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     State.BLOCKED: _STOPPED | FOLLOWS_DEPS | {State.COMPLETE},
     # It fails here if it can never be scheduled, as for want of a resource. One that was found
     # complete waits here until it is known that no other execution is still writing it.
-    State.READY: _STOPPED | FOLLOWS_DEPS | {State.QUEUED, State.FAILED, State.COMPLETE},
+    State.READY: _STOPPED | FOLLOWS_DEPS | {State.QUEUED, State.FAILED, *GOOD},
     State.QUEUED: _STOPPED | FOLLOWS_DEPS | {State.RUNNING},
     State.RUNNING: _STOPPED | FOLLOWS_DEPS | {State.DONE, State.BACKOFF, State.FAILED},
     State.BACKOFF: FOLLOWS_DEPS | {State.MARKED},

@@ -68,10 +68,11 @@ class ActivityRun:
                     return ending
                 self._log = supervisor.finish(ending)
                 self._log_ending(ending)
-                if not (self._group and self._goes_on(self._group, ending)):
+                group, report = self._group, ending.report if isinstance(ending, Finished) else None
+                if not (group and report and self._goes_on(group, report)):
                     self._report(ending)
                     return ending
-                self._group.go_on(ended_at, self._log)
+                group.go_on(report, ended_at, self._log)
 
     def _next_supervisor(self) -> Supervisor:
         order, details, ahead = Order(self._input, self._around), {}, None
@@ -87,9 +88,9 @@ class ActivityRun:
         self._lease.details = {**details, **where}
         return supervisor
 
-    def _goes_on(self, group: GroupRun, ending: JobEnd) -> bool:
+    def _goes_on(self, group: GroupRun, report: Report) -> bool:
         """Put on record that the current task has finished, and tell whether the next may begin."""
-        if not (group.may_go_on(ending) and self._is_wanted()):
+        if not (group.may_go_on(report) and self._is_wanted()):
             return False
         if not self._job.beats_each:
             return True
@@ -171,7 +172,8 @@ class ActivityRun:
             case Failed():
                 return answers.fail(ending.failure)
             case Finished() if not (ending.report.incomplete or ending.report.handed_back):
-                return answers.complete(answers.report(ending.report))
+                report = self._group.whole(ending.report) if self._group else ending.report
+                return answers.complete(answers.report(report))
             case Finished():
                 answers.cancel(answers.report(ending.report))
             case HandedBack():
@@ -187,7 +189,7 @@ class ActivityRun:
             case Interrupted():
                 answers.cancel(answers.report(Report()))
             case Planned() if self._group:
-                answers.cancel(answers.report(Report.decode(ending.text)))
+                answers.cancel(answers.report(self._group.whole(Report.decode(ending.text))))
             case Planned() if self._job.kind is JobKind.RUN:
                 answers.cancel(ending.text)
             case Planned():

@@ -1,14 +1,13 @@
 """Keep track of a group while its tasks run. `_protocol/groups.py` has the rule."""
 
 import time
+from dataclasses import replace
 
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.groups import GROUP_SECONDS, GroupProgress
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Report
-from luigi_swf.worker.endings import JobEnd
-from luigi_swf.worker.host.channel import Finished
 
 
 class GroupRun:
@@ -16,6 +15,7 @@ class GroupRun:
         self._job, self._progress = job, GroupProgress()
         self._began = self._current_began = time.monotonic()
         self._is_split = False
+        self._passed_yields: Json = {}
 
     @property
     def position(self) -> int:
@@ -29,12 +29,17 @@ class GroupRun:
     def has_more(self) -> bool:
         return self.position + 1 < len(self._job.group)
 
-    def may_go_on(self, ending: JobEnd) -> bool:
-        is_plain = isinstance(ending, Finished) and ending.report == Report()
+    def may_go_on(self, report: Report) -> bool:
+        is_plain = replace(report, passed_yields={}) == Report()
         is_in_time = time.monotonic() < self._began + 2 * GROUP_SECONDS
         return is_plain and is_in_time and self.has_more and not self._is_split
 
-    def go_on(self, ended_at: float, log: str | None) -> None:
+    def whole(self, last: Report) -> Report:
+        """Add what the earlier tasks have reported."""
+        return replace(last, passed_yields=self._passed_yields | last.passed_yields)
+
+    def go_on(self, report: Report, ended_at: float, log: str | None) -> None:
+        self._passed_yields |= report.passed_yields
         self._current_began = time.monotonic()
         self._progress.finished += 1
         self._progress.times += [

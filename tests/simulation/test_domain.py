@@ -9,8 +9,8 @@ from swfsim.referee import Violation
 
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.sharing import Line
-from luigi_swf.decider import evidence, sharing
-from luigi_swf.decider.broker import estates, recovery, rules
+from luigi_swf.decider import evidence, sharing, staleness
+from luigi_swf.decider.broker import estates, recovery, reruns, rules
 from luigi_swf.decider.broker.state import Broker
 
 FEATURES = (
@@ -18,6 +18,9 @@ FEATURES = (
     "brokers ContinuedAsNew",
     "brokers Terminated",
     "refused rollovers of the broker",
+    "looks at another team's output",
+    "reruns abandoned",
+    "starts during a rerun",
     "skips for a marker",
     "skips for another's run",
     *(
@@ -83,6 +86,23 @@ def skip_whatever_is_complete(patch):
     patch(Job, "encode", lambda job: real(replace(job, evidence="vanished")))
 
 
+def accept_a_rerun_before_all_have_heeded(patch):
+    patch(staleness, "_may_start_a_task", lambda workflow, activity: False)
+
+
+def tell_newcomers_of_no_rerun(patch):
+    patch(reruns, "welcome", lambda broker, member: setattr(member, "heeded", broker.round))
+
+
+def forget_what_a_closed_rerun_has_left(patch):
+    real = reruns.settle
+    patch(reruns, "settle", lambda broker, member, left: real(broker, member, {}))
+
+
+def believe_a_look_at_external_data(patch):
+    patch(evidence, "TROUBLED", ())
+
+
 @pytest.mark.parametrize(
     ("sabotage", "rule"),
     [
@@ -96,6 +116,10 @@ def skip_whatever_is_complete(patch):
         (never_look_at_silent_holders, "stall"),
         (never_send_a_message_again, "stall"),
         (skip_whatever_is_complete, "partial output"),
+        (accept_a_rerun_before_all_have_heeded, "stale input"),
+        (tell_newcomers_of_no_rerun, "stale input"),
+        (forget_what_a_closed_rerun_has_left, "stale input"),
+        (believe_a_look_at_external_data, "partial output"),
     ],
 )
 def test_the_simulation_catches(sabotage, rule, monkeypatch):

@@ -15,6 +15,7 @@ from luigi_swf._swf import broker_mail
 from luigi_swf._swf.events import Event
 from luigi_swf.local.quirks import Quirks
 from luigi_swf.local.quotas import Quotas
+from swfsim import reruns
 from swfsim.clock import Clockwork
 from swfsim.deciders import Deciders
 from swfsim.domain_referee import DomainReferee
@@ -66,7 +67,7 @@ class Domain(Clockwork):
         self.histories = {}  # by run id
         self.run_ids = {}  # by workflow id, oldest first
         self.open = {}  # the open run of each workflow id
-        self._launches = 0
+        self._launches, self.has_reruns = 0, False
         quotas = Quotas(history_events=self.limits.history_events)
         self.engine = new_engine(
             lambda: self.now, quotas, self._see, like_aws and Quirks.like_aws(seed)
@@ -161,7 +162,10 @@ _CLOSES = {"Completed", "Failed", "Canceled", "TimedOut", "Terminated", "Continu
 
 def simulate(seed):
     """Run one seed until even the broker has closed, and return what it reached."""
-    domain = build(seed).run().run(until_idle=True)
+    domain = build(seed).run()
+    if domain.has_reruns:  # The broker stays for as long as a task is stale.
+        reruns.mark_all(domain.run(seconds=2 * 86_400))
+    domain.run(until_idle=True)
     return +(domain.referee.totals + domain.faults.injected)
 
 
@@ -217,7 +221,30 @@ def build(seed):
         start, name = rng.uniform(0, spread + 10), rng.choice([None, *(each.id for each in roots)])
         domain.after(start, lambda: domain.pause(name, True))
         domain.after(start + rng.uniform(0, 300), lambda: domain.pause(name, False))
+    if seed % 2 and not forgets:
+        _add_reruns_and_teams(domain, random.Random(f"reruns {seed}"), roots, spread)
     return domain
+
+
+def _add_reruns_and_teams(domain, rng, roots, spread):
+    tasks, domain.has_reruns = domain.pipeline.tasks, True
+    for number in range(rng.randint(1, 5)):
+        needed = [each for each in rng.choice(roots).deps if each.startswith("t")]
+        name = f"root-{number}"
+        root = tasks[name] = task(name, *needed, **_WRAPPER)
+        start = rng.uniform(0, spread + rng.choice([10, 100, 400]))
+        if rng.random() < 0.4:
+            root.deps = rng.sample(needed, min(2, len(needed)))
+            domain.launch(name, start / 4, context=reruns.OTHER_TEAM)
+            continue
+        context = reruns.downstream(domain.pipeline, name, rng.choice(needed))
+        domain.launch(name, start, context=context)
+        domain.launch(rng.choice(roots).id, start + rng.uniform(-1, 1) * min(start, 30))
+        if ending := rng.choice([None, None, "terminate", "request_cancel"]):
+            end = start + rng.uniform(0, 60)
+            domain.after(end, lambda ending=ending, name=name: domain.steer(ending, name))
+            if rng.random() < 0.6:
+                domain.launch(name, end + rng.choice([1.1, 20, 100]), context=context)
 
 
 def _end_the_broker(domain, forgets):

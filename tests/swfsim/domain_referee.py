@@ -3,11 +3,14 @@
 from collections import Counter, defaultdict
 
 from luigi_swf._protocol import names
+from luigi_swf._protocol.formats import to_json
+from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
 from swfsim.referee import Violation
+from swfsim.reruns import RerunReferee
 
 _MOST_EVENTS = 200_000
-_OWN_FAILURES = ("Task(s) failed: t", "Task(s) failed: q")
+_OWN_FAILURES = ("Task(s) failed: t", "Task(s) failed: q", "Task(s) failed: root")
 
 
 class DomainReferee:
@@ -16,10 +19,12 @@ class DomainReferee:
         self.cancelled = set()  # first run ids, as in all that follows
         self.starts = []  # the time, task and execution of each run()
         self.has_forgotten = False  # the broker has lost its state, and with it all results
+        self.reruns = RerunReferee(domain, self.totals)
         self._domain = domain
         self._processes, self._succeeded = [], set()
         self._highest = dict(domain.resources)
         self._first_runs = {}
+        self._trusted = set()  # executions and their partial outputs, which others took
         self._writers = {}  # of each output
         self._last_start = {}  # of a process, by execution
         self._found = defaultdict(list)  # by execution and task: whose output it saw, and when
@@ -29,10 +34,16 @@ class DomainReferee:
 
     def process_started(self, attempt, task):
         job = attempt.job
+        if job.is_stale:
+            self._succeeded.discard(task.id)
         if task.id in self._succeeded and not self.has_forgotten:
             raise Violation("run after success", task.id)
         if any(each.job.tasks == job.tasks for each in self._processes):
             raise Violation("two attempts at once", task.id)
+        if (job.first_run_id, task.id) in self._trusted:
+            raise Violation(
+                "partial output", f"{task.id} was taken, and its writer goes on with it"
+            )
         self._processes.append(attempt)
         self.starts.append((self._domain.elapsed, task.id, job.first_run_id))
         self._last_start[job.first_run_id] = self._domain.now
@@ -78,6 +89,7 @@ class DomainReferee:
         found = self._found[job.first_run_id, task]
         if all(self._last_start[writer] > time for writer, time in found):
             raise Violation("partial output", f"{job.tasks} took {task}")
+        self._trusted.update((writer, task) for writer, _ in found[-1:])
         self.totals["leftovers trusted"] += 1
 
     def see(self, ids, event):
@@ -91,6 +103,11 @@ class DomainReferee:
         if event.id == 1:
             earlier = event.attributes.get("continuedExecutionRunId")
             self._first_runs[ids.run_id] = self._first_runs.get(earlier, ids.run_id)
+            if not (earlier or is_broker):
+                context = to_json(Launch.decode(event.attributes["input"]).context)
+                self.reruns.launched(ids.run_id, context)
+        elif kind == "Signaled":
+            self.reruns.signalled(self._first_runs[ids.run_id], event.attributes)
         elif kind == "CancelRequested":
             self.cancelled.add(self._first_runs[ids.run_id])
         elif kind in (
@@ -102,6 +119,8 @@ class DomainReferee:
             "ContinuedAsNew",
         ):
             self.totals[f"{'brokers' if is_broker else 'workflows'} {kind}"] += 1
+            if kind != "ContinuedAsNew":
+                self.reruns.closed(self._first_runs[ids.run_id], kind)
             if event.attributes.get("cause") == "EVENT_LIMIT_EXCEEDED":
                 if not is_broker:
                     raise Violation("history limit", ids.workflow_id)

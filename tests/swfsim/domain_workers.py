@@ -11,6 +11,7 @@ from luigi_swf._protocol.groups import GROUP_SECONDS
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.plan import Evidence, Finding
 from luigi_swf._protocol.results import Failure, Report
+from swfsim import reruns
 from swfsim.group import Group, survey
 from swfsim.lease import Lease
 from swfsim.service import DOMAIN
@@ -49,7 +50,7 @@ class _Attempt:
         job = Job.decode(polled["input"])
         self._group, self._lease = Group(domain, job), Lease(domain, polled, job)
         self.job, self.kept = self._group.current, {}
-        self._domain, self._pipeline = domain, domain.pipeline
+        self._domain, self._pipeline, self.began = domain, domain.pipeline, domain.now
 
     def live(self):
         job, domain = self.job, self._domain
@@ -66,13 +67,18 @@ class _Attempt:
             while self._group.go_on(outcome := (yield from self._run()), self._lease):
                 domain.referee.totals["grouped tasks"] += 1
                 self.job, self._lease.details = self._group.current, self._group.beat
+                self.began = domain.now
         if outcome:
             yield from self._report(outcome)
 
     def _plan(self, **start):
         pipeline = self._pipeline
         partial, pipeline.partial = pipeline.partial, set()  # complete() cannot tell.
-        entries = pipeline.plan(self.job.task_list, **start)
+        pipeline.stale = reruns.listed(self.job.context)
+        if reruns.is_other_team(self.job):
+            entries = reruns.as_external(pipeline, self.job.tasks[0])
+        else:
+            entries = pipeline.plan(self.job.task_list, **start)
         pipeline.partial = partial
         for entry in entries:
             if entry.finding is Finding.COMPLETE:
@@ -85,11 +91,20 @@ class _Attempt:
         exists = task.id in pipeline.outputs
         if job.unplanned:
             return self._plan(asked=[task.id])
+        if reruns.is_other_team(job) and not task.options.wrapper:
+            if not exists:
+                return Report(incomplete=True) if job.only_check else Failure("missing")
+            referee.totals["looks at another team's output"] += 1
+            referee.found_complete(job, task.id)
+            yield self._domain.rng.choice([0, 2])
+            return Report(skipped=True)
+        exists = exists and not job.is_stale
         if job.only_check or (job.evidence == Evidence.VANISHED and task.has_marker and exists):
             if exists:
                 referee.skips(job, task.id)
             return Report(skipped=exists, incomplete=not exists)
         if job.requires != names.digest(task.deps):  # It was found complete, so nothing is planned.
+            exists = task.id in pipeline.outputs
             pipeline.outputs.discard(task.id)
             report = self._plan(asked=[task.id])
             pipeline.outputs.update([task.id] * exists)
@@ -98,6 +113,7 @@ class _Attempt:
             if names.digest(group) not in job.yields:
                 return self._plan(yielded=group, by=task.id)
         referee.relies_on(job, [*task.deps, *(each for group in task.yields for each in group)])
+        referee.reruns.starts(self, task)
         if task.options.wrapper:
             return Report()
         referee.process_started(self, task)
@@ -139,6 +155,8 @@ class _Attempt:
         if result != "lose":
             # One that fails writes its output and then refuses to publish it.
             self._write(task, is_whole=result != "fail")
+        if result in ("ok", "vanish"):
+            domain.referee.reruns.succeeded(self, task.id)
         return {"ok": Report(), "fail": Failure("boom")}.get(result)
 
     def _write(self, task, is_whole):

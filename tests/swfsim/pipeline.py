@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from luigi_swf._protocol.plan import Entry, Finding, Options
 
@@ -42,6 +42,7 @@ class Pipeline:
         self.outputs = {each.id for each in tasks if each.complete}
         self.has_lost_outputs = False
         self.partial = set()  # the outputs that exist but must not be relied on
+        self.stale = ()  # those that count as incomplete for the plan that is being made
         self.attempted = set()
         self.runs = Counter()
         self._breakages = Counter()
@@ -96,6 +97,10 @@ class Pipeline:
         if self._breakages[found.id] < found.broken:
             self._breakages[found.id] += 1
             entry.finding = Finding.BROKEN
+        elif found.id in self.stale:
+            has_output = found.id in self.outputs
+            entry.options = replace(entry.options.as_stale(), has_old_output=has_output)
+            entry.finding, entry.deps = Finding.PENDING, list(self.requires(found.id))
         elif (
             found.id in self.outputs and found.id not in self.partial and not found.options.wrapper
         ):

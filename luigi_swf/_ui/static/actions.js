@@ -1,6 +1,6 @@
 // The buttons that change something. Each carries its subject, so it acts on what was drawn.
 
-import { act, read } from "./api.js";
+import { act } from "./api.js";
 import { html, update } from "./dom.js";
 import { questionFor } from "./questions.js";
 import { changed, route } from "./route.js";
@@ -8,6 +8,7 @@ import { changed, route } from "./route.js";
 const TOAST_MS = 6000;
 // The second half of a double click must not land on whatever the first has brought up.
 const SETTLE_MS = 500;
+const PLAN_MS = 130000;
 const LAG_MS = 20000;
 const toastElement = document.getElementById("toast");
 const dialog = document.getElementById("confirm");
@@ -34,10 +35,10 @@ export async function perform(order, label) {
   setBusy(true);
   toastElement.hidden = true;
   try {
-    const plan = action === "rerun" ? await read("rerun-plan", fields, AbortSignal.timeout(60000)) : null;
+    const plan = action === "rerun" ? await planRerun(fields) : null;
     const question = questionFor(action, { ...about, plan });
     if (location.hash !== hash || (question && !(await confirmed(question)))) return setBusy(false);
-    const { message, started } = await act(action, fields);
+    const { message, started } = await act(action, { ...fields, plan: plan?.plan });
     toast(message, false);
     if (started) lastStart = { run: started.run, at: Date.now() };
     if (started && location.hash === hash) location.hash = changed({ ...started, attempt: null, entry: null });
@@ -46,6 +47,13 @@ export async function perform(order, label) {
     toast(`${label}${subject ? ` (${subject})` : ""}: ${error.message}`, true);
   }
   setTimeout(() => setBusy(false), SETTLE_MS);
+}
+
+async function planRerun(fields) {
+  toast("The workers are planning the rerun…", false, PLAN_MS);
+  const plan = await act("rerun-plan", fields, PLAN_MS);
+  toastElement.hidden = true;
+  return plan;
 }
 
 function setBusy(value) {
@@ -64,12 +72,12 @@ function confirmed({ title, body, yes }) {
   });
 }
 
-function toast(message, isError) {
+function toast(message, isError, ms = isError ? 2 * TOAST_MS : TOAST_MS) {
   update(toastElement, message);
   toastElement.classList.toggle("refused", isError);
   toastElement.hidden = false;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => { toastElement.hidden = true; }, isError ? 2 * TOAST_MS : TOAST_MS);
+  toastTimer = setTimeout(() => { toastElement.hidden = true; }, ms);
 }
 
 addEventListener("hashchange", () => {

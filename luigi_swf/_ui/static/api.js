@@ -13,8 +13,8 @@ export async function session(signal) {
 export const address = (name, fields) => `api/${name}?${encoded(fields)}`;
 export const read = (name, fields = {}, signal = undefined) => request(`${name}?${encoded(fields)}`, { signal });
 
-export async function act(name, fields) {
-  const signal = AbortSignal.timeout(ACTION_MS);
+export async function act(name, fields, patience = ACTION_MS) {
+  const signal = AbortSignal.timeout(patience);
   const headers = { "X-XSRFToken": (await request("session", { signal })).xsrf };
   return request(name, { method: "POST", headers, body: encoded(fields), signal });
 }

@@ -40,8 +40,7 @@ const QUESTIONS = {
     body: [
       text("A new run starts, in which these run although they are complete. Each must replace its own output."),
       listed(plan.tasks),
-      plan.unseen.map((id) => text(`${id} was complete whenever it was planned, so what it depends on is not known.`)),
-      plan.only_read && text(`Only ${plan.only_read} other executions were read, so dependants that ran before those are left out.`),
+      text("Other workflows' dependants are not included."),
     ],
     yes: "Rerun",
   }),

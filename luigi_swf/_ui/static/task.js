@@ -53,16 +53,19 @@ export function taskPanel(task, execution) {
 const section = (id, title, body) => html("section", { id, hidden: !body }, html("h3", {}, title), body);
 
 function buttons(task, execution) {
-  if (execution.successor) return successorNote(execution, task.id);
   const subject = subjectOf(execution);
   const fields = { ...subject.ids, task: task.id, as_of: task.as_of };
   const about = { ...subject.about, task: label(task.family, parameters(task.params)) };
   const isClosed = Boolean(execution.ended_at);
   if (FINISHED.includes(task.state)) {
-    return isClosed && html("div", { class: "buttons" },
-      actionButton("rerun", "Rerun", fields, { about }),
-      actionButton("rerun", "Rerun with dependants", { ...fields, downstream: "yes" }, { about }));
+    return isClosed && [
+      execution.successor && successorNote(execution, task.id),
+      html("div", { class: "buttons" },
+        actionButton("rerun", "Rerun", fields, { about }),
+        actionButton("rerun", "Rerun with dependants", { ...fields, downstream: "yes" }, { about })),
+    ];
   }
+  if (execution.successor) return successorNote(execution, task.id);
   return [
     html("div", { class: "buttons" },
       actionButton(isClosed ? "start-again" : "retry", "Retry", fields, { about, enabled: task.can_retry, primary: true, linkedAs: "retry" }),

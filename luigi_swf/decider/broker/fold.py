@@ -65,7 +65,9 @@ class BrokerRun:
             return
         for member in self.broker.members.values():
             due = (
-                member.line.messages(rules.is_held_back(member)) if member.closed_at is None else ()
+                member.line.messages(rules.is_held_back(self.broker, member))
+                if member.closed_at is None
+                else ()
             )
             for message in due:
                 yield Letter(member.workflow_id, member.run_id, {"member": member.id, **message})
@@ -84,7 +86,7 @@ class BrokerRun:
             attributes["workflowTypeVersion"] = self.start["workflowType"]["version"]
             return [decision("ContinueAsNewWorkflowExecution", **attributes)]
         wake_at = min(self.errands.wake_at, self.started_at + _LONGEST_RUN_SECONDS)
-        is_set = self.broker.overrides or self.broker.is_paused
+        is_set = self.broker.overrides or self.broker.is_paused or self.broker.reruns
         if not (self.broker.members or self.broker.absent or is_set):
             wake_at = self.broker.busy_at + _IDLE_SECONDS
             if self.now >= wake_at:
@@ -156,4 +158,4 @@ class BrokerRun:
         self.broker.strangers = {}
         self._roll_called_at = self.now if self._calls_the_roll else self._roll_called_at
         for member in self.broker.members.values():
-            member.line.mark_sent(rules.is_held_back(member))
+            member.line.mark_sent(rules.is_held_back(self.broker, member))

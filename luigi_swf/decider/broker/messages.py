@@ -4,6 +4,7 @@ from luigi_swf._protocol.names import lock_key
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._protocol.sharing import DOMAIN_KEY, SHARED, AttemptEnd, Operation
+from luigi_swf.decider.broker import reruns
 from luigi_swf.decider.broker.state import FIRST_PROBE_SECONDS, RECALLED, Broker, Claim, Member
 
 
@@ -13,6 +14,8 @@ def apply(broker: Broker, message: Json, now: float) -> None:
     elif "pause" in message:
         broker.is_paused = bool(message["pause"])
         _tell_everyone(broker)
+    elif "marked" in message:
+        reruns.mark(broker, message["marked"], message["closed"])
     elif "late" in message:
         _reported_late(broker, message, now)
     elif "estate" in message:
@@ -68,6 +71,7 @@ def _admit(broker: Broker, message: Json) -> Member | None:
         return None
     facts = (str(message["first_run"]), float(message["started"]), float(message["grace"]))
     broker.members[name] = member = Member(name, workflow_id, run_id, *facts)
+    reruns.welcome(broker, member)
     _tell_settings(broker, member)
     return member
 
@@ -98,6 +102,8 @@ def _obey(broker: Broker, member: Member, operation: Operation) -> None:
             _record(broker, member, task, outcome, float(time))
         case ["quiet", is_quiet]:
             member.is_quiet = bool(is_quiet)
+        case _:
+            reruns.obey(broker, member, operation)
 
 
 def _amounts(given: Json) -> dict[str, float]:
@@ -163,6 +169,7 @@ def _settle(broker: Broker, estate: Json, now: float) -> None:
     if member is None or member.is_settled:
         return
     member.is_settled = True
+    reruns.settle(broker, member, estate.get("stale"))
     if estate.get("is_unreadable"):
         # Nothing is known, so it keeps what it has until every attempt must be dead.
         member.closed_at = member.closed_at or now + member.grace

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from luigi_swf._protocol.sharing import OWN, SHARED, is_task_key
-from luigi_swf.decider.broker import messages
+from luigi_swf.decider.broker import messages, reruns
 from luigi_swf.decider.broker.state import RECALLED, Broker, Claim, Member
 
 # How long a closed execution's results are kept for those who were planning at the time.
@@ -30,11 +30,12 @@ def step(broker: Broker, now: float) -> Errands:
     _expire(broker, now)
     holders = {claim.task: claim.member for claim in broker.claims.values() if claim.is_granted}
     if not broker.absent:
+        reruns.accept(broker)
         _resolve(broker, holders)
         _grant(broker, holders)
     errands = _probe(broker, holders, now)
     for member in broker.members.values():
-        if member.closed_at is None and not is_held_back(member):
+        if member.closed_at is None and not is_held_back(broker, member):
             member.line.tick(now)
             errands.wake_at = min(errands.wake_at, member.line.wake_at)
     if broker.absent:
@@ -44,9 +45,9 @@ def step(broker: Broker, now: float) -> Errands:
     return errands
 
 
-def is_held_back(member: Member) -> bool:
+def is_held_back(broker: Broker, member: Member) -> bool:
     """A stream of signals would keep it from continuing as new."""
-    return member.is_quiet and not member.recalls
+    return member.is_quiet and not (member.recalls or reruns.owes_an_answer(broker, member))
 
 
 def earliest_start(broker: Broker, other_than: Member | None = None) -> float:
@@ -60,9 +61,10 @@ def _expire(broker: Broker, now: float) -> None:
         if claim.expires_at is not None and now >= claim.expires_at:
             messages.end_attempt(broker, claim, claim.last_outcome, claim.expires_at)
     earliest = earliest_start(broker)
-    has_attempts = {each.member for each in broker.claims.values() if each.expires_at is not None}
+    needed = {each.member for each in broker.claims.values() if each.expires_at is not None}
+    needed |= reruns.unsettled(broker)
     for member in list(broker.members.values()):
-        if member.closed_at is None or member.closed_at > now or member.id in has_attempts:
+        if member.closed_at is None or member.closed_at > now or member.id in needed:
             continue
         is_unreadable = member.is_settled and member.recalls
         if is_unreadable or member.closed_at < earliest or now > member.closed_at + MEMORY_SECONDS:
@@ -160,7 +162,7 @@ def _grant(broker: Broker, holders: dict[str, str]) -> None:
 def _probe(broker: Broker, holders: dict[str, str], now: float) -> Errands:
     """An execution can be terminated without a word, so look in on those that others wait for."""
     errands, awaited = Errands(), _awaited(broker, holders)
-    has_claims = {claim.member for claim in broker.claims.values()}
+    to_settle = {claim.member for claim in broker.claims.values()} | reruns.unsettled(broker)
     due = [claim.expires_at for claim in broker.claims.values() if claim.expires_at is not None]
     for member in broker.members.values():
         if member.closed_at is not None:
@@ -169,7 +171,7 @@ def _probe(broker: Broker, holders: dict[str, str], now: float) -> Errands:
                 if member.closed_at > now
                 else member.closed_at + MEMORY_SECONDS + 1
             )
-            if member.is_settled or not (member.recalls or member.id in has_claims):
+            if member.is_settled or not (member.recalls or member.id in to_settle):
                 continue
         is_awaited = member.id in awaited or member.closed_at is not None
         pause = member.probe_seconds if is_awaited else _IDLE_PROBE_SECONDS
@@ -185,6 +187,9 @@ def _probe(broker: Broker, holders: dict[str, str], now: float) -> Errands:
 
 def _awaited(broker: Broker, holders: dict[str, str]) -> set[str]:
     awaited = {member.id for member in broker.members.values() if member.recalls}
+    awaited |= {n for n, member in broker.members.items() if reruns.owes_an_answer(broker, member)}
+    if sum(member.closed_at is None for member in broker.members.values()) > 1:
+        awaited |= reruns.unsettled(broker)
     awaited |= {name for task, name in holders.items() if len(broker.topics.get(task, ())) > 1}
     waiting: list[Claim] = [claim for claim in broker.claims.values() if not claim.is_granted]
     wanted = {key for claim in waiting for key in claim.needs}

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.sharing import Line
+from luigi_swf._protocol.sharing import Line, StaleTasks
 
 RECALLED = "recalled"
 FIRST_PROBE_SECONDS = 3
@@ -44,6 +44,15 @@ class Member:
     last_event_id: int = 0  # at which it left, if it did so itself
     is_settled: bool = False  # its results have been read from its history
     late_reports: dict[str, str] = field(default_factory=dict)  # outcomes, by activity id
+    heeded: int = 0  # the latest `Broker.round` that it has answered
+
+
+@dataclass
+class Rerun(StaleTasks):
+    member: str = ""
+    wrappers: list[str] = field(default_factory=list)  # those among the families
+    round: int = 0  # which all members must heed before it is accepted
+    asked: int = 0  # its own number for that request, until it is answered
 
 
 @dataclass
@@ -55,6 +64,8 @@ class Broker:
     claims: dict[str, Claim] = field(default_factory=dict)  # by member and task, oldest first
     overrides: dict[str, tuple[str, float]] = field(default_factory=dict)  # name and limit, by key
     is_paused: bool = False
+    reruns: dict[str, Rerun] = field(default_factory=dict)  # by first run id
+    round: int = 0  # counts the times that tasks have become stale
     # After a loss of state: the run ids, by workflow id, of those who have yet to join again.
     absent: dict[str, str] = field(default_factory=dict)
     absent_until: float = 0
@@ -66,7 +77,9 @@ class Broker:
 
     def save(self) -> Json:
         members = {name: asdict(member) for name, member in self.members.items()}
-        return {**vars(self), "members": members, "claims": [*map(vars, self.claims.values())]}
+        claims = [*map(vars, self.claims.values())]
+        reruns = {name: vars(rerun) for name, rerun in self.reruns.items()}
+        return {**vars(self), "members": members, "claims": claims, "reruns": reruns}
 
     @classmethod
     def restored(cls, saved: Json) -> "Broker":
@@ -77,6 +90,7 @@ class Broker:
         }
         claims = (Claim(**data) for data in saved["claims"])
         broker.claims = {f"{claim.member} {claim.task}": claim for claim in claims}
+        broker.reruns = {name: Rerun(**data) for name, data in saved.get("reruns", {}).items()}
         return broker
 
     def limit(self, resource: str) -> float:

@@ -1,9 +1,10 @@
-"""With `--local` no daemons run, so the dashboard serves the workflows that it starts again."""
+"""With `--local` no daemons run, so whoever starts a workflow in the background serves it."""
 
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.steering import Restart
@@ -22,9 +23,13 @@ class LocalRestarts:
         self._closing = threading.Event()
         self._threads: list[threading.Thread] = []
 
-    def start(self, restart: Restart) -> Execution:
+    def start(self, restart: Restart, private: Prepared | None = None) -> Execution:
+        """`private` has the values that a command line has given and the launch lacks."""
+        prepared = replace(private or Prepared(restart.launch, {}, {}, []), launch=restart.launch)
         started: Future[Execution] = Future()
-        thread = threading.Thread(target=self._serve, args=(restart, started), daemon=True)
+        thread = threading.Thread(
+            target=self._serve, args=(prepared, restart.version, started), daemon=True
+        )
         thread.start()
         self._threads.append(thread)
         return started.result()
@@ -35,7 +40,7 @@ class LocalRestarts:
         for thread in self._threads:
             thread.join()
 
-    def _serve(self, restart: Restart, started: Future[Execution]) -> None:
+    def _serve(self, prepared: Prepared, version: str, started: Future[Execution]) -> None:
         folder = self._folder
         try:
             with (
@@ -45,9 +50,9 @@ class LocalRestarts:
                     folder.swf,
                     DOMAIN,
                     task_list,
-                    Prepared(restart.launch, {}, {}, []),
-                    version=restart.version,
-                    slots=restart.launch.slots or 1,
+                    prepared,
+                    version=version,
+                    slots=prepared.launch.slots or 1,
                     logs=folder.logs,
                     hosts=hosts,
                 ) as execution,
@@ -63,5 +68,5 @@ class LocalRestarts:
         with suppress(ServiceError):  # It has just ended, or its server has died.
             for _ in execution.watch():
                 if self._closing.is_set():
-                    execution.terminate("the dashboard that ran it was stopped")
+                    execution.terminate("the program that ran it was stopped")
                     return
