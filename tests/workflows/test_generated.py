@@ -1,9 +1,14 @@
 """A quick sample of the generated pipelines. CONTRIBUTING.md says how to run more."""
 
 import pytest
-from generated.comparison import differences
+from generated import comparison, reruns
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_same_result_as_luigi(seed, tmp_path):
-    assert differences(seed, tmp_path) == []
+    assert comparison.differences(seed, tmp_path) == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rerun_gives_the_outputs_of_a_fresh_run(seed, tmp_path):
+    assert reruns.differences(seed, tmp_path) == []
