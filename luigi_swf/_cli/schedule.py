@@ -8,7 +8,7 @@ from itertools import islice
 
 from luigi_swf._cli import options, selecting
 from luigi_swf._protocol import names
-from luigi_swf._protocol.schedule import ALLOW, QUEUE, SKIP, Definition
+from luigi_swf._protocol.schedule import ALLOW, PLACEHOLDERS, QUEUE, SKIP, Definition
 from luigi_swf._text import one_line
 from luigi_swf.errors import LuigiSwfError
 
@@ -41,9 +41,8 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     add.usage = (
         "luigi-swf schedule add NAME --cron EXPR [options] --module MODULE TASK [task flags]"
     )
-    add.epilog = (
-        "In the task's flags, {date}, {yesterday}, {hour} and {minute} are the scheduled time."
-    )
+    placeholders = ", ".join(f"{{{each}}}" for each in PLACEHOLDERS)
+    add.epilog = f"In the task's flags, these stand for the scheduled time: {placeholders}."
     add.add_argument("--cron", required=True, metavar="EXPR", help='such as "0 2 * * *"')
     add.add_argument(
         "--tz", default="UTC", metavar="ZONE", help="such as Europe/Berlin (default: UTC)"
@@ -61,6 +60,9 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     add.add_argument(
         "--task-list", metavar="NAME", help="whose workers launch it (default: the task's own)"
     )
+    add.add_argument(
+        "--replace", action="store_true", help="even if the name is taken by another task"
+    )
     options.add_launch(add)
     add.set_defaults(handler=_add, takes_task=True)
     parser.set_defaults(actions=actions.choices)
@@ -71,7 +73,7 @@ def _add(args: argparse.Namespace) -> int:
     from luigi_swf._client import schedules
     from luigi_swf._client.starting import check_names
     from luigi_swf._mail.luigi_errors import schedule_mail
-    from luigi_swf._pipeline import firing, launching
+    from luigi_swf._pipeline import firing, lateness, launching
     from luigi_swf._pipeline.command_line import parsed_task
     from luigi_swf._pipeline.declared_notifications import of_every_workflow
     from luigi_swf._swf import aws
@@ -86,9 +88,11 @@ def _add(args: argparse.Namespace) -> int:
     definition.zone, definition.catch_up = text.zone(args.tz), text.seconds(args.catch_up)
     for name in ("overlap", "version", "priority", "max_running"):
         setattr(definition, name, getattr(args, name))
-    upcoming = list(islice(times.after(definition, time.time()), 3))
-    with parsed_task(times.filled_in(definition, upcoming[0])) as root:
+    upcoming = list(islice(times.after(definition.cron, definition.zone, time.time()), 3))
+    with parsed_task(times.filled_in(definition, upcoming[0].wall)) as root:
         launch, warnings = firing.launch_of(root), launching.unknown_attributes(root)
+        for cause, _ in islice(lateness.causes(root, bool(definition.placeholders)), 1):
+            warnings.append(f"a run that is late past midnight will be missed, since {cause}")
         if not any("failure" in each.on for each in [*of_every_workflow(), *schedule_mail()]):
             warnings.append(
                 "if workers cannot import the pipeline, only [swfscheduler] notifications and "
@@ -99,14 +103,34 @@ def _add(args: argparse.Namespace) -> int:
         raise LuigiSwfError(f"SWF does not allow the task list name {definition.task_list!r}")
     definition.lost_timeout = launch.settings.lost_timeout
     definition.stalled_after = launch.settings.stalled_after
+    if definition.names_the_hour and (twice := times.next_repeat(definition, time.time())):
+        warnings.append(
+            f"the clocks go back and {twice.wall} comes twice, so two firings will be the same "
+            "task: use --tz UTC to give every hour its own"
+        )
+
+    def check(old: Definition) -> None:
+        before, after = firing.subject(old.args), firing.subject(definition.args)
+        if before != after and not args.replace:
+            raise LuigiSwfError(
+                f"the schedule {old.name} launches `{before}`, not `{after}`: "
+                "choose another name, or pass --replace"
+            )
+
     with selecting.visit(args) as backend:
         check_names(backend.domain, definition.version)
-        verb = "Added" if schedules.add(backend, definition) else "Updated"
-        if verb == "Updated" and schedules.read(backend, definition.name).schedule.is_paused:
-            warnings.append("it is still paused, so no time runs until `schedule resume`")
-    where = f"the domain {backend.domain} in {aws.place(backend.swf)}"
-    print(one_line(f"{verb} the schedule {definition.name} in {where}. Its next times:"))
-    print("\n".join(f"  {times.shown(definition, each)}" for each in upcoming))
+        old = schedules.add(backend, definition, check)
+    which = f"the schedule {definition.name} in the domain {backend.domain}"
+    which = one_line(f"{which} in {aws.place(backend.swf)}")
+    if not old:
+        print(f"Added {which}.")
+    elif changes := list(text.changes(old.definition, definition)):
+        print(f"Updated {which}:", *changes, sep="\n  ")
+    else:
+        print(f"Nothing changes in {which}.")
+    print("Its next times:", *(times.shown(definition, each.time) for each in upcoming), sep="\n  ")
+    if old and old.is_paused:
+        warnings.append("it is still paused, so no time runs until `schedule resume`")
     for warning in warnings:
         print(f"Warning: {one_line(warning)}", file=sys.stderr)
     return 0

@@ -3,15 +3,16 @@
 import re
 import shlex
 import zoneinfo
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from typing import Any
 
 from cronsim import CronSim, CronSimError
 
 from luigi_swf._cli.status_text import table
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.schedule import PLACEHOLDERS, Definition
 from luigi_swf._text import duration, one_line
-from luigi_swf.decider.schedules.times import PLACEHOLDERS
 from luigi_swf.errors import LuigiSwfError
 
 _NICKNAMES = {
@@ -25,6 +26,19 @@ _NICKNAMES = {
 }
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _ARGS_CHARS = 8_000
+_FIELDS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "cron": ("--cron", shlex.quote),
+    "zone": ("--tz", str),
+    "args": ("task", shlex.join),
+    "task_list": ("--task-list", str),
+    "overlap": ("--overlap", str),
+    "catch_up": ("--catch-up", duration),
+    "version": ("--version", str),
+    "priority": ("--priority", str),
+    "max_running": ("--max-running", str),
+    "lost_timeout": ("worker-lost-timeout", duration),
+    "stalled_after": ("stalled-after-sec", duration),
+}
 
 
 def name(text: str) -> str:
@@ -77,6 +91,13 @@ def check_args(words: list[str]) -> None:
             )
 
 
+def changes(old: Definition, new: Definition) -> Iterator[str]:
+    for field, (label, show) in _FIELDS.items():
+        if (values := (getattr(old, field), getattr(new, field)))[0] != values[1]:
+            before, after = ("none" if each is None else show(each) for each in values)
+            yield one_line(f"{label}: {before} -> {after}")
+
+
 def listing(schedules: list[Json]) -> str:
     rows = [("SCHEDULE", "CRON", "NEXT", "LAST", "OUTCOME")]
     for each in schedules:
@@ -102,11 +123,12 @@ def details(schedule: Json) -> Iterator[str]:
     yield from (f"{label:<10} {one_line(text)}" for label, text in rows.items() if text)
     if outcomes := schedule["outcomes"]:
         yield ""
-        runs = [
-            (_time(schedule, o["time"]), o["result"], o["workflow_id"] or o["reason"])
-            for o in outcomes
-        ]
+        runs = [(_time(schedule, o["time"]), o["result"], _about(o)) for o in outcomes]
         yield table([("TIME", "OUTCOME", "WORKFLOW OR REASON"), *runs])
+
+
+def _about(outcome: Json) -> str:
+    return ": ".join(filter(None, (outcome["workflow_id"], outcome["reason"])))
 
 
 def _next(schedule: Json) -> str:

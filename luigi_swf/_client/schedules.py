@@ -1,7 +1,7 @@
 """Add, read and steer schedules."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from luigi_swf._client.backend import Backend
@@ -21,8 +21,10 @@ from luigi_swf.errors import LuigiSwfError
 _UNSERVED_SECONDS = 20
 
 
-def add(backend: Backend, definition: Definition) -> bool:
-    """Return False if it has updated one of that name."""
+def add(
+    backend: Backend, definition: Definition, check: Callable[[Definition], None] = lambda _: None
+) -> Schedule | None:
+    """Return the schedule of that name as it was, if there is one. `check` may raise to keep it."""
     request = {
         "domain": backend.domain,
         "workflowId": ID_PREFIX + definition.name,
@@ -35,13 +37,15 @@ def add(backend: Backend, definition: Definition) -> bool:
         "tagList": [names.SCHEDULE],
     }
 
-    def start_or_update() -> bool:
+    def start_or_update() -> Schedule | None:
         with aws.ignoring("WorkflowExecutionAlreadyStartedFault"):
             backend.swf.start_workflow_execution(**request)
-            return True
+            return None
+        before = _find(backend, definition.name).schedule
+        check(before.definition)
         if not _signal(backend, definition.name, {"definition": to_json(definition)}):
             raise history.HistoryLags("the schedule was removed just as it was updated")
-        return False
+        return before
 
     try:
         return start_or_update()
@@ -81,14 +85,8 @@ def read_all(backend: Backend) -> list[ScheduleRun]:
 
 
 def read(backend: Backend, name: str) -> ScheduleRun:
-    def look() -> ScheduleRun:
-        run_id = dict(_listed(backend)).get(ID_PREFIX + name)
-        if run := run_id and _read(backend, ID_PREFIX + name, run_id):
-            return run
-        raise history.HistoryLags
-
     try:
-        return history.patiently(look, backend.lag_seconds)
+        return history.patiently(partial(_find, backend, name), backend.lag_seconds)
     except history.HistoryLags:
         raise _unknown(backend, name) from None
 
@@ -106,9 +104,10 @@ def waiting_for_workers(backend: Backend) -> list[tuple[str, str, float]]:
 def described(backend: Backend, run: ScheduleRun, now: float, outcomes: int) -> Json:
     """Return it as plain data, with the state of its latest few workflows."""
     schedule, definition = run.schedule, run.schedule.definition
-    upcoming = None if schedule.is_paused else next(times.after(definition, schedule.cursor), None)
+    due = next((each.time for each in times.pending(schedule)), None)
+    upcoming = None if schedule.is_paused else due
     firing, problem = schedule.firing, None
-    if firing:
+    if firing and not schedule.holds_back(firing):
         waits = "waits for the execution before it" if firing.was_held else "is being launched"
         if now > (firing.unserved_since or now) + _UNSERVED_SECONDS:
             waits = f"waits for a worker on the task list {definition.task_list}"
@@ -116,6 +115,8 @@ def described(backend: Backend, run: ScheduleRun, now: float, outcomes: int) -> 
         problem = f"The run for {times.shown(definition, firing.time)} {state}"
     elif min(upcoming or now, *schedule.triggers, now) < now - _UNSERVED_SECONDS:
         problem = "It is overdue: is a decider running?"
+    elif schedule.is_paused and (kept := firing.time if firing else due):
+        problem = f"The run for {times.shown(definition, kept)} waits for the end of the pause"
     return {
         "name": definition.name,
         "cron": definition.cron,
@@ -132,7 +133,7 @@ def described(backend: Backend, run: ScheduleRun, now: float, outcomes: int) -> 
 
 
 def _with_status(backend: Backend, outcome: Json) -> Json:
-    whole = {"workflow_id": None, "run_id": None, "reason": None, **outcome}
+    whole = {"workflow_id": None, "run_id": None, "reason": None, "through": None, **outcome}
     if outcome["result"] != "started":
         return {
             **whole,
@@ -157,6 +158,13 @@ def _unknown(backend: Backend, name: str) -> LuigiSwfError:
     known = sorted({each.removeprefix(ID_PREFIX) for each, _ in _listed(backend)} - {name})
     hint = f"; it has {', '.join(known[:10])}" if known else ""
     return LuigiSwfError(f"the domain {backend.domain} has no schedule named {name!r}{hint}")
+
+
+def _find(backend: Backend, name: str) -> ScheduleRun:
+    run_id = dict(_listed(backend)).get(ID_PREFIX + name)
+    if run := run_id and _read(backend, ID_PREFIX + name, run_id):
+        return run
+    raise history.HistoryLags(f"SWF does not list the schedule {name} yet: try again")
 
 
 def _listed(backend: Backend) -> Iterator[tuple[str, str]]:

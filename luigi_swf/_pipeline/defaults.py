@@ -80,6 +80,17 @@ def left_alone(task: luigi.Task, names: Iterable[str]) -> list[str]:
     return [name for name in names if name in same]
 
 
+def from_the_clock() -> set[Any]:
+    """Return the Parameters whose default reads the clock, or is a date that is not written out."""
+    found = set()
+    for default in (each for cls in Register._reg for each in _of_class(cls)):
+        value, source = default.param._default, default.declaration
+        years = re.findall(r"\d{4}", str(value))[:1] if _is_date(value) else ()
+        if source.reads_clock or not source.literal_words.issuperset(years):
+            found.add(default.param)
+    return found
+
+
 def hold(pins: Json) -> None:
     """Use these defaults for every task that is constructed from now on."""
     if pins.keys() - _held.keys():

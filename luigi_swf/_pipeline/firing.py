@@ -6,9 +6,11 @@ from typing import Any
 
 import luigi
 from luigi.cmdline_parser import CmdlineParser
+from luigi.task_register import Register, TaskClassException
+from luigi.tools.range import RangeBase
 
 from luigi_swf._mail.luigi_errors import schedule_mail
-from luigi_swf._pipeline import imports, launching, loading
+from luigi_swf._pipeline import imports, lateness, launching, loading
 from luigi_swf._pipeline.command_line import parsed_task
 from luigi_swf._pipeline.declared_notifications import declared, of_every_workflow
 from luigi_swf._pipeline.private import secrets
@@ -28,6 +30,8 @@ def do(job: Job, around: Surroundings) -> Report:
     if "alert" in job.firing:
         return _alert(job, around)
     with _root(job.firing["args"]) as root:
+        if why := lateness.why_missed(root, job.firing["due"]):
+            return Report(fired={"missed": why})
         launch = launch_of(root)
     for name in ("priority", "max_running"):
         if job.firing[name] is not None:
@@ -45,6 +49,19 @@ def launch_of(root: luigi.Task) -> Launch:
             "the task's parameters are too large for a schedule: pass a path instead"
         )
     return prepared.launch
+
+
+def subject(args: list[str]) -> str:
+    """Name a command line's module and family, and a Range task's own, but import nothing."""
+    luigis: Any = CmdlineParser
+    parser = luigis._build_parser()
+    parser.add_argument("--of")
+    given = parser.parse_known_args(args)[0]
+    words = ["--module", given.core_module] * bool(given.core_module) + [str(given.root_task)]
+    with suppress(TaskClassException):
+        if issubclass(Register.get_task_cls(given.root_task), RangeBase):
+            words += ["--of", str(given.of or getattr(given, f"{given.root_task}_of"))]
+    return " ".join(words)
 
 
 @contextmanager

@@ -3,14 +3,16 @@ from datetime import date, datetime, timedelta, timezone
 from itertools import pairwise
 
 import pytest
-from swfsim.calendar import Calendar
+from swfsim import timetable
+from swfsim.calendar import FAULTS, Calendar
+from swfsim.referee import Violation
 
 from luigi_swf._client import schedules
+from luigi_swf._protocol.schedule import Schedule
+from luigi_swf.decider.schedules.fold import ScheduleRun
 
 HOUR, DAY = 3600, 86_400
 START = "2027-01-01T12:00:30+00:00"
-FAULTS = dict.fromkeys(("decider-dies", "decider-restart", "lost-reply", "lost-worker"), 0.05)
-FAULTS |= {"slow-decision": 0.1, "throttled-call": 0.03}
 
 
 def test_two_years_of_clock_changes_kills_and_outages():
@@ -75,7 +77,7 @@ def test_a_queue_loses_no_time_however_long_it_grows():
 def test_adding_it_again_loses_and_repeats_nothing():
     world = Calendar(START, "0 * * * *", "{hour}")
     world.outage("deciders", 1.5 * HOUR)
-    assert world.run(1.2 * HOUR).add("0 * * * *", "new{hour}") is False
+    assert world.run(1.2 * HOUR).add("0 * * * *", "new{hour}").definition.args == ["{hour}"]
     world.run(HOUR).add("5,40 * * * *")
     assert world.run(0.6 * HOUR).fired == [
         "new2027-01-01T13",
@@ -126,3 +128,120 @@ def test_a_short_fault_loses_no_time_of_a_backlog():
     world.is_broken = True
     world.run(3.2 * HOUR).is_broken = False
     assert world.run(0.5 * HOUR).fired == [f"2027-01-01T{hour}" for hour in (13, 14, 15)]
+
+
+def pause(world, seconds):
+    schedules.set_paused(world.backend, "s", True)
+    schedules.set_paused(world.run(seconds).backend, "s", False)
+    return world
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_each_time_has_one_outcome_whatever_people_do(seed):
+    assert timetable.simulate(seed).total() > 5
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "violation"),
+    [(ScheduleRun, "_end_period", "one outcome"), (Schedule, "holds_back", "during a pause")],
+)
+def test_the_simulation_can_fail(monkeypatch, owner, name, violation):
+    monkeypatch.setattr(owner, name, lambda *_: False)
+    with pytest.raises(Violation, match=violation):
+        for seed in range(20):
+            timetable.simulate(seed)
+
+
+@pytest.mark.parametrize("who", ["deciders", "workers"])
+def test_a_new_cron_and_zone_keep_the_times_that_were_due(who):
+    world = Calendar(START, "0 * * * *")
+    world.outage(who, 2.6 * HOUR)
+    world.run(2.5 * HOUR).add("15,45 * * * *", zone="Asia/Tokyo")
+    assert [each[-4:] for each in world.run(0.5 * HOUR).fired] == ["1300", "1400", "2345"]
+
+
+def test_a_pause_keeps_the_queue():
+    world = Calendar(START, "0 * * * *", "{hour}", 3 * HOUR, overlap="queue", catch_up=600)
+    pause(world.run(3.5 * HOUR), 0.7 * HOUR)
+    assert world.run(6.5 * HOUR).fired == [f"2027-01-01T{hour}" for hour in (13, 14, 15, 17)]
+
+
+def test_many_pauses_do_not_grow_a_schedule():
+    world = Calendar(START, "0 0 1 1 *")
+    for _ in range(100):
+        pause(world, 10).run(10)
+    assert len(world.runs) > 2
+    assert not Schedule.decode(world.runs[-1][0].attributes["input"]).periods
+
+
+def test_a_firing_that_waited_for_a_worker_is_built_anew_after_the_pause():
+    world = Calendar(START, "0 13 * * *", "{date}")
+    world.outage("workers", 1.2 * HOUR)
+    schedules.set_paused(world.run(1.19 * HOUR).backend, "s", True)
+    assert not world.run(HOUR).add("0 13 * * *", "new{date}").outcomes
+    note = schedules.described(world.backend, schedules.read(world.backend, "s"), world.now, 0)
+    assert note["note"] == "The run for 2027-01-01 13:00 UTC waits for the end of the pause"
+    schedules.set_paused(world.backend, "s", False)
+    assert world.run(60).fired == ["new2027-01-01"]
+
+
+def test_times_that_a_long_pause_makes_too_old_say_so():
+    world = Calendar(START, "0 * * * *", catch_up=3 * HOUR)
+    world.outage("workers", 2.6 * HOUR)
+    pause(world.run(2.5 * HOUR), 5 * HOUR).run(60)
+    assert world.outcomes() == ["missed"] * 2 and world.alerts[-2:] == world.outcomes("reason")
+    assert all(text.endswith("pause ended") for text in world.outcomes("reason"))
+
+
+def test_a_trigger_goes_before_a_failing_launch_and_ends_its_backoff():
+    world = Calendar(START, "0 13 * * *")
+    world.broken_for = "2027-01-01T1300"
+    schedules.trigger(world.run(2 * HOUR).backend, "s")
+    assert world.run(5).fired == ["2027-01-01T1400"]
+    world.run(HOUR).broken_for = None
+    schedules.trigger(world.backend, "s")
+    assert world.run(5).fired[1:] == ["2027-01-01T1500", "2027-01-01T1300"]
+
+
+@pytest.mark.parametrize(("nonce", "outcomes"), [("b", ["failed", "started"]), ("a", ["started"])])
+def test_a_trigger_while_an_earlier_one_is_failing(nonce, outcomes):
+    world = Calendar(START, "0 0 1 1 *")
+    world.is_broken = True
+    schedules.trigger(world.backend, "s", "a")
+    world.run(HOUR).is_broken = False
+    schedules.trigger(world.backend, "s", nonce)
+    assert world.run(5).outcomes() == outcomes
+
+
+def test_a_trigger_too_many_has_an_outcome():
+    world = Calendar(START, "0 0 1 1 *")
+    for _ in range(51):
+        schedules.trigger(world.backend, "s")
+    assert world.outcomes("reason") == ["50 triggers were waiting"]
+
+
+def test_firings_that_are_too_late_for_their_day_are_told_once_for_it():
+    world = Calendar(START, "0 22,23,0 * * *", "{hour}")
+    world.too_late = {"2027-01-01T22", "2027-01-01T23"}
+    world.outage("deciders", 12.5 * HOUR)
+    assert world.run(13 * HOUR).outcomes() == ["missed", "missed", "started"]
+    assert world.alerts == ["The run for 2027-01-01 22:00 was missed: its day has passed"]
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "walls"),
+    [
+        ("30 23 * * *", "America/Nuuk", ["2027-03-27T2330", "2027-03-28T2330"]),
+        ("0 2,3 * * *", "Europe/Berlin", ["2027-03-28T0200", "2027-03-28T0300"]),
+    ],
+)
+def test_placeholders_name_a_time_that_the_clocks_skip(cron, zone, walls):
+    world = Calendar("2027-03-27T12:00:30+00:00", cron, zone=zone)
+    assert world.run(2 * DAY).fired[:2] == walls
+
+
+def test_an_outcome_says_that_a_clock_change_made_it_the_same_task():
+    world = Calendar("2027-10-30T23:30:00+00:00", "0 * * * *", "{hour}", zone="Europe/Berlin")
+    assert world.run(3 * HOUR).fired == ["2027-10-31T02", "2027-10-31T02", "2027-10-31T03"]
+    reason = "the clocks went back, so both runs for 2027-10-31 02:00 are one task"
+    assert world.outcomes("reason") == [None, reason, None]

@@ -23,6 +23,9 @@ from swfsim.deciders import Deciders
 from swfsim.faults import Faults
 from swfsim.service import DOMAIN, Client, new_engine
 
+FAULTS = dict.fromkeys(("decider-dies", "decider-restart", "lost-reply", "lost-worker"), 0.05)
+FAULTS |= {"slow-decision": 0.1, "throttled-call": 0.03}
+
 
 class Calendar(Clockwork):
     """The root's id is its one argument. Its workflow lasts `seconds`."""
@@ -35,7 +38,9 @@ class Calendar(Clockwork):
         self.seconds, self.workers = seconds, self
         self.starts, self.ends, self.alerts = [], [], []  # of its workflows: the time and the id
         self.deciders_back = self.workers_back = 0
-        self.is_broken = False
+        self.is_broken, self.broken_for = False, None  # for every root, or for one
+        self.too_late = set()  # the roots that the worker will not build any more
+        self.runs = []  # the events of each of the schedule's runs
         quirks = faults and Quirks.like_aws(seed)
         self.engine = new_engine(lambda: self.now, Quotas(), self._see, quirks)
         self.swf = Client(self.engine.call)
@@ -51,10 +56,10 @@ class Calendar(Clockwork):
     def fired(self):
         return [name for _, name in self.starts]
 
-    def outcomes(self):
+    def outcomes(self, field="result"):
         with self.in_charge():
             run = schedules.read(self.backend, "s")
-        return [each["result"] for each in run.schedule.outcomes]
+        return [each.get(field) for each in run.schedule.outcomes]
 
     def outage(self, who, seconds):
         setattr(self, f"{who}_back", self.now + seconds)
@@ -92,7 +97,9 @@ class Calendar(Clockwork):
             with self.in_charge():
                 closed_at = history.closed_at(self.swf, DOMAIN, *firing["after"])
             fired = {"is_busy": True} if closed_at is None else {"closed_at": closed_at}
-        elif self.is_broken:
+        elif firing["args"][0] in self.too_late:
+            fired = {"missed": "its day has passed"}
+        elif self.is_broken or firing["args"][0] == self.broken_for:
             self.swf.respond_activity_task_failed(**token, **Failure("no pandas").encode())
             return
         else:
@@ -107,6 +114,8 @@ class Calendar(Clockwork):
         if ids.workflow_id.startswith(names.SCHEDULE):
             assert event.type not in ENDS, event
             self.faults.begin_run()
+            self.runs += [[]] * (event.id == 1)
+            self.runs[-1].append(event)
         elif event.id == 1:
             self.starts.append((self.now, ids.workflow_id))
         elif event.type in ENDS:

@@ -107,7 +107,7 @@ def site(tmp_path_factory):
                 pool.map(project.launch, ["Load", "Crawl", "Doomed"]),
             )
             ui = start_dashboard(project, **proxy.env)
-        assert added.result()
+        assert added.result() is None
         load, crawl, doomed = launched
         yield SimpleNamespace(
             project=project,

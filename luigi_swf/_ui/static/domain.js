@@ -34,7 +34,7 @@ function schedule({ name, cron, tz, args, task_list, paused, next, note, outcome
     note && html("p", { class: "error" }, note),
     html("div", { class: "items" }, outcomes.map((each) =>
       html(each.run_id ? "a" : "div", { href: each.run_id && runLink(each) },
-        dot(each.result), html("b", {}, word(each.result)), clock(each.time), html("span", { class: "detail mono" }, each.workflow_id ?? each.reason)))));
+        dot(each.result), html("b", {}, word(each.result)), clock(each.time), html("span", { class: "detail mono" }, [each.workflow_id, each.reason].filter(Boolean).join(": "))))));
 }
 
 export function queuesPage({ queues, is_paused, now }, { domain }) {

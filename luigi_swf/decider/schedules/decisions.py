@@ -1,6 +1,7 @@
 """Decide for a schedule. A launch is a decision, so that SWF records it together with its time."""
 
 import math
+from dataclasses import replace
 from itertools import islice, takewhile
 
 from luigi_swf._protocol import names, payload
@@ -14,6 +15,7 @@ from luigi_swf._text import duration
 from luigi_swf.decider.fairness import TOP_PRIORITY
 from luigi_swf.decider.schedules import times
 from luigi_swf.decider.schedules.fold import ScheduleRun
+from luigi_swf.decider.schedules.times import Due
 
 # A run is kept short, because every decision reads all of it.
 _EVENTS = 250
@@ -45,21 +47,31 @@ def _fire(run: ScheduleRun) -> tuple[list[Json], float]:
         return [], math.inf
     if firing:
         return _go_on(run, firing)
-    due = next(times.after(schedule.definition, schedule.cursor), math.inf)
-    due = math.inf if schedule.is_paused else due
-    if schedule.triggers and schedule.triggers[0] < due:
-        return [_build(run, schedule.triggers[0], is_manual=True)], math.inf
-    if due < _cutoff(run):
+    due = None if schedule.is_paused else next(times.pending(schedule), None)
+    if schedule.triggers and (not due or schedule.triggers[0] < due.time):
+        return [_trigger(run)], math.inf
+    if not due or due.time > run.now:
+        return [], due.time if due else math.inf
+    if due.time < _cutoff(run):
         return [_missed(run)], run.now
-    return ([_build(run, due, is_manual=False)], math.inf) if due <= run.now else ([], due)
+    return [_build(run, due, is_manual=False)], math.inf
 
 
 def _go_on(run: ScheduleRun, firing: Firing) -> tuple[list[Json], float]:
-    definition = run.schedule.definition
+    schedule, definition = run.schedule, run.schedule.definition
     if firing.launch:
         return [_start(run, firing)], math.inf
-    if run.schedule.is_paused and not firing.is_manual:
+    must_give_way = schedule.triggers and (firing.error or schedule.holds_back(firing))
+    if must_give_way and not firing.is_manual:
+        return [_trigger(run)], math.inf
+    if schedule.holds_back(firing):
         return [], math.inf
+    if (
+        not firing.is_manual
+        and firing.begun_at < schedule.resumed_at
+        and _outwaited(run, firing.time)
+    ):
+        return [_marker(expired=True, text=_too_late(run, [firing.time]))], run.now
     subject = f"The run for {times.shown(definition, firing.time)}"
     # Another worker may do better, so it takes a while to be sure.
     has_failed = (
@@ -70,8 +82,8 @@ def _go_on(run: ScheduleRun, firing: Firing) -> tuple[list[Json], float]:
     is_unserved = run.now >= (firing.unserved_since or math.inf) + definition.stalled_after
     why = firing.error or f"no worker of the task list {definition.task_list} has taken it"
     # One of a backlog gets as long as it would have had on time.
-    following = next(times.after(definition, max(firing.time, firing.begun_at)), math.inf)
-    is_overtaken = has_failed and following <= run.now
+    following = next(times.pending(schedule, max(firing.time, firing.begun_at)), None)
+    is_overtaken = must_give_way or (has_failed and following and following.time <= run.now)
     has_waited = run.now >= firing.begun_at + _LEAST_CATCH_UP
     if is_overtaken or (firing.time < _cutoff(run) and has_waited):
         return [_marker(given_up=True, text=f"{subject} could not be launched: {why}")], run.now
@@ -80,7 +92,8 @@ def _go_on(run: ScheduleRun, firing: Firing) -> tuple[list[Json], float]:
         return [_marker(stuck=True, text=text)], run.now
     if run.now < firing.retry_at:
         return [], firing.retry_at
-    return [_build(run, firing.time, firing.is_manual)], math.inf
+    due = Due(firing.time, firing.wall or times.at(definition, firing.time).wall, firing.is_repeat)
+    return [_build(run, due, firing.is_manual)], math.inf
 
 
 def _cutoff(run: ScheduleRun) -> float:
@@ -92,18 +105,26 @@ def _catch_up(run: ScheduleRun) -> float:
     return max(run.schedule.definition.catch_up, _LEAST_CATCH_UP)
 
 
+def _outwaited(run: ScheduleRun, time: float) -> bool:
+    """Tell whether a time was already too old when the latest pause ended."""
+    return time < min(_cutoff(run), run.schedule.resumed_at - _catch_up(run))
+
+
 def _missed(run: ScheduleRun) -> Json:
-    definition, cutoff = run.schedule.definition, _cutoff(run)
-    due = times.after(definition, run.schedule.cursor)
+    cutoff, due = _cutoff(run), (each.time for each in times.pending(run.schedule))
     missed = list(islice(takewhile(lambda time: time < cutoff, due), _COUNTED))
-    first, last = (times.shown(definition, time) for time in (missed[0], missed[-1]))
+    return _marker(missed=missed[0], through=missed[-1], text=_too_late(run, missed))
+
+
+def _too_late(run: ScheduleRun, missed: list[float]) -> str:
+    first, last = (times.shown(run.schedule.definition, time) for time in (missed[0], missed[-1]))
     which = (
         f"The run for {first} was"
         if len(missed) == 1
         else f"{len(missed):,} runs, from {first} to {last}, were"
     )
-    text = f"{which} missed, being more than {duration(_catch_up(run))} late"
-    return _marker(missed=missed[0], through=missed[-1], text=text)
+    when = " when the schedule's pause ended" * _outwaited(run, missed[-1])
+    return f"{which} missed, being more than {duration(_catch_up(run))} late{when}"
 
 
 def _marker(**note: object) -> Json:
@@ -111,15 +132,26 @@ def _marker(**note: object) -> Json:
     return decision("RecordMarker", markerName=names.SCHEDULE, details=details)
 
 
-def _build(run: ScheduleRun, time: float, is_manual: bool) -> Json:
+def _trigger(run: ScheduleRun) -> Json:
+    return _build(run, times.at(run.schedule.definition, run.schedule.triggers[0]), is_manual=True)
+
+
+def _build(run: ScheduleRun, due: Due, is_manual: bool) -> Json:
     schedule, definition = run.schedule, run.schedule.definition
-    control = {"time": time, "is_manual": is_manual}
-    is_clear = schedule.firing and schedule.firing.is_clear
+    control = {**due._asdict(), "is_manual": is_manual}
+    is_clear = schedule.firing and schedule.firing.is_clear and schedule.firing.time == due.time
     if definition.overlap != ALLOW and schedule.latest and not is_clear:
         # That very run may fill its task list, so ask on the slot that every worker keeps free.
         return _activity(run, {"after": schedule.latest}, names.ALERT_LIST, control)
+    following = None if is_manual else next(times.pending(schedule, due.time), None)
     firing = {
-        "args": times.filled_in(definition, time),
+        "args": times.filled_in(definition, due.wall),
+        "due": {
+            "time": due.time,
+            "zone": definition.zone,
+            "next": following and following.time,
+            "is_named": bool(definition.placeholders),
+        },
         "priority": definition.priority,
         "max_running": definition.max_running,
     }
@@ -129,7 +161,8 @@ def _build(run: ScheduleRun, time: float, is_manual: bool) -> Json:
 def _alert(run: ScheduleRun) -> Json:
     """The schedule's own list is likeliest to know the root's notifications, if it has workers."""
     schedule, definition = run.schedule, run.schedule.definition
-    firing: Json = {"args": times.filled_in(definition, run.now), "name": definition.name}
+    args = times.filled_in(definition, times.at(definition, run.now).wall)
+    firing: Json = {"args": args, "name": definition.name}
     firing["may_decline"] = schedule.alert_declines < DECLINES
     has_no_worker = bool(schedule.firing and not schedule.firing.error)
     lists = [definition.task_list, names.ALERT_LIST]
@@ -182,9 +215,11 @@ def _start(run: ScheduleRun, firing: Firing) -> Json:
 
 def _continue_as_new(run: ScheduleRun) -> Json:
     kept = ("taskList", "taskStartToCloseTimeout", "childPolicy", "tagList")
+    schedule = run.schedule
+    unspent = [each for each in schedule.periods if any(times.within(each, schedule.cursor))]
     return decision(
         "ContinueAsNewWorkflowExecution",
-        input=run.schedule.encode(),
+        input=replace(schedule, periods=unspent).encode(),
         executionStartToCloseTimeout=str(YEAR_SECONDS),
         workflowTypeVersion=TYPE["version"],
         **{name: run.start[name] for name in kept},

@@ -105,38 +105,70 @@ class ScheduleRun:
             with suppress(FormatError, TypeError):
                 self._redefine(from_json(Definition, message["definition"]))
         if "paused" in message and bool(message["paused"]) != schedule.is_paused:
-            schedule.is_paused = not schedule.is_paused
-            if not schedule.is_paused:
-                schedule.cursor, schedule.held_since = self.now, None
+            (self._resume if schedule.is_paused else self._pause)()
+        if "trigger" in message and schedule.firing:
+            schedule.firing.retry_at = 0  # A repeat, as from the dashboard, still asks for a try.
         if "trigger" in message and message["trigger"] not in schedule.seen_triggers:
             schedule.seen_triggers = [*schedule.seen_triggers, message["trigger"]][-_TRIGGERS_KEPT:]
-            schedule.triggers = [*schedule.triggers, self.now][:_TRIGGERS_KEPT]
+            if len(schedule.triggers) < _TRIGGERS_KEPT:
+                schedule.triggers.append(self.now)
+            else:
+                self._record(self.now, "skipped", reason=f"{_TRIGGERS_KEPT} triggers were waiting")
+
+    def _pause(self) -> None:
+        self._end_period()
+        self.schedule.is_paused = True
+        if (firing := self.schedule.firing) and self.schedule.holds_back(firing):
+            firing.launch = ""  # By the end of the pause, the code and the day may be others.
+
+    def _resume(self) -> None:
+        schedule = self.schedule
+        if schedule.firing and schedule.holds_back(schedule.firing):
+            self._take_up_again(schedule.firing)
+        schedule.is_paused, schedule.since, schedule.resumed_at = False, self.now, self.now
+
+    def _take_up_again(self, firing: Firing) -> None:
+        """The time in which it was not tried does not count against it."""
+        firing.tries, firing.retry_at, firing.failing_since = 0, 0, None
+        firing.unserved_since = self.now if self.is_open("time") else None
+        firing.is_clear = False  # A trigger may have started a run.
+
+    def _end_period(self) -> None:
+        """The times up to now stay due, whatever comes next."""
+        schedule, old = self.schedule, self.schedule.definition
+        if not schedule.is_paused:
+            period = {"cron": old.cron, "zone": old.zone, "since": schedule.since}
+            schedule.periods.append({**period, "until": self.now})
+        schedule.since = self.now
 
     def _redefine(self, new: Definition) -> None:
         schedule, old = self.schedule, self.schedule.definition
         if (new.cron, new.zone) != (old.cron, old.zone):
-            schedule.cursor = self.now  # The new expression's past times were never due.
+            self._end_period()
         schedule.definition = new
         if schedule.firing and not self.is_starting:
             schedule.firing.retry_at = 0  # The deploy may have mended it.
 
     def _marked(self, note: Json) -> None:
-        """The note says that times were "missed", or that the firing is "stuck" or "given_up"."""
+        """It says that times were "missed", or the firing "expired", "stuck" or "given_up"."""
         schedule, firing = self.schedule, self.schedule.firing
         if "missed" in note:
             schedule.cursor = max(schedule.cursor, note["through"])
-            self._record(note["missed"], "missed", reason=note["text"])
+            several = {"through": note["through"]} if note["through"] > note["missed"] else {}
+            self._record(note["missed"], "missed", reason=note["text"], **several)
+            self._alert(note["text"])
+        elif "expired" in note:
+            self._finish("missed", reason=note["text"])
             self._alert(note["text"])
         elif firing:
-            if self._is_news("given_up" in note, firing.error):
+            if self._is_news("given up" if "given_up" in note else "stuck", firing.error):
                 self._alert(note["text"], firing.traceback)
             firing.is_told = True
             if "given_up" in note:
                 self._finish("failed", reason=firing.error or note["text"])
 
-    def _is_news(self, is_given_up: bool, error: str) -> bool:
+    def _is_news(self, kind: str, error: str) -> bool:
         """A schedule that fails every minute must not mail every minute."""
-        kind = "given up" if is_given_up else "stuck"
         before, time = self.schedule.last_alerts.get(kind, (None, 0))
         if before == error and self.now < time + _REPEAT_ALERT_SECONDS:
             return False
@@ -150,14 +182,19 @@ class ScheduleRun:
     def _scheduled(self, control: Json) -> None:
         schedule = self.schedule
         self.open[self.last_event_id] = control
-        if "time" in control and schedule.firing is None:
+        if "time" not in control:
+            return
+        if control["is_manual"] and schedule.firing and not schedule.firing.is_manual:
+            schedule.set_aside, schedule.firing = schedule.firing, None
+        if schedule.firing is None:
             schedule.firing = Firing(control["time"], control["is_manual"])
             if control["is_manual"]:
                 del schedule.triggers[0]
             else:
                 schedule.cursor = max(schedule.cursor, control["time"])
-        if "time" in control and schedule.firing:
-            schedule.firing.unserved_since = schedule.firing.unserved_since or self.now
+        firing = schedule.firing
+        firing.wall, firing.is_repeat = control.get("wall", ""), control.get("is_repeat", False)
+        firing.unserved_since = firing.unserved_since or self.now
 
     def _alert_ended(self, kind: str, facts: Any) -> None:
         schedule = self.schedule
@@ -198,8 +235,13 @@ class ScheduleRun:
             self._finish("skipped", reason=f"{schedule.latest[0]} was still running")
         elif fired.get("is_busy"):
             self._hold(firing)
+        elif "missed" in fired:
+            text = f"The run for {firing.wall} was missed: {fired['missed']}"
+            if self._is_news("missed", firing.wall.partition(" ")[0]):  # once for each day
+                self._alert(text)
+            self._finish("missed", reason=text)
         elif "launch" in fired:
-            firing.launch = fired["launch"]
+            firing.launch = "" if schedule.holds_back(firing) else fired["launch"]
         else:
             firing.is_clear, firing.tries = True, 0
 
@@ -234,20 +276,26 @@ class ScheduleRun:
             firing.has_clashed = True
 
     def _started(self, execution: Json) -> None:
-        schedule = self.schedule
-        assert schedule.firing
-        if schedule.firing.time >= schedule.busy_since:
+        schedule, firing = self.schedule, self.schedule.firing
+        assert firing
+        if firing.time >= schedule.busy_since:
             schedule.busy_since = self.now
         schedule.latest, schedule.last_alerts = [execution["workflowId"], execution["runId"]], {}
-        if self.now < schedule.firing.time + _PUNCTUAL_SECONDS:
+        if self.now < firing.time + _PUNCTUAL_SECONDS and not firing.is_manual:
             schedule.held_since = None  # The queue is empty.
-        self._finish("started", workflow_id=execution["workflowId"], run_id=execution["runId"])
+        more = {"workflow_id": execution["workflowId"], "run_id": execution["runId"]}
+        if firing.is_repeat and schedule.definition.names_the_hour:
+            more["reason"] = f"the clocks went back, so both runs for {firing.wall} are one task"
+        self._finish("started", **more)
 
     def _finish(self, result: str, **more: str) -> None:
-        assert self.schedule.firing
-        self._record(self.schedule.firing.time, result, **more)
-        self.schedule.firing = None
+        schedule = self.schedule
+        assert schedule.firing
+        self._record(schedule.firing.time, result, **more)
+        schedule.firing, schedule.set_aside = schedule.set_aside, None
+        if schedule.firing:
+            self._take_up_again(schedule.firing)
 
-    def _record(self, time: float, result: str, **more: str) -> None:
+    def _record(self, time: float, result: str, **more: object) -> None:
         outcome = {"time": time, "result": result, **more}
         self.schedule.outcomes = [*self.schedule.outcomes, outcome][-_OUTCOMES_KEPT:]
