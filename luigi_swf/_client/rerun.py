@@ -38,6 +38,8 @@ def plan(backend: Backend, restart: Restart, request: Request, previews: Preview
     records, preview = YieldRecords(backend, restart.launch.root), Preview(keep=list(request.keep))
     while True:
         workflow = previews.of(restart, preview)
+        # Tasks may be named after this id, so the rerun must have the same.
+        restart = replace(restart, launch=replace(restart.launch, wf_run_id=workflow.wf_run_id))
         if yielders := [node for node in workflow.graph.nodes if node.options.may_yield]:
             records.read({node.id for node in yielders if node.options.has_old_output})
         edges = records.at_and_below([node.id for node in yielders])
@@ -58,12 +60,13 @@ class _Choice:
     def __init__(self, workflow: Workflow, request: Request, records: YieldRecords) -> None:
         self._workflow, self._request, self._records = workflow, request, records
         self._nodes = nodes = workflow.graph.nodes
-        self._named = named = self._find([*request.names])
+        self._named = named = self._find(request.names)
         self._find(request.keep)
         self._affected = _above(named) if request.is_downstream else set(named)
         real = {node for node in self._affected if not _is_idle(node)}
         listed = {node for node in real if node.options.has_old_output} | (real & set(named))
-        if not listed:
+        self._blind = self._unknown() if request.is_downstream else []
+        if not (listed or self._blind):
             what = "nothing that depends on it is complete"
             hint = "add --downstream for the tasks that need it"
             raise LuigiSwfError(
@@ -85,6 +88,8 @@ class _Choice:
                     hidden.setdefault(node.id, {})[dep.id] = yielded.get(dep.id) or dep.ref
         stale = [node for node in self._nodes if node in self._stale]
         rest = [node for node in self._nodes if node not in self._stale and request.is_downstream]
+        may_grow = request.is_downstream and any(node.options.may_yield for node in self._nodes)
+        corrected = self._records.corrected if may_grow else ()
         return Rerun(
             what=cut(", ".join(sorted(request.names)), 200)
             + " and its dependants" * request.is_downstream,
@@ -96,6 +101,7 @@ class _Choice:
             values=_large_values(hidden, self._records.values | self._workflow.context.values),
             is_downstream=request.is_downstream,
             sources=[node.id for node in rest if node in self._affected],
+            corrected_earlier=[node.id for node in rest if node.id in corrected],
             clean=[node.id for node in rest if node not in self._affected],
         )
 
@@ -107,7 +113,7 @@ class _Choice:
                 f"{_some(unsafe)} could load its rows twice, since its output is no file with "
                 "data in it. Give it a swf_clear() method, or pass --force"
             )
-        if unknown := self._unknown() if self._request.is_downstream else []:
+        if unknown := self._blind:
             reasons.append(
                 f"{_some(unknown)} may be made from a stale task: {self._why(unknown[0])}. Name it "
                 "too, or pass --keep with it to leave it as it is"

@@ -1,12 +1,15 @@
 """Read what tasks have yielded in earlier executions, which no code can tell without a run."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from luigi_swf._client import finding
 from luigi_swf._client.backend import Backend
+from luigi_swf._client.listing import Listed
 from luigi_swf._client.record import Record
+from luigi_swf._protocol import tags
 from luigi_swf._protocol.plan import Entry
 from luigi_swf._protocol.rerun import Edges
 from luigi_swf._swf import aws
@@ -20,14 +23,31 @@ class YieldRecords:
         self.edges: Edges = {}
         self.whole: set[str] = set()  # the tasks whose record goes to the end of their run()
         self.values: dict[str, str] = {}
-        self._unread = self._executions(backend, root)
+        self._backend, self._root, self._has_begun = backend, root, False
+
+    @cached_property
+    def _runs(self) -> list[Listed]:
+        return finding.ended(self._backend, self._root.id, self._root.options.family)[:_MOST_READ]
+
+    @cached_property
+    def _unread(self) -> Iterator[Record]:
+        return self._records(self._runs)
+
+    @cached_property
+    def corrected(self) -> set[str]:
+        """The tasks that earlier reruns were for. One that was not yielded then may be stale."""
+        records = self._records(run for run in self._runs if tags.is_started_again(run.tags))
+        reruns = (record.workflow.context.rerun for record in records)
+        ids = (n for r in reruns if r and r.is_downstream for n in (*r.families, *r.sources))
+        return set(ids)
 
     def read(self, task_ids: set[str]) -> None:
-        """Read at least one more execution, and on until each of these has a whole record."""
-        for record in self._unread:
+        """Read the latest execution, and on until each of these has a whole record."""
+        while not (self._has_begun and task_ids <= self.whole):
+            if (record := next(self._unread, None)) is None:
+                return
             self._take(record)
-            if task_ids <= self.whole:
-                break
+            self._has_begun = True
 
     def at_and_below(self, task_ids: list[str]) -> Edges:
         found: Edges = {}
@@ -48,8 +68,8 @@ class YieldRecords:
         self.whole.update(passed)
         self.values |= record.workflow.context.values
 
-    def _executions(self, backend: Backend, root: Entry) -> Iterator[Record]:
-        for run in finding.ended(backend, root.id, root.options.family)[:_MOST_READ]:
+    def _records(self, runs: Iterable[Listed]) -> Iterator[Record]:
+        for run in runs:
             # It may have just expired, or be another program's.
             with aws.ignoring("UnknownResourceFault"), suppress(FormatError):
-                yield Record.read(backend, run.workflow_id, run.run_id)
+                yield Record.read(self._backend, run.workflow_id, run.run_id)

@@ -15,7 +15,7 @@ class Stale:
         self.listed = self._rerun.families
         self.passed, self.checked = set(self._rerun.passed), set(self._rerun.checked)
         self._known = {*self.listed, *self._rerun.sources, *self._rerun.clean}
-        self._tainted = {*self.listed, *self._rerun.sources}
+        self._tainted = {*self.listed, *self._rerun.sources, *self._rerun.corrected_earlier}
         self._clean = set(self._rerun.clean)
 
     def is_in_doubt(self, task_id: str) -> bool:

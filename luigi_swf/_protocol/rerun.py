@@ -31,9 +31,11 @@ class Rerun:
     hidden: Edges = field(default_factory=dict)  # those on the way that no requires() will return
     values: dict[str, str] = field(default_factory=dict)  # the large ones of those
     # For a task that only the corrected data asks for: it is stale if it depends on a stale one
-    # or on a source, and nothing below a clean one needs a look.
+    # or on a source, and nothing below a clean one needs a look. An earlier rerun may have had no
+    # use for it, so what that one corrected counts as a source too.
     is_downstream: bool = False
     sources: list[str] = field(default_factory=list)
+    corrected_earlier: list[str] = field(default_factory=list)
     clean: list[str] = field(default_factory=list)
 
     @cached_property

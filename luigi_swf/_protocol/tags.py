@@ -15,12 +15,17 @@ _PIECES = 3
 _PIECE_CHARS = 256 - len("params0=")
 _PIECE = re.compile(r"params\d=")
 _MORE = "..."
+_AGAIN = "again="
 _VALUE_CHARS = (SHOWN_VALUE_CHARS, 100, 50, 25)
 
 
 def again(wf_run_id: str) -> str:
     """The tag of the executions that `retry` or `rerun` has started from one launch."""
-    return f"again={digest([wf_run_id])}"
+    return f"{_AGAIN}{digest([wf_run_id])}"
+
+
+def is_started_again(tags: Sequence[str]) -> bool:
+    return any(tag.startswith(_AGAIN) for tag in tags)
 
 
 def of_params(params: dict[str, str]) -> list[str]:

@@ -1,7 +1,7 @@
 """After `rerun --downstream`, the outputs must be those of a fresh run on the corrected input.
 
-A seed's input is corrected twice, so that fan-outs shrink and grow again. Luigi makes the fresh run,
-unless the pipeline tolerates failures, which Luigi cannot.
+A seed's input is corrected twice, so that fan-outs shrink and grow again. Luigi makes the fresh
+run, unless the pipeline tolerates failures, which Luigi cannot.
 """
 
 import json

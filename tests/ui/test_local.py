@@ -121,10 +121,10 @@ def test_marks_add_up_over_restarts_and_an_old_link_leads_on(project, page):
 
     expect(page.locator("main .successor .badge")).to_have_text("completed")
     expect(page.locator("button[data-order]")).to_have_count(0)
-    page.locator("main .successor a").click()
     page.locator("#graph .box", has_text="Slow").click()
     button(page, "Rerun with dependants").click()
     confirm(page, "Rerun 2 tasks of Night?", "Slow()")
+    expect(page.locator("main .successor")).to_have_count(0)
     expect_status(page, "failed")
     link(page, "Recent runs").click()
     expect(page.locator("#grid thead a")).to_have_count(4)
