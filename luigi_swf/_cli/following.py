@@ -174,7 +174,7 @@ def _listing(title: str, nodes: list[Node]) -> Iterator[str]:
     yield title
     for node in nodes[:_LISTED]:
         is_failed = node.state is State.FAILED and node.failure
-        why = _short(node.failure.summary) if is_failed and node.failure else node.state.value
+        why = _short(node.failure.summary, 600) if is_failed and node.failure else node.state.value
         yield f"  {one_line(node.id)}: {why}"
     if len(nodes) > _LISTED:
         yield f"  and {len(nodes) - _LISTED} more"
@@ -194,8 +194,8 @@ def _label(node: Node) -> str:
     return _short(node.label)
 
 
-def _short(text: str) -> str:
-    return one_line(cut(text, 200))
+def _short(text: str, limit: int = 200) -> str:
+    return one_line(cut(text, limit))
 
 
 @contextmanager

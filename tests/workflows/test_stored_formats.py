@@ -19,6 +19,7 @@ from luigi_swf._protocol.launch import Continued, Launch, RunContext, Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.names import lock_key
 from luigi_swf._protocol.plan import MUTEX, Entry, Options
+from luigi_swf._protocol.rerun import Rerun
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.schedule import Definition, Firing, Schedule
 from luigi_swf._swf.events import Event
@@ -203,10 +204,21 @@ def test_the_fields_of_a_released_format_are_read_with_their_defaults(format):
     released = json.loads((FIXTURES / f"format-{format}/fields.json").read_text())
     del released["Job"]  # A worker hands an old job back unread.
     released["Settings"].pop("has_module_state", None)  # `older.py` drops it.
+    released["RunContext"].pop("stale", None)  # It becomes `rerun`.
     for name, fields in released.items():
         today = stored_fields(next(cls for cls in MESSAGES if cls.__name__ == name))
         found = {key: "" if isinstance(today[key], MESSAGES) else today[key] for key in fields}
         assert json.loads(json.dumps(found, default=lambda _: "required")) == fields
+
+
+def test_a_rerun_of_format_2_keeps_its_stale_tasks():
+    ref = {"class": "flow:Load"}
+    paths = {"Load_1": {"ref": ref, "parents": ["Top_1"]}, "Top_1": {"ref": {}, "parents": []}}
+    stale = {"again": ["Load_1"], "paths": paths, "force": True}
+    context = payload.decode(json.dumps({"v": 2, "context": {"stale": stale}}))["context"]
+    rerun = Rerun(**context["rerun"])
+    assert (rerun.families, rerun.checked) == ({"Load_1": "Load"}, ["Load_1"])
+    assert (rerun.passed, rerun.hidden) == (["Top_1"], {"Top_1": {"Load_1": ref}})
 
 
 @pytest.mark.parametrize("message", [Report, Job, Launch])
