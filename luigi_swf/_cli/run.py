@@ -4,6 +4,7 @@ import argparse
 import logging
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from luigi_swf import config
@@ -56,12 +57,9 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def _run(args: argparse.Namespace) -> int:
-    if not args.rerun and (args.downstream or args.force or args.keep):
-        raise LuigiSwfError("--downstream, --keep and --force need --rerun")
-    if args.rerun and args.if_running == "start":
-        raise LuigiSwfError("a rerun cannot start beside its own workflow: drop --if-running")
-    if args.dry_run and args.rerun:
-        return rerunning.end_dry_run(_plan_rerun(args, prepare_parsed(args, has_script=False)))
+    if args.dry_run and _is_rerun(args):
+        prepared = prepare_parsed(args, has_script=False)
+        return rerunning.end_dry_run(_plan_rerun(args, prepared))
     if args.dry_run:
         from luigi_swf._cli.dry_run import show_plan
         from luigi_swf._pipeline.command_line import parsed_task
@@ -70,15 +68,16 @@ def _run(args: argparse.Namespace) -> int:
             return show_plan(task)
     if args.local and args.detach:
         raise LuigiSwfError("--detach needs daemons to run the workflow; --local starts none")
-
-    def prepare() -> "Prepared":
-        prepared = prepare_parsed(args, has_script=False)
-        if args.rerun:
-            prepared.launch = _plan_rerun(args, prepared).restart.launch
-        return prepared
-
-    followed = launch(args, prepare)
+    followed = launch(args, partial(prepare_parsed, args, has_script=False))
     return followed.exit_status(args.retcodes) if followed else 0
+
+
+def _is_rerun(args: argparse.Namespace) -> bool:
+    if not args.rerun and (args.downstream or args.force or args.keep):
+        raise LuigiSwfError("--downstream, --keep and --force need --rerun")
+    if args.rerun and args.if_running == "start":
+        raise LuigiSwfError("a rerun cannot start beside its own workflow: drop --if-running")
+    return bool(args.rerun)
 
 
 def _plan_rerun(args: argparse.Namespace, prepared: "Prepared") -> "Plan":
@@ -119,6 +118,8 @@ def launch(args: argparse.Namespace, prepare: Callable[[], "Prepared"]) -> "Foll
                 setattr(prepared.launch, name, getattr(args, name))
         for warning in prepared.warnings:
             print(f"Warning: {one_line(warning)}", file=sys.stderr)
+        if _is_rerun(args):
+            prepared.launch = _plan_rerun(args, prepared).restart.launch
         return prepared
 
     if not args.local:

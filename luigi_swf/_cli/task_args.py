@@ -14,7 +14,8 @@ def shield_task_flags(argv: list[str], command: argparse.ArgumentParser) -> list
     """
     names = [word.partition("=")[0] for word in argv]
     ours = command._option_string_actions.keys() - {"--workers"}
-    if "--module" not in names or ours.isdisjoint(names[names.index("--module") :]):
+    # Without --module, the tasks are those of the script that has called us.
+    if ours.isdisjoint(names[names.index("--module") if "--module" in names else 0 :]):
         return argv
     from luigi.task_register import Register
 
@@ -22,9 +23,10 @@ def shield_task_flags(argv: list[str], command: argparse.ArgumentParser) -> list
 
     finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     finder.add_argument("--module", nargs="?")
-    sys.path.append(os.getcwd())
     with loading():
-        __import__(finder.parse_known_args(argv)[0].module or "luigi")
+        if module := finder.parse_known_args(argv)[0].module:
+            sys.path.append(os.getcwd())
+            __import__(module)
         families = set(Register.task_names())
         start = next((n for n, word in enumerate(argv) if n and word in families), None)
         if start is None:

@@ -64,6 +64,7 @@ class Attempt:
         self._process = Process(self._task)
         self._has_begun = False
         self._leftovers: set[after_loss.Entry] = set()
+        self._may_yield = whole_graph.may_yield(self._task)
         self._passed_yields: Json = {}
         self._result: Result | None = None  # if it ends neither in success nor in an exception
 
@@ -167,7 +168,7 @@ class Attempt:
             with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
                 os.chdir(cwd)
             self._demand_complete(self._task)
-        recorded = self._job.tasks if whole_graph.may_yield(self._task) else ()
+        recorded = self._job.tasks if self._may_yield else ()
         return Report(passed_yields=dict.fromkeys(recorded, self._passed_yields))
 
     def _demand_complete(self, _: luigi.Task) -> bool:
@@ -186,7 +187,8 @@ class Attempt:
         name = digest(deps) if deps else _NO_DEPS
         self._note_failed(name, deps)
         if job.requires not in (None, name):
-            return not job.failed and self._are_met(list(deps.values()))
+            is_in_doubt = job.failed or self._may_be_stale(deps)
+            return not is_in_doubt and self._are_met(list(deps.values()))
         # Luigi's cache holds every task that was complete or has run, and so all of these.
         is_trusted = job.trust_deps or config.cache_task_completion
         if deps and config.check_unfulfilled_deps and not is_trusted:

@@ -104,13 +104,13 @@ class ChildProcess:
         with suppress(OSError):
             os.killpg(self.pid, signal.SIGSTOP)  # The search may take a while.
         # A process that the kernel holds for longer than this will run no more code of its own.
-        deadline, family = time.monotonic() + _DYING_SECONDS, None
+        deadline, family, pause = time.monotonic() + _DYING_SECONDS, None, _PAUSE_SECONDS / 20
         while time.monotonic() < deadline:
             with suppress(OSError):  # We may be out of descriptors for a moment.
                 family = family or descendants.kill(self.host.pid, [self.pid])
                 if descendants.are_gone(family):
                     return
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(pause := min(1.5 * pause, _PAUSE_SECONDS))
 
     def close(self) -> None:
         """End whatever is left of the attempt's process group, and collect its last output."""

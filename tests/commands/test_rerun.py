@@ -46,6 +46,10 @@ PIPELINE = """
             self.save(text)
     class Many(luigi.WrapperTask):
         def requires(self): return map(Part, range(120))
+    class Bill(Copy):
+        def requires(self):
+            is_good = Extract().complete() and Extract().output().open().read() == "good"
+            return [Extract(), *[Left()] * is_good]
     class Back(Copy):
         n = luigi.IntParameter()
         def requires(self): return Back(self.n - 1)
@@ -219,3 +223,10 @@ def test_an_endless_chain_is_ended_with_keep(project):
         "rerun", "--local", "Back", "Back(n=1)", "--downstream", "--keep", "Back(n=0)"
     )
     assert done.returncode == 0 and runs(project) == {"Back-1": 2, "Back-2": 2}
+
+
+def test_a_requires_that_grows_gets_no_stale_task(project):
+    first_run(project, "Left")
+    assert project.run_local("Bill").returncode == 0
+    assert project.cli("rerun", "--local", "Bill", "Input", "--downstream").returncode == 0
+    assert project.read("Bill.out") == "goodgood"

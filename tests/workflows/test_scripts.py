@@ -254,3 +254,15 @@ def test_a_global_of_the_script_that_holds_the_tasks(project):
     )
     assert "script has set __main__.DRY_RUN," in project.call("python", "flow.py").stdout
     assert project.lines("told") == ["True", "True"]
+
+
+def test_run_takes_a_rerun_and_leaves_a_task_its_own_flags(project):
+    project.pipeline("""
+        class Report(Step):
+            force = luigi.BoolParameter(significant=False)
+            def work(self): return self.force
+    """)
+    project.write("launch.py", "import luigi_swf, flow\nluigi_swf.run(local=True)")
+    project.call("python", "launch.py", "Report")
+    said = project.call("python", "launch.py", "--rerun", "Report", "Report", "--force").stdout
+    assert (project.lines("Report"), project.read("Report.out")) == (["ran"] * 2, "True"), said
