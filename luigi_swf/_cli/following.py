@@ -163,7 +163,8 @@ class _Progress:
             yield from _listing("Skipped:", [graph.by_id[each] for each in outcome.skipped_tasks])
         elif outcome.failed_tasks:
             yield from _listing("Failed:", graph.in_state(State.FAILED))
-            yield f"To try again: {self.command('retry')}"
+            if any(node.attempts for node in graph.in_state(State.FAILED)):
+                yield f"To try again: {self.command('retry')}"
 
     def command(self, verb: str) -> str:
         place = ["--local"] if self._is_local else ["--domain", self._execution.domain]

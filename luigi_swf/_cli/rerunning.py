@@ -79,7 +79,7 @@ def wait_until_accepted(execution: "Execution") -> int:
     from luigi_swf.decider.state import Ending
 
     for workflow in execution.watch():
-        if workflow.membership.reruns.accepted:
+        if workflow.membership.reruns.was_accepted:
             break
         if workflow.ending not in (None, Ending.CONTINUED, Ending.COMPLETED):
             print("It has closed without success: see `luigi-swf status`.", file=sys.stderr)

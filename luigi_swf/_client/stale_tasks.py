@@ -6,59 +6,72 @@ from dataclasses import replace
 from luigi_swf._client.record import Record
 from luigi_swf._client.resources import broker_state, tell_broker
 from luigi_swf._protocol.formats import to_json
-from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.rerun import by_family
-from luigi_swf._protocol.sharing import StaleTasks, family_key, keyed, task_key
+from luigi_swf._protocol.sharing import Fate, StaleTasks, family_key, keyed, task_key
+from luigi_swf.decider.graph import reach
 from luigi_swf.decider.lookup import Lookup
 from luigi_swf.decider.staleness import left_undone
 from luigi_swf.decider.task_states import GOOD
 
 
-def rest_of_rerun(record: Record) -> Json:
-    """Return what a `retry` is to go on with, as a RunContext has it."""
+def go_on(record: Record, context: RunContext) -> None:
+    """Put into the context of a `retry` what this rerun has left stale."""
     workflow = record.workflow
     if not ((rerun := workflow.context.rerun) and (left := left_undone(workflow))):
-        return {}
-    # After a mark, a task may have run above one that is still stale.
-    stack = [node for node in workflow.graph.nodes if node.id in left]
-    seen = set(stack)
-    while stack:
-        stack += (fresh := [node for node in stack.pop().dependants if node not in seen])
-        seen.update(fresh)
-    left |= {node.id: node.options.family for node in seen if node.options.is_stale}
+        return
+    if workflow.membership.reruns.was_accepted:
+        reruns = broker_state(record.backend).reruns.values()
+        held = [each for each in reruns if each.fate != Fate.HALF_CLEARED]
+        # Someone has redone or marked these since.
+        for task_id in [n for n, family in left.items() if not _is_in(held, n, family)]:
+            del left[task_id]
+            context.unfinished.pop(task_id, None)
+    above = reach((n for n in workflow.graph.nodes if n.id in left), lambda node: node.dependants)
+    passed = {node.id for node in above if node.options.is_stale and node.id not in left}
     clean = set(rerun.clean)
     done = [n.id for n in workflow.graph.nodes if n.state in GOOD and n.id not in clean]
-    sources = [n for n in dict.fromkeys([*rerun.sources, *done]) if n not in left]
-    # What someone has redone or marked since is checked again, since --force was for one time.
-    held = _closed_reruns(record).values()
-    checked = [n for n in rerun.checked if n in left and _is_in(held, n, left[n])]
-    rest = replace(rerun, stale=by_family(left), checked=checked)
-    return to_json(replace(rest, sources=sources) if rerun.is_downstream else rest)
+    rest = replace(
+        rerun,
+        stale=by_family(left),
+        checked=[task_id for task_id in rerun.checked if task_id in left],
+        passed=sorted(passed.union(rerun.passed)),
+        sources=sorted({*rerun.sources, *rerun.families, *done} - left.keys()),
+    )
+    context.rerun = to_json(rest) if left else {}
+
+
+def holds_tasks(record: Record) -> bool:
+    """Tell whether this is a rerun whose stale tasks no later one has taken over."""
+    if record.workflow.context.rerun is None:
+        return False
+    ours = broker_state(record.backend).reruns.get(record.workflow.first_run_id)
+    return bool(ours and ours.fate != Fate.DROPPED)
 
 
 def mark(record: Record, names: Sequence[str]) -> list[str]:
-    """End the staleness of those of a closed workflow's tasks that are stale, and return them."""
-    lookup, rerun = Lookup(record.workflow.graph), record.workflow.context.rerun
-    named = {node.id: node.options.family for name in names for node in lookup.find(name)}
-    listed = rerun.families.items() if rerun else ()
-    named |= {task_id: family for task_id, family in listed if {task_id, family} & set(names)}
-    closed = _closed_reruns(record)
-    stale = {n: family for n, family in named.items() if _is_in(closed.values(), n, family)}
-    if stale:
-        tell_broker(record.backend, {"marked": keyed(stale), "closed": list(closed)})
-    return list(stale)
-
-
-def _closed_reruns(record: Record) -> dict[str, StaleTasks]:
-    """The broker may have had no decider since they closed, as with `--local`."""
-    broker = broker_state(record.backend)
-    return {
+    """End the staleness of these tasks or families, and return those that were stale."""
+    broker, workflow = broker_state(record.backend), record.workflow
+    # The broker may have had no decider since some of them closed, as with `--local`.
+    closed = {
         name: rerun
         for name, rerun in broker.reruns.items()
-        if rerun.is_abandoned
-        or name == record.workflow.first_run_id
-        or broker.members[rerun.member].closed_at
+        if rerun.fate in (Fate.ABANDONED, Fate.DROPPED)
+        or name == workflow.first_run_id
+        or (rerun.fate == Fate.OPEN and broker.members[rerun.member].closed_at)
     }
+    lookup, rerun = Lookup(workflow.graph), workflow.context.rerun
+    named = {node.id: node.options.family for name in names for node in lookup.find(name)}
+    named |= {name: rerun.families[name] for name in names if rerun and name in rerun.families}
+    stale = {n: family for n, family in named.items() if _is_in(closed.values(), n, family)}
+    marked, shown = keyed(stale), list(stale)
+    for name in names:
+        if keys := [k for each in closed.values() for k in each.families.get(family_key(name), ())]:
+            shown += [f"The family {name}"] * (family_key(name) not in marked)
+            marked[family_key(name)] = keys
+    if marked:
+        tell_broker(record.backend, {"marked": marked, "closed": list(closed)})
+    return shown
 
 
 def _is_in(reruns: Iterable[StaleTasks], task_id: str, family: str) -> bool:

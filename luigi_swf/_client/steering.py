@@ -184,15 +184,19 @@ def restart(record: Record, marked: Sequence[str] = (), retried: Sequence[Node] 
         has_skipped = any(workflow.graph.counts[state] for state in BAD)
         why = "the tasks that needed its failed ones did without them" if has_skipped else ""
         raise LuigiSwfError(f"{record.workflow_id} completed: {why or 'there is nothing to retry'}")
-    if later := successors.restart_of(record):
+    if (later := successors.restart_of(record)) and not stale_tasks.holds_tasks(record):
         raise LuigiSwfError(
             f"this execution has been started again already, as the run {later.run_id} "
             f"({later.status}): without --run-id, commands mean the latest"
         )
     again = launch_again(record, marked)
-    again.launch.context.rerun = stale_tasks.rest_of_rerun(record)
+    stale_tasks.go_on(record, again.launch.context)
     for node in retried:
-        if node.failure and node.failure.asks_a_person:
+        if (
+            node.failure
+            and node.failure.asks_a_person
+            and node.id in again.launch.context.unfinished
+        ):
             again.launch.context.unfinished[node.id]["must_run"] = True
     return again
 

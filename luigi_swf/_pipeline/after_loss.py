@@ -62,7 +62,7 @@ def _is_done(task: luigi.Task, job: Job) -> bool:
         kind = outputs.kind(outputs.deciding(task))
         looks_complete = not options.is_wrapper(task) and _looks_complete(task, kind)
     # After a yield, clearing could take what the yielded tasks have written.
-    may_clear = hasattr(task, "swf_clear") and not job.yields
+    may_clear = hasattr(task, "swf_clear") and (job.is_stale or not job.yields)
     if looks_complete and choice is None:
         has_finished = job.evidence == Evidence.VANISHED and not job.is_stale
         if kind is outputs.Kind.MARKERS and has_finished:

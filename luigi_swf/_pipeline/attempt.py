@@ -136,8 +136,8 @@ class Attempt:
                 return Failure(str(error), final=True, never_began=True, asks_a_person=True)
             self._leftovers = after_loss.in_folders(self._members, job)
         elif is_stale:
-            # After a yield, clearing could take what the yielded tasks have just written.
-            replacing.prepare_to_run_again(task, may_clear=not job.yields)
+            # Going on after a yield is no new attempt, unless one has failed.
+            replacing.prepare_to_run_again(task, may_clear=bool(job.evidence or not job.yields))
         return None
 
     def _could_load_twice(self) -> bool:
@@ -225,9 +225,10 @@ class Attempt:
     def _may_be_stale(self, deps: dict[str, luigi.Task]) -> bool:
         """Only the decider knows which tasks other executions' reruns have yet to redo."""
         families = set(self._job.stale_families)
-        return any(map(self._stale.is_in_doubt, deps)) or any(
-            options.is_wrapper(dep) or families & {DOMAIN_KEY, family_key(dep.get_task_family())}
-            for dep in (deps.values() if families else ())
+        if any(map(self._stale.is_in_doubt, deps)) or DOMAIN_KEY in families:
+            return True
+        return bool(families) and not families.isdisjoint(
+            map(family_key, whole_graph.families(deps.values()))
         )
 
     def _for_the_record(self, dep: luigi.Task) -> Json:
@@ -240,9 +241,13 @@ class Attempt:
 
     def _gone_from_yield(self, deps: dict[str, luigi.Task]) -> inputs.Unfulfilled | None:
         """Look again for those that were complete when they were yielded."""
-        config = self._config
+        config, job = self._config, self._job
+        # swf_clear() may have taken what they wrote.
+        has_cleared = job.is_stale and bool(job.evidence) and hasattr(self._task, "swf_clear")
         try:
-            if config.check_unfulfilled_deps and not config.cache_task_completion:
+            if has_cleared and not job.failed:
+                inputs.check(deps, self._live, self._is_ours, trusts_runs=False)
+            elif config.check_unfulfilled_deps and not config.cache_task_completion:
                 inputs.check(deps, self._live, self._is_ours, trusts_runs=True)
         except inputs.Unfulfilled as error:
             return error

@@ -93,6 +93,7 @@ def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
         wrapper=is_wrapper(task),
         does_nothing=is_external(task) or (is_wrapper(task) and not has_hooks(task)),
         is_external=is_external(task),
+        can_clear=hasattr(task, "swf_clear"),
         fixed_requires=isinstance(task, RangeBase),
         notify=_events(task, "swf_notifications", error_mail(task, interactive)),
         **_retry_policy(task),

@@ -279,12 +279,14 @@ class Planner:
         if bad_options:
             raise bad_options
         entry.finding = Finding.PENDING
-        entry.evidence = self.unfinished.evidence(entry.id, task, bool(found.is_complete))
+        if self.unfinished.has_begun(entry.id) or not is_stale:
+            entry.evidence = self.unfinished.evidence(entry.id, task, bool(found.is_complete))
         if references.is_external(task):
             self._fire(found, luigi.Event.DEPENDENCY_MISSING)
             return {}
         deps = naming.dependencies(task)
-        hidden = self.unfinished.below(entry.id, may_ask)
+        # In a rerun no yield goes past a task, and one that it no longer yields must not run.
+        hidden = self.unfinished.below(entry.id, may_ask) if is_range or not stale.is_rerun else {}
         hidden |= stale.hidden_below(entry.id, task) if is_range else {}
         deps |= {dep_id: dep for dep_id, dep in hidden.items() if dep_id not in deps}
         if is_wrapper:
@@ -297,7 +299,7 @@ class Planner:
         if references.is_external(task) or not (is_new or entry.id in stale.listed):
             return False
         # A failed swf_clear() may have removed only the marker.
-        is_half_cleared = hasattr(task, "swf_clear") and self.unfinished.has_begun(entry.id)
+        is_half_cleared = entry.options.can_clear and self.unfinished.has_begun(entry.id)
         has_old_output = bool(found.is_complete) or is_half_cleared
         plain = entry.options
         entry.options = self._share(replace(plain.as_stale(), has_old_output=has_old_output))

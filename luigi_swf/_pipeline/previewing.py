@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import luigi
 
-from luigi_swf._pipeline import options, replacing, whole_graph
+from luigi_swf._pipeline import replacing, whole_graph
 from luigi_swf._pipeline.planner import Found, Planner
 from luigi_swf._protocol.calls import is_named
 from luigi_swf._protocol.plan import Finding
@@ -27,7 +27,7 @@ class PreviewPlanner(Planner):
         facts = replace(
             entry.options,
             has_old_output=bool(found.is_complete),
-            may_yield=not (is_kept or options.is_wrapper(task)) and whole_graph.may_yield(task),
+            may_yield=not is_kept and whole_graph.may_yield(task),
             may_load_twice=is_checked and replacing.could_load_twice(task),
         )
         entry.options, entry.finding = self._share(facts), Finding.PENDING

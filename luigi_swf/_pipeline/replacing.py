@@ -11,6 +11,8 @@ from luigi.task import flatten
 from luigi_swf._pipeline import options
 from luigi_swf._pipeline.references import is_external
 
+_HEADER_BYTES = 512  # A compressed file has a size even if it is empty.
+
 
 def could_load_twice(task: luigi.Task) -> bool:
     """Ask of a complete task. Running again replaces a file, but it may add to anything else."""
@@ -28,8 +30,8 @@ def _holds_the_data(target: Any) -> bool:
     if os.path.basename(target.path) == "_SUCCESS":
         return False
     try:
-        if isinstance(target, luigi.LocalTarget):
-            return os.path.getsize(target.path) > 0
+        if isinstance(target, luigi.LocalTarget) and os.path.getsize(target.path) > _HEADER_BYTES:
+            return True
         with target.open("r") as file:
             return bool(file.read(1))
     except Exception as error:

@@ -4,6 +4,7 @@ import copy
 import dis
 import inspect
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
@@ -13,7 +14,7 @@ from typing import Any
 import luigi
 from luigi.tools.range import RangeBase
 
-from luigi_swf._pipeline import naming, rebuilding
+from luigi_swf._pipeline import naming, options, rebuilding
 from luigi_swf._pipeline.references import is_external
 from luigi_swf._protocol.payload import Json
 
@@ -29,6 +30,19 @@ def dependencies(task: luigi.Task) -> dict[str, luigi.Task]:
     whole._missing_datetimes, whole._emit_metrics = list, lambda *_: None
     whole.task_limit = sys.maxsize
     return naming.dependencies(whole)
+
+
+def families(tasks: Iterable[luigi.Task]) -> set[str]:
+    """Return the families of these and of all that they stand for, as wrappers or Range tasks."""
+    found, stack = set(), list(tasks)
+    seen = set(stack)
+    while stack:
+        task: Any = stack.pop()
+        found.add((task.of_cls if isinstance(task, RangeBase) else task).get_task_family())
+        if options.is_wrapper(task):
+            stack += (fresh := set(task.deps()) - seen)
+            seen |= fresh
+    return found
 
 
 def built(parent: luigi.Task, refs: Json, large: dict[str, str]) -> dict[str, luigi.Task]:

@@ -30,7 +30,7 @@ def _rerun_from_2(stale: Json) -> Json:
         for parent in each["parents"]:
             hidden.setdefault(parent, {})[task_id] = each["ref"]
     return {
-        "what": stale["again"][0],
+        "names": stale["again"][:1],
         "stale": families,
         "checked": stale["again"] if stale["force"] else [],
         "passed": [task_id for task_id in stale["paths"] if task_id not in again],

@@ -42,7 +42,9 @@ class Options:
     may_group: bool = False  # it may share an activity with others of its family
     has_own_outputs: bool = False  # they can show how far its group has got
     is_stale: bool = False  # it runs although it is complete
+    is_left_over: bool = False  # it is stale only since another execution's rerun has left it so
     is_passed: bool = False  # it does not run, and is in the graph for a stale task below it
+    can_clear: bool = False  # it has swf_clear()
     has_old_output: bool = False  # of a stale task, or of any in a preview: it looks complete
     # A preview also says whether run() may have yielded, and whether running again may do harm.
     may_yield: bool = False

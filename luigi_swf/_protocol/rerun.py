@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from luigi_swf._protocol.payload import Json
+from luigi_swf._text import cut
 
 # References of dependencies, by the id of the task above and then by their own.
 Edges = dict[str, Json]
@@ -21,7 +22,7 @@ class Preview:
 
 @dataclass
 class Rerun:
-    what: str = ""  # the names that it was given, for people
+    names: list[str] = field(default_factory=list)  # as it was given them
     # The ids that count as incomplete, by family. They include the wrappers above, so that a Range
     # task can tell that it is not complete.
     stale: dict[str, list[str]] = field(default_factory=dict)
@@ -30,13 +31,15 @@ class Rerun:
     passed: list[str] = field(default_factory=list)  # they only lead to stale ones, and do not run
     hidden: Edges = field(default_factory=dict)  # those on the way that no requires() will return
     values: dict[str, str] = field(default_factory=dict)  # the large ones of those
-    # For a task that only the corrected data asks for: it is stale if it depends on a stale one
-    # or on a source, and nothing below a clean one needs a look. An earlier rerun may have had no
-    # use for it, so what that one corrected counts as a source too.
+    # For a task that only the corrected data asks for: it is stale if it has one of the names,
+    # or depends on a stale one or on a source, and nothing below a clean one needs a look.
     is_downstream: bool = False
     sources: list[str] = field(default_factory=list)
-    corrected_earlier: list[str] = field(default_factory=list)
     clean: list[str] = field(default_factory=list)
+
+    @property
+    def what(self) -> str:
+        return cut(", ".join(self.names), 200) + " and its dependants" * self.is_downstream
 
     @cached_property
     def families(self) -> dict[str, str]:

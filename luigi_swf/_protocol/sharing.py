@@ -25,11 +25,12 @@ A rerun tells the broker its *stale* tasks, and the broker tells every execution
 *accepted* once all of them have heeded that, and starts nothing before. From an execution:
 
     rerun WHAT WRAPPER_FAMILIES     stale FAMILY TASKS    accept N    fresh FAMILY TASKS
-    heeded N                        marked FAMILY TASKS, which abandoned reruns give up
+    heeded N                        half-cleared FAMILY TASKS     dropped FAMILY TASKS
+    marked FAMILY TASKS and redone FAMILY TASKS, of what closed reruns have left
 
 From the broker:
 
-    rerun ID WORKFLOW_ID WHAT IS_ABANDONED    stale ID FAMILY TASKS    fresh ID FAMILY TASKS
+    rerun ID WORKFLOW_ID WHAT FATE    stale ID FAMILY TASKS    fresh ID FAMILY TASKS
     ended ID    heed N    accepted N
 """
 
@@ -37,6 +38,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from luigi_swf._protocol.names import digest
@@ -68,6 +70,16 @@ class AttemptEnd(str, Enum):
     MARKED = "marked"
 
 
+class Fate(str, Enum):
+    """What other executions do about a rerun's tasks."""
+
+    OPEN = "open"  # they wait for it
+    ABANDONED = "abandoned"  # it has closed without success, so they fail
+    DROPPED = "dropped"  # its corrected data did not ask for these, so whoever does redoes them
+    HALF_CLEARED = "half-cleared"  # even after a mark, whoever runs one of these clears it first
+
+
+@lru_cache(maxsize=1024)
 def family_key(family: str) -> str:
     return _FAMILY + digest([family], 12)
 
@@ -90,7 +102,7 @@ class StaleTasks:
 
     workflow_id: str
     what: str
-    is_abandoned: bool = False  # its execution has closed
+    fate: str = Fate.OPEN
     families: dict[str, dict[str, None]] = field(default_factory=dict)  # task keys, by family key
 
     def has(self, family: str, task: str) -> bool:

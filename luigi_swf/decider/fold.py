@@ -23,6 +23,7 @@ from luigi_swf.decider import (
     refusals,
     sharing,
     signals,
+    staleness,
 )
 from luigi_swf.decider.state import Activity, Ending, Workflow
 from luigi_swf.decider.task_states import GOOD, State
@@ -122,6 +123,9 @@ def _before_decision(workflow: Workflow) -> None:
         workflow.verdict = _verdict(workflow)
         if workflow.verdict:
             notices.of_workflow(workflow, workflow.verdict)
+        if dropped := list(staleness.dropped(workflow)):
+            more = f" and {len(dropped) - 1:,} more" * bool(dropped[1:])
+            workflow.note(f"Not redone, since nothing asks for them any more: {dropped[0]}{more}")
     sharing.after_verdict(workflow)
     delays.check(workflow)
 

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from functools import lru_cache
 from itertools import islice
 
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
@@ -21,12 +20,11 @@ from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import State
 
 _CLAIMS_PER_LANE = 100
-_family_key = lru_cache(maxsize=1024)(family_key)
 
 
 def topics_of(node: Node) -> list[str]:
     """Return a task's family, unless it is a bare wrapper, and then its resources."""
-    family = [_family_key(node.options.family)] if node.options.is_shared else []
+    family = [family_key(node.options.family)] if node.options.is_shared else []
     return family + [name for name, _ in node.options.holds if name.startswith(RESOURCE)]
 
 
@@ -46,22 +44,26 @@ def modes_of(ours: Membership, node: Node) -> list[str]:
     return modes
 
 
-def set_gates(workflow: Workflow) -> dict[Node, str]:
-    """Return the tasks that can never start, and why."""
-    ours, graph, hopeless = workflow.membership, workflow.graph, dict[Node, str]()
+def set_gates(workflow: Workflow) -> dict[Node, staleness.Hindrance]:
+    """Return the tasks for which waiting is no use."""
+    ours, graph, hopeless = workflow.membership, workflow.graph, {}
     # A task that turns out complete may make others ready.
     while graph.to_gate:
         nodes, graph.to_gate = graph.to_gate, {}
         for node in nodes:
             if node.state is not State.READY:
                 continue
+            staleness.take_up_if_left_over(workflow, node)
             modes = modes_of(ours, node)
             if "" in modes:
                 ours.unanswered[node] = None
             if hindrance := staleness.hindrance(workflow, node):
                 graph.set_gate(node, Gate.CLOSED)
                 release(ours, node)
-                (hopeless if hindrance.is_final else ours.reruns.waiting)[node] = hindrance.text
+                if hindrance.is_final or hindrance.to_plan_again:
+                    hopeless[node] = hindrance
+                else:
+                    ours.reruns.waiting[node] = hindrance.text
             elif not node.found_complete:
                 graph.set_gate(node, _gate(workflow, node, modes))
             elif node.running_in:

@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from luigi_swf._protocol import payload
@@ -29,6 +29,16 @@ def free_old_graphs(size: int) -> None:
         gc.collect()
 
 
+def reach(starts: Iterable[Node], onward: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    """Return these, and all that `onward` leads to from them."""
+    found = set(starts)
+    stack = list(found)
+    while stack:
+        stack += (fresh := [node for node in onward(stack.pop()) if node not in found])
+        found.update(fresh)
+    return found
+
+
 def describe_cycle(cycle: list[Node]) -> str:
     names = [node.label for node in cycle]
     if len(names) > _CYCLE_NAMES:
@@ -51,9 +61,7 @@ class Graph:
         self.reopened = 0  # how many complete tasks were planned again
         self.priorities_differ = False
         self.has_stale_tasks = False  # in the domain, by other executions' reruns
-        # Stale tasks that have finished, and any that are marked, until the broker has been told.
-        self.redone: list[Node] = []
-        self.marked: list[Node] = []
+        self.finished: list[Node] = []  # since the last decision, of those that concern reruns
         self._only_list = only_list
         self._shared_options: dict[Options, Options] = {}
 
@@ -105,8 +113,8 @@ class Graph:
             self._leave(node)
             options = entry.options
             if node is replanned and node.options.is_stale:  # Its attempt may have cleared it.
-                old = node.options.has_old_output
-                options = replace(options.as_stale(), has_old_output=old)
+                old, left = node.options.has_old_output, node.options.is_left_over
+                options = replace(options.as_stale(), has_old_output=old, is_left_over=left)
             node.options = self._shared_options.setdefault(options, options)
             node.priority = max(node.priority, entry.priority)
             self.priorities_differ |= node.priority != self.root.priority
@@ -200,6 +208,7 @@ class Graph:
             return State.COMPLETE
         had_no_work = node.options.wrapper and not node.broken and not node.activities
         is_in_doubt = node.options.fixed_requires and self.has_stale_tasks
+        is_in_doubt |= node.options.is_stale and not node.options.does_nothing  # It may yield.
         if (
             had_no_work
             and not is_in_doubt
@@ -218,10 +227,9 @@ class Graph:
         node.state = state
         self._close_gate(node)
         self._enter(node)
-        if node.options.is_stale and state in GOOD:
-            self.redone.append(node)
-        if state is State.MARKED:
-            self.marked.append(node)
+        concerns_reruns = node.options.is_stale or node.options.can_clear
+        if state is State.MARKED or (concerns_reruns and state in GOOD):
+            self.finished.append(node)
         opened = (state not in SETTLED) - (old not in SETTLED)
         went_bad = (state in BAD) - (old in BAD)
         if not opened and not went_bad:

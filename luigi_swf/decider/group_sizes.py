@@ -58,7 +58,7 @@ def members(workflow: Workflow, ready: list[Node], size: int) -> list[Node]:
         is_alike = node.options is chosen[0].options and _may_join(workflow, node)
         if not (is_next and is_alike and set(gates.modes_of(workflow.membership, node)) == {OWN}):
             break
-        if staleness.hindrance(workflow, node):
+        if staleness.fates_of(workflow, node) or staleness.hindrance(workflow, node):
             break
         chosen.append(node)
     return chosen

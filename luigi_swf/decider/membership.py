@@ -9,6 +9,7 @@ from luigi_swf._protocol.sharing import (
     DOMAIN_KEY,
     OWN,
     SHARED,
+    Fate,
     Line,
     StaleTasks,
     is_family_key,
@@ -46,17 +47,32 @@ class Reruns:
 
     others: dict[str, StaleTasks] = field(default_factory=dict)  # by the rerun's id
     waiting: dict[Node, str] = field(default_factory=dict)  # ready tasks, and what each waits for
+    taken_up: dict[Node, None] = field(default_factory=dict)  # ready ones that were left over
     below: dict[Node, Any] = field(default_factory=dict)  # what was found below finished wrappers
     to_heed: int = 0  # the broker's number, to answer once these activities start nothing more:
     starting: list[str] = field(default_factory=list)
     # In a rerun, the numbers of its latest request to be accepted and of the latest answer.
     asked: int = 0
     accepted: int = 0
-    quiet_until: float = 0  # it has just told of redone tasks
+    has_let_go: bool = False  # of the tasks that it has not come to
+    was_accepted: bool = False  # this outlasts the membership
+    redone: list[Node] = field(default_factory=list)  # of which it has yet to tell
+    quiet_until: float = 0  # it has just done so
+
+    @property
+    def holds_back(self) -> bool:
+        return any(each.fate in (Fate.OPEN, Fate.ABANDONED) for each in self.others.values())
 
     def save(self) -> Json:
         others = {name: vars(each) for name, each in self.others.items()}
-        return {**vars(self), "others": others, "waiting": {}, "below": {}}
+        return {
+            **vars(self),
+            "others": others,
+            "waiting": {},
+            "taken_up": {},
+            "below": {},
+            "redone": [],
+        }
 
     @classmethod
     def restored(cls, saved: Json) -> "Reruns":
@@ -113,8 +129,8 @@ class Membership:
     def restored(cls, saved: Json, graph: Graph) -> "Membership":
         made = cls(**{name: saved[name] for name in _SAVED}, frozen_until=saved["frozen_until"])
         made.line, made.reruns = Line(**saved["line"]), Reruns.restored(saved.get("reruns", {}))
-        graph.has_stale_tasks = bool(made.reruns.others)
-        graph.redone += (n for n in graph.nodes if n.options.is_stale and n.state in GOOD)
+        graph.has_stale_tasks = made.reruns.holds_back
+        graph.finished += (n for n in graph.nodes if n.options.is_stale and n.state in GOOD)
         made.claims = {graph.nodes[index]: OwnClaim(**claim) for index, claim in saved["claims"]}
         made.families = dict.fromkeys(filter(is_family_key, made.modes))
         if any(map(is_task_key, made.modes)):

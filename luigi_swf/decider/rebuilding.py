@@ -15,6 +15,12 @@ def start(workflow: Workflow, finder: Activity, task_ids: list[str]) -> bool:
     gone = [node for node in known if node.reopened_at < finder.scheduled_at]
     if len(known) < len(task_ids) or any(map(_has_had_its_chance, gone)):
         return False
+    reopen(workflow, gone)
+    return True
+
+
+def reopen(workflow: Workflow, gone: list[Node]) -> None:
+    graph = workflow.graph
     for node in gone:
         graph.reopen(node, workflow.now)
     # Whatever needs a wrapper above them must wait too.
@@ -27,7 +33,6 @@ def start(workflow: Workflow, finder: Activity, task_ids: list[str]) -> bool:
     for key, activity in workflow.activities.items():
         if activity.started_at is None and not affected.isdisjoint(activity.members):
             workflow.to_withdraw[key] = None
-    return True
 
 
 def _has_had_its_chance(node: Node) -> bool:

@@ -22,7 +22,7 @@ from luigi_swf._protocol.sharing import (
     is_task_key,
     task_key,
 )
-from luigi_swf.decider import attempts, evidence, gates, staleness
+from luigi_swf.decider import attempts, evidence, gates, rebuilding, staleness
 from luigi_swf.decider.membership import FIRST_PING_SECONDS, Membership, OwnClaim
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.reply import Reply
@@ -55,9 +55,12 @@ def before_verdict(workflow: Workflow) -> None:
     staleness.tell_broker(workflow)
     _tell_changes(workflow, changed)
     while hopeless := gates.set_gates(workflow):
-        for node, reason in hopeless.items():
-            if node.state is State.READY:
-                attempts.fail(workflow, node, Failure(reason, final=True), None)
+        for node, hindrance in hopeless.items():
+            if (gone := hindrance.to_plan_again) and gone.state is State.COMPLETE:
+                rebuilding.reopen(workflow, [gone])
+            elif not gone and node.state is State.READY:
+                attempts.fail(workflow, node, Failure(hindrance.text, final=True), None)
+    staleness.let_go_if_stuck(workflow)
     if not (workflow.stopping or workflow.is_paused or ours.is_quiet):
         gates.make_claims(workflow)
 
@@ -124,6 +127,7 @@ def _join(workflow: Workflow) -> None:
     member = digest([f"{workflow.run_id} {workflow.last_event_id} {before.member}"], 12)
     workflow.membership = ours = Membership(member, farewells=before.farewells, inbox=before.inbox)
     ours.overrides, ours.is_domain_paused = before.overrides, before.is_domain_paused
+    ours.reruns.was_accepted = before.reruns.was_accepted
     for node in graph.nodes:
         node.running_in = ""
         graph.to_gate[node] = None
@@ -142,6 +146,7 @@ def _leave(workflow: Workflow) -> None:
     *earlier, last = messages(workflow)
     farewells = [*earlier, {**last, "left": workflow.last_event_id}]
     workflow.membership = Membership(farewells=farewells, overrides=ours.overrides)
+    workflow.membership.reruns.was_accepted = ours.reruns.was_accepted
 
 
 def _take(workflow: Workflow, message: Json, changed: dict[str, bool]) -> None:

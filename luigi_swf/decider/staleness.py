@@ -1,16 +1,20 @@
 """An execution's side of reruns: tell the broker what is stale, and start nothing on such an input.
 
-Only a rerun redoes its stale tasks. Any other execution waits for it, or fails if it was abandoned.
+`Fate` says what an execution does about the stale tasks of another.
 """
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 from luigi_swf._protocol.job import JobKind
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.sharing import (
     DOMAIN_KEY,
+    Fate,
     Line,
     Operation,
     StaleTasks,
@@ -19,7 +23,7 @@ from luigi_swf._protocol.sharing import (
     task_key,
 )
 from luigi_swf.decider import evidence
-from luigi_swf.decider.node import Node
+from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.state import Ending, Workflow
 from luigi_swf.decider.task_states import BAD, GOOD, State
 
@@ -27,11 +31,13 @@ from luigi_swf.decider.task_states import BAD, GOOD, State
 _REPORT_SECONDS = 5
 _LOOK_SECONDS = 2
 _FAMILIES_TOLD = 100
+_LEFT_OVER = {Fate.DROPPED, Fate.HALF_CLEARED}
 
 
 class Hindrance(NamedTuple):
     text: str
     is_final: bool = False  # no waiting will help
+    to_plan_again: Node | None = None
 
 
 def left_undone(workflow: Workflow) -> dict[str, str]:
@@ -41,18 +47,34 @@ def left_undone(workflow: Workflow) -> dict[str, str]:
         return {}
     undone = [node for node in nodes.values() if node.state not in GOOD]
     if workflow.verdict is Ending.COMPLETED:
-        # What it has not come to, the corrected data no longer asks for.
         return _families(node for node in undone if node.options.has_old_output)
     listed = rerun.families.items()
     left = {n: family for n, family in listed if n not in nodes or nodes[n].state not in GOOD}
     return left | _families(node for node in undone if node.options.is_stale)
 
 
+def dropped(workflow: Workflow) -> dict[str, str]:
+    """Return the tasks with an old output that a completed rerun has not come to."""
+    if (rerun := workflow.context.rerun) is None or workflow.verdict is not Ending.COMPLETED:
+        return {}
+    return {n: rerun.families[n] for n in rerun.checked if n not in workflow.graph.by_id}
+
+
+def estate(workflow: Workflow) -> Json:
+    """Say what the broker is to keep of a closed execution."""
+    left = left_undone(workflow)
+    return {
+        "fate": Fate.ABANDONED if left else Fate.DROPPED,
+        "stale": keyed(left | dropped(workflow)),
+        "half-cleared": keyed(_half_cleared(workflow.graph.nodes)),
+    }
+
+
 def obey(workflow: Workflow, operation: Operation) -> None:
     ours = workflow.membership.reruns
     match operation:
-        case ["rerun", name, workflow_id, what, is_abandoned]:
-            ours.others.setdefault(name, StaleTasks(workflow_id, what)).is_abandoned = is_abandoned
+        case ["rerun", name, workflow_id, what, fate]:
+            ours.others.setdefault(name, StaleTasks(workflow_id, what)).fate = Fate(fate)
         case ["stale", name, family, tasks]:
             ours.others[name].add(family, tasks)
         case ["fresh", name, family, tasks]:
@@ -62,7 +84,7 @@ def obey(workflow: Workflow, operation: Operation) -> None:
         case ["ended", name]:
             del ours.others[name]
         case ["accepted", number]:
-            ours.accepted = int(number)
+            ours.accepted, ours.was_accepted = int(number), True
         case ["heed", number]:
             _heed(workflow, int(number))
     _look_again(workflow)
@@ -74,13 +96,24 @@ def tell_broker(workflow: Workflow) -> None:
     if ours.to_heed and not any(_may_start_a_task(workflow, each) for each in ours.starting):
         line.put("heeded", ours.to_heed)
         ours.to_heed, ours.starting = 0, []
-    marked, graph.marked = graph.marked, []
+    finished, graph.finished = graph.finished, []
+    marked = [node for node in finished if node.state is State.MARKED]
+    redone = (node for node in finished if node.state is not State.MARKED)
+    if left_over := _families(n for n in redone if fates_of(workflow, n) & _LEFT_OVER):
+        _put(line, "redone", left_over)
+        # Its dependants need not wait for the broker to say so too.
+        for rerun in (each for each in ours.others.values() if each.fate in _LEFT_OVER):
+            for family, tasks in keyed(left_over).items():
+                rerun.remove(family, tasks)
     if marked and ours.others:
         _put(line, "marked", _families(marked))
         _look_again(workflow)
+    if ours.asked:
+        _put(line, "half-cleared", _half_cleared(marked))
+        ours.redone += (node for node in finished if node.options.is_stale)
     if _has_news(workflow) and workflow.now >= ours.quiet_until:
-        _put(line, "fresh", _families(graph.redone))
-        graph.redone, ours.quiet_until = [], workflow.now + _REPORT_SECONDS
+        _put(line, "fresh", _families(ours.redone))
+        ours.redone, ours.quiet_until = [], workflow.now + _REPORT_SECONDS
 
 
 def announce(workflow: Workflow) -> None:
@@ -102,6 +135,16 @@ def announce(workflow: Workflow) -> None:
     line.put("accept", ours.asked)
 
 
+def let_go_if_stuck(workflow: Workflow) -> None:
+    """Leave to others the tasks behind our yields: the rerun that we wait for may need them."""
+    ours, graph, rerun = workflow.membership.reruns, workflow.graph, workflow.context.rerun
+    is_stuck = ours.waiting and not (workflow.open_jobs or graph.unplanned or graph.ready.lanes)
+    if rerun and is_stuck and 0 < ours.asked == ours.accepted and not ours.has_let_go:
+        unreached = {n: family for n, family in rerun.families.items() if n not in graph.by_id}
+        _put(workflow.membership.line, "dropped", unreached)
+        ours.has_let_go = True
+
+
 def wake_at(workflow: Workflow) -> float:
     """The start of an activity wakes nobody."""
     ours = workflow.membership.reruns
@@ -115,6 +158,30 @@ def stale_families(workflow: Workflow) -> list[str]:
     return keys if len(keys) <= _FAMILIES_TOLD else [DOMAIN_KEY]
 
 
+def fates_of(workflow: Workflow, node: Node) -> set[Fate]:
+    others, family = workflow.membership.reruns.others.values(), family_key(node.options.family)
+    alike = (each for each in others if family in each.families)
+    return {Fate(each.fate) for each in alike if each.has(family, task_key(node.id))}
+
+
+def take_up_if_left_over(workflow: Workflow, node: Node) -> None:
+    """Make a ready task stale here if no rerun is to redo it, until another execution has."""
+    fates, options = fates_of(workflow, node), node.options
+    is_left_over = fates and fates <= _LEFT_OVER and not (options.wrapper or options.is_external)
+    if is_left_over and not options.is_stale and (Fate.DROPPED in fates or not node.found_complete):
+        workflow.graph.set_gate(node, Gate.CLOSED)  # Its lane changes.
+        node.options = replace(
+            options.as_stale(), is_left_over=True, has_old_output=node.found_complete
+        )
+        node.found_complete = False
+    elif options.is_left_over and not fates and (node.only_asks or not node.attempts):
+        workflow.graph.set_gate(node, Gate.CLOSED)
+        node.options = replace(options, is_stale=False, is_left_over=False, has_old_output=False)
+        node.evidence = Evidence.ELSEWHERE
+    if node.options.is_left_over:
+        workflow.membership.reruns.taken_up[node] = None
+
+
 def hindrance(workflow: Workflow, node: Node) -> Hindrance | None:
     """Say why a ready task may neither start nor count as complete."""
     ours = workflow.membership.reruns
@@ -123,14 +190,16 @@ def hindrance(workflow: Workflow, node: Node) -> Hindrance | None:
     if not (ours.others or (node.bad_deps and workflow.context.rerun)):
         return None
     # One that is ours to redo waits only for its inputs, or two reruns would wait for each other.
-    if (node.options.fixed_requires or not node.options.is_stale) and (
-        found := _of_itself(workflow, node)
-    ):
+    is_ours = node.options.is_stale and not (
+        node.options.is_left_over or node.options.fixed_requires
+    )
+    if not is_ours and (found := _of_itself(workflow, node)):
         return found
     for dep in node.deps:
-        if dep.options.wrapper and dep.state in GOOD and dep not in ours.below:
-            ours.below[dep] = _at_or_below(workflow, dep)
-        if found := ours.below[dep] if dep in ours.below else _at_or_below(workflow, dep):
+        found = ours.below[dep] if dep in ours.below else _at_or_below(workflow, dep)
+        if dep.options.wrapper and dep.state in GOOD and not (found and found.to_plan_again):
+            ours.below[dep] = found
+        if found:
             return found
     return None
 
@@ -161,23 +230,35 @@ def _of_itself(workflow: Workflow, node: Node) -> Hindrance | None:
     if is_range := node.options.fixed_requires:
         family = node.params.get("of", "")
     for name, rerun in workflow.membership.reruns.others.items():
-        if not (tasks := rerun.families.get(family_key(family))):
+        if rerun.fate == Fate.HALF_CLEARED or not (tasks := rerun.families.get(family_key(family))):
             continue
-        if is_range and (rerun.is_abandoned or not (own and family in own.stale)):
-            return _by(name, rerun, f"a task of the family {family}")
-        if not node.options.wrapper and task_key(node.id) in tasks:
-            return _by(name, rerun, node.id)
+        if is_range:
+            is_ours_too = rerun.fate == Fate.OPEN and own and family in own.stale
+            if rerun.fate != Fate.DROPPED and not is_ours_too:
+                return _by(workflow, name, rerun, f"a task of the family {family}")
+        elif not node.options.wrapper and task_key(node.id) in tasks:
+            if rerun.fate != Fate.DROPPED:
+                return _by(workflow, name, rerun, node.id)
+            if node.state is State.COMPLETE and not (node.options.is_passed or node.reopened_at):
+                return Hindrance("", to_plan_again=node)
+            if node.state is not State.READY or node.options.is_external:
+                return _by(workflow, name, rerun, node.id)
     return None
 
 
-def _by(run_id: str, rerun: StaleTasks, task: str) -> Hindrance:
-    if not rerun.is_abandoned:
+def _by(workflow: Workflow, run_id: str, rerun: StaleTasks, task: str) -> Hindrance:
+    if rerun.fate == Fate.OPEN:
         return Hindrance(f"waits for the rerun in {rerun.workflow_id} to redo {task}")
-    return Hindrance(
-        f"The rerun of {rerun.what} has left {task} stale: go on with `luigi-swf retry "
-        f"{rerun.workflow_id} --run-id {run_id}`, rerun it anew, or accept it with `mark-done`",
-        is_final=True,
+    retry = f"luigi-swf retry {'--local ' * bool(workflow.launch.only_list)}{rerun.workflow_id}"
+    way_on = (
+        "a workflow that has it as a real task redoes it when started again"
+        if rerun.fate == Fate.DROPPED
+        else f"go on with `{retry} --run-id {run_id}`, rerun it anew"
     )
+    text = (
+        f"The rerun of {rerun.what} has left {task} stale: {way_on}, or accept it with `mark-done`"
+    )
+    return Hindrance(text, is_final=True)
 
 
 def _heed(workflow: Workflow, number: int) -> None:
@@ -200,7 +281,12 @@ def _may_start_a_task(workflow: Workflow, swf_id: str) -> bool:
 def _has_news(workflow: Workflow) -> bool:
     """If it is alone, the broker learns all from its history when it has closed."""
     membership = workflow.membership
-    return bool(workflow.graph.redone and membership.reruns.asked and membership.has_company)
+    return bool(membership.reruns.redone and membership.has_company)
+
+
+def _half_cleared(nodes: Iterable[Node]) -> dict[str, str]:
+    begun = (n for n in nodes if n.options.is_stale and n.options.can_clear and n.attempts)
+    return _families(node for node in begun if node.state is not State.DONE)
 
 
 def _families(nodes: Iterable[Node]) -> dict[str, str]:
@@ -214,6 +300,6 @@ def _put(line: Line, operation: str, families: dict[str, str]) -> None:
 
 def _look_again(workflow: Workflow) -> None:
     ours, graph = workflow.membership.reruns, workflow.graph
-    graph.has_stale_tasks = bool(ours.others)
-    graph.to_gate |= dict.fromkeys(ours.waiting)
-    ours.waiting, ours.below = {}, {}
+    graph.has_stale_tasks = ours.holds_back
+    graph.to_gate |= dict.fromkeys(ours.waiting) | ours.taken_up
+    ours.waiting, ours.taken_up, ours.below = {}, {}, {}

@@ -122,7 +122,7 @@ def test_under_a_range_task_every_night_counts(project):
     blocked = project.run_local(*night)
     assert blocked.returncode == 1 and "has left a task of the family Daily stale" in blocked.stdout
     way_on = re.search(r"`luigi-swf retry (.+?)`", blocked.stdout)[1].split()
-    assert project.cli("retry", "--local", *way_on).returncode == 0
+    assert project.cli("retry", *way_on).returncode == 0
     assert project.run_local(*night).returncode == 0
     assert project.read("Daily-2026-01-01.out") == "good"
     assert runs(project) == {"Extract": 2, "Daily-2026-01-01": 3, "Daily-2026-01-02": 2}

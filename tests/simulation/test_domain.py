@@ -19,6 +19,7 @@ FEATURES = (
     "brokers Terminated",
     "refused rollovers of the broker",
     "looks at another team's output",
+    "dropped tasks redone",
     "reruns abandoned",
     "starts during a rerun",
     "skips for a marker",
@@ -95,8 +96,10 @@ def tell_newcomers_of_no_rerun(patch):
 
 
 def forget_what_a_closed_rerun_has_left(patch):
-    real = reruns.settle
-    patch(reruns, "settle", lambda broker, member, left: real(broker, member, {}))
+    real, nothing = reruns.settle, {"stale": {}}
+    patch(
+        reruns, "settle", lambda broker, member, left: real(broker, member, left and left | nothing)
+    )
 
 
 def believe_a_look_at_external_data(patch):

@@ -237,7 +237,7 @@ def _add_reruns_and_teams(domain, rng, roots, spread):
             root.deps = rng.sample(needed, min(2, len(needed)))
             domain.launch(name, start / 4, context=reruns.OTHER_TEAM)
             continue
-        context = reruns.downstream(domain.pipeline, name, rng.choice(needed))
+        context = reruns.downstream(domain.pipeline, name, rng.choice(needed), rng.random() < 0.5)
         domain.launch(name, start, context=context)
         domain.launch(rng.choice(roots).id, start + rng.uniform(-1, 1) * min(start, 30))
         if ending := rng.choice([None, None, "terminate", "request_cancel"]):

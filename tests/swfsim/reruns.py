@@ -34,19 +34,25 @@ def as_external(pipeline, root_id):
     return [root, *entries]
 
 
-def downstream(pipeline, root_id, named):
-    """Return the context of a rerun of one task and of all that is above it."""
-    stale = {}
+def downstream(pipeline, root_id, named, drops):
+    """Return the context of a rerun of one task and of all that is above it.
+
+    With `drops` it also lists a task that its root does not ask for.
+    """
+    stale, seen = {}, set()
 
     def visit(task_id):
         task = pipeline.tasks[task_id]
+        seen.add(task_id)
         below = [visit(each) for each in [*task.deps, *chain(*task.yields)]]
         if task_id == named or any(below):
             stale[task_id] = task.options.family
         return task_id in stale
 
     visit(root_id)
-    return RunContext(rerun=to_json(Rerun(named, by_family(stale), wrappers=["Root"])))
+    dropped = [each for each in pipeline.tasks if each[0] == "t" and each not in seen][:drops]
+    stale |= {each: pipeline.tasks[each].options.family for each in dropped}
+    return RunContext(rerun=to_json(Rerun([named], by_family(stale), ["Root"], checked=dropped)))
 
 
 def listed(context):
@@ -63,6 +69,7 @@ def mark_all(domain):
 @dataclass
 class _Rerun:
     left: set
+    dropped: list
     accepted_at: float | None = None
     is_open: bool = True
 
@@ -74,7 +81,7 @@ class RerunReferee:
     def launched(self, first_run_id, context):
         if "rerun" in context:
             tasks = {each for each in listed(context) if not each.startswith("root")}
-            self._reruns[first_run_id] = _Rerun(tasks)
+            self._reruns[first_run_id] = _Rerun(tasks, context["rerun"].get("checked", []))
 
     def signalled(self, first_run_id, attributes):
         rerun = self._reruns.get(first_run_id)
@@ -88,7 +95,7 @@ class RerunReferee:
     def closed(self, first_run_id, kind):
         if rerun := self._reruns.get(first_run_id):
             rerun.is_open = False
-            if kind == "Completed" and rerun.left:
+            if kind == "Completed" and rerun.left.difference(rerun.dropped):
                 raise Violation("rerun left undone", sorted(rerun.left))
             self._totals["reruns abandoned"] += bool(rerun.left and rerun.accepted_at)
 
@@ -112,5 +119,7 @@ class RerunReferee:
         """It is fresh for its own rerun, and for closed ones from before its attempt."""
         for name, rerun in self._reruns.items() if attempt.job.is_stale else ():
             is_taken_over = not rerun.is_open and (rerun.accepted_at or 0) < attempt.began
+            is_taken_over |= task_id in rerun.dropped
             if name == attempt.job.first_run_id or is_taken_over:
+                self._totals["dropped tasks redone"] += task_id in rerun.left & set(rerun.dropped)
                 rerun.left.discard(task_id)

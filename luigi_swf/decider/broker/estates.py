@@ -5,7 +5,7 @@ from typing import Any
 from luigi_swf._protocol.limits import CLEANUP_SECONDS, GRACE_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
-from luigi_swf._protocol.sharing import AttemptEnd, family_key, keyed, task_key
+from luigi_swf._protocol.sharing import AttemptEnd, family_key, task_key
 from luigi_swf._swf import history
 from luigi_swf._swf.events import ENDS
 from luigi_swf.decider import carrying, sharing, staleness
@@ -56,7 +56,7 @@ def _estate(workflow: Workflow, member: Member, since: float) -> Json:
         if activity.started_at is not None
         for node in activity.members
     ]
-    estate: Json = {"member": member.id, "stale": keyed(staleness.left_undone(workflow))}
+    estate: Json = {"member": member.id, "rerun": staleness.estate(workflow)}
     if workflow.membership.frozen_until > closed_at:
         return estate | {"is_unreadable": True}  # It had lost track of attempts itself.
     return estate | {"closed_at": closed_at, "results": results, "attempts": attempts}

@@ -169,7 +169,7 @@ def _settle(broker: Broker, estate: Json, now: float) -> None:
     if member is None or member.is_settled:
         return
     member.is_settled = True
-    reruns.settle(broker, member, estate.get("stale"))
+    reruns.settle(broker, member, estate.get("rerun"))
     if estate.get("is_unreadable"):
         # Nothing is known, so it keeps what it has until every attempt must be dead.
         member.closed_at = member.closed_at or now + member.grace
