@@ -210,9 +210,9 @@ def _at_or_below(workflow: Workflow, top: Node) -> Hindrance | None:
     while stack:
         if (node := stack.pop()).state is State.MARKED:
             continue
-        if node.state is State.FAILED and node.options.has_old_output:
+        if node.state in BAD and node.options.has_old_output:
             return Hindrance(
-                f"{node.id} has failed and is still stale, so that cannot be tolerated: retry it, "
+                f"{node.id} was not redone and is still stale, which cannot be tolerated: retry it, "
                 "mark it done, or remove its output",
                 is_final=True,
             )

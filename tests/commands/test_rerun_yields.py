@@ -40,6 +40,9 @@ PIPELINE = """
                 pathlib.Path(name).unlink(missing_ok=True)
                 assert not os.path.exists("clear-fails")
 
+    class Lenient(Copy):
+        swf_tolerate_failures = 1
+        def requires(self): return Root()
     class Index(Step):
         shops, swf_tolerate_failures = luigi.Parameter(), 1
         def requires(self): return [Part(shop) for shop in self.shops]
@@ -115,6 +118,13 @@ def test_a_task_that_did_without_an_input_is_redone_if_the_rerun_makes_that(proj
     (project.path / "break-Part-b").unlink()
     assert project.succeeds("rerun", "Indexes", "Part(shop=a)", "--downstream")
     assert project.read("Indexes.out") == "2,2"
+
+
+def test_a_stale_task_that_a_new_one_blocks_is_not_tolerated(project):
+    assert project.succeeds("run", "Lenient", shops="a")
+    fix = ("rerun", "Lenient", "Shops", "--downstream")
+    assert not project.succeeds(*fix, shops="ab", break_Part_b="")
+    assert len(project.lines("Lenient")) == 1
 
 
 def test_a_retry_leaves_alone_what_has_been_marked_since(project):
