@@ -41,6 +41,7 @@ _NUMBERS: dict[str, float] = {
 KEYS = (
     *_NUMBERS,
     "allowed-modules",
+    "unversioned-modules",
     "aws_access_key_id",
     "aws_secret_access_key",
     "domain",
@@ -72,7 +73,7 @@ def text(key: str, section: str = SECTION) -> str | None:
     if len(values) > 1:
         raise ConfigError(f"[{section}] {key} is spelled in two ways with different values")
     value = next(iter(values), None)
-    if value is not None and "\n" in value and key != "allowed-modules":
+    if value is not None and "\n" in value and not key.endswith("-modules"):
         raise ConfigError(f"[{section}] {key} runs over several lines: is the next line indented?")
     return value
 

@@ -22,6 +22,7 @@ class Context:
     exception: str = ""
     traceback: str = ""
     host: str = ""
+    release: str = ""
     duration: float | None = None
     log_location: str | None = None
     domain: str

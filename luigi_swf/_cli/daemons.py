@@ -39,6 +39,11 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         help="how many tasks each process runs at a time (default: 1)",
     )
     worker.add_argument(
+        "--release",
+        metavar="NAME",
+        help="a name for its code, such as a commit (default: LUIGI_SWF_RELEASE, or a digest)",
+    )
+    worker.add_argument(
         "--drain-timeout",
         type=options.number(float, 0, 365 * 24 * 3600),
         metavar="S",
@@ -148,7 +153,7 @@ def _servers(args: argparse.Namespace) -> list["Daemon"]:
     where["logformat"] = "json" if args.log_format == "json" else config.LOG_FORMAT
     if args.role == "decider":
         return [DeciderServer(args.identity, **where)]
-    where["drain_timeout"] = args.drain_timeout
+    where |= {"drain_timeout": args.drain_timeout, "release": args.release}
     indexes = {args.index}
     if args.index is None and args.action != "run":
         indexes = set()

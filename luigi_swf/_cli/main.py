@@ -22,6 +22,7 @@ _COMMAND_MODULES = (
     "rerun",
     "schedule",
     "queues",
+    "releases",
     "resources",
     "ui",
     "daemons",

@@ -22,7 +22,9 @@ def add_backend(parser: argparse.ArgumentParser, local_help: str) -> None:
 
 
 def add_launch(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--version", default=DEFAULT_VERSION, help="the SWF types' version")
+    parser.add_argument(
+        "--version", default=DEFAULT_VERSION, help="the SWF types' version; it pins no code"
+    )
     parser.add_argument(
         "--priority",
         type=number(float, -1_000_000, 1_000_000),

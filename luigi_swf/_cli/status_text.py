@@ -79,6 +79,8 @@ def heading(status: Status) -> Iterator[str]:
     yield f"Workflow  {_short(summary['workflow_id'])}"
     yield f"Root      {_short(workflow.graph.root.label)}"
     yield f"Run id    {summary['run_id']}"
+    if summary["release"]:
+        yield f"Release   {_short(summary['release'])}"
     yield f"Started   {clock(summary['started_at'])}"
     yield f"Status    {summary['status']} {'after' if summary['ended_at'] else 'for'} {took}"
     if summary["reason"]:
@@ -93,7 +95,7 @@ def _running(status: Status) -> Iterator[str]:
     def describe(node: Node) -> Iterator[str]:
         row = status.row(node)
         took = duration(status.now - (row["started_at"] or status.now))
-        yield _short(f"on {row['worker']} for {took}, attempt {node.attempts}")
+        yield _short(f"on {row['worker']} for {took}, attempt {node.attempts}{_of(row['release'])}")
         for attempt in status.record.attempts_of(node.id)[-1:]:
             for kind, text in read_progress(status.record, attempt).items():
                 yield _short(f"{kind.replace('_', ' ')}: {text}")
@@ -145,7 +147,7 @@ def _failures(status: Status) -> Iterator[str]:
         yield _short(node.label)
         attempts = reversed(status.record.attempts_of(node.id))
         if last := next((each for each in attempts if each.failure), None):
-            yield _short(f"attempt {last.attempt} on {last.where}")
+            yield _short(f"attempt {last.attempt} on {last.where}{_of(last.release)}")
         if failure is None:
             return
         if failure.traceback and failure.traceback not in told and len(told) < _TRACEBACKS:
@@ -187,6 +189,10 @@ def _section(
         yield from (f"      {line}" for line in describe(node))
     if len(nodes) > _LISTED:
         yield f"  and {len(nodes) - _LISTED:,} more; --json has them all"
+
+
+def _of(release: str | None) -> str:
+    return f", release {release}" if release else ""
 
 
 def _short(text: str) -> str:

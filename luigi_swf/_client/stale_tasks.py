@@ -1,24 +1,19 @@
 """What becomes of the tasks that a closed rerun has left stale."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from luigi_swf._client.record import Record
 from luigi_swf._client.resources import broker_state, tell_broker
-from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.launch import RunContext
-from luigi_swf._protocol.rerun import by_family
 from luigi_swf._protocol.sharing import Fate, StaleTasks, family_key, keyed, task_key
-from luigi_swf.decider.graph import reach
 from luigi_swf.decider.lookup import Lookup
-from luigi_swf.decider.staleness import left_undone
-from luigi_swf.decider.task_states import GOOD
+from luigi_swf.decider.staleness import left_undone, rest_of_rerun
 
 
 def go_on(record: Record, context: RunContext) -> None:
     """Put into the context of a `retry` what this rerun has left stale."""
     workflow = record.workflow
-    if not ((rerun := workflow.context.rerun) and (left := left_undone(workflow))):
+    if not (left := left_undone(workflow)):
         return
     if workflow.membership.reruns.was_accepted:
         reruns = broker_state(record.backend).reruns.values()
@@ -27,18 +22,7 @@ def go_on(record: Record, context: RunContext) -> None:
         for task_id in [n for n, family in left.items() if not _is_in(held, n, family)]:
             del left[task_id]
             context.unfinished.pop(task_id, None)
-    above = reach((n for n in workflow.graph.nodes if n.id in left), lambda node: node.dependants)
-    passed = {node.id for node in above if node.options.is_stale and node.id not in left}
-    clean = set(rerun.clean)
-    done = [n.id for n in workflow.graph.nodes if n.state in GOOD and n.id not in clean]
-    rest = replace(
-        rerun,
-        stale=by_family(left),
-        checked=[task_id for task_id in rerun.checked if task_id in left],
-        passed=sorted(passed.union(rerun.passed)),
-        sources=sorted({*rerun.sources, *rerun.families, *done} - left.keys()),
-    )
-    context.rerun = to_json(rest) if left else {}
+    context.rerun = rest_of_rerun(workflow, left) if left else {}
 
 
 def holds_tasks(record: Record) -> bool:

@@ -60,6 +60,7 @@ class Status:
             "workflow_id": record.workflow_id,
             "run_id": record.run_id,
             "wf_run_id": workflow.wf_run_id,
+            "release": workflow.releases.label or None,
             "family": workflow.graph.root.options.family,
             "params": workflow.graph.root.params,
             "status": RUNNING if outcome is None else outcome.status,
@@ -97,7 +98,7 @@ class Status:
             "max_attempts": node.max_attempts,
             "lost_attempts": len(self.losses(node)),
             "task_list": node.options.task_list,
-            **{name: last.get(name) for name in ("worker", "started_at", "ended_at")},
+            **{name: last.get(name) for name in ("worker", "release", "started_at", "ended_at")},
             "duration": self.duration(node),
             "ran_in": node.ran_in if node.ran_in and node.state in GOOD else None,
             "wait": wait._asdict() if wait else None,
@@ -120,6 +121,7 @@ class Status:
             "result": self.result(activity),
             "worker": activity.worker,
             "host": activity.host,
+            "release": activity.release or None,
             "scheduled_at": activity.scheduled_at,
             "started_at": activity.started_at,
             "ended_at": activity.ended_at,
@@ -167,6 +169,8 @@ class Status:
             yield f"No decider seems to poll the decision task list {name}."
         if workflow.is_paused and not self._has_ended:
             yield pause_remark(workflow)
+        if (why := workflow.releases.moving_because) and not self._has_ended:
+            yield f"It will be planned afresh once its running tasks have ended: {why}."
         for name in self.waits.dead_lists:
             yield f"Nobody seems to poll the task list {name}: it runs nothing for any workflow."
         for name in self.waits.busy_lists:

@@ -13,14 +13,13 @@ from luigi_swf._client.task_names import find_tasks
 from luigi_swf._protocol import names, payload, pins
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
-from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import LOST, Evidence
 from luigi_swf._swf import aws
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.staleness import left_undone
 from luigi_swf.decider.state import Ending, Workflow
 from luigi_swf.decider.task_signals import line_for, objection
-from luigi_swf.decider.task_states import BAD, GOOD, State
+from luigi_swf.decider.task_states import BAD, State
+from luigi_swf.decider.unfinished import unfinished
 from luigi_swf.errors import LuigiSwfError, ServiceError
 
 RETRIABLE = (State.FAILED, State.BACKOFF)
@@ -214,7 +213,7 @@ def launch_again(record: Record, marked: Sequence[str] = ()) -> Restart:
     context.defaults = pins.released(context.defaults)
     large = (launch.root.ref or {}).get("large", {}).values()
     context.rerun, context.marked = {}, list(marked)
-    context.unfinished = _unfinished(workflow, context.unfinished)
+    context.unfinished = unfinished(workflow)
     launch = dataclasses.replace(
         launch,
         context=context,
@@ -223,38 +222,11 @@ def launch_again(record: Record, marked: Sequence[str] = ()) -> Restart:
         continued=None,
         parcel="",
         flags_digest="",
+        code={},
         is_solitary=False,
     )
     version, task_list = workflow.start["workflowType"]["version"], workflow.start["taskList"]
     return Restart(launch, version, task_list["name"])
-
-
-def _unfinished(workflow: Workflow, earlier: Json) -> Json:
-    found, perhaps_begun = dict(earlier), workflow.perhaps_begun()
-    for node in workflow.graph.nodes:
-        if node.state in GOOD:
-            found.pop(node.id, None)
-        elif (node.attempts or node in perhaps_begun) and not node.options.does_nothing:
-            found[node.id] = {
-                "ref": node.ref,
-                "parents": [each.id for each in node.dependants],
-                "evidence": _evidence(node).value,
-            }
-    nodes = workflow.graph.by_id
-    stack = [parent for each in found if each in nodes for parent in nodes[each].dependants]
-    while stack:
-        if (node := stack.pop()).id not in found and node.state not in GOOD:
-            parents = [each.id for each in node.dependants]
-            found[node.id] = {"ref": node.ref, "parents": parents, "is_above": True}
-            stack += node.dependants
-    return found
-
-
-def _evidence(node: Node) -> Evidence:
-    if node.state in (State.RUNNING, State.QUEUED) and node.evidence not in LOST:
-        is_first = node.evidence is Evidence.NONE
-        return Evidence.VANISHED if is_first else Evidence.CUT_SHORT
-    return node.evidence if node.evidence in LOST else Evidence.SPOILED
 
 
 def _left_work_in_reach(workflow: Workflow) -> bool:

@@ -78,6 +78,7 @@ def facts(context: Context) -> list[tuple[str, str]]:
         ("Task id", context.task_id if about_task else ""),
         ("Attempt", f"{context.attempt}{limit}" if about_task and context.attempt else ""),
         ("Host", context.host),
+        ("Release", context.release),
         ("Duration", "" if context.duration is None else duration(context.duration)),
         ("Log", context.log_location or ""),
     ]

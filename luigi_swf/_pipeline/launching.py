@@ -24,6 +24,7 @@ from luigi_swf._pipeline import (
     parameters,
     private,
     references,
+    release,
     script_changes,
 )
 from luigi_swf._pipeline.declared_notifications import of_every_workflow
@@ -38,6 +39,7 @@ from luigi_swf.errors import PipelineError
 # Luigi does not mark these as private.
 _SECRET_FLAGS = {"smtp_password", "sendgrid_apikey"}
 _PLANNING_LISTS = 20
+_MODULES_TOLD = 100
 # These concern only the launcher. Luigi's other core flags matter to a nested `luigi.build()`.
 _LAUNCHER_FLAGS = ("core_module", "core_help", "retcode_")
 
@@ -101,6 +103,7 @@ def prepare(
     context.modules = [name for name in dict.fromkeys(modules) if name and name != "abc"]
     context.defaults = defaults.to_carry(members)
     context.handlers = found_handlers
+    launch.code = {} if is_local else release.of_launcher(_MODULES_TOLD)
     needs_script = imports.SCRIPT in f"{context.modules} {launch.root.ref} {launch.values}"
     if needs_script or any("script" in handler for handler in context.handlers):
         context.script = imports.names_of_this_script()

@@ -105,6 +105,7 @@ def _context(event: str, notice: Notice, job: Job, around: Surroundings) -> Cont
         exception=notice.exception,
         traceback=notice.traceback,
         host=notice.host,
+        release=notice.release,
         duration=notice.duration,
         log_location=notice.log,
         domain=around.domain,

@@ -136,6 +136,7 @@ def workflow_settings(root: luigi.Task) -> Json:
     return {
         "retry_window": attributes.seconds(root, "swf_wf_retry_window") or 0,
         "notify": sorted(events),
+        "keeps_release": bool(attributes.switch(root, "swf_wf_keep_release")),
         "late_after": attributes.seconds(root, "swf_wf_late_after", zero_allowed=False),
     }
 

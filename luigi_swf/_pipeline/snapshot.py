@@ -7,7 +7,6 @@ import hashlib
 import logging
 import re
 import sys
-import sysconfig
 from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -31,6 +30,7 @@ from luigi.task_register import Register
 
 from luigi_swf import config
 from luigi_swf._pipeline import imports, instances, values
+from luigi_swf._pipeline.module_files import is_installed
 
 # These may start a description: the value holds more than could be seen, or it may be a time.
 VAGUE, TIMELY = "?", "@"
@@ -75,7 +75,6 @@ def made_tasks() -> list[luigi.Task]:
 
 def own_modules() -> list[str]:
     """Name the imported modules that define tasks, or that are no installed library."""
-    installed = tuple(sysconfig.get_paths()[kind] for kind in ("stdlib", "purelib", "platlib"))
     with_tasks = {cls.__module__ for cls in Register._reg}
     return [
         name
@@ -83,7 +82,7 @@ def own_modules() -> list[str]:
         if type(module) is ModuleType
         and name.partition(".")[0] not in ("luigi", "luigi_swf", "abc", "__mp_main__")
         and (path := vars(module).get("__file__"))
-        and (name in with_tasks or not (path.startswith(installed) or "-packages/" in path))
+        and (name in with_tasks or not is_installed(path))
     ]
 
 

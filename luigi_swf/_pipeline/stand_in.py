@@ -77,6 +77,10 @@ class Build(luigi.WrapperTask):
         return all(choices) if choices else None
 
     @property
+    def swf_wf_keep_release(self) -> bool:
+        return any(attributes.switch(each, "swf_wf_keep_release") for each in self.members)
+
+    @property
     def swf_wf_priority(self) -> float:
         return max(map(attributes.wf_priority, self.members), default=0)
 

@@ -66,11 +66,16 @@ class Job:
     group: list[Json] = field(default_factory=list)
     family: str = ""  # of a group, whose activity type does not name it
     beats_each: bool = False  # the group's outputs cannot be its record, so heartbeats are
+    release: Json = field(default_factory=dict)  # see `release.py`
     firing: Json = field(default_factory=dict)  # see `schedule.py`
 
     @property
     def first_run_id(self) -> str:
         return self.host.partition(" ")[0]
+
+    @property
+    def generation(self) -> int:
+        return int(self.host.partition(" ")[2])
 
     @property
     def is_timed_by_swf(self) -> bool:
@@ -129,4 +134,5 @@ class Notice:
     host: str = ""
     log: str | None = None
     duration: float | None = None
+    release: str = ""
     culprit: str = ""  # of a workflow's failure: the task whose error and log it has

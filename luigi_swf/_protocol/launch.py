@@ -29,6 +29,7 @@ class Settings:
     resources: dict[str, float] = field(default_factory=dict)  # by `lock_key`
     late_after: float | None = None
     stalled_after: float = 900
+    keeps_release: bool = False
 
 
 @dataclass
@@ -86,6 +87,7 @@ class Launch:
     flags_digest: str = ""  # stands in for the flags that are in the parcel
     nonce: str = ""  # lets a launcher know its own start if the reply was lost
     is_solitary: bool = False  # it shares nothing, and leaves the broker alone
+    code: dict[str, str] = field(default_factory=dict)  # the launcher's; see `release.py`
     is_preview: bool = False  # it only plans, for a rerun
     format: int = NEWEST_FORMAT  # as read; the fold of an old run keeps a few rules of its own
 

@@ -28,6 +28,7 @@ class Lineage:
     # requires() returns has its reference.
     expanded: dict[str, Json | None] = field(default_factory=dict)
     complete: list[str] = field(default_factory=list)  # those that planning found complete
+    code: dict[str, str] = field(default_factory=dict)  # with the context; see `release.py`
     problem: str = ""  # why the history could not be read
 
 

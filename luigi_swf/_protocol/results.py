@@ -38,11 +38,12 @@ class Report:
     handed_back: str = ""  # why this worker leaves the job to another
     cut_short: str = ""  # the `AttemptEnd` of a handed-back attempt that had begun
     # It cannot run this pipeline: its "worker" name, the "traceback", and the "others" that are
-    # busy on the same task list.
+    # busy on the same task list. With "has_other_code", it could run another release.
     unable: Json = field(default_factory=dict)
     lacks_address: bool = False  # of a webhook, so it has sent nothing
     group: Json = field(default_factory=dict)  # a GroupProgress
     finished: int = 0  # of a survey: how many of its tasks the outputs show to be done
+    release: Json = field(default_factory=dict)  # see `release.py`
     fired: Json = field(default_factory=dict)  # see `schedule.py`
 
     def encode(self) -> str:

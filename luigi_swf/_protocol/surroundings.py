@@ -16,3 +16,5 @@ class Surroundings:
     is_test: bool = False  # under the test kit, which must send nothing out
     private_flags: Json = field(default_factory=dict)  # from the command line of a local run
     private_values: dict[str, str] = field(default_factory=dict)  # likewise, the root's
+    release_name: str = ""
+    release_folder: str = ""  # that of the host, if the worker follows a link

@@ -22,6 +22,7 @@ from luigi_swf.decider import (
     open_activities,
     plans,
     rebuilding,
+    releases,
     unfit,
 )
 from luigi_swf.decider.state import Activity, Group, Workflow
@@ -69,6 +70,8 @@ def scheduled(workflow: Workflow, event: Event) -> None:
         lost.is_surveyed = True
     fairness.note_scheduled(workflow, activity)
     delays.note_scheduled(workflow, activity)
+    if activity.kind is not JobKind.NOTIFY:
+        releases.note_scheduled(workflow)
     open_activities.add(workflow, event.id, activity)
     workflow.progress_at, workflow.queue_withdrawn = event.time, False
     for node in nodes:
@@ -98,6 +101,8 @@ def completed(workflow: Workflow, event: Event) -> None:
     workflow.unfit.pop(activity.task_list, None)
     if report is None:
         _lose(workflow, activity)
+    elif report.handed_back:
+        _hand_back(workflow, activity, report)
     elif report.lacks_address:
         notices.declined(workflow, activity)
     elif activity.kind is JobKind.NOTIFY:
@@ -165,6 +170,7 @@ def failed(workflow: Workflow, event: Event) -> None:
     activity = _close(workflow, event, failure.group, failure.host)
     failure.group = {}
     activity.host, activity.log = failure.host, failure.log
+    releases.served(workflow, activity)
     workflow.unfit.pop(activity.task_list, None)
     if activity.kind is JobKind.NOTIFY:
         notices.undelivered(workflow, activity, failure.reason)
@@ -309,6 +315,10 @@ def _close_with_report(
         if whole is None:
             return activity, None
         report = Report.decode(whole)
+    if why := releases.conflict(workflow, report):
+        return activity, Report(handed_back=why, host=report.host)
+    if activity.started_at is not None and not report.handed_back:
+        releases.served(workflow, activity)
     if report.passed_yields:
         activity.passed_yields = payload.compact(report.passed_yields)
     return activity, report
@@ -365,7 +375,11 @@ def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
     if report.cut_short and activity.kind is JobKind.RUN:
         activity.was_cut_short = True
         evidence.after_attempt(workflow, activity, AttemptEnd(report.cut_short))
-    failure = unfit.verdict(workflow, activity, report) if report.unable else None
+    failure = None
+    if report.unable.get("has_other_code"):
+        releases.handed_back(workflow, activity, report)
+    elif report.unable:
+        failure = unfit.verdict(workflow, activity, report)
     if activity.kind is JobKind.NOTIFY:
         if failure:
             notices.give_up(workflow, activity, failure.reason)

@@ -21,7 +21,7 @@ def begin(workflow: Workflow, activity: Activity) -> None:
         node.attempts += not node.resuming
         node.resuming = False
         workflow.graph.move(node, State.RUNNING)
-    activity.attempt = activity.nodes[0].attempts
+    activity.attempt, activity.release = activity.nodes[0].attempts, workflow.releases.label
     if workflow.journal is not None:
         workflow.journal.append(activity)
 

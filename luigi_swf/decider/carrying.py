@@ -109,6 +109,7 @@ def _restored(workflow: Workflow, row: Json, known: Activity | None) -> Activity
     for name, value in fields.items():
         setattr(activity, name, value)
     activity.nodes = [nodes[index] for index in row["nodes"]]
+    activity.release = workflow.releases.label
     activity.heartbeat = row.get("heartbeat", math.inf)
     if "group" in row:
         waiting, *rest = row["group"]

@@ -7,6 +7,7 @@ to read further back than one run.
 import heapq
 import json
 from collections.abc import Iterable
+from dataclasses import asdict
 
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.formats import to_json
@@ -23,7 +24,7 @@ from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.membership import Membership
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.outbox import Channel
-from luigi_swf.decider.state import Delays, Ending, Pace, Workflow
+from luigi_swf.decider.state import Delays, Ending, Pace, Releases, Unfit, Workflow
 from luigi_swf.decider.task_states import GOOD, State
 
 _WORKFLOW_FIELDS = ("generation", "notes", "ignored", "fatal", "window_ends")
@@ -42,6 +43,7 @@ _NODE_FIELDS = (
     "outages",
     "replans",
     "reopened_at",
+    "is_left_behind",
     "extra_attempts",
     "due",
     "planned_at",
@@ -104,6 +106,9 @@ def save(workflow: Workflow, late_starts: Iterable[Event] = ()) -> Parcel:
         "lost_groups": list(map(carrying.save, lost)),
         "paces": {family: vars(pace) for family, pace in workflow.paces.items()},
         "root_misses": workflow.turns.root_misses,
+        "releases": asdict(workflow.releases),
+        "reopened": workflow.graph.reopened,
+        "earlier_activities": workflow.graph.earlier_activities,
     }
     return Parcel(payload.encode(message))
 
@@ -134,7 +139,6 @@ def restore(workflow: Workflow, text: str) -> None:
         for name in row.keys() & _NODE_FIELDS:
             setattr(node, name, row[name])
         node.evidence = Evidence(node.evidence)
-        graph.reopened += bool(node.reopened_at)
         if format == 1 and node.losses and not node.failures:
             node.evidence = Evidence.VANISHED
         node.outcome = node.outcome and AttemptEnd(node.outcome).value  # one string for all
@@ -149,6 +153,15 @@ def restore(workflow: Workflow, text: str) -> None:
         if yields:
             node.yields = {name: [graph.nodes[n] for n in group] for name, group in yields.items()}
         graph.link(node)
+    if "releases" in message:
+        workflow.releases = ours = Releases(**message["releases"])
+        ours.lacking = {
+            name: Unfit(**each) for name, each in message["releases"]["lacking"].items()
+        }
+        graph.reopened, graph.earlier_activities = (
+            message["reopened"],
+            message["earlier_activities"],
+        )
     if format >= 2:
         workflow.membership = Membership.restored(message["membership"], graph)
         workflow.delays, workflow.is_paused_alone = (

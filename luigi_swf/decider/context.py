@@ -48,6 +48,10 @@ class JobContext:
     def release_defaults(self) -> None:
         self._set({**self.whole, "defaults": pins.released(self.defaults)}, {})
 
+    def change(self, parts: Json) -> None:
+        self.rerun = None
+        self._set({name: part for name, part in (self.whole | parts).items() if part}, {})
+
     def _set(self, whole: Json, values: dict[str, str]) -> None:
         self.values.update(values)
         self.whole = self.for_jobs = {**whole, "defaults": whole.get("defaults", {})}

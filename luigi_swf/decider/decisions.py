@@ -89,7 +89,7 @@ def _schedule_work(workflow: Workflow, reply: Reply) -> None:
     scheduling.schedule_notifications(workflow, reply)
     if workflow.context.awaited and not workflow.stopping:
         reply.wake_at(workflow.launch_deadline)
-    elif not (workflow.stopping or workflow.is_paused):
+    elif not workflow.starts_nothing:
         scheduling.schedule_tasks(workflow, reply)
     for activity in _to_withdraw(workflow, reply):
         if activity.is_carried and activity.killed_for is None:
@@ -114,7 +114,7 @@ def _schedule_work(workflow: Workflow, reply: Reply) -> None:
 def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
     """Return the activities to cancel. A started one stops only if the workflow is cancelled."""
     activities = workflow.activities
-    if workflow.stopping or workflow.is_paused:
+    if workflow.starts_nothing:
         return (
             each
             for key, each in activities.items()

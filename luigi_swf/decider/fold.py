@@ -19,6 +19,7 @@ from luigi_swf.decider import (
     checkpoint,
     delays,
     fairness,
+    moving,
     notices,
     refusals,
     sharing,
@@ -93,14 +94,16 @@ def _before_decision(workflow: Workflow) -> None:
     """End the graces and backoffs that are due, and give a verdict if no work is left."""
     if workflow.restoring:
         return
-    graph = workflow.graph
     carrying.give_up_overdue(workflow)
     for key, due in list(workflow.timed_out.items()):
         # Without timers the workflow is failing, so nothing will start beside the attempt.
         if due <= workflow.now or workflow.pacing.timers_forbidden:
             activities.apply_timeout(workflow, key)
-    for swf_id in list(workflow.lost_groups) if workflow.stopping else ():
+    has_no_surveys = workflow.stopping or workflow.releases.moving_because
+    for swf_id in list(workflow.lost_groups) if has_no_surveys else ():
         activities.end_survey(workflow, swf_id, None)
+    moving.move_if_due(workflow)
+    graph = workflow.graph
     while workflow.backoffs:
         due, index = workflow.backoffs[0]
         node = graph.nodes[index]
@@ -202,9 +205,7 @@ def _note_cancel_request(workflow: Workflow, event: Event) -> None:
     key = workflow.activity_keys.get(event.attributes["activityId"])
     if key is not None:
         workflow.activities[key].cancel_requested = True
-        workflow.queue_withdrawn |= key not in workflow.to_withdraw and not (
-            workflow.stopping or workflow.is_paused
-        )
+        workflow.queue_withdrawn |= key not in workflow.to_withdraw and not workflow.starts_nothing
         workflow.to_withdraw.pop(key, None)
 
 

@@ -9,6 +9,7 @@ from luigi_swf._protocol.sharing import (
     DOMAIN_KEY,
     OWN,
     SHARED,
+    AttemptEnd,
     family_key,
     task_key,
 )
@@ -80,10 +81,11 @@ def _accept(workflow: Workflow, node: Node, modes: list[str]) -> None:
     if has_looked and (gate := _gate(workflow, node, modes)) in (Gate.CLAIMABLE, Gate.CLOSED):
         workflow.graph.set_gate(node, gate)
         return
+    has_run = node.outcome == AttemptEnd.SUCCEEDED  # on an earlier release
     release(ours, node)
     ours.watched.pop(node, None)
     node.found_complete, node.planned_at = False, 0
-    workflow.graph.move(node, State.DONE if has_looked else State.COMPLETE)
+    workflow.graph.move(node, State.DONE if has_looked or has_run else State.COMPLETE)
 
 
 def release(ours: Membership, node: Node) -> None:
@@ -139,7 +141,7 @@ def _most_claims(workflow: Workflow, lane: Lane) -> int:
 
 def is_still_wanted(workflow: Workflow, node: Node, claim: OwnClaim) -> bool:
     is_unused = node.state is State.READY and node.activities == claim.activities
-    is_halted = workflow.stopping or workflow.is_paused or workflow.membership.is_quiet
+    is_halted = workflow.starts_nothing or workflow.membership.is_quiet
     is_barred = is_halted or _is_stalled(workflow, node)
     return is_unused and not node.only_asks and not is_barred
 

@@ -60,6 +60,7 @@ class Graph:
         self.to_run_by_family: Counter[str] = Counter()  # planned, and not settled
         self.reopened = 0  # how many complete tasks were planned again
         self.priorities_differ = False
+        self.earlier_activities: dict[str, int] = {}  # by task, in the plans of earlier releases
         self.has_stale_tasks = False  # in the domain, by other executions' reruns
         self.finished: list[Node] = []  # since the last decision, of those that concern reruns
         self._only_list = only_list
@@ -87,6 +88,7 @@ class Graph:
         ref, params = payload.as_text(entry.ref), payload.as_text(entry.params)
         details = (ref, params, entry.anchor, entry.priority)
         node = Node(len(self.nodes), entry.id, options, *details, state, broken=broken)
+        node.activities = self.earlier_activities.get(node.id, 0)
         self.nodes.append(node)
         self.by_id[node.id] = node
         self.priorities_differ |= node.priority != self.root.priority
@@ -102,6 +104,8 @@ class Graph:
         for entry in entries:
             if entry.id not in self.by_id:
                 self.add(entry)
+            elif self.by_id[entry.id].is_left_behind:
+                self._renew(self.by_id[entry.id], entry)
         news = [
             (node, entry)
             for entry in entries
@@ -134,6 +138,12 @@ class Graph:
             if node.state is State.WAITING:
                 self.review(node)
         return planned
+
+    def _renew(self, node: Node, entry: Entry) -> None:
+        node.options = self._shared_options.setdefault(entry.options, entry.options)
+        node.ref_text, node.anchor = payload.as_text(entry.ref), entry.anchor
+        node.is_left_behind, node.attempts = False, node.attempts * (node.state is State.DONE)
+        self.reopen(node, now=0)
 
     def reopen(self, node: Node, now: float) -> None:
         node.reopened_at, self.reopened = now, self.reopened + 1

@@ -11,7 +11,7 @@ from luigi_swf._protocol.job import Job, JobKind, Notice
 from luigi_swf._protocol.limits import DECLINES, NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
-from luigi_swf.decider import fairness, staleness
+from luigi_swf.decider import fairness, releases, staleness
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.notices import lists_to_try
 from luigi_swf.decider.outbox import QUEUE_SECONDS, Channel
@@ -205,6 +205,7 @@ def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -
         root=root.id if root in nodes else None,
         own_families=ours.own_families() if kind is JobKind.RUN and ours.has_company else None,
         stale_families=staleness.stale_families(workflow) if kind is JobKind.RUN else [],
+        release=releases.for_job(workflow),
         revision=workflow.graph.revision,
         queued_at=round(workflow.now, 2),
     )

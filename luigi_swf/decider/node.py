@@ -55,6 +55,7 @@ class Node:
     losses: int = 0  # attempts whose worker was lost, and that spent none
     lost_activity: str = ""  # the latest of those, until its worker says that it was cut off
     outages: int = 0  # attempts that were killed for want of SWF, which count for nothing
+    is_left_behind: bool = False  # it is from the plan of an earlier release
     reopened_at: float = 0  # it was complete, and was planned again then as its output had gone
     replans: int = 0  # times in a row that planning it was lost, or gave a new answer
     extra_attempts: int = 0  # granted by `retry` signals

@@ -27,7 +27,7 @@ def of_task(
 ) -> None:
     if event not in node.options.notify and f"task-{event}" not in workflow.settings.notify:
         return
-    notice = _about(node, event)
+    notice = _about(workflow, node, event)
     notice.for_task = event in node.options.notify
     if failure:
         notice.exception, notice.missing_data = failure.summary, failure.missing_data
@@ -42,7 +42,7 @@ def of_workflow(workflow: Workflow, verdict: Ending) -> None:
     event, root = _WORKFLOW_EVENTS[verdict], workflow.graph.root
     if event not in workflow.settings.notify:
         return
-    notice = _about(root, event)
+    notice = _about(workflow, root, event)
     notice.of_workflow = True
     notice.duration = round(workflow.now - workflow.started_at, 3)
     if verdict is Ending.FAILED:
@@ -61,7 +61,7 @@ def of_workflow(workflow: Workflow, verdict: Ending) -> None:
 
 
 def of_delay(workflow: Workflow, event: str, text: str) -> None:
-    notice = _about(workflow.graph.root, event)
+    notice = _about(workflow, workflow.graph.root, event)
     notice.of_workflow, notice.exception = True, text
     notice.duration = round(workflow.now - workflow.started_at, 3)
     workflow.outbox.add(names.alert_list(workflow.launch.only_list), notice)
@@ -76,9 +76,10 @@ def lists_to_try(workflow: Workflow, channel: Channel) -> list[str]:
     return list(dict.fromkeys([*lists, names.alert_list(workflow.launch.only_list)]))
 
 
-def _about(node: Node, event: str) -> Notice:
+def _about(workflow: Workflow, node: Node, event: str) -> Notice:
     notice = Notice(event, node.id, node.options.family, node.params)
     notice.attempt, notice.max_attempts = node.attempts, node.max_attempts
+    notice.release = workflow.releases.label
     return notice
 
 

@@ -8,7 +8,7 @@ from luigi_swf._protocol.limits import REPLANS, WORKFLOW_VALUE_CHARS
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf.decider import attempts, earlier_marks
+from luigi_swf.decider import attempts, earlier_marks, releases
 from luigi_swf.decider.graph import describe_cycle
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Activity, Workflow
@@ -16,6 +16,8 @@ from luigi_swf.decider.task_states import State
 
 
 def take(workflow: Workflow, report: Report, by: Activity, replanned: Node | None = None) -> None:
+    if report.release:
+        releases.record(workflow, report.release)
     settings = dict(report.settings)
     resources = {**workflow.settings.resources, **settings.pop("resources", {})}
     workflow.settings = dataclasses.replace(workflow.settings, **settings, resources=resources)

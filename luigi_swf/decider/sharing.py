@@ -61,14 +61,14 @@ def before_verdict(workflow: Workflow) -> None:
             elif not gone and node.state is State.READY:
                 attempts.fail(workflow, node, Failure(hindrance.text, final=True), None)
     staleness.let_go_if_stuck(workflow)
-    if not (workflow.stopping or workflow.is_paused or ours.is_quiet):
+    if not (workflow.starts_nothing or ours.is_quiet):
         gates.make_claims(workflow)
 
 
 def after_verdict(workflow: Workflow) -> None:
     ours = workflow.membership
     if ours.member and workflow.verdict:
-        _leave(workflow)
+        leave(workflow)
     elif ours.member:
         ours.line.tick(workflow.now)
         _ping_if_waiting(workflow)
@@ -140,7 +140,7 @@ def _join(workflow: Workflow) -> None:
     _use(workflow, [DOMAIN_KEY])
 
 
-def _leave(workflow: Workflow) -> None:
+def leave(workflow: Workflow) -> None:
     ours = workflow.membership
     ours.line.must_speak = True
     *earlier, last = messages(workflow)
@@ -241,6 +241,8 @@ def _start_over(workflow: Workflow, concerns: Callable[[Node], bool]) -> None:
 def _announce(workflow: Workflow, nodes: list[Node]) -> None:
     ours, keys = workflow.membership, dict[str, None]()
     for node in nodes:
+        if node.is_left_behind:
+            continue
         if node.state in NOT_PLANNED or (node.state in GOOD and not node.outcome):
             continue
         keys.update(dict.fromkeys(gates.topics_of(node)))

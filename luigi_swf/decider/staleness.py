@@ -9,9 +9,11 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
+from luigi_swf._protocol.rerun import by_family
 from luigi_swf._protocol.sharing import (
     DOMAIN_KEY,
     Fate,
@@ -23,6 +25,7 @@ from luigi_swf._protocol.sharing import (
     task_key,
 )
 from luigi_swf.decider import evidence
+from luigi_swf.decider.graph import reach
 from luigi_swf.decider.node import Gate, Node
 from luigi_swf.decider.state import Ending, Workflow
 from luigi_swf.decider.task_states import BAD, GOOD, State
@@ -45,12 +48,30 @@ def left_undone(workflow: Workflow) -> dict[str, str]:
     nodes = workflow.graph.by_id
     if (rerun := workflow.context.rerun) is None:
         return {}
-    undone = [node for node in nodes.values() if node.state not in GOOD]
+    undone = [n for n in nodes.values() if n.state not in GOOD and not n.is_left_behind]
     if workflow.verdict is Ending.COMPLETED:
         return _families(node for node in undone if node.options.has_old_output)
     listed = rerun.families.items()
     left = {n: family for n, family in listed if n not in nodes or nodes[n].state not in GOOD}
     return left | _families(node for node in undone if node.options.is_stale)
+
+
+def rest_of_rerun(workflow: Workflow, left: dict[str, str]) -> Json:
+    """Return the Rerun that goes on with these stale tasks, for a plan that begins afresh."""
+    if (rerun := workflow.context.rerun) is None:
+        return {}
+    above = reach((n for n in workflow.graph.nodes if n.id in left), lambda node: node.dependants)
+    passed = {node.id for node in above if node.options.is_stale and node.id not in left}
+    clean = set(rerun.clean)
+    done = [n.id for n in workflow.graph.nodes if n.state in GOOD and n.id not in clean]
+    rest = replace(
+        rerun,
+        stale=by_family(left),
+        checked=[task_id for task_id in rerun.checked if task_id in left],
+        passed=sorted(passed.union(rerun.passed)),
+        sources=sorted({*rerun.sources, *rerun.families, *done} - left.keys()),
+    )
+    return to_json(rest)
 
 
 def dropped(workflow: Workflow) -> dict[str, str]:
@@ -130,6 +151,8 @@ def announce(workflow: Workflow) -> None:
     else:
         line.put("rerun", rerun.what, [*map(family_key, rerun.wrappers)])
         stale = left_undone(workflow)
+        # If it joins again, the broker may not have heard of these.
+        ours.redone += (n for n in workflow.graph.nodes if n.options.is_stale and n.state in GOOD)
     _put(line, "stale", stale)
     ours.asked += 1
     line.put("accept", ours.asked)
@@ -212,8 +235,8 @@ def _at_or_below(workflow: Workflow, top: Node) -> Hindrance | None:
             continue
         if node.state in BAD and node.options.has_old_output:
             return Hindrance(
-                f"{node.id} was not redone and is still stale, which cannot be tolerated: retry it, "
-                "mark it done, or remove its output",
+                f"{node.id} was not redone and is still stale, which cannot be tolerated: "
+                "retry it, mark it done, or remove its output",
                 is_final=True,
             )
         if found := _of_itself(workflow, node):

@@ -84,6 +84,7 @@ class Activity:
     was_cut_short: bool = False  # it had begun when it was handed back
     failure: Failure | None = None
     host: str = ""  # the machine's name
+    release: str = ""  # its label
     log: str | None = None  # where the worker wrote its log
     passed_yields: str = ""  # from its report, as JSON, for readers of the journal
     heartbeat: float = math.inf  # how long SWF, and so its worker, will put up with silence
@@ -151,6 +152,23 @@ class Delays:
     is_late: bool = False
 
 
+@dataclass
+class Releases:
+    """What `releases.py` keeps."""
+
+    code: dict[str, str] = field(default_factory=dict)  # see `_protocol/release.py`
+    digest: str = ""
+    label: str = ""  # its name, or else a short digest
+    folder: str = ""
+    retried_until: float = 0  # until then a worker with other code moves the workflow at once
+    moving_because: str = ""  # it waits for its running attempts to end
+    lacking: dict[str, Unfit] = field(default_factory=dict)  # by task list
+    is_told: bool = False  # people know that it waits for its code
+    former: dict[str, str] = field(default_factory=dict)  # the code before the latest move
+    futile_moves: int = 0  # in a row, that ended on the same code
+    story: list[tuple[float, str]] = field(default_factory=list)
+
+
 class Workflow:
     """One run's state, as its events have made it."""
 
@@ -186,7 +204,8 @@ class Workflow:
         self.settings = copy.deepcopy(self.launch.settings)  # as planning has amended them
         self.context = JobContext(self.launch)  # flags, pinned defaults and large values
         self.membership = Membership()  # its standing with the broker
-        self.generation = 0  # counts retry signals, after which workers load the code afresh
+        self.releases = Releases()  # which code it runs
+        self.generation = 0  # counts retries and moves, after which workers load the code afresh
         self.backoffs: list[tuple[float, int]] = []  # a heap of due time and task index
         self.outbox = Outbox()  # notifications that wait to be sent
         self.notes: list[str] = []  # the latest remarks, for `status`
@@ -253,6 +272,10 @@ class Workflow:
     @property
     def is_paused(self) -> bool:
         return self.is_paused_alone or self.membership.is_domain_paused
+
+    @property
+    def starts_nothing(self) -> bool:
+        return self.stopping or self.is_paused or bool(self.releases.moving_because)
 
     def capacity(self, name: str) -> float:
         if name.startswith(MUTEX):

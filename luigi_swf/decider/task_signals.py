@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from luigi_swf._protocol import names
 from luigi_swf._protocol.plan import LOST, Evidence
-from luigi_swf.decider import attempts
+from luigi_swf.decider import attempts, releases
 from luigi_swf.decider.lookup import Lookup
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Ending, Workflow
@@ -66,6 +66,7 @@ def _retry(workflow: Workflow, node: Node) -> None:
         if node.failure and node.failure.asks_a_person and node.evidence in LOST:
             node.evidence = Evidence.SPOILED
         workflow.generation += 1
+        releases.retried(workflow)
         workflow.context.release_defaults()
         workflow.graph.review(node)
 

@@ -57,10 +57,11 @@ TRANSITIONS: dict[State, frozenset[State]] = {
     State.BACKOFF: FOLLOWS_DEPS | {State.MARKED},
     State.FAILED: FOLLOWS_DEPS | {State.MARKED},
     # A complete task whose output has gone is planned again, and the wrappers above it wait.
-    State.DONE: frozenset({State.WAITING}),
+    # So is one from an earlier release's plan, if the new plan has it.
+    State.DONE: frozenset({State.UNPLANNED, State.WAITING}),
     State.COMPLETE: frozenset({State.UNPLANNED, State.WAITING}),
     State.MARKED: frozenset(),
-    State.CANCELLED: frozenset(),
+    State.CANCELLED: frozenset({State.UNPLANNED}),
 }
 
 

@@ -14,18 +14,23 @@ _NAMED = 10
 
 def verdict(workflow: Workflow, activity: Activity, report: Report) -> Failure | None:
     """Take note of an unable worker. Return a failure once it is clear that all of them are."""
-    now, name = workflow.now, activity.task_list
-    unfit = workflow.unfit.get(name)
-    if unfit is None or now > unfit.last + _FORGOTTEN_SECONDS:
-        unfit = workflow.unfit[name] = Unfit(now)
-    unfit.seconds += min(now - unfit.last, _LONGEST_GAP)
-    unfit.last, unfit.machines[report.unable["worker"]] = now, report.host
-    # An idle worker would have taken the job by now, but a busy one cannot.
-    if not all(any(is_slot_of(s, w) for w in unfit.machines) for s in report.unable["others"]):
-        unfit.seconds = 0
+    name = activity.task_list
+    unfit = count(workflow.unfit, name, report, workflow.now)
     if unfit.seconds < workflow.settings.lost_timeout / 3:
         return None
     machines = sorted(located(worker, host) for worker, host in unfit.machines.items())
     tried = ", ".join(machines[:_NAMED]) + ", ..." * (len(machines) > _NAMED)
     reason = f"No worker of the task list {name} can run it ({tried}): {report.handed_back}"
     return Failure(cut(reason, 2_000), report.unable["traceback"], final=True, host=report.host)
+
+
+def count(by_list: dict[str, Unfit], name: str, report: Report, now: float) -> Unfit:
+    unfit = by_list.get(name)
+    if unfit is None or now > unfit.last + _FORGOTTEN_SECONDS:
+        unfit = by_list[name] = Unfit(now)
+    unfit.seconds += min(now - unfit.last, _LONGEST_GAP)
+    unfit.last, unfit.machines[report.unable["worker"]] = now, report.host
+    # An idle worker would have taken the job by now, but a busy one cannot.
+    if not all(any(is_slot_of(s, w) for w in unfit.machines) for s in report.unable["others"]):
+        unfit.seconds = 0
+    return unfit

@@ -46,6 +46,7 @@ class ActivityRun:
             context.is_test,
             context.private_flags,
             context.private_values,
+            context.release_name,
         )
         self._current, self._name = job, self._id
         self._log: str | None = None
@@ -179,11 +180,15 @@ class ActivityRun:
             case HandedBack():
                 answers.hand_back(ending.reason, ending.is_cut_short)
             case Unable():
-                is_alert = self._job.task_list == names.ALERT_LIST
+                # Looking for others is dear, and a worker with the right code mostly comes soon.
+                seconds = ending.other_code_seconds
+                is_early = seconds is not None and seconds < self._job.lost_timeout / 4
+                is_alone = is_early or self._job.task_list in (None, names.ALERT_LIST)
                 unable = {
                     "worker": self._worker,
                     "traceback": cut_middle(ending.failure.traceback, 4_000),
-                    "others": [] if is_alert else self._context.inability.others(self._worker),
+                    "others": [] if is_alone else self._context.inability.others(self._worker),
+                    "has_other_code": seconds is not None,
                 }
                 answers.hand_back(cut(ending.failure.summary, 1_000), ending.is_cut_short, unable)
             case Interrupted():

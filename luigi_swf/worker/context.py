@@ -20,6 +20,7 @@ class WorkerContext:
     inability: Inability
     cancel_grace: float
     heartbeat_interval: float = 10
+    release_name: str = ""
     interactive: bool = False
     is_test: bool = False
     private_flags: Json = field(default_factory=dict)

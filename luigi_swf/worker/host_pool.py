@@ -38,6 +38,9 @@ class HostPool:
         self._environment = dict(environment or os.environ)
         self._cwd = cwd or os.getcwd()
         self._path = [*sys.path, self._cwd]
+        upwards = (Path(self._cwd), *Path(self._cwd).parents)
+        self._link = next((each for each in upwards if each.is_symlink()), None)
+        self._folders: dict[str, str] = {}  # for the next host, if not the link's target
         self._hosts: dict[str, HostProcess] = {}
         self._changed = threading.Condition()
         self._users = 0
@@ -75,6 +78,13 @@ class HostPool:
                     host.close()
                 self._users -= 1
                 self._changed.notify_all()
+
+    def replace(self, key: str, host: HostProcess, folder: str) -> None:
+        """Have the workflow's next host start in this folder."""
+        with self._changed:
+            if self._hosts.get(key) is host:
+                self._folders[key] = folder
+            host.is_retired = True
 
     def drop_idle(self, is_open: Callable[[Surroundings], bool]) -> None:
         """End the hosts whose workflows have closed. A long idle one is asked about seldom."""
@@ -122,9 +132,22 @@ class HostPool:
     def _start(self, key: str) -> HostProcess:
         # One seed for the whole workflow keeps the order of sets the same on every worker.
         seed = self._seed or str(zlib.crc32(key.partition(" ")[0].encode()))
-        # A deploy may turn a symlink, and a late import must still find this host's release.
-        path = [os.path.realpath(os.path.join(self._cwd, entry)) for entry in self._path]
-        return HostProcess(seed, self._environment, path, self._cwd)
+        # A deploy may turn the link, and a late import must still find this host's release.
+        target = os.path.realpath(self._link) if self._link else ""
+        folder = self._folders.pop(key, "") or target
+
+        def pinned(entry: str) -> str:
+            path = Path(os.path.realpath(os.path.join(self._cwd, entry)))
+            # A virtual environment inside a release has to stay with its interpreter.
+            is_inside = target and path.is_relative_to(target) and "-packages" not in str(path)
+            return str(folder / path.relative_to(target) if is_inside else path)
+
+        environment = dict(self._environment)
+        for name in {"PWD", "PYTHONPATH"} & environment.keys() if target else ():
+            environment[name] = os.pathsep.join(map(pinned, environment[name].split(os.pathsep)))
+        host = HostProcess(seed, environment, [*map(pinned, self._path)], pinned(os.curdir))
+        host.release_folder = folder
+        return host
 
     def _drop(self, key: str) -> None:
         """Forget a host. If it is in use, its last user closes it."""

@@ -14,7 +14,9 @@ from luigi_swf.errors import LuigiSwfError
 
 logger = logging.getLogger("luigi_swf")
 _LOOK_SECONDS = 15
+_KEPT_SECONDS = 120
 _FIRST_PAUSE = 0.25
+_LONGEST_PAUSE_FOR_CODE = 2  # It can still serve the workflows of its own release.
 _LONGEST_PAUSE_ALONE = 8
 _LONGEST_PAUSE = 60
 _OTHERS_TOLD = 200
@@ -24,13 +26,16 @@ class Inability:
     def __init__(self, swf: Any, domain: str, task_list: str) -> None:
         self._where, self._task_list = (swf, domain), task_list
         self._lock = threading.Lock()
-        self.end()
-
-    def end(self) -> None:
-        """A job has worked."""
         self._streak, self._looked_at = 0, -math.inf
         self._others: list[str] = []
         self._workflows = OpenWorkflows(*self._where)
+
+    def end(self) -> None:
+        """A job has worked."""
+        self._streak = 0
+        if -math.inf < self._looked_at < time.monotonic() - _KEPT_SECONDS:
+            self._looked_at, self._others = -math.inf, []
+            self._workflows = OpenWorkflows(*self._where)
 
     def others(self, worker: str) -> list[str]:
         """Name the slots of other workers that are busy on our list, and so cannot show up."""
@@ -43,9 +48,10 @@ class Inability:
                 self._looked_at = time.monotonic()
             return self._others
 
-    def next_pause(self) -> float:
+    def next_pause(self, has_other_code: bool) -> float:
         self._streak = min(self._streak + 1, 20)
         longest = _LONGEST_PAUSE if self._others else _LONGEST_PAUSE_ALONE
+        longest = _LONGEST_PAUSE_FOR_CODE if has_other_code else longest
         return min(_FIRST_PAUSE * 2.0**self._streak, longest) * random.uniform(0.5, 1)
 
     def _busy(self, worker: str) -> list[str]:

@@ -40,7 +40,7 @@ class Lineages:
                 return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
             lineage = _lineage(workflow, wanted.tasks, set() if wanted.everything else self._told)
             if wanted.everything:
-                lineage.context = workflow.context.whole
+                lineage.context, lineage.code = workflow.context.whole, workflow.releases.code
                 _list_the_plan(workflow.graph.nodes if wanted.tasks else [], set(), lineage)
             elif self._listed_at != workflow.graph.revision:
                 self._listed_at = workflow.graph.revision
@@ -70,6 +70,8 @@ def _covers(workflow: Workflow, job: Job) -> bool:
     graph = workflow.graph
     return (
         not (workflow.restoring or workflow.context.awaited)
+        and workflow.generation >= job.generation
+        and len(workflow.releases.code) >= job.release.get("size", 0)
         and graph.revision >= job.revision
         and all(task_id in graph.by_id for task_id in job.tasks)
     )
@@ -95,7 +97,7 @@ def _lineage(workflow: Workflow, task_ids: list[str], told: set[str]) -> Lineage
 
 def _list_the_plan(nodes: list[Node], listed: set[str], lineage: Lineage) -> None:
     for node in nodes:
-        if node.state in NOT_PLANNED or node.broken or node.id in listed:
+        if node.state in NOT_PLANNED or node.broken or node.is_left_behind or node.id in listed:
             continue
         listed.add(node.id)
         is_real = not (node.options.wrapper or node.options.is_passed)

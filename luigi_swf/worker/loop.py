@@ -1,6 +1,7 @@
 """Poll for activities, one poll for each free slot."""
 
 import logging
+import os
 import threading
 import time
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("luigi_swf")
 _CHORE_SECONDS = 10
+_RELEASE_CHARS = 200
 _CHORES_PER_PRUNE = 360
 
 
@@ -42,6 +44,7 @@ class LuigiSwfWorker:
         aws_secret_access_key: str | None = None,
         *,
         client: Any = None,
+        release: str | None = None,
     ) -> None:
         self.domain = config.domain(domain)
         self.task_list = task_list or config.text("worker-task-list") or names.DEFAULT_TASK_LIST
@@ -57,6 +60,10 @@ class LuigiSwfWorker:
         self.context = WorkerContext(
             self.swf, self.domain, HostPool(), LogStore(), inability, grace
         )
+        name = (release or os.environ.get("LUIGI_SWF_RELEASE", "")).strip()
+        if len(name) > _RELEASE_CHARS or not name.isprintable():
+            raise ConfigError(f"a release's name is one line of up to {_RELEASE_CHARS} characters")
+        self.context.release_name = name
 
     def run(self, identity: str | None = None) -> None:
         """Poll once, and see the activity through if one comes."""
@@ -159,8 +166,9 @@ class LuigiSwfWorker:
             answers.hand_back("it is stopping")
             return
         activity = ActivityRun(context, task, job, worker, polled_at)
-        if isinstance(self._measured(activity, task, job, task_list == self.task_list), Unable):
-            pause = context.inability.next_pause()
+        ending = self._measured(activity, task, job, task_list == self.task_list)
+        if isinstance(ending, Unable):
+            pause = context.inability.next_pause(ending.other_code_seconds is not None)
             logger.warning("Left %s to another worker; pausing %.1f s", task["activityId"], pause)
             context.draining.wait(pause)
         else:

@@ -33,7 +33,7 @@ from luigi_swf.worker.endings import (
     Unable,
 )
 from luigi_swf.worker.host import channel
-from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order
+from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order, OtherCode
 from luigi_swf.worker.host_process import ChildPipes, HostProcess
 from luigi_swf.worker.lease import Lease
 from luigi_swf.worker.log_file import LogFile
@@ -46,6 +46,7 @@ _HANDLER_SECONDS = 30
 _TICK_SECONDS = 0.1
 _OWN_HEARTBEAT_SECONDS = 2
 _SHUTDOWN_SECONDS = 1
+_Watched = JobEnd | NewDependencies | OtherCode
 
 
 class Supervisor:
@@ -82,7 +83,9 @@ class Supervisor:
         self._progress.close()
         if isinstance(ending, Killed) and ending.event and self._job.kind is JobKind.RUN:
             self._fire(ending.event, ending.failure.reason)
-        if isinstance(ending, Failed | Unable):
+        if isinstance(ending, Unable) and ending.other_code_seconds is not None:
+            logger.info("Handing %s back: %s", self._name, ending.failure.reason)
+        elif isinstance(ending, Failed | Unable):
             failure = ending.failure
             logger.warning("%s failed: %s", self._name, one_line(failure.summary[:500]))
             self._log.add(failure.traceback or f"{failure.reason}\n")
@@ -121,6 +124,7 @@ class Supervisor:
             with self._context.hosts.use(job.host, order.around) as host:
                 if not self._lease.wait_until_fresh():
                     return self._given_up("was not started")
+                order.around.release_folder = host.release_folder
                 pipes = (take_fork and take_fork(host)) or host.submit(order)
                 try:
                     with self._process(host, pipes) as process:
@@ -128,6 +132,12 @@ class Supervisor:
                         self._end(process, ending)
                 finally:
                     host.is_retired |= job.kind is JobKind.FIRE
+                if isinstance(ending, OtherCode):
+                    if ending.folder is None:
+                        return self._has_other_code(host, ending)
+                    self._context.hosts.replace(job.host, host, ending.folder)
+                    failure, take_fork = Failure("The pipeline's code keeps changing"), None
+                    continue
                 if self._is_evicted(ending):
                     return HandedBack("its drain has timed out")
                 if not isinstance(ending, Failed) or type(ending) is Killed:
@@ -156,7 +166,7 @@ class Supervisor:
                 process.kill_with_descendants()
                 raise
 
-    def _end(self, process: ChildProcess, ending: JobEnd | NewDependencies) -> None:
+    def _end(self, process: ChildProcess, ending: _Watched) -> None:
         """Only an attempt that succeeded or yielded may leave detached processes behind."""
         if isinstance(ending, Killed) and ending.event == TIMEOUT_EVENT:
             if not ending.is_left_to_swf:
@@ -198,7 +208,14 @@ class Supervisor:
     def _unable(self, failure: Failure) -> JobEnd:
         return Unable(failure) if self._context.has_peers else Failed(failure)
 
-    def _watch(self, process: ChildProcess, may_hand_back: bool) -> JobEnd | NewDependencies:
+    def _has_other_code(self, host: HostProcess, found: OtherCode) -> Unable:
+        host.differs_since = host.differs_since or time.monotonic()
+        name = self._order.around.release_name
+        what = f"version of the module {found.module}" if found.module else "release"
+        reason = f"it has another {what}" + f" ({name})" * bool(name)
+        return Unable(Failure(reason), other_code_seconds=time.monotonic() - host.differs_since)
+
+    def _watch(self, process: ChildProcess, may_hand_back: bool) -> _Watched:
         lease, is_told, job = self._lease, False, self._job
         # A time limit must not run out while the host plans for other jobs.
         has_limit = may_hand_back and job.start_to_close
@@ -207,7 +224,7 @@ class Supervisor:
             for message in process.messages(_TICK_SECONDS):
                 if isinstance(message, channel.Exited):
                     return Interrupted() if is_told else self._crash(message.status)
-                if isinstance(message, JobEnd | NewDependencies):
+                if isinstance(message, _Watched):
                     return message
                 self._take(process, message)
             is_behind_others = not (process.is_taken or process.pid) and process.host.users > 1

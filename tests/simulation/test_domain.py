@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pytest
 from swfsim import domain
+from swfsim.fleet import Fleet
 from swfsim.referee import Violation
 
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.sharing import Line
-from luigi_swf.decider import evidence, sharing, staleness
+from luigi_swf.decider import evidence, moving, sharing, staleness
 from luigi_swf.decider.broker import estates, recovery, reruns, rules
 from luigi_swf.decider.broker.state import Broker
 
@@ -20,6 +21,7 @@ FEATURES = (
     "refused rollovers of the broker",
     "looks at another team's output",
     "dropped tasks redone",
+    "moves to another release",
     "reruns abandoned",
     "starts during a rerun",
     "skips for a marker",
@@ -102,6 +104,14 @@ def forget_what_a_closed_rerun_has_left(patch):
     )
 
 
+def take_the_deployed_release_for_the_workflows(patch):
+    patch(Fleet, "objection", lambda fleet, job, release: None)
+
+
+def never_move(patch):
+    patch(moving, "move_if_due", lambda workflow: None)
+
+
 def believe_a_look_at_external_data(patch):
     patch(evidence, "TROUBLED", ())
 
@@ -122,6 +132,8 @@ def believe_a_look_at_external_data(patch):
         (accept_a_rerun_before_all_have_heeded, "stale input"),
         (tell_newcomers_of_no_rerun, "stale input"),
         (forget_what_a_closed_rerun_has_left, "stale input"),
+        (take_the_deployed_release_for_the_workflows, "mixed releases"),
+        (never_move, "stall"),
         (believe_a_look_at_external_data, "partial output"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import random
 from contextlib import suppress
+from functools import partial
 
 from botocore.exceptions import ClientError
 
@@ -21,6 +22,7 @@ from swfsim.deciders import Deciders
 from swfsim.domain_referee import DomainReferee
 from swfsim.domain_workers import DomainWorkers
 from swfsim.faults import Faults
+from swfsim.fleet import Fleet
 from swfsim.pipeline import Pipeline, task
 from swfsim.referee import Violation
 from swfsim.service import DOMAIN, Client, new_engine
@@ -64,6 +66,7 @@ class Domain(Clockwork):
         self.pipeline = Pipeline(tasks)
         self.limits, self.resources = limits or Limits(), resources or {DB: 2, CPU: 3}
         self.referee = DomainReferee(self)
+        self.fleet = Fleet(random.Random(f"fleet {seed}"), self.referee.totals)
         self.histories = {}  # by run id
         self.run_ids = {}  # by workflow id, oldest first
         self.open = {}  # the open run of each workflow id
@@ -223,7 +226,20 @@ def build(seed):
         domain.after(start + rng.uniform(0, 300), lambda: domain.pause(name, False))
     if seed % 2 and not forgets:
         _add_reruns_and_teams(domain, random.Random(f"reruns {seed}"), roots, spread)
+    if seed % 5 == 1 and not forgets:
+        _add_deploys(domain, random.Random(f"deploys {seed}"), spread)
     return domain
+
+
+def _add_deploys(domain, rng, spread):
+    """Each is half done for a while, and may be a rollback."""
+    domain.fleet.deploy(old := "r0")
+    time = 0
+    for _ in range(rng.randint(1, 3)):
+        new, time = rng.choice(["r0", "r1", "r2"]), time + rng.uniform(0, spread + 60)
+        domain.after(time, partial(domain.fleet.deploy, old, new))
+        domain.after(time := time + rng.choice([0.1, 20, 200]), partial(domain.fleet.deploy, new))
+        old = new
 
 
 def _add_reruns_and_teams(domain, rng, roots, spread):

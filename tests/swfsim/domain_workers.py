@@ -50,6 +50,7 @@ class _Attempt:
         job = Job.decode(polled["input"])
         self._group, self._lease = Group(domain, job), Lease(domain, polled, job)
         self.job, self.kept = self._group.current, {}
+        self._release = domain.fleet.pick()
         self._domain, self._pipeline, self.began = domain, domain.pipeline, domain.now
 
     def live(self):
@@ -57,7 +58,9 @@ class _Attempt:
         yield 0.05
         if domain.faults.strikes("lost-worker"):
             return
-        if job.kind is JobKind.PLAN:
+        if outcome := domain.fleet.objection(job, self._release):
+            yield 1
+        elif job.kind is JobKind.PLAN:
             outcome = self._plan(asked=job.tasks)
             yield domain.rng.choice([0, 0, 0.5, 9])  # Others may finish tasks meanwhile.
         elif job.kind is JobKind.SURVEY:
@@ -75,15 +78,22 @@ class _Attempt:
         pipeline = self._pipeline
         partial, pipeline.partial = pipeline.partial, set()  # complete() cannot tell.
         pipeline.stale = reruns.listed(self.job.context)
+        # After a move, what unfinished attempts have left is doubted.
+        unfinished = self.job.context.get("unfinished", {})
+        begun = {n: each for n, each in unfinished.items() if "evidence" in each}
+        pipeline.partial = set(begun)
         if reruns.is_other_team(self.job):
             entries = reruns.as_external(pipeline, self.job.tasks[0])
         else:
             entries = pipeline.plan(self.job.task_list, **start)
         pipeline.partial = partial
         for entry in entries:
+            if left := begun.get(entry.id):
+                entry.evidence = left["evidence"]
             if entry.finding is Finding.COMPLETE:
                 self._domain.referee.found_complete(self.job, entry.id)
-        return Report(entries, yielded=start.get("yielded"))
+        release = self._domain.fleet.for_report(self.job, self._release)
+        return Report(entries, yielded=start.get("yielded"), release=release)
 
     def _run(self):
         job, pipeline, referee = self.job, self._pipeline, self._domain.referee
@@ -114,6 +124,7 @@ class _Attempt:
                 return self._plan(yielded=group, by=task.id)
         referee.relies_on(job, [*task.deps, *(each for group in task.yields for each in group)])
         referee.reruns.starts(self, task)
+        self._domain.fleet.starts(job, self._release)
         if task.options.wrapper:
             return Report()
         referee.process_started(self, task)

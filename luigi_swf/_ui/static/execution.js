@@ -64,6 +64,7 @@ function progress(execution) {
       ["Duration", elapsed(execution, execution.now)],
       ["Tasks", number(execution.total)],
       ["Workflow id", html("span", { class: "mono" }, execution.workflow_id)],
+      ["Release", html("span", { class: "mono" }, execution.release ?? "none yet")],
       ["Run id", html("span", { class: "mono" }, execution.run_id)],
     ]),
     countBar(execution.counts, { class: "count-bar", "aria-hidden": "true" }),

@@ -92,7 +92,7 @@ function attempts({ id, history, shown }) {
     html("a", { href: taskLink(id, each.entry), "aria-current": each === shown && "true", title: clock(each.started_at) },
       dot(each.result),
       html("b", {}, `#${each.attempt} ${word(each.result)}`),
-      html("span", { class: "detail mono" }, each.worker),
+      html("span", { class: "detail mono" }, [each.worker, each.release].filter(Boolean).join(" · ")),
       html("span", { class: "end" }, duration(each.duration)))));
 }
 

@@ -146,13 +146,21 @@ class Interrupted:
 
 
 @dataclass
+class OtherCode:
+    """The host does not have the code that planned the workflow."""
+
+    module: str  # the first that differs, if one is known to
+    folder: str | None = None  # in which a new host would; "" is the worker's own
+
+
+@dataclass
 class Exited:
     """The child or the host ended without an outcome."""
 
     status: int | None  # None if the host has died too
 
 
-JobResult = Finished | Planned | NewDependencies | Failed | Interrupted | Exited
+JobResult = Finished | Planned | NewDependencies | Failed | Interrupted | OtherCode | Exited
 Message = (
     Order
     | OrdersAhead

@@ -16,6 +16,7 @@ from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import Order, Started
+from luigi_swf.worker.host.code_check import CodeCheck
 from luigi_swf.worker.host.fork_safety import ForkSafety
 from luigi_swf.worker.host.helpers import in_forks
 from luigi_swf.worker.host.link import Link
@@ -84,9 +85,11 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
             return order.lineage
 
         def work() -> Result:
-            session = Session(job, order.around)
+            code, session = CodeCheck(), Session(job, order.around)
             session.load(job, order.around, ask)
             session.prepare(job, ask, bool(order.event))
+            if other := code.after_import(job, order.around, ask):
+                return Report(handed_back=f"its module {other.module} has just been replaced")
             return session.work(job, order.around, order.event)()
 
         _work(Link(socket), Started(os.getpid(), False, why), job, work, owns_exit_handlers=True)

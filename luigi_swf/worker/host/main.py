@@ -17,7 +17,7 @@ from typing import NoReturn
 from luigi_swf._pipeline import failures, parallel, private
 from luigi_swf._pipeline.session import Session
 from luigi_swf._protocol.job import Job, JobKind
-from luigi_swf._protocol.results import Failure
+from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import (
     DESCRIPTORS,
@@ -30,11 +30,13 @@ from luigi_swf.worker.host.channel import (
     JobResult,
     Order,
     OrdersAhead,
+    OtherCode,
     Step,
     Taken,
     encode,
     receive,
 )
+from luigi_swf.worker.host.code_check import CodeCheck
 from luigi_swf.worker.host.fork_safety import ForkSafety
 from luigi_swf.worker.host.helpers import in_forks
 from luigi_swf.worker.host.link import Link
@@ -49,6 +51,7 @@ class Host:
         self._children: dict[int, int] = {}  # the channel of each, by pid
         self._interpreters: dict[int, subprocess.Popen[bytes]] = {}  # those that are no forks
         self._safety = ForkSafety()
+        self._code = CodeCheck()
         self._killed: deque[tuple[int, float]] = deque(maxlen=1000)
         self._own_output = os.dup(1)  # for between jobs
         self._woken, self._waker = socket.socketpair()
@@ -142,19 +145,30 @@ class Host:
             from luigi_swf._pipeline import firing
 
             return child.outcome_of(job, partial(firing.do, job, around))
+        check = partial(self._code.after_import, job, around, link.lineage)
         try:
             if not (self._session and self._session.is_loaded(job) and child.has_folder()):
                 link.send(Step(IMPORTING))
                 if not child.has_folder():
                     return Failed(Failure("The worker's working directory has been removed"))
+                if not self._session and (
+                    other := self._code.before_import(job, around, link.lineage)
+                ):
+                    return other
                 self._session = self._session or Session(job, around)
-                self._session.load(job, around, link.lineage)
+                try:
+                    self._session.load(job, around, link.lineage)
+                except Exception:
+                    if other := check():  # Another release need not have the workflow's modules.
+                        return other
+                    raise
             link.send(Step(STARTING))
+            if other := check():
+                return other
             if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
                 parallel.forks = partial(in_forks, partial(self._objection, descriptors))
                 return self._plan(self._session, job, order, link)
-            self._start_child(self._session, job, order, link, descriptors)
-            return None
+            return self._start_child(self._session, job, order, link, descriptors)
         except BaseException as error:
             return Failed(failures.describe(error))
         finally:
@@ -164,17 +178,31 @@ class Host:
     def _plan(self, session: Session, job: Job, order: Order, link: Link) -> JobResult:
         session.find(job, link.lineage)
         link.send(Step())
-        plan = partial(session.plan, job, order.around, order.found, link.planned)
+
+        def plan() -> Report | Failure:
+            result = session.plan(job, order.around, order.found, link.planned)
+            if isinstance(result, Report) and result.entries:
+                result.release = self._code.for_report(order.around)
+            return result
+
         outcome = child.outcome_of(job, plan)
         gc.collect()  # What is left now gets frozen, and then stays for good.
-        return outcome
+        # Planning may have imported more.
+        return self._code.after_import(job, order.around, link.lineage) or outcome
 
     def _start_child(
         self, session: Session, job: Job, order: Order, link: Link, descriptors: list[int]
-    ) -> None:
+    ) -> OtherCode | None:
         was_ready = not order.event and session.is_ready(job)
         session.prepare(job, link.lineage, bool(order.event))
-        if why := self._objection(descriptors):
+        why = self._objection(descriptors)
+        # Finding the task may have imported more.
+        is_in_doubt = why or not was_ready
+        if is_in_doubt and (
+            other := self._code.after_import(job, order.around, link.lineage, bool(why))
+        ):
+            return other
+        if why:
             order.lineage = link.lineage(job.tasks, everything=True)
             fork_hygiene.flush_files()
             interpreter = self._startup.start(order, descriptors, why)
@@ -183,6 +211,7 @@ class Host:
         else:
             work = session.work(job, order.around, order.event)
             self._fork([child.Fork(job, work, descriptors, was_ready)])
+        return None
 
     def _watch_children(self) -> None:
         """Call after the pipeline's code has run, as that may have set a handler of its own."""

@@ -1,0 +1,47 @@
+"""`luigi-swf releases`: show which releases the open workflows use."""
+
+import argparse
+import json
+
+from luigi_swf._cli import options, selecting
+from luigi_swf._text import one_line
+
+_WORKFLOWS_SHOWN = 3
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "releases",
+        help="show which releases open workflows still use",
+        description="Show the releases of the open workflows, and the folders that they lie in.",
+        allow_abbrev=False,
+    )
+    options.add_backend(parser, selecting.LOCAL_HELP)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(handler=_show)
+
+
+def _show(args: argparse.Namespace) -> int:
+    from luigi_swf._cli.status_text import table
+
+    with selecting.visit(args) as backend:
+        workflows = backend.open_workflows.read()
+    users: dict[tuple[str, str], list[str]] = {}
+    for name, workflow in sorted(workflows.items()):
+        if (ours := workflow.releases).code:
+            users.setdefault((ours.folder, ours.label), []).append(name)
+    found = sorted(users.items())
+    if args.json:
+        listed = [
+            {"release": r, "folder": f or None, "workflows": names} for (f, r), names in found
+        ]
+        print(json.dumps(listed, indent=2))
+        return 0
+    rows = [("RELEASE", "FOLDER", "OPEN WORKFLOWS")]
+    for (folder, label), names in found:
+        more = [f"and {len(names) - _WORKFLOWS_SHOWN:,} more"] * (len(names) > _WORKFLOWS_SHOWN)
+        rows.append((label, folder or "-", ", ".join([*names[:_WORKFLOWS_SHOWN], *more])))
+    print(
+        table(rows) if found else f"No open workflow in {one_line(backend.domain)} has a release."
+    )
+    return 0

@@ -1,0 +1,19 @@
+"""Which code a workflow runs.
+
+*Code* is a digest of each module of the pipeline, by name. A plan's report has a `release` with the
+"code" that it adds, the worker's "name" for it and the "folder" that it lies in. A job's has the
+"digest" and the "size" of all the code so far, that "folder", and "may_move" after a retry.
+"""
+
+from luigi_swf._protocol.names import digest
+
+Code = dict[str, str]
+
+
+def digest_of(code: Code) -> str:
+    return digest((f"{name} {each}" for name, each in code.items()), 12)
+
+
+def first_difference(ours: Code, theirs: Code) -> str | None:
+    """Only modules that both have count, since task lists may need different ones."""
+    return next((name for name, each in theirs.items() if ours.get(name, each) != each), None)

@@ -1,0 +1,37 @@
+"""List the tasks whose attempts may have left something, for a plan that begins afresh."""
+
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import LOST, Evidence
+from luigi_swf.decider.node import Node
+from luigi_swf.decider.state import Workflow
+from luigi_swf.decider.task_states import GOOD, State
+
+
+def unfinished(workflow: Workflow) -> Json:
+    """Return them as a RunContext has them."""
+    earlier = workflow.context.whole.get("unfinished", {})
+    found, perhaps_begun = dict(earlier), workflow.perhaps_begun()
+    for node in workflow.graph.nodes:
+        if node.state in GOOD:
+            found.pop(node.id, None)
+        elif (node.attempts or node in perhaps_begun) and not node.options.does_nothing:
+            found[node.id] = {
+                "ref": node.ref,
+                "parents": [each.id for each in node.dependants],
+                "evidence": _evidence(node).value,
+            }
+    nodes = workflow.graph.by_id
+    stack = [parent for each in found if each in nodes for parent in nodes[each].dependants]
+    while stack:
+        if (node := stack.pop()).id not in found and node.state not in GOOD:
+            parents = [each.id for each in node.dependants]
+            found[node.id] = {"ref": node.ref, "parents": parents, "is_above": True}
+            stack += node.dependants
+    return found
+
+
+def _evidence(node: Node) -> Evidence:
+    if node.state in (State.RUNNING, State.QUEUED) and node.evidence not in LOST:
+        is_first = node.evidence is Evidence.NONE
+        return Evidence.VANISHED if is_first else Evidence.CUT_SHORT
+    return node.evidence if node.evidence in LOST else Evidence.SPOILED

@@ -1,0 +1,55 @@
+"""What counts as a pipeline's code, however it is installed."""
+
+import compileall
+import json
+import zipfile
+
+import pytest
+
+SHOW = """
+import json, sys
+sys.path[:0] = sys.argv[1:]
+from luigi_swf._pipeline.release import Release
+release = Release()
+import shop.flow
+print(json.dumps(release.additions()))
+"""
+FILES = {
+    "shop/__init__.py": "",
+    "shop/flow.py": "import luigi, helper\nclass A(luigi.Task):\n"
+    "  def run(self):\n    from . import (\n late)\n",
+    "shop/late.py": "from .deeper.most import RATE",
+    "shop/deeper/most.py": "RATE = 1",
+    "shop/unused.py": "",
+    "helper.py": "def tax(): return {'a', 'b'} and 19",
+}
+
+
+def code(project, form, name, **changes):
+    files, folder = FILES | changes, f"{name}/site-packages" if form == "wheel" else name
+    if form == "zip":
+        with zipfile.ZipFile(project.path / name, "w") as archive:
+            archive.writestr("shop/deeper/", "")
+            for path, text in files.items():
+                archive.writestr(path, text)
+    for path, text in files.items() if form != "zip" else ():
+        project.write(f"{folder}/{path}", text.replace("\n", "\r\n") if name == "copy" else text)
+    if form == "wheel":
+        project.write(f"{folder}/shop-1.dist-info/RECORD", "".join(f"{p},,\n" for p in files))
+    if form == "compiled":
+        compileall.compile_dir(project.path / folder, legacy=True, quiet=1)
+        for path in files:
+            (project.path / folder / path).unlink()
+    return json.loads(project.call("python", "-c", SHOW, str(project.path / folder)).stdout)
+
+
+@pytest.mark.parametrize("form", ["folder", "zip", "wheel", "compiled"])
+def test_a_copy_has_the_same_digests_and_an_edit_has_not(project, form):
+    first, edited = (
+        code(project, form, "first"),
+        code(project, form, "edited", **{"helper.py": "x = 1"}),
+    )
+    later = set() if form == "compiled" else {"shop.late", "shop.deeper.most"}
+    assert first.keys() == {"shop", "shop.flow", "helper", *later}
+    assert code(project, form, "copy") == first
+    assert [name for name in first if first[name] != edited[name]] == ["helper"]
