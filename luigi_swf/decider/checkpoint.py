@@ -108,7 +108,6 @@ def save(workflow: Workflow, late_starts: Iterable[Event] = ()) -> Parcel:
         "root_misses": workflow.turns.root_misses,
         "releases": asdict(workflow.releases),
         "reopened": workflow.graph.reopened,
-        "earlier_activities": workflow.graph.earlier_activities,
     }
     return Parcel(payload.encode(message))
 
@@ -158,10 +157,7 @@ def restore(workflow: Workflow, text: str) -> None:
         ours.lacking = {
             name: Unfit(**each) for name, each in message["releases"]["lacking"].items()
         }
-        graph.reopened, graph.earlier_activities = (
-            message["reopened"],
-            message["earlier_activities"],
-        )
+        graph.reopened = message["reopened"]
     if format >= 2:
         workflow.membership = Membership.restored(message["membership"], graph)
         workflow.delays, workflow.is_paused_alone = (

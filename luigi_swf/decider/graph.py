@@ -60,7 +60,6 @@ class Graph:
         self.to_run_by_family: Counter[str] = Counter()  # planned, and not settled
         self.reopened = 0  # how many complete tasks were planned again
         self.priorities_differ = False
-        self.earlier_activities: dict[str, int] = {}  # by task, in the plans of earlier releases
         self.has_stale_tasks = False  # in the domain, by other executions' reruns
         self.finished: list[Node] = []  # since the last decision, of those that concern reruns
         self._only_list = only_list
@@ -88,7 +87,6 @@ class Graph:
         ref, params = payload.as_text(entry.ref), payload.as_text(entry.params)
         details = (ref, params, entry.anchor, entry.priority)
         node = Node(len(self.nodes), entry.id, options, *details, state, broken=broken)
-        node.activities = self.earlier_activities.get(node.id, 0)
         self.nodes.append(node)
         self.by_id[node.id] = node
         self.priorities_differ |= node.priority != self.root.priority
@@ -142,7 +140,7 @@ class Graph:
     def _renew(self, node: Node, entry: Entry) -> None:
         node.options = self._shared_options.setdefault(entry.options, entry.options)
         node.ref_text, node.anchor = payload.as_text(entry.ref), entry.anchor
-        node.is_left_behind, node.attempts = False, node.attempts * (node.state is State.DONE)
+        node.is_left_behind = False
         self.reopen(node, now=0)
 
     def reopen(self, node: Node, now: float) -> None:

@@ -2,13 +2,12 @@
 
 from luigi_swf._protocol.plan import Entry, Evidence
 from luigi_swf.decider import releases, sharing, staleness
+from luigi_swf.decider.evidence import TROUBLED
 from luigi_swf.decider.graph import Graph
 from luigi_swf.decider.node import Node
 from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import GOOD, State
 from luigi_swf.decider.unfinished import unfinished
-
-_KEPT_FIELDS = ("activities", "attempts", "outcome", "outcome_at", "ran_in")
 
 
 def move_if_due(workflow: Workflow) -> None:
@@ -25,15 +24,17 @@ def move_if_due(workflow: Workflow) -> None:
     if workflow.membership.member:
         sharing.leave(workflow)  # The broker tells each thing once, and the new tasks must hear it.
     workflow.graph = graph = Graph(workflow.launch.only_list)
-    # Activities keep their numbers apart, since those name their logs.
-    graph.earlier_activities = old.earlier_activities | {
-        node.id: node.activities for node in old.nodes if node.activities
-    }
     graph.add(workflow.launch.root)
     told_of = {n.task for each in workflow.outbox.channels.values() for n in each.notices}
-    for node in old.nodes[1:]:
-        if node.state is State.DONE or node.id in told_of:
-            _leave_behind(graph, node)
+    for node in old.nodes:
+        has_a_past = node.outcome or node.failures or node.evidence in TROUBLED
+        if node is old.root:
+            _keep_past(graph.root, node)
+        elif has_a_past or node.state is State.DONE or node.id in told_of:
+            entry = Entry(node.id, node.options, ref=node.ref_text, params=node.params_text)
+            kept = graph.add(entry, State.DONE if node.state is State.DONE else State.CANCELLED)
+            kept.is_left_behind = True
+            _keep_past(kept, node)
     workflow.generation, workflow.backoffs = workflow.generation + 1, []
     workflow.turns.stalled.clear()
 
@@ -55,10 +56,8 @@ def _carry_over_context(workflow: Workflow) -> None:
     )
 
 
-def _leave_behind(graph: Graph, old: Node) -> None:
-    """Keep it for people to see. If the new plan has it too, it is asked again."""
-    entry = Entry(old.id, old.options, ref=old.ref_text, params=old.params_text)
-    node = graph.add(entry, State.DONE if old.state is State.DONE else State.CANCELLED)
-    node.is_left_behind = True
-    for name in _KEPT_FIELDS:
+def _keep_past(node: Node, old: Node) -> None:
+    """People and other executions must still see what it has done. Its retries begin again."""
+    for name in ("activities", "evidence", "planned_at", "outcome", "outcome_at", "ran_in"):
         setattr(node, name, getattr(old, name))
+    node.attempts = old.attempts if old.state is State.DONE else 0

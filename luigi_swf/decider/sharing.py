@@ -241,9 +241,7 @@ def _start_over(workflow: Workflow, concerns: Callable[[Node], bool]) -> None:
 def _announce(workflow: Workflow, nodes: list[Node]) -> None:
     ours, keys = workflow.membership, dict[str, None]()
     for node in nodes:
-        if node.is_left_behind:
-            continue
-        if node.state in NOT_PLANNED or (node.state in GOOD and not node.outcome):
+        if (node.state in NOT_PLANNED or node.state in GOOD) and not node.outcome:
             continue
         keys.update(dict.fromkeys(gates.topics_of(node)))
         if node.options.is_shared and ours.modes.get(gates.topics_of(node)[0]) == SHARED:

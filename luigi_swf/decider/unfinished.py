@@ -12,9 +12,11 @@ def unfinished(workflow: Workflow) -> Json:
     earlier = workflow.context.whole.get("unfinished", {})
     found, perhaps_begun = dict(earlier), workflow.perhaps_begun()
     for node in workflow.graph.nodes:
-        if node.state in GOOD:
+        # An attempt that was handed back has left nothing.
+        has_begun = node.outcome or node.failures or node in perhaps_begun
+        if node.state in GOOD or node.evidence is Evidence.ELSEWHERE:
             found.pop(node.id, None)
-        elif (node.attempts or node in perhaps_begun) and not node.options.does_nothing:
+        elif (has_begun or node.state is State.RUNNING) and not node.options.does_nothing:
             found[node.id] = {
                 "ref": node.ref,
                 "parents": [each.id for each in node.dependants],
