@@ -119,22 +119,27 @@ def _stop(args: argparse.Namespace) -> int:
     if not servers:
         print("No worker has a pid file")
     for server in servers:
+        others = _draining(server)
         running, waiting = server.stop()
         state = f"pid {running} will exit after its poll or task" if running else "not running"
         successor = f"; ended the waiting pid {waiting}" if waiting else ""
-        print(f"{server.name}: {state}{successor}")
+        print(f"{server.name}: {state}{successor}{others}")
     return 0
 
 
 def _status(args: argparse.Namespace) -> int:
-    statuses = {server.name: server.status() for server in _servers(args)}
+    statuses = {server: server.status() for server in _servers(args)}
     if not statuses:
         print("No worker has a pid file")
-    for name, (running, waiting) in statuses.items():
+    for server, (running, waiting) in statuses.items():
         state = f"running as pid {running}" if running else "not running"
         successor = f"; pid {waiting} waits to take over" if waiting else ""
-        print(f"{name}: {state}{successor}")
+        print(f"{server.name}: {state}{successor}{_draining(server)}")
     return 0 if statuses and all(pids.running for pids in statuses.values()) else _NOT_RUNNING
+
+
+def _draining(server: "Daemon") -> str:
+    return "".join(f"; pid {pid} drains" for pid in server.draining())
 
 
 def _servers(args: argparse.Namespace) -> list["Daemon"]:

@@ -24,10 +24,18 @@ class Lifetime:
         self._signals: queue.SimpleQueue[int | None] = queue.SimpleQueue()
         self._stop = threading.Event()
         self._was_terminated = False
+        self.was_signalled = False
         # A terminal sends these two when it is resized or closed.
         numbers = (*_INSISTENT, signal.SIGWINCH, signal.SIGHUP) if detached else _INSISTENT
         for number in (*numbers, signal.SIGUSR1):
             signal.signal(number, lambda received, _: self._signals.put(received))
+
+    @property
+    def is_draining(self) -> bool:
+        return self._stop.is_set()
+
+    def drain(self) -> None:
+        self._stop.set()
 
     def pause(self) -> int | None:
         """Wait a moment, and return the signal that came, if any."""
@@ -49,6 +57,7 @@ class Lifetime:
         logger.info("Stopped")
 
     def _obey(self, number: int | None) -> None:
+        self.was_signalled |= number is not None
         if number is None or number == signal.SIGHUP:
             return
         name = signal.Signals(number).name

@@ -1,10 +1,11 @@
 """Serve a daemon's `/healthz` and Prometheus `/metrics`. No label holds a parameter's value."""
 
+import errno
+import logging
+import math
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -13,6 +14,8 @@ import prometheus_client as prometheus
 from luigi_swf._protocol.payload import Json
 from luigi_swf.errors import LuigiSwfError
 
+logger = logging.getLogger("luigi_swf")
+_HANDOVER_SECONDS = 5
 _SICK_SECONDS = 60
 _LONG = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 _THROTTLES = ("ThrottlingException", "LimitExceededFault")
@@ -69,9 +72,51 @@ class Metrics:
         if waited is not None:
             self._waited.labels(family).observe(max(0, waited))
 
-    @contextmanager
-    def served(self, host: str, port: int) -> Iterator[None]:
-        metrics = self
+    def page(self, path: str) -> tuple[int, bytes]:
+        if path == "/metrics":
+            return 200, prometheus.generate_latest(self.registry)
+        if path != "/healthz":
+            return 404, b"There are /healthz and /metrics.\n"
+        return (
+            (200, b"ok\n")
+            if self.is_healthy
+            else (503, b"Every call to SWF has failed for a minute.\n")
+        )
+
+
+class MetricsPort:
+    """It can be closed and opened again, so that daemons can pass it on."""
+
+    def __init__(self, metrics: Metrics, host: str, port: int) -> None:
+        self._metrics, self._host, self._port = metrics, host, port
+        self._server: ThreadingHTTPServer | None = None
+        self._warn_at: float | None = None
+
+    def open(self, may_be_taken: bool = False) -> None:
+        try:
+            self._server = self._server or self._listen()
+        except (OSError, OverflowError) as error:
+            if not (may_be_taken and getattr(error, "errno", None) == errno.EADDRINUSE):
+                where = f"{self._host}:{self._port}"
+                raise LuigiSwfError(f"cannot serve metrics on {where}: {error}") from error
+
+    def open_when_free(self) -> None:
+        try:
+            self.open()
+        except LuigiSwfError as error:
+            self._warn_at = self._warn_at or time.monotonic() + _HANDOVER_SECONDS
+            if time.monotonic() > self._warn_at:
+                self._warn_at = math.inf
+                logger.warning("%s; trying again", error)
+
+    def close(self) -> None:
+        server, self._server, self._warn_at = self._server, None, None
+        if server:
+            server.shutdown()
+            server.server_close()
+
+    def _listen(self) -> ThreadingHTTPServer:
+        metrics, host = self._metrics, self._host
 
         class Server(ThreadingHTTPServer):
             address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -83,7 +128,7 @@ class Metrics:
             timeout = 10
 
             def do_GET(self) -> None:
-                status, body = metrics._page(self.path.partition("?")[0])
+                status, body = metrics.page(self.path.partition("?")[0])
                 self.send_response_only(status)
                 self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
                 self.send_header("Content-Length", str(len(body)))
@@ -93,24 +138,6 @@ class Metrics:
             def log_message(self, *_: object) -> None:
                 pass
 
-        try:
-            server = Server((host, port), Handler)
-        except (OSError, OverflowError) as error:
-            raise LuigiSwfError(f"cannot serve metrics on {host}:{port}: {error}") from error
-        with server:
-            threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-            try:
-                yield
-            finally:
-                server.shutdown()
-
-    def _page(self, path: str) -> tuple[int, bytes]:
-        if path == "/metrics":
-            return 200, prometheus.generate_latest(self.registry)
-        if path != "/healthz":
-            return 404, b"There are /healthz and /metrics.\n"
-        return (
-            (200, b"ok\n")
-            if self.is_healthy
-            else (503, b"Every call to SWF has failed for a minute.\n")
-        )
+        server = Server((host, self._port), Handler)
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        return server

@@ -57,4 +57,5 @@ class WorkerServer(Daemon):
         worker.context.hosts = HostPool(cwd=directory)
         worker.context.prints_json = self.logformat == logs.JSON
         worker.drain_timeout = self.drain_timeout
+        worker.slots = self._slots
         return worker, lambda stop: worker.serve(stop, self.identity, self.slots)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from luigi_swf import config
 from luigi_swf._client.execution import Execution
+from luigi_swf._daemon.slots import Slots
 from luigi_swf._protocol import names
 from luigi_swf._protocol.job import Job, JobKind, OlderJob
 from luigi_swf._protocol.payload import NewerFormat
@@ -50,6 +51,7 @@ class LuigiSwfWorker:
         self.alert_list: str | None = names.ALERT_LIST
         self.drain_timeout: float | None = None
         self.metrics: Metrics | None = None
+        self.slots = Slots()
         self.version = version  # A task list serves every version.
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
         grace = config.number("cancel-grace-sec", 30)
@@ -72,9 +74,10 @@ class LuigiSwfWorker:
         identities = [f"{worker}-{n}" for n in range(slots)] if slots > 1 else [worker]
         errors: list[ServiceError] = []
 
-        def serve_slot(name: str) -> None:
+        def serve_slot(number: int, name: str) -> None:
+            self.slots.wait_for(number, slots, stop)
             try:
-                polling.poll_until(stop, lambda: self._poll(self.task_list, worker, name))
+                polling.poll_until(stop, lambda: self._poll(self.task_list, worker, name, number))
             except ServiceError as error:
                 errors.append(error)
                 stop.set()
@@ -88,7 +91,10 @@ class LuigiSwfWorker:
                 if not stop.wait(_CHORE_SECONDS):
                     logger.error("Cannot poll the task list %s: %s", task_list, error)
 
-        threads = [threading.Thread(target=serve_slot, args=(n,), daemon=True) for n in identities]
+        threads = [
+            threading.Thread(target=serve_slot, args=each, daemon=True)
+            for each in enumerate(identities)
+        ]
         if self.alert_list:
             threads.append(
                 threading.Thread(target=serve_alerts, args=(self.alert_list,), daemon=True)
@@ -131,7 +137,7 @@ class LuigiSwfWorker:
             )
         return bool(info["executionInfo"]["executionStatus"] == "OPEN")
 
-    def _poll(self, task_list: str, worker: str, slot: str) -> None:
+    def _poll(self, task_list: str, worker: str, slot: str, number: int | None = None) -> None:
         polled_at = time.monotonic()
         task = self.swf.poll_for_activity_task(
             domain=self.domain,
@@ -155,11 +161,14 @@ class LuigiSwfWorker:
             answers.fail(Failure(f"The activity's input was {error}"))
             return
         context = self.context
-        if context.draining.is_set():
-            answers.hand_back("it is stopping")
-            return
-        activity = ActivityRun(context, task, job, worker, polled_at)
-        if isinstance(self._measured(activity, task, job, task_list == self.task_list), Unable):
+        # Before the look at `draining`, so that a successor is told of every task that may begin.
+        with self.slots.occupied(number):
+            if context.draining.is_set():
+                answers.hand_back("it is stopping")
+                return
+            activity = ActivityRun(context, task, job, worker, polled_at)
+            ending = self._measured(activity, task, job, task_list == self.task_list)
+        if isinstance(ending, Unable):
             pause = context.inability.next_pause()
             logger.warning("Left %s to another worker; pausing %.1f s", task["activityId"], pause)
             context.draining.wait(pause)
