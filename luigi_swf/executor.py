@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import luigi
 
+from luigi_swf._client import caller
 from luigi_swf._pipeline import launching, loading
 from luigi_swf._protocol import names
 
@@ -43,7 +44,7 @@ class LuigiSwfExecutor:
         family = self.workflow_task.get_task_family()
         with aws.explained():
             # The domain may well exist although we may not register one.
-            with aws.ignoring("AccessDeniedException", "OperationNotPermittedFault"):
+            with aws.ignoring(*aws.DENIED):
                 registration.register_domain(*where)
             registration.register_workflow_type(*where, names.swf_name(family), self.version)
             for name in {names.PLAN_TYPE, names.NOTIFY_TYPE, family, *launching.families()}:
@@ -59,6 +60,7 @@ class LuigiSwfExecutor:
         prepared.refuse_lost_changes()
         for warning in prepared.warnings:
             warnings.warn(warning, stacklevel=2)
+        prepared.sign(caller.author())
         logger.info("Launching in the domain %r in %s", self.domain, aws.place(self._swf))
         return start(self._swf, self.domain, self.version, prepared.launch)
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from luigi_swf._cli import exit_status
+from luigi_swf._client import caller, stopping
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._client.status import pause_remark
@@ -59,9 +60,10 @@ def follow(
             command = progress.command("cancel")
             print(f"\nStopped following. The workflow goes on. To stop it: {command}")
             return Followed(None)
+    by = caller.author("stopped with Ctrl-C")
     try:
         print("\nCancelling. Press Ctrl-C again to stop at once.", flush=True)
-        execution.request_cancel()
+        stopping.cancel(execution, by)
         if progress.until(time.monotonic() + cancel_grace + 3) is not None:
             return Followed(None)
     except KeyboardInterrupt:
@@ -69,7 +71,7 @@ def follow(
     except ServiceError:
         ended = progress.until(time.monotonic())  # It had just ended.
         return Followed(ended if ended and ended.ending is Ending.COMPLETED else None)
-    execution.terminate("stopped with Ctrl-C")
+    stopping.terminate(execution, by)
     print("Workflow terminated.")
     return Followed(None)
 

@@ -1,4 +1,4 @@
-"""`luigi-swf list`, `status` and `logs`."""
+"""`luigi-swf list`, `status`, `events` and `logs`."""
 
 import argparse
 import json
@@ -47,6 +47,10 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser.add_argument("--json", action="store_true", help="print JSON, with every task")
     parser.add_argument("--timings", action="store_true", help="show where the time went")
 
+    summary = "tell what happened in a workflow, and who did what"
+    parser = selecting.add_command(commands, "events", summary, _events)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
     parser = selecting.add_command(commands, "logs", "print the logs of a task's attempts", _logs)
     parser.add_argument("task", metavar="TASK", help=selecting.TASK_HELP)
     parser.add_argument(
@@ -82,6 +86,20 @@ def _status(args: argparse.Namespace) -> int:
         if args.watch:
             return watching.watch(record, args.json, args.timings)
         print(watching.rendered(record, args.json, args.timings, indent=2))
+    return 0
+
+
+def _events(args: argparse.Namespace) -> int:
+    from luigi_swf._cli import story_text
+    from luigi_swf._client import resources, story
+
+    with selecting.selected(args, takes_latest=True) as record:
+        entries = story.of(record, lambda: resources.broker_state(record.backend).changes)
+    if args.json:
+        print(json.dumps(entries, indent=2))
+    else:
+        print(one_line(f"{record.workflow_id}, run {record.run_id}"))
+        print(*story_text.lines(entries), sep="\n")
     return 0
 
 

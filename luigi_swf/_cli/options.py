@@ -6,7 +6,10 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 
+from luigi_swf._client import caller
+from luigi_swf._protocol import authors
 from luigi_swf._protocol.names import DEFAULT_VERSION
+from luigi_swf.errors import LuigiSwfError
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -19,6 +22,21 @@ def add_backend(parser: argparse.ArgumentParser, local_help: str) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--local", action="store_true", help=local_help)
     add_domain(group)
+
+
+def add_reason(parser: argparse.ArgumentParser) -> None:
+    """`args.by` is then the author, with or without a reason."""
+
+    def author(reason: str) -> authors.Author:
+        try:
+            return caller.author(reason)
+        except LuigiSwfError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    summary = "why; it is recorded with your user name and machine, for all to read"
+    parser.add_argument(
+        "--reason", dest="by", type=author, default="", metavar="TEXT", help=summary
+    )
 
 
 def add_launch(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from luigi_swf._cli import rerunning, selecting
+from luigi_swf._cli import options, rerunning, selecting
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -10,6 +10,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser = selecting.add_command(commands, "rerun", summary, _rerun)
     parser.add_argument("rerun", metavar="TASK", nargs="+", help=rerunning.TASK_HELP)
     rerunning.add_options(parser)
+    options.add_reason(parser)
     parser.add_argument("--dry-run", action="store_true", help="list the tasks; start nothing")
     parser.add_argument("--wait", action="store_true", help="follow it, and exit as `run` does")
 
@@ -20,7 +21,9 @@ def _rerun(args: argparse.Namespace) -> int:
     from luigi_swf._client import steering
 
     with selecting.selected(args) as record:
-        plan = rerunning.listed_plan(args, record.backend, steering.for_rerun(record))
+        plan = rerunning.listed_plan(
+            args, record.backend, steering.for_rerun(record).signed(args.by)
+        )
         if args.dry_run:
             return rerunning.end_dry_run(plan)
         if record.backend.is_local:

@@ -12,7 +12,7 @@ from luigi_swf.errors import LuigiSwfError
 _LISTED = 10
 _NAME_CHARS = 256
 _SOURCES = {"set": "set by hand", "config": "from [resources]", "default": "Luigi's default"}
-_USAGE = "luigi-swf resources [--local | --domain DOMAIN] [--json | set NAME N | unset NAME]"
+_USAGE = "luigi-swf resources [options] [set NAME N | unset NAME]"
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -25,6 +25,9 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     )
     options.add_backend(parser, selecting.LOCAL_HELP)
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "--changes", action="store_true", help="show who has set limits or paused the domain"
+    )
     parser.set_defaults(handler=_show)
     actions = parser.add_subparsers(metavar="ACTION", prog="luigi-swf resources")
     for name, summary in (
@@ -34,6 +37,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         # Without defaults of its own, the flags may stand before the action or after it.
         action = actions.add_parser(name, help=summary, argument_default=argparse.SUPPRESS)
         options.add_backend(action, selecting.LOCAL_HELP)
+        options.add_reason(action)
         action.add_argument("name", metavar="NAME", type=str.strip)
         if name == "set":
             action.add_argument("limit", metavar="N", type=options.number(float, 0, 10**15))
@@ -41,12 +45,15 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def _show(args: argparse.Namespace) -> int:
-    from luigi_swf._client.resources import overview
+    from luigi_swf._cli import story_text
+    from luigi_swf._client.resources import changes, overview
 
     with selecting.visit(args) as backend:
-        found = overview(backend)
+        found = changes(backend) if args.changes else overview(backend)
     if args.json:
         print(json.dumps(found, indent=2))
+    elif args.changes:
+        print("\n".join(story_text.lines(found)) or "No change is on record.")
     else:
         print(
             "\n".join(line for each in found for line in _lines(each)) or "No resource is in use."
@@ -55,8 +62,12 @@ def _show(args: argparse.Namespace) -> int:
 
 
 def _lines(resource: Json) -> Iterator[str]:
+    from luigi_swf._cli import story_text
+
     share = f"{resource['in_use']:g} of {resource['limit']:g} in use"
     yield f"{one_line(resource['name'])}: {share} ({_SOURCES[resource['source']]})"
+    if resource["change"]:
+        yield from story_text.lines([resource["change"]], indent="  ")
     for role, verb in (("holders", "holds"), ("waiters", "waits for")):
         for user in resource[role][:_LISTED]:
             yield "  " + one_line(
@@ -79,7 +90,7 @@ def _set(args: argparse.Namespace) -> int:
             raise LuigiSwfError(f"no resource is named {name!r}: did you mean {alike[0]!r}?")
         if limit is None and known.get(name) != "set":
             raise LuigiSwfError(f"the limit of {name!r} has not been set")
-        set_limit(backend, name, limit)
+        set_limit(backend, name, limit, args.by)
     now = "comes from [resources] again" if limit is None else f"is now {limit:g}"
     remark = "" if name in known else " No open workflow uses it yet."
     print(f"The limit of {one_line(name)} {now}.{remark}")

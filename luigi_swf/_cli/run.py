@@ -39,6 +39,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         help="with --local, how many tasks run at a time (default: [core] workers, or 1)",
     )
     options.add_launch(parser)
+    options.add_reason(parser)
     parser.add_argument(
         "--if-running",
         choices=("follow", "fail", "start"),
@@ -113,6 +114,7 @@ def launch(args: argparse.Namespace, prepare: Callable[[], "Prepared"]) -> "Foll
     def prepare_and_warn() -> "Prepared":
         prepared = prepare()
         prepared.refuse_lost_changes()
+        prepared.sign(args.by)
         for name in ("priority", "max_running"):
             if getattr(args, name) is not None:
                 setattr(prepared.launch, name, getattr(args, name))

@@ -37,6 +37,8 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         if name in ("list", "show"):
             action.add_argument("--json", action="store_true", help="print JSON")
             action.set_defaults(handler=_show)
+        else:
+            options.add_reason(action)
     add = actions.choices["add"]
     add.usage = (
         "luigi-swf schedule add NAME --cron EXPR [options] --module MODULE TASK [task flags]"
@@ -73,7 +75,7 @@ def _add(args: argparse.Namespace) -> int:
     from luigi_swf._client import schedules
     from luigi_swf._client.starting import check_names
     from luigi_swf._mail.luigi_errors import schedule_mail
-    from luigi_swf._pipeline import firing, lateness, launching
+    from luigi_swf._pipeline import firing, lateness, launching, private
     from luigi_swf._pipeline.command_line import parsed_task
     from luigi_swf._pipeline.declared_notifications import of_every_workflow
     from luigi_swf._swf import aws
@@ -91,6 +93,7 @@ def _add(args: argparse.Namespace) -> int:
     upcoming = list(islice(times.after(definition.cron, definition.zone, time.time()), 3))
     with parsed_task(times.filled_in(definition, upcoming[0].wall)) as root:
         launch, warnings = firing.launch_of(root), launching.unknown_attributes(root)
+        by = private.masked_author(args.by)
         for cause, _ in islice(lateness.causes(root, bool(definition.placeholders)), 1):
             warnings.append(f"a run that is late past midnight will be missed, since {cause}")
         if not any("failure" in each.on for each in [*of_every_workflow(), *schedule_mail()]):
@@ -119,7 +122,7 @@ def _add(args: argparse.Namespace) -> int:
 
     with selecting.visit(args) as backend:
         check_names(backend.domain, definition.version)
-        old = schedules.add(backend, definition, check)
+        old = schedules.add(backend, definition, by, check)
     which = f"the schedule {definition.name} in the domain {backend.domain}"
     which = one_line(f"{which} in {aws.place(backend.swf)}")
     if not old:
@@ -138,11 +141,18 @@ def _add(args: argparse.Namespace) -> int:
 
 def _show(args: argparse.Namespace) -> int:
     from luigi_swf._cli import schedule_text as text
+    from luigi_swf._cli import story_text
     from luigi_swf._client import schedules
+    from luigi_swf._client.backend import NotFound
 
     with selecting.visit(args) as backend:
         if args.action == "show":
-            run = schedules.read(backend, text.name(args.name))
+            try:
+                run = schedules.read(backend, name := text.name(args.name))
+            except NotFound:
+                if removal := schedules.removal(backend, name):
+                    print(*story_text.lines([removal]), sep="\n", file=sys.stderr)
+                raise
             found = schedules.described(backend, run, time.time(), _OUTCOMES_SHOWN)
             print(json.dumps(found, indent=2) if args.json else "\n".join(text.details(found)))
             return 0
@@ -164,10 +174,10 @@ def _steer(args: argparse.Namespace) -> int:
     name = text.name(args.name)
     with selecting.visit(args) as backend:
         if args.action == "trigger":
-            schedules.trigger(backend, name)
+            schedules.trigger(backend, name, args.by)
         elif args.action == "remove":
-            schedules.remove(backend, name)
+            schedules.remove(backend, name, args.by)
         else:
-            schedules.set_paused(backend, name, args.action == "pause")
+            schedules.set_paused(backend, name, args.action == "pause", args.by)
     print(f"{args.action.capitalize().removesuffix('e')}ed the schedule {name}.")
     return 0

@@ -9,6 +9,7 @@ from typing import Any
 
 from cronsim import CronSim, CronSimError
 
+from luigi_swf._cli import story_text
 from luigi_swf._cli.status_text import table
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.schedule import PLACEHOLDERS, Definition
@@ -125,6 +126,8 @@ def details(schedule: Json) -> Iterator[str]:
         yield ""
         runs = [(_time(schedule, o["time"]), o["result"], _about(o)) for o in outcomes]
         yield table([("TIME", "OUTCOME", "WORKFLOW OR REASON"), *runs])
+    if schedule["changes"]:
+        yield from ("", "Latest changes", *story_text.lines(schedule["changes"]))
 
 
 def _about(outcome: Json) -> str:

@@ -2,17 +2,18 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from luigi_swf._cli import options, selecting
 from luigi_swf._cli.local_signals import local_signals
-from luigi_swf._protocol.limits import REASON_CHARS
-from luigi_swf._text import cut, one_line
-from luigi_swf.errors import LuigiSwfError
+from luigi_swf._text import one_line
+from luigi_swf.errors import FormatError, LuigiSwfError
 
 if TYPE_CHECKING:
+    from luigi_swf._client.backend import Backend
     from luigi_swf._client.execution import Execution
     from luigi_swf._client.record import Record
     from luigi_swf._client.steering import Restart
@@ -21,8 +22,18 @@ _LISTED = 20
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    def add(
+        name: str,
+        summary: str,
+        handler: Callable[[argparse.Namespace], int],
+        is_optional: bool = False,
+    ) -> argparse.ArgumentParser:
+        parser = selecting.add_command(commands, name, summary, handler, is_optional)
+        options.add_reason(parser)
+        return parser
+
     summary = "retry failed tasks, or start a closed workflow again"
-    parser = selecting.add_command(commands, "retry", summary, _retry)
+    parser = add("retry", summary, _retry)
     tasks_help = f"{selecting.TASK_HELP} (default: every failed task)"
     # With "*", older Pythons refuse a flag between WORKFLOW and TASK.
     tasks = parser.add_argument("tasks", metavar="TASK", nargs="+", default=[], help=tasks_help)
@@ -36,7 +47,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser.usage = "%(prog)s [options] WORKFLOW [TASK ...]"
 
     summary = "count tasks as done without running them"
-    parser = selecting.add_command(commands, "mark-done", summary, _mark_done)
+    parser = add("mark-done", summary, _mark_done)
     parser.add_argument("tasks", metavar="TASK", nargs="+", help=selecting.TASK_HELP)
     parser.add_argument(
         "--start-again",
@@ -48,16 +59,14 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         ("pause", "withdraw queued tasks and start no more, letting running ones finish"),
         ("resume", "let a paused workflow go on"),
     ):
-        parser = selecting.add_command(commands, name, summary, _pause, is_optional=True)
+        parser = add(name, summary, _pause, is_optional=True)
         parser.add_argument(
             "--all", action="store_true", help="the whole domain, later launches too"
         )
         parser.set_defaults(pauses=name == "pause")
 
-    selecting.add_command(commands, "cancel", "stop a workflow, letting tasks clean up", _cancel)
-
-    parser = selecting.add_command(commands, "terminate", "close a workflow at once", _terminate)
-    parser.add_argument("--reason", default="terminated with luigi-swf", help="kept in the history")
+    add("cancel", "stop a workflow, letting tasks clean up", _cancel)
+    add("terminate", "close a workflow at once", _terminate)
 
 
 def _retry(args: argparse.Namespace) -> int:
@@ -66,7 +75,7 @@ def _retry(args: argparse.Namespace) -> int:
     with selecting.selected(args) as record:
         if not (args.tasks or record.has_ended or record.workflow.failed_ids()):
             steering.catch_up_if_closed(record)  # as just after `terminate`
-        result = steering.retry(record, args.tasks, args.attempt)
+        result = steering.retry(record, args.tasks, args.by, args.attempt)
         if isinstance(result, steering.Restart):
             left = "still stale" if result.launch.context.rerun else "not complete"
             again = f"Starting it again, for every task that is {left}."
@@ -91,6 +100,7 @@ def start_again(args: argparse.Namespace, record: "Record", restart: "Restart") 
     from luigi_swf.worker.host_pool import HostPool
 
     sys.stdout.flush()
+    restart = restart.signed(args.by)
     if not isinstance(record.backend, LocalBackend):
         execution = restart.start(record.backend)
         following.tell_region(execution)
@@ -110,16 +120,17 @@ def _mark_done(args: argparse.Namespace) -> int:
 
     with selecting.selected(args) as record:
         if record.has_ended and args.start_again:
-            restart = steering.restart_marked(record, args.tasks)
+            restart = steering.restart_marked(record, args.tasks, args.by)
             marked = restart.launch.context.marked
             _tell(
                 [f"{record.workflow_id} has closed. Starting it again with these marked:", *marked]
             )
             return start_again(args, record, restart)
-        if record.has_ended and (fresh := stale_tasks.mark(record, args.tasks)):
+        if record.has_ended and (fresh := stale_tasks.mark(record, args.tasks, args.by)):
             _tell([f"{task_id} no longer counts as stale" for task_id in fresh])
             return 0
-        _tell([f"Marking {node.id} done" for node in steering.mark_done(record, args.tasks)])
+        nodes = steering.mark_done(record, args.tasks, args.by)
+        _tell([f"Marking {node.id} done" for node in nodes])
     return 0
 
 
@@ -130,36 +141,48 @@ def _pause(args: argparse.Namespace) -> int:
         raise LuigiSwfError("name one workflow, or pass --all")
     if args.all:
         with selecting.visit(args, create=args.pauses) as backend:
-            _tell(pausing.of_domain(backend, args.pauses))
+            _tell(pausing.of_domain(backend, args.pauses, args.by))
     else:
         with selecting.selected(args, is_open=True) as record:
-            _tell(pausing.of_workflow(record, args.pauses))
+            _tell(pausing.of_workflow(record, args.pauses, args.by))
     return 0
 
 
 def _cancel(args: argparse.Namespace) -> int:
-    with _open_execution(args) as execution:
-        execution.request_cancel()
+    from luigi_swf._client import stopping
+    from luigi_swf._client.record import beginning
+    from luigi_swf._swf.history import patiently
+
+    with _open_execution(args) as (backend, execution):
+        by = args.by
+        try:
+            patiently(partial(beginning, backend, execution.workflowId, execution.runId))
+        except FormatError:  # Its decider may not put up with a signal of ours.
+            by = {}
+            _tell(["Another program has started it, so your name and reason are not recorded."])
+        stopping.cancel(execution, by)
     _tell([f"Asked {execution.workflowId} to cancel. It closes once its tasks have stopped."])
     return 0
 
 
 def _terminate(args: argparse.Namespace) -> int:
-    with _open_execution(args) as execution:
-        execution.terminate(cut(args.reason, REASON_CHARS))
+    from luigi_swf._client import stopping
+
+    with _open_execution(args) as (_, execution):
+        stopping.terminate(execution, args.by)
     _tell([f"Terminated {execution.workflowId}."])
     return 0
 
 
 @contextmanager
-def _open_execution(args: argparse.Namespace) -> Iterator["Execution"]:
+def _open_execution(args: argparse.Namespace) -> Iterator[tuple["Backend", "Execution"]]:
     """No history is folded, so this also reaches executions that we cannot read."""
     from luigi_swf._client.execution import Execution
     from luigi_swf._client.finding import find
 
     with selecting.visit(args) as backend:
         found = find(backend, args.workflow, args.run_id, is_open=True)
-        yield Execution(backend.swf, backend.domain, found.workflow_id, found.run_id)
+        yield backend, Execution(backend.swf, backend.domain, found.workflow_id, found.run_id)
 
 
 def _tell(lines: list[str]) -> None:

@@ -14,8 +14,10 @@ def shield_task_flags(argv: list[str], command: argparse.ArgumentParser) -> list
     """
     names = [word.partition("=")[0] for word in argv]
     ours = command._option_string_actions.keys() - {"--workers"}
+    bare = _bare_words(argv, command)
     # Without --module, the tasks are those of the script that has called us.
-    if ours.isdisjoint(names[names.index("--module") if "--module" in names else 0 :]):
+    earliest = min([names.index("--module"), *bare]) if "--module" in names else 0
+    if ours.isdisjoint(names[earliest:]):
         return argv
     from luigi.task_register import Register
 
@@ -28,7 +30,7 @@ def shield_task_flags(argv: list[str], command: argparse.ArgumentParser) -> list
             sys.path.append(os.getcwd())
             __import__(module)
         families = set(Register.task_names())
-        start = next((n for n, word in enumerate(argv) if n and word in families), None)
+        start = next((n for n in bare if argv[n] in families), None)
         if start is None:
             return argv
         params = Register.get_task_cls(argv[start]).get_params()
@@ -36,6 +38,18 @@ def shield_task_flags(argv: list[str], command: argparse.ArgumentParser) -> list
     return [
         _SHIELD + word if n > start and names[n] in theirs else word for n, word in enumerate(argv)
     ]
+
+
+def _bare_words(argv: list[str], command: argparse.ArgumentParser) -> list[int]:
+    """Return the places where the task's name may stand: not our own values and positionals."""
+    flags = command._option_string_actions
+    valued = {"--module", *(name for name, action in flags.items() if action.nargs != 0)}
+    places = [
+        n
+        for n in range(command.prog.count(" "), len(argv))
+        if not argv[n].startswith("-") and argv[n - 1] not in valued
+    ]
+    return places[len(command._get_positional_actions()) :]
 
 
 def unshield(words: list[str]) -> list[str]:

@@ -75,8 +75,8 @@ class Execution:
     def request_cancel(self) -> None:
         self._steer("request_cancel_workflow_execution")
 
-    def terminate(self, reason: str | None = None) -> None:
-        self._steer("terminate_workflow_execution", reason=reason)
+    def terminate(self, reason: str | None = None, details: str | None = None) -> None:
+        self._steer("terminate_workflow_execution", reason=reason, details=details)
 
     def wait(self, timeout: float | None = None) -> Outcome:
         """Return how the workflow ended. On TimeoutError it goes on running."""

@@ -3,17 +3,18 @@
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.record import Record
 from luigi_swf._client.resources import tell_broker
-from luigi_swf._protocol import names
+from luigi_swf._protocol import authors, names
+from luigi_swf._protocol.authors import Author
 from luigi_swf.errors import LuigiSwfError
 
 _APART = "shares nothing with the domain, and goes on"
 
 
-def of_workflow(record: Record, pauses: bool) -> list[str]:
+def of_workflow(record: Record, pauses: bool, by: Author) -> list[str]:
     name, workflow = record.workflow_id, record.workflow
     if workflow.launch.format == 1:
         raise LuigiSwfError(f"{name} was launched by release 1.0.0, and cannot be paused")
-    record.execution.signal(names.PAUSE_SIGNAL if pauses else names.RESUME_SIGNAL)
+    record.execution.signal(names.PAUSE_SIGNAL if pauses else names.RESUME_SIGNAL, authors.line(by))
     if pauses:
         return [f"Paused {name}. Its running tasks may finish."]
     if workflow.membership.is_domain_paused:
@@ -21,8 +22,8 @@ def of_workflow(record: Record, pauses: bool) -> list[str]:
     return [f"Resumed {name}."]
 
 
-def of_domain(backend: Backend, pauses: bool) -> list[str]:
-    tell_broker(backend, {"pause": pauses})
+def of_domain(backend: Backend, pauses: bool, by: Author) -> list[str]:
+    tell_broker(backend, {"pause": pauses, "by": by})
     workflows = backend.open_workflows.read().items()
     if pauses:
         old = [f"{name} {_APART}." for name, each in workflows if each.launch.is_solitary]

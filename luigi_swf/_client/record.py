@@ -5,6 +5,7 @@ import time
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.chronicle import Chronicle
 from luigi_swf._client.execution import Execution
+from luigi_swf._client.happenings import Happenings
 from luigi_swf._swf import aws, history
 from luigi_swf._swf.events import Event
 from luigi_swf.decider.follower import Follower, has_ended
@@ -43,8 +44,10 @@ class Record:
         self.earliest_run_id = earliest_run_id
         self.journal = Journal()
         self.chronicle = Chronicle()
+        self.happenings = Happenings()
         where = (backend.swf, backend.domain, workflow_id, earliest_run_id)
-        self._follower = Follower(*where, self.journal, self.chronicle.see)
+        observers = (self.chronicle.see, self.happenings.see)
+        self._follower = Follower(*where, self.journal, observers)
         self.workflow = self._follower.refresh()
         self.read_at = time.time()
 

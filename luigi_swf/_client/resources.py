@@ -3,7 +3,9 @@
 from functools import partial
 from typing import Any
 
+from luigi_swf._client import story
 from luigi_swf._client.backend import Backend, lacks_domain
+from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.names import lock_key
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE
@@ -53,6 +55,7 @@ def overview(backend: Backend) -> list[Json]:
             )
     for key, each in found.items():
         each["in_use"] = sum(holder["amount"] for holder in each["holders"])
+        each["change"] = story.shown(broker.set_by[key]) if key in broker.set_by else None
         if key in broker.overrides:
             each["limit"], each["source"] = broker.overrides[key][1], "set"
         elif key in limits or (key in here and not each["holders"] + each["waiters"]):
@@ -62,9 +65,13 @@ def overview(backend: Backend) -> list[Json]:
     return sorted(found.values(), key=lambda each: each["name"])
 
 
-def set_limit(backend: Backend, name: str, limit: float | None) -> None:
+def changes(backend: Backend) -> list[Json]:
+    return [story.shown(each) for each in broker_state(backend).changes]
+
+
+def set_limit(backend: Backend, name: str, limit: float | None, by: Author) -> None:
     """None goes back to the workers' config."""
-    tell_broker(backend, {"set": name, "limit": limit})
+    tell_broker(backend, {"set": name, "limit": limit, "by": by})
 
 
 def tell_broker(backend: Backend, message: Json) -> None:

@@ -4,15 +4,17 @@ import secrets
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from luigi_swf._client.backend import Backend
+from luigi_swf._client import story
+from luigi_swf._client.backend import Backend, NotFound
 from luigi_swf._client.starting import register
-from luigi_swf._protocol import names, payload
+from luigi_swf._protocol import authors, names, payload
+from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.limits import DECISION_SECONDS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.schedule import ID_PREFIX, TYPE, Definition, Schedule
 from luigi_swf._swf import aws, broker_mail, history
-from luigi_swf._swf.events import ENDS
+from luigi_swf._swf.events import ENDS, Event
 from luigi_swf.decider.fold import ENDINGS
 from luigi_swf.decider.schedules import times
 from luigi_swf.decider.schedules.fold import ScheduleRun
@@ -22,7 +24,10 @@ _UNSERVED_SECONDS = 20
 
 
 def add(
-    backend: Backend, definition: Definition, check: Callable[[Definition], None] = lambda _: None
+    backend: Backend,
+    definition: Definition,
+    by: Author,
+    check: Callable[[Definition], None] = lambda _: None,
 ) -> Schedule | None:
     """Return the schedule of that name as it was, if there is one. `check` may raise to keep it."""
     request = {
@@ -30,7 +35,7 @@ def add(
         "workflowId": ID_PREFIX + definition.name,
         "workflowType": TYPE,
         "taskList": {"name": names.DECISION_TASK_LIST},
-        "input": Schedule(definition).encode(),
+        "input": Schedule(definition, changes=[authors.change(0, "add", "Added", by)]).encode(),
         "executionStartToCloseTimeout": str(YEAR_SECONDS),
         "taskStartToCloseTimeout": str(DECISION_SECONDS),
         "childPolicy": "ABANDON",
@@ -43,7 +48,7 @@ def add(
             return None
         before = _find(backend, definition.name).schedule
         check(before.definition)
-        if not _signal(backend, definition.name, {"definition": to_json(definition)}):
+        if not _signal(backend, definition.name, {"definition": to_json(definition), "by": by}):
             raise history.HistoryLags("the schedule was removed just as it was updated")
         return before
 
@@ -56,25 +61,45 @@ def add(
     return history.patiently(start_or_update)
 
 
-def set_paused(backend: Backend, name: str, is_paused: bool) -> None:
-    if not _signal(backend, name, {"paused": is_paused}):
+def set_paused(backend: Backend, name: str, is_paused: bool, by: Author) -> None:
+    if not _signal(backend, name, {"paused": is_paused, "by": by}):
         raise _unknown(backend, name)
 
 
-def trigger(backend: Backend, name: str, nonce: str | None = None) -> None:
+def trigger(backend: Backend, name: str, by: Author, nonce: str | None = None) -> None:
     """Triggers with the same nonce count once."""
-    if not _signal(backend, name, {"trigger": nonce or secrets.token_hex(6)}):
+    if not _signal(backend, name, {"trigger": nonce or secrets.token_hex(6), "by": by}):
         raise _unknown(backend, name)
 
 
-def remove(backend: Backend, name: str) -> None:
+def remove(backend: Backend, name: str, by: Author) -> None:
     """The workflows that it has started go on."""
     with aws.ignoring("UnknownResourceFault"):
         backend.swf.terminate_workflow_execution(
-            domain=backend.domain, workflowId=ID_PREFIX + name, reason="the schedule was removed"
+            domain=backend.domain,
+            workflowId=ID_PREFIX + name,
+            reason="the schedule was removed",
+            details=authors.line(by),
         )
         return
     raise _unknown(backend, name)
+
+
+def removal(backend: Backend, name: str) -> Json | None:
+    """Return who has removed the last schedule of that name, while SWF keeps its history."""
+    workflow_id = ID_PREFIX + name
+    request = {"startTimeFilter": {"oldestDate": 0}, "executionFilter": {"workflowId": workflow_id}}
+    paginator = backend.swf.get_paginator("list_closed_workflow_executions")
+    for run_id in paginator.paginate(domain=backend.domain, **request).search(
+        "executionInfos[].execution.runId"
+    ):
+        where = (backend.swf, backend.domain, workflow_id, run_id)
+        last = Event.from_swf(next(history.read(*where, **history.LAST)))
+        if last.type != "WorkflowExecutionTerminated":
+            break
+        by = authors.split(last.attributes.get("details", ""))[0]
+        return story.shown(authors.change(last.time, "remove", "Removed", by))
+    return None
 
 
 def read_all(backend: Backend) -> list[ScheduleRun]:
@@ -129,6 +154,7 @@ def described(backend: Backend, run: ScheduleRun, now: float, outcomes: int) -> 
         "next": upcoming,
         "note": problem,
         "outcomes": [_with_status(backend, each) for each in schedule.outcomes[::-1][:outcomes]],
+        "changes": [story.shown(each) for each in schedule.changes[::-1]],
     }
 
 
@@ -157,7 +183,7 @@ def _signal(backend: Backend, name: str, message: Json) -> bool:
 def _unknown(backend: Backend, name: str) -> LuigiSwfError:
     known = sorted({each.removeprefix(ID_PREFIX) for each, _ in _listed(backend)} - {name})
     hint = f"; it has {', '.join(known[:10])}" if known else ""
-    return LuigiSwfError(f"the domain {backend.domain} has no schedule named {name!r}{hint}")
+    return NotFound(f"the domain {backend.domain} has no schedule named {name!r}{hint}")
 
 
 def _find(backend: Backend, name: str) -> ScheduleRun:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from luigi_swf._client.happenings import some
 from luigi_swf._client.record import Record
 from luigi_swf._client.resources import broker_state, tell_broker
+from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.rerun import by_family
@@ -49,7 +51,7 @@ def holds_tasks(record: Record) -> bool:
     return bool(ours and ours.fate != Fate.DROPPED)
 
 
-def mark(record: Record, names: Sequence[str]) -> list[str]:
+def mark(record: Record, names: Sequence[str], by: Author) -> list[str]:
     """End the staleness of these tasks or families, and return those that were stale."""
     broker, workflow = broker_state(record.backend), record.workflow
     # The broker may have had no decider since some of them closed, as with `--local`.
@@ -70,7 +72,8 @@ def mark(record: Record, names: Sequence[str]) -> list[str]:
             shown += [f"The family {name}"] * (family_key(name) not in marked)
             marked[family_key(name)] = keys
     if marked:
-        tell_broker(record.backend, {"marked": marked, "closed": list(closed)})
+        story = {"by": by, "run": workflow.first_run_id, "tasks": some(workflow, shown)}
+        tell_broker(record.backend, {"marked": marked, "closed": list(closed), **story})
     return shown
 
 

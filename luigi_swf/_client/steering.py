@@ -10,7 +10,8 @@ from luigi_swf._client.execution import Execution
 from luigi_swf._client.record import Record
 from luigi_swf._client.starting import start
 from luigi_swf._client.task_names import find_tasks
-from luigi_swf._protocol import names, payload, pins
+from luigi_swf._protocol import authors, names, payload, pins
+from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._protocol.payload import Json
@@ -34,11 +35,16 @@ class Restart:
     version: str
     decision_list: str
 
+    def signed(self, by: Author) -> "Restart":
+        return dataclasses.replace(self, launch=dataclasses.replace(self.launch, by=by))
+
     def start(self, backend: Backend) -> Execution:
         return start(backend.swf, backend.domain, self.version, self.launch, self.decision_list)
 
 
-def retry(record: Record, tasks: Sequence[str], attempt: int | None = None) -> list[Node] | Restart:
+def retry(
+    record: Record, tasks: Sequence[str], by: Author, attempt: int | None = None
+) -> list[Node] | Restart:
     """Return the tasks that were signalled or, for a closed workflow, how to start it again.
 
     With `attempt`, that must be each named task's latest.
@@ -59,7 +65,7 @@ def retry(record: Record, tasks: Sequence[str], attempt: int | None = None) -> l
         if node.state not in RETRIABLE and (attempt or node.extra_attempts):
             raise LuigiSwfError(f"{node.id} is being retried already: it is {node.state.value}")
     try:
-        send(record, names.RETRY_SIGNAL, nodes)
+        send(record, names.RETRY_SIGNAL, nodes, by)
     except LuigiSwfError:
         if record.workflow.ending is not Ending.FAILED:
             raise
@@ -73,22 +79,22 @@ def catch_up_if_closed(record: Record) -> None:
     _is_taken(record, names.WITHDRAW_SIGNAL, [nothing])
 
 
-def mark_done(record: Record, tasks: Sequence[str]) -> list[Node]:
+def mark_done(record: Record, tasks: Sequence[str], by: Author) -> list[Node]:
     if record.has_ended:
         raise LuigiSwfError(
             f"{record.workflow_id} has already closed ({_ending(record)}): add --start-again to "
             "start it again with these tasks marked done"
         )
     nodes = checked(record, names.MARK_DONE_SIGNAL, tasks)
-    send(record, names.MARK_DONE_SIGNAL, nodes)
+    send(record, names.MARK_DONE_SIGNAL, nodes, by)
     return nodes
 
 
-def restart_marked(record: Record, tasks: Sequence[str]) -> Restart:
+def restart_marked(record: Record, tasks: Sequence[str], by: Author) -> Restart:
     """Return how to start a closed workflow again, with these tasks marked beside its own marks."""
     nodes = checked(record, names.MARK_DONE_SIGNAL, tasks)
     again = restart(record, [*marks(record.workflow), *(node.id for node in nodes)])
-    stale_tasks.mark(record, [node.id for node in nodes])
+    stale_tasks.mark(record, [node.id for node in nodes], by)
     return again
 
 
@@ -125,11 +131,11 @@ def checked(record: Record, signal: str, tasks: Sequence[str]) -> list[Node]:
     return nodes
 
 
-def send(record: Record, signal: str, nodes: list[Node]) -> None:
+def send(record: Record, signal: str, nodes: list[Node], by: Author) -> None:
     """A retry names the failures that the record shows, so sending it twice does no more."""
     refuse_unless_open(record)
     before = _standing(record, nodes)
-    texts = _inputs([line_for(signal, node) for node in nodes])
+    texts = _inputs(authors.line(by), [line_for(signal, node) for node in nodes])
     # If they have changed, the signal has arrived, and SWF refused its repeat after a lost reply.
     if not _is_taken(record, signal, texts) and _standing(record, nodes) == before:
         refuse_unless_open(record)
@@ -165,14 +171,13 @@ def refuse_unless_open(record: Record) -> None:
         raise LuigiSwfError(f"{record.workflow_id} is closing: try again once it has closed")
 
 
-def _inputs(all_lines: list[str]) -> Iterator[str]:
-    lines: list[str] = []
-    size = 0
+def _inputs(author: str, all_lines: list[str]) -> Iterator[str]:
+    lines, size = [author], len(author)
     for line in all_lines:
         units = len(line.encode("utf-16-le")) // 2 + 1
         if size + units > PAYLOAD_CHARS:
             yield "\n".join(lines)
-            lines, size = [], 0
+            lines, size = [author], len(author)
         lines.append(line)
         size += units
     yield "\n".join(lines)
@@ -220,6 +225,8 @@ def launch_again(record: Record, marked: Sequence[str] = ()) -> Restart:
         context=context,
         values={name: workflow.context.values[name] for name in large},
         wf_run_id=workflow.wf_run_id,
+        by={},
+        origin={"after": record.run_id},
         continued=None,
         parcel="",
         flags_digest="",

@@ -12,7 +12,7 @@ _BILLED = {"ScheduleActivityTask", "StartTimer", "RecordMarker"}
 
 
 def is_denial(error: BaseException) -> bool:
-    return aws.error_code(error) in ("AccessDeniedException", "OperationNotPermittedFault")
+    return aws.error_code(error) in aws.DENIED
 
 
 class Meter:

@@ -29,10 +29,12 @@ from luigi_swf._pipeline import (
 from luigi_swf._pipeline.declared_notifications import of_every_workflow
 from luigi_swf._pipeline.planner import shown_params
 from luigi_swf._pipeline.stand_in import Build
+from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.launch import Launch, RunContext, Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Options
+from luigi_swf._text import spellings
 from luigi_swf.errors import PipelineError
 
 # Luigi does not mark these as private.
@@ -49,6 +51,11 @@ class Prepared:
     private_values: dict[str, str]
     warnings: list[str]
     lost_changes: Sequence[str] = ()
+
+    def sign(self, by: Author) -> None:
+        for value in (*self.private_flags.values(), *self.private_values.values()):
+            private.keep(spellings(value))
+        self.launch.by = private.masked_author(by)
 
     def refuse_lost_changes(self) -> None:
         if self.lost_changes:

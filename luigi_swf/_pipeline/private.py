@@ -16,6 +16,8 @@ from luigi.parameter import _no_value
 from luigi.task_register import Register
 
 from luigi_swf._pipeline.parameters import of_class, private_names
+from luigi_swf._protocol import authors
+from luigi_swf._protocol.authors import Author
 from luigi_swf._text import Secrets, spellings
 
 _ROUNDS = 20_000
@@ -62,6 +64,11 @@ def configured(cls: type[luigi.Task]) -> set[str]:
 def without_own(text: str) -> str:
     """Mask the private values that each machine takes from its own config or environment."""
     return _own_secrets(len(Register._reg)).mask(text)
+
+
+def masked_author(by: Author) -> Author:
+    """Call once the pipeline is loaded. A reason may quote a command line."""
+    return authors.read({**by, "reason": without_own(secrets.mask(by.get("reason", "")))})
 
 
 def digest(text: str, salt: str) -> str:

@@ -74,6 +74,9 @@ class Launch:
     only_list: str | None = None  # a local run maps every task list to this one
     slots: int | None = None
     withheld: list[str] = field(default_factory=list)  # private flags that only that run knows
+    by: dict[str, str] = field(default_factory=dict)  # see `authors`
+    # The run that it comes "after", or its "schedule", when that was "due", and if it "is_manual".
+    origin: dict[str, Any] = field(default_factory=dict)
     wf_run_id: str | None = None  # set when a failed workflow is started again
     limits: Limits = field(default_factory=Limits)
     continued: Continued | None = None

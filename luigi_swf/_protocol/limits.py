@@ -7,7 +7,7 @@ HEARTBEAT_CHARS = 2_048
 REASON_CHARS = 256
 YEAR_SECONDS = 365 * 24 * 3600
 DECISION_SECONDS = 15
-RETENTION_DAYS = 30
+RETENTION_DAYS = 90
 
 MESSAGE_BYTES = 256 * 1024 * 1024
 # Parameter values, as JSON: of one task, of one plan or yield, and of a whole workflow.

@@ -4,6 +4,8 @@ A schedule is a workflow, whose input is a `Schedule`. Its signals hold one of:
 
     {"definition": ...}    {"paused": BOOL}    {"trigger": A NUMBER THAT MAKES A REPEAT HARMLESS}
 
+Each may say who it is "by".
+
 A job's `firing` holds one of these:
 
 - the run that it comes "after". The report's `fired` says that this "is_busy", or when it
@@ -18,6 +20,7 @@ import re
 from dataclasses import dataclass, field
 
 from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.formats import from_json, to_json
 from luigi_swf._protocol.launch import Settings
 from luigi_swf._protocol.payload import Json
@@ -73,6 +76,7 @@ class Firing:
     is_clear: bool = False  # the schedule's last run is known to have closed
     was_held: bool = False  # it has had to wait for another execution
     has_clashed: bool = False  # the root's own id was taken
+    by: Author = field(default_factory=dict)  # of a trigger
 
 
 _PARTS: dict[str, type] = {"definition": Definition, "firing": Firing, "set_aside": Firing}
@@ -90,6 +94,8 @@ class Schedule:
     firing: Firing | None = None
     set_aside: Firing | None = None  # it goes on after the trigger that has taken its place
     triggers: list[float] = field(default_factory=list)  # the times of those that wait
+    triggered_by: list[Author] = field(default_factory=list)  # for those; format 2 lacks it
+    changes: list[Json] = field(default_factory=list)  # the latest, oldest first; see `authors`
     seen_triggers: list[str] = field(default_factory=list)
     # The latest, oldest first. Each has a "time" and a "result": started, skipped, failed or
     # missed. It may have a "workflow_id", a "run_id" and a "reason". One that stands for several

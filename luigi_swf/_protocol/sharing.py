@@ -19,7 +19,7 @@ A message holds operations, which are lists that start with a name. From an exec
 From the broker:
 
     own KEYS    shared KEYS    recall KEYS    grant TASK N    overrides {RESOURCE: LIMIT}
-    paused BOOL    news TASK HOLDER OUTCOME TIME WORKFLOW_ID CLOSED_AT
+    paused BOOL [AUTHOR]    news TASK HOLDER OUTCOME TIME WORKFLOW_ID CLOSED_AT
 
 A rerun tells the broker its *stale* tasks, and the broker tells every execution. The rerun is
 *accepted* once all of them have heeded that, and starts nothing before. From an execution:

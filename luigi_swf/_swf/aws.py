@@ -24,6 +24,7 @@ from botocore.exceptions import ConnectionError as BotoConnectionError
 from luigi_swf import config
 from luigi_swf.errors import ConfigError, ServiceError
 
+DENIED = ("AccessDeniedException", "OperationNotPermittedFault")
 AWS_ERRORS = (BotoCoreError, ClientError)
 DEFAULT_REGION = "us-east-1"
 _TRANSIENT_CODES = {"ThrottlingException", "Throttling", "LimitExceededFault", "RequestTimeout"}

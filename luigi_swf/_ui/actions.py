@@ -4,12 +4,22 @@ import secrets
 import time
 from collections.abc import Callable
 
-from luigi_swf._client import pausing, rerun, resources, schedules, steering, successors
+from luigi_swf._client import (
+    caller,
+    pausing,
+    rerun,
+    resources,
+    schedules,
+    steering,
+    stopping,
+    successors,
+)
 from luigi_swf._client.backend import Unanswered
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.previews import Previews
 from luigi_swf._client.record import Record
 from luigi_swf._protocol import names
+from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.payload import Json
 from luigi_swf._ui import task_views
 from luigi_swf._ui.query import Call, Query
@@ -35,16 +45,16 @@ class Actions:
             "retry": _retry,
             "mark-done": _mark_done,
             "cancel": _cancel,
-            "pause": lambda record, _: _pause(record, True),
-            "resume": lambda record, _: _pause(record, False),
+            "pause": lambda record, query: _pause(record, query, True),
+            "resume": lambda record, query: _pause(record, query, False),
             "start-again": self._start_again,
             "start-marked": self._start_marked,
         }
         self._others: dict[str, Call] = {
             "rerun-plan": self._plan_rerun,
             "rerun": self._rerun,
-            "pause-domain": lambda _: self._pause_domain(True),
-            "resume-domain": lambda _: self._pause_domain(False),
+            "pause-domain": lambda query: self._pause_domain(query, True),
+            "resume-domain": lambda query: self._pause_domain(query, False),
             "pause-schedule": lambda query: self._pause_schedule(query, True),
             "resume-schedule": lambda query: self._pause_schedule(query, False),
             "trigger-schedule": self._trigger,
@@ -65,11 +75,13 @@ class Actions:
 
     def _start_again(self, record: Record, query: Query) -> Json:
         failed = record.workflow.graph.in_state(State.FAILED)
-        return self._succeed(record, lambda: steering.restart(record, retried=failed))
+        return self._succeed(record, query, lambda: steering.restart(record, retried=failed))
 
     def _start_marked(self, record: Record, query: Query) -> Json:
         tasks = [query.required("task")]
-        return self._succeed(record, lambda: steering.restart_marked(record, tasks))
+        return self._succeed(
+            record, query, lambda: steering.restart_marked(record, tasks, _by(query))
+        )
 
     def _plan_rerun(self, query: Query) -> Json:
         ids = query.required("workflow"), query.required("run")
@@ -85,14 +97,17 @@ class Actions:
         return {"plan": name, "tasks": task_views.named([node.label for node in plan.tasks])}
 
     def _rerun(self, query: Query) -> Json:
+        by = _by(query)  # A refused reason leaves the plan unused.
         if (restart := self._plans.pop(query.required("plan"), None)) is None:
             raise LuigiSwfError("that plan has been used or has expired, so nothing was done")
         try:
-            return _started(self._start(restart))
+            return _started(self._start(restart.signed(by)))
         except AlreadyRunning:
             raise LuigiSwfError("the workflow is running: wait for it, or cancel it") from None
 
-    def _succeed(self, record: Record, prepare: Callable[[], steering.Restart]) -> Json:
+    def _succeed(
+        self, record: Record, query: Query, prepare: Callable[[], steering.Restart]
+    ) -> Json:
         """Start the one successor that a closed execution may have."""
         taken = LuigiSwfError("it has been started again already, so nothing was done")
         if not record.has_ended:
@@ -100,29 +115,34 @@ class Actions:
         if record.earliest_run_id in self._restarted or successors.latest(record):
             raise taken
         try:
-            execution = self._start(prepare())
+            execution = self._start(prepare().signed(_by(query)))
         except AlreadyRunning:
             raise taken from None
         self._restarted.add(record.earliest_run_id)
         return _started(execution)
 
-    def _pause_domain(self, pauses: bool) -> Json:
-        resources.tell_broker(self._backend, {"pause": pauses})
+    def _pause_domain(self, query: Query, pauses: bool) -> Json:
+        resources.tell_broker(self._backend, {"pause": pauses, "by": _by(query)})
         return {"message": f"{'Paused' if pauses else 'Resumed'} the whole domain."}
 
     def _pause_schedule(self, query: Query, pauses: bool) -> Json:
-        schedules.set_paused(self._backend, name := query.required("schedule"), pauses)
+        schedules.set_paused(self._backend, name := query.required("schedule"), pauses, _by(query))
         return {"message": f"{'Paused' if pauses else 'Resumed'} the schedule {name}."}
 
     def _trigger(self, query: Query) -> Json:
         name, nonce = query.required("schedule"), query.required("nonce")[:_NONCE_CHARS]
-        schedules.trigger(self._backend, name, nonce)
+        schedules.trigger(self._backend, name, _by(query), nonce)
         return {"message": f"Triggered the schedule {name}. {_ONE_FIRING}"}
 
 
 def patience(action: str) -> float:
     """Say how long a person is kept waiting for its result."""
     return _PATIENCE_SECONDS + _PLAN_SECONDS * (action == "rerun-plan")
+
+
+def _by(query: Query) -> Author:
+    """The token does not tell who has clicked, so name whoever runs the dashboard."""
+    return caller.author(query.text("reason"), via="dashboard")
 
 
 def _started(execution: Execution) -> Json:
@@ -141,7 +161,7 @@ def _retry(record: Record, query: Query) -> Json:
     nodes = [node for node in nodes if _had_failed(record, node, query.time("as_of"))]
     if not nodes:
         return {"message": "That failure has been retried already."}
-    steering.send(record, names.RETRY_SIGNAL, nodes)
+    steering.send(record, names.RETRY_SIGNAL, nodes, _by(query))
     return {"message": f"Retrying {len(nodes):,} task{'s' * (len(nodes) > 1)}."}
 
 
@@ -152,17 +172,17 @@ def _had_failed(record: Record, node: Node, by: float) -> bool:
 
 def _mark_done(record: Record, query: Query) -> Json:
     steering.refuse_unless_open(record)
-    steering.mark_done(record, [query.required("task")])
+    steering.mark_done(record, [query.required("task")], _by(query))
     return {"message": "Marking the task done."}
 
 
 def _cancel(record: Record, query: Query) -> Json:
     if record.has_ended:
         raise LuigiSwfError(f"{record.workflow_id} has already closed")
-    record.execution.request_cancel()
+    stopping.cancel(record.execution, _by(query))
     return {"message": "Cancelling."}
 
 
-def _pause(record: Record, pauses: bool) -> Json:
+def _pause(record: Record, query: Query, pauses: bool) -> Json:
     steering.refuse_unless_open(record)
-    return {"message": " ".join(pausing.of_workflow(record, pauses))}
+    return {"message": " ".join(pausing.of_workflow(record, pauses, _by(query)))}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
 
-from luigi_swf._client import finding, steering, successors
+from luigi_swf._client import finding, resources, steering, story, successors
 from luigi_swf._client.attempt_logs import read_log, read_progress
 from luigi_swf._client.backend import NotFound
 from luigi_swf._client.listing import Root
@@ -76,7 +76,7 @@ class Api:
                 and workflow.launch.format >= 2
                 and not workflow.is_paused_alone,
                 "can_resume": is_open and workflow.is_paused_alone,
-                "view": _view(status, query),
+                "view": self._view(status, query),
             }
         key = ("successor", record.workflow_id, record.earliest_run_id)
         later = found["ended_at"] and self.reader.answer(key, lambda: successors.latest(record))
@@ -105,13 +105,18 @@ class Api:
     def _record(self, query: Query) -> AbstractContextManager[Record]:
         return self.reader.record(query.required("workflow"), query.required("run"))
 
+    def _view(self, status: Status, query: Query) -> Json:
+        if query.get("view") == "timeline":
+            return timeline(status)
+        if query.get("view") == "tasks":
+            return task_views.table(status, query)
+        if query.get("view") == "events":
+            return {"entries": story.of(status.record, self._domain_changes)}
+        return graph(status, query.text("group"))
 
-def _view(status: Status, query: Query) -> Json:
-    if query.get("view") == "timeline":
-        return timeline(status)
-    if query.get("view") == "tasks":
-        return task_views.table(status, query)
-    return graph(status, query.text("group"))
+    def _domain_changes(self) -> list[Json]:
+        backend = self.reader.backend
+        return self.reader.answer(("changes",), lambda: resources.broker_state(backend).changes)
 
 
 def _node(record: Record, query: Query) -> Node:

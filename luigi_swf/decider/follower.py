@@ -1,6 +1,6 @@
 """Keep the decider's own view of an execution up to date, across its chain of runs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from luigi_swf._swf import history
@@ -18,15 +18,15 @@ class Follower:
         workflow_id: str,
         run_id: str,
         journal: list[Activity] | None = None,
-        observer: Callable[[Workflow, Event], None] | None = None,
+        observers: Sequence[Callable[[Workflow, Event], None]] = (),
     ) -> None:
         """A journal, if given, collects the attempts of this run and the later ones.
 
-        An observer is called after each event has been folded.
+        Each observer is called after each event has been folded.
         """
         self.run_id = run_id
         self.journal = journal
-        self._observer = observer
+        self._observers = observers
         self._where = (swf, domain, workflow_id)
         self._current: Workflow | None = None
         self._earlier: Workflow | None = None
@@ -73,8 +73,8 @@ class Follower:
     def _fold(self, workflow: Workflow, events: Iterable[Event]) -> None:
         for event in events:
             fold(workflow, (event,))
-            if self._observer:
-                self._observer(workflow, event)
+            for observer in self._observers:
+                observer(workflow, event)
 
 
 def has_ended(workflow: Workflow) -> bool:

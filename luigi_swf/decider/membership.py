@@ -100,6 +100,7 @@ class Membership:
     watched: dict[Node, None] = field(default_factory=dict)  # found complete, but still running
     reruns: Reruns = field(default_factory=Reruns)
     is_domain_paused: bool = False
+    pause_by: object = None  # who last paused or resumed the domain; only readers look, at once
     is_left_alone: bool = False  # it has just heard so, and its timer for the broker can go
     is_quiet: bool = False  # this run is nearly full, so it starts nothing and wants no news
     frozen_until: float = 0  # attempts that an earlier run left behind may live until then

@@ -186,9 +186,10 @@ def _obey(workflow: Workflow, operation: Operation, changed: dict[str, bool]) ->
             if node in ours.claims and ours.claims[node].number == number:
                 ours.claims[node].is_granted, node.running_in = True, ""
                 graph.to_gate[node] = None
-        case ["paused", is_paused]:
+        case ["paused", is_paused, *by]:
             # This ends the broker's welcome, so all stale tasks are known by now.
             ours.is_domain_paused, ours.is_answered = bool(is_paused), True
+            ours.pause_by = by[0] if by else None
         case ["overrides", limits]:
             overrides = {str(name): float(limit) for name, limit in limits.items()}
             changes = {name for name, _ in overrides.items() ^ ours.overrides.items()}

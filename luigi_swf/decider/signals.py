@@ -1,6 +1,6 @@
 """Apply a signal. Anyone may send one, so nothing in it may stop the fold."""
 
-from luigi_swf._protocol import names, payload
+from luigi_swf._protocol import authors, names, payload
 from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._swf.events import Event
 from luigi_swf.decider import activities, open_activities, sharing, task_signals
@@ -8,11 +8,15 @@ from luigi_swf.decider.state import Workflow
 from luigi_swf.errors import FormatError
 
 
+def name_of(event: Event) -> str:
+    return str(event.attributes["signalName"]).strip().lower().replace("_", "-")
+
+
 def apply(workflow: Workflow, event: Event) -> None:
     given, text = event.attributes["signalName"], event.attributes.get("input", "")
-    name = given.strip().lower().replace("_", "-")
+    name = name_of(event)
     if name in task_signals.ACTIONS:
-        task_signals.apply(workflow, name, text)
+        task_signals.apply(workflow, name, authors.split(text)[1])
         return
     try:
         if name == names.PIECE_SIGNAL:
@@ -36,7 +40,7 @@ def apply(workflow: Workflow, event: Event) -> None:
             _withdraw(workflow, payload.decode(text)["activity"])
         elif name == names.RELEASE_SIGNAL:
             _lower_holds(workflow, payload.decode(text))
-        else:
+        elif name != names.CANCELLER_SIGNAL:  # That one is only for readers.
             more = ", pause, resume" * (workflow.launch.format >= 2)
             task_signals.ignore(workflow, given, f"the signals are retry{more} and mark-done")
     except (FormatError, ValueError, KeyError, TypeError, AttributeError, OverflowError):

@@ -35,8 +35,16 @@ def line_for(signal: str, node: Node) -> str:
     return f"{name} @{turn(node)}" if signal == names.RETRY_SIGNAL else name
 
 
+def named_in(text: str) -> list[str]:
+    return [match[1] if (match := _WITH_TURN.fullmatch(line)) else line for line in _lines(text)]
+
+
+def _lines(text: str) -> list[str]:
+    return [line for raw in text.lstrip("\ufeff").splitlines() if (line := raw.strip())]
+
+
 def apply(workflow: Workflow, signal: str, text: str) -> None:
-    lines = [line for raw in text.lstrip("\ufeff").splitlines() if (line := raw.strip())]
+    lines = _lines(text)
     if not lines:
         ignore(workflow, signal, "it names no task")
     lookup, answered = Lookup(workflow.graph), []

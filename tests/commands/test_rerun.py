@@ -203,14 +203,20 @@ def test_what_a_failed_rerun_has_left_stays_stale_until_it_is_redone_or_marked(p
     project.write("may-clear", "")
     first_run(project, "Load")
     project.write("clear-fails", "")
-    assert project.cli("rerun", "--local", "Load", "Input", "--downstream").returncode == 1
+    again = ("Load", "Input", "--downstream", "--reason", "bad input")
+    assert project.cli("rerun", "--local", *again).returncode == 1
+    story = project.cli("events", "--local", "Load").stdout
+    assert "to rerun Input and all that depends" in story and "Reason: bad input" in story
     for root in ("Load", "Both"):
         blocked = project.run_local(root)
         assert blocked.returncode == 1 and "The rerun of Input and its dep" in blocked.stdout
     assert not project.has("rows.log")  # Half cleared, so running it now would repeat rows.
 
     project.write("rows.log", "by hand\n")
-    assert "no longer counts as stale" in project.cli("mark-done", "--local", "Both", "Load").stdout
+    marked = project.cli("mark-done", "--local", "Both", "Load", "--reason", "loaded")
+    assert "no longer counts as stale" in marked.stdout
+    *_, end, mark, why = project.cli("events", "--local", "Both").stdout.splitlines()
+    assert "Failed: " in end and "no longer stale: Load" in mark and "Reason: loaded" in why
     assert project.run_local("Both").returncode == 0 and project.lines("rows") == ["by hand"]
 
 

@@ -88,9 +88,9 @@ def test_adding_it_again_loses_and_repeats_nothing():
 
 def test_a_pause_lets_times_pass_but_not_a_trigger():
     world = Calendar(START, "0 * * * *")
-    schedules.set_paused(world.backend, "s", True)
-    schedules.trigger(world.run(1.5 * HOUR).backend, "s")
-    schedules.set_paused(world.run(HOUR).backend, "s", False)
+    schedules.set_paused(world.backend, "s", True, {})
+    schedules.trigger(world.run(1.5 * HOUR).backend, "s", {})
+    schedules.set_paused(world.run(HOUR).backend, "s", False, {})
     assert world.run(HOUR).fired == ["2027-01-01T1330", "2027-01-01T1500"] and not world.alerts
 
 
@@ -131,8 +131,8 @@ def test_a_short_fault_loses_no_time_of_a_backlog():
 
 
 def pause(world, seconds):
-    schedules.set_paused(world.backend, "s", True)
-    schedules.set_paused(world.run(seconds).backend, "s", False)
+    schedules.set_paused(world.backend, "s", True, {})
+    schedules.set_paused(world.run(seconds).backend, "s", False, {})
     return world
 
 
@@ -177,11 +177,11 @@ def test_many_pauses_do_not_grow_a_schedule():
 def test_a_firing_that_waited_for_a_worker_is_built_anew_after_the_pause():
     world = Calendar(START, "0 13 * * *", "{date}")
     world.outage("workers", 1.2 * HOUR)
-    schedules.set_paused(world.run(1.19 * HOUR).backend, "s", True)
+    schedules.set_paused(world.run(1.19 * HOUR).backend, "s", True, {})
     assert not world.run(HOUR).add("0 13 * * *", "new{date}").outcomes
     note = schedules.described(world.backend, schedules.read(world.backend, "s"), world.now, 0)
     assert note["note"] == "The run for 2027-01-01 13:00 UTC waits for the end of the pause"
-    schedules.set_paused(world.backend, "s", False)
+    schedules.set_paused(world.backend, "s", False, {})
     assert world.run(60).fired == ["new2027-01-01"]
 
 
@@ -196,10 +196,10 @@ def test_times_that_a_long_pause_makes_too_old_say_so():
 def test_a_trigger_goes_before_a_failing_launch_and_ends_its_backoff():
     world = Calendar(START, "0 13 * * *")
     world.broken_for = "2027-01-01T1300"
-    schedules.trigger(world.run(2 * HOUR).backend, "s")
+    schedules.trigger(world.run(2 * HOUR).backend, "s", {})
     assert world.run(5).fired == ["2027-01-01T1400"]
     world.run(HOUR).broken_for = None
-    schedules.trigger(world.backend, "s")
+    schedules.trigger(world.backend, "s", {})
     assert world.run(5).fired[1:] == ["2027-01-01T1500", "2027-01-01T1300"]
 
 
@@ -207,16 +207,16 @@ def test_a_trigger_goes_before_a_failing_launch_and_ends_its_backoff():
 def test_a_trigger_while_an_earlier_one_is_failing(nonce, outcomes):
     world = Calendar(START, "0 0 1 1 *")
     world.is_broken = True
-    schedules.trigger(world.backend, "s", "a")
+    schedules.trigger(world.backend, "s", {}, "a")
     world.run(HOUR).is_broken = False
-    schedules.trigger(world.backend, "s", nonce)
+    schedules.trigger(world.backend, "s", {}, nonce)
     assert world.run(5).outcomes() == outcomes
 
 
 def test_a_trigger_too_many_has_an_outcome():
     world = Calendar(START, "0 0 1 1 *")
     for _ in range(51):
-        schedules.trigger(world.backend, "s")
+        schedules.trigger(world.backend, "s", {})
     assert world.outcomes("reason") == ["50 triggers were waiting"]
 
 

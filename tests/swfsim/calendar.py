@@ -50,7 +50,7 @@ class Calendar(Clockwork):
 
     def add(self, cron, arg="{minute}", **more):
         with self.in_charge():
-            return schedules.add(self.backend, Definition("s", cron, [arg], "default", **more))
+            return schedules.add(self.backend, Definition("s", cron, [arg], "default", **more), {})
 
     @property
     def fired(self):

@@ -35,14 +35,14 @@ def simulate(seed):
         world.add(rng.choice(list(CRONS)), zone=rng.choice(ZONES), **options)
 
     def pause(is_paused):
-        schedules.set_paused(world.backend, "s", is_paused)
+        schedules.set_paused(world.backend, "s", is_paused, {})
 
     actions = [
         edit,
         lambda: pause(True),
         lambda: pause(False),
         lambda: (pause(True), pause(False)),
-        lambda: schedules.trigger(world.backend, "s"),
+        lambda: schedules.trigger(world.backend, "s", {}),
         lambda: world.outage(rng.choice(["deciders", "workers"]), rng.uniform(10, 2 * HOUR)),
         lambda: setattr(world, "is_broken", rng.random() < 0.5),
     ]

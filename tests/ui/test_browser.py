@@ -94,12 +94,31 @@ def test_mail_links_show_the_way_but_never_act(project, dashboard, page):
     assert signals == {"luigi-swf.broker"}
 
     button(page, "Retry").click()
+    reason = page.get_by_label("Reason (optional)")
+    for refused in ("", "x" * 257):
+        reason.fill(refused)
+        reason.press("Enter")
+        expect(page.locator("dialog")).to_be_visible()
+    reason.fill(LOGGED)
+    reason.press("Enter")
     expect(page.locator("#attempts")).to_contain_text("#2 failed")
     button(page, "Mark done").click()
     confirm(page, "Mark Load(text=plain) done?")
 
     expect_status(page, "completed")
     expect(page.locator("#counts")).to_contain_text("1 marked done")
+    page.get_by_role("link", name="Events", exact=True).click()
+    story = [
+        "Launched",
+        "Attempt 1",
+        "retry.*dashboard",
+        "Attempt 2",
+        "mark.*dashboard",
+        "Completed",
+    ]
+    expect(page.locator("#events tbody tr")).to_have_text([*map(re.compile, story)])
+    expect(page.locator("#events .reason")).to_have_text([f"Reason: {LOGGED}"])
+    assert page.locator("main script, main img").count() == 0
 
 
 def test_cancel_asks_first_and_retry_moves_to_the_new_execution(project, dashboard, page):

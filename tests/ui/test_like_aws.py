@@ -187,8 +187,9 @@ def test_a_retry_runs_once_whatever_is_repeated_and_links_open_their_own_attempt
             raise Drop
 
     site.proxy.after = lose_the_first_reply
+    button(page, "Retry").click()
     with page.expect_request("**/api/retry") as first:
-        button(page, "Retry").dblclick(delay=100)
+        button(page, "Retry now").dblclick(delay=100)
     expect(page.locator("#attempts")).to_contain_text("#2 failed")
     colleague = page.request.fetch(first.value)
 
@@ -225,9 +226,12 @@ def test_a_schedule_is_paused_from_its_page(site, page):
     page.goto(f"{site.ui.url}#page=schedules")
     expect(page.locator("#schedule-yearly")).to_contain_text("0 0 1 6 * (UTC)")
     button(page, "Pause").click()
+    page.get_by_label("Reason").fill("holidays")
+    button(page, "Pause schedule").click()
 
     expect(page.locator("#toast")).to_have_text("Paused the schedule yearly.")
     eventually(lambda: schedules.read(site.backend, "yearly").schedule.is_paused)
+    expect(page.locator("#schedule-yearly .change")).to_contain_text("Reason: holidays")
 
 
 def test_a_confirmation_closes_on_navigation_and_a_cancel_is_not_undone(site, page):
@@ -246,6 +250,7 @@ def test_a_confirmation_closes_on_navigation_and_a_cancel_is_not_undone(site, pa
     assert site.doomed.wait().status == "cancelled"
 
     button(page, "Retry failed tasks").click()
+    button(page, "Retry now").click()
 
     # The dashboard's read may show the request to cancel, and not yet the end.
     refusal = r"(has closed meanwhile \(cancelled\)|is being cancelled), so nothing was done"

@@ -153,8 +153,10 @@ def test_a_log_is_followed_unless_it_is_being_read(site, page):
     assert log.evaluate("(log) => [log.scrollTop, `${getSelection()}`]") == [40, "line 0.0"]
     assert log.text_content().count("%") == 3 and "x1b" not in log.text_content()
     button(page, "Pause").click()
+    confirm(page, "Running tasks finish")
     expect(page.locator("#notes")).to_contain_text("Paused")
     button(page, "Resume").click()
+    confirm(page, "Resume ")
     expect(page.locator("#notes")).to_be_hidden()
     run.kill()
 
@@ -165,6 +167,7 @@ def test_the_domain_is_paused_and_resumed(site, page):
     confirm(page, "Pause the whole domain local?")
     expect(page.locator(".heading .badge")).to_have_text("paused")
     button(page, "Resume the domain").click()
+    confirm(page, "Resume the whole domain local?")
     expect(page.locator(".heading .badge")).to_be_hidden()
 
 

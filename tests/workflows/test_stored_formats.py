@@ -121,6 +121,11 @@ def execution_of(project, folder, name):
     return Execution(project.swf, DOMAIN, root_id, first_run)
 
 
+def story_of(project, execution):
+    done = project.cli("events", "--domain", DOMAIN, "--json", execution.workflowId)
+    return [each["kind"] for each in json.loads(done.stdout)]
+
+
 def test_the_database_opens_and_its_open_workflow_finishes(folder, project):
     shutil.copy(folder / "stored.py", project.path)
     for name in ("half.in", *(f"Part-half{n}.out" for n in range(20))):
@@ -142,6 +147,9 @@ def test_troubled_workflows_finish(folder, project):
         )
         assert running.wait(60).counts == {"done": 7, "marked": 1, "failed": 1}
         assert cancelling.wait(60).status == "cancelled"
+        told = story_of(project, cancelling)
+        assert (told[0], told[-1]) == ("launch", "end")
+        assert {"failure", "lost-worker", "retry", "mark-done", "note", "cancel"} <= set(told)
         texts = [each["input"] for each in events(running, "ActivityTaskScheduled")]
     assert {payload.decode_with_format(text)[1] for text in texts} == {1, NEWEST_FORMAT}
     assert {"success Root running", "cancel Root cancelling"} <= set(project.lines("told"))
@@ -184,6 +192,8 @@ def test_the_executions_broker_and_schedule_of_format_2_go_on(project):
     with served(project, folder / "swf.sqlite3", stored_at(folder, "queued")):
         for name in ("finished", "grouped", "holder", "waiter", "queued"):
             assert execution_of(project, folder, name).wait(90).succeeded
+        told = story_of(project, execution_of(project, folder, "grouped"))
+        assert (told[0], told[-1]) == ("launch", "end") and "lost-worker" in told
         assert [(each["name"], each["limit"]) for each in shown("resources")] == [("db", 3)]
         project.cli("schedule", "trigger", "nightly", "--domain", DOMAIN)
         eventually(

@@ -10,8 +10,10 @@ const TOAST_MS = 6000;
 const SETTLE_MS = 500;
 const PLAN_MS = 130000;
 const LAG_MS = 20000;
+const REASON_CHARS = 256;
 const toastElement = document.getElementById("toast");
 const dialog = document.getElementById("confirm");
+const reason = document.getElementById("reason");
 let toastTimer;
 let isBusy = false;
 let lastStart = {};
@@ -37,8 +39,8 @@ export async function perform(order, label) {
   try {
     const plan = action === "rerun" ? await planRerun(fields) : null;
     const question = questionFor(action, { ...about, plan });
-    if (location.hash !== hash || (question && !(await confirmed(question)))) return setBusy(false);
-    const { message, started } = await act(action, { ...fields, plan: plan?.plan });
+    if (location.hash !== hash || !(await confirmed(question))) return setBusy(false);
+    const { message, started } = await act(action, { ...fields, plan: plan?.plan, reason: reason.value });
     toast(message, false);
     if (started) lastStart = { run: started.run, at: Date.now() };
     if (started && location.hash === hash) location.hash = changed({ ...started, attempt: null, entry: null });
@@ -65,7 +67,8 @@ function confirmed({ title, body, yes }) {
   update(dialog.querySelector("h2"), title);
   update(dialog.querySelector(".body"), body);
   update(dialog.querySelector(".primary"), yes);
-  dialog.returnValue = "";
+  dialog.returnValue = reason.value = "";
+  reason.setCustomValidity("");
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
@@ -79,6 +82,16 @@ function toast(message, isError, ms = isError ? 2 * TOAST_MS : TOAST_MS) {
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => { toastElement.hidden = true; }, ms);
 }
+
+// `maxlength` would cut a pasted text without a word.
+reason.addEventListener("input", () =>
+  reason.setCustomValidity(reason.value.trim().length > REASON_CHARS ? `A reason may have at most ${REASON_CHARS} characters.` : ""));
+// Enter confirms a typed reason. The key that has opened the dialog must not also answer it.
+reason.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.isComposing) return;
+  event.preventDefault();
+  if (reason.value.trim()) dialog.querySelector(".primary").click();
+});
 
 addEventListener("hashchange", () => {
   dialog.close("");

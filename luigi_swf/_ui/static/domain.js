@@ -5,6 +5,7 @@ import { html } from "./dom.js";
 import { clock, duration, number } from "./format.js";
 import { link, runLink } from "./route.js";
 import { badge, dot, word } from "./states.js";
+import { changeNote } from "./story.js";
 import { empty, facts, table } from "./widgets.js";
 
 const NAMED = 3;
@@ -19,7 +20,7 @@ export function schedulesPage({ schedules }) {
   ];
 }
 
-function schedule({ name, cron, tz, args, task_list, paused, next, note, outcomes }) {
+function schedule({ name, cron, tz, args, task_list, paused, next, note, outcomes, changes }) {
   const fields = { schedule: name };
   // Whoever sees the same latest outcome asks for the same firing, so it happens once.
   const nonce = `after ${outcomes[0]?.time ?? "none"}`;
@@ -28,9 +29,10 @@ function schedule({ name, cron, tz, args, task_list, paused, next, note, outcome
       html("div", {}, html("div", { class: "title" }, html("h2", {}, name), paused && badge("paused")),
         html("div", { class: "detail mono whole" }, args.join(" "))),
       html("div", { class: "buttons" },
-        actionButton(paused ? "resume-schedule" : "pause-schedule", paused ? "Resume" : "Pause", fields),
+        actionButton(paused ? "resume-schedule" : "pause-schedule", paused ? "Resume" : "Pause", fields, { about: fields }),
         actionButton("trigger-schedule", "Run now", { ...fields, nonce }, { about: fields }))),
     facts("facts", [["Cron", `${cron} (${tz})`], ["Next", next ? clock(next) : "none"], ["Task list", task_list]]),
+    changeNote(changes[0]),
     note && html("p", { class: "error" }, note),
     html("div", { class: "items" }, outcomes.map((each) =>
       html(each.run_id ? "a" : "div", { href: each.run_id && runLink(each) },
@@ -69,7 +71,7 @@ export function resourcesPage({ resources }) {
   return [html("h1", {}, "Resources"), resources.length ? resources.map(resource) : nothing("No resource is in use.")];
 }
 
-function resource({ name, in_use, limit, source, holders, waiters }) {
+function resource({ name, in_use, limit, source, change, holders, waiters }) {
   const users = (title, { users, total }) => total > 0 && html("div", {}, html("h3", {}, title),
     html("div", { class: "items" },
       users.map((each) => html("a", { href: link({ workflow: each.workflow_id, task: each.task }) },
@@ -78,6 +80,7 @@ function resource({ name, in_use, limit, source, holders, waiters }) {
   return html("section", { class: "card progress resource" },
     html("div", { class: "heading" }, html("h2", {}, name),
       html("span", {}, html("b", {}, `${number(in_use)} of ${number(limit)} in use`), html("span", { class: "hint" }, ` (${SOURCES[source]})`))),
+    changeNote(change),
     users("Held by", holders),
     users("Waiting", waiters));
 }

@@ -6,6 +6,7 @@ import { clock, elapsed, label, number, parameters, plural } from "./format.js";
 import { graphTools, graphView } from "./graph.js";
 import { changed, link, route, runLink, tableLink, taskLink } from "./route.js";
 import { badge, countBar, dot, inOrder, word } from "./states.js";
+import { storyView } from "./story.js";
 import { tableTools, tableView } from "./table.js";
 import { timelineView } from "./timeline.js";
 import { choices, facts } from "./widgets.js";
@@ -14,6 +15,7 @@ const VIEWS = {
   graph: { label: "Graph", draw: graphView, tools: graphTools },
   timeline: { label: "Timeline", draw: timelineView },
   tasks: { label: "Tasks", draw: tableView, tools: tableTools },
+  events: { label: "Events", draw: storyView },
 };
 
 export function executionPage(execution, width) {
@@ -44,8 +46,8 @@ function heading(execution) {
       html("div", { class: "detail mono", title: execution.caption }, execution.caption)),
     html("div", { class: "buttons" },
       html("a", { class: "link", href: link({ pipeline: execution.pipeline }) }, "Recent runs"),
-      execution.can_pause && actionButton("pause", "Pause", ids),
-      execution.can_resume && actionButton("resume", "Resume", ids),
+      execution.can_pause && actionButton("pause", "Pause", ids, { about }),
+      execution.can_resume && actionButton("resume", "Resume", ids, { about }),
       execution.can_cancel && actionButton("cancel", "Cancel", ids, { about }),
       execution.can_retry && !execution.successor && actionButton(retry, words, ids, { about, primary: true, linkedAs: "retry" })));
 }

@@ -9,6 +9,17 @@ const listed = ({ labels, total }) =>
 const UNMADE = "The tasks that need it will run although it has not produced its output.";
 
 const QUESTIONS = {
+  retry: ({ workflow, task }) => ({
+    title: `Retry ${task ?? "the failed tasks"}?`,
+    body: text(`In ${workflow}. Each gets one more attempt.`),
+    yes: "Retry now",
+  }),
+  pause: ({ workflow }) => ({
+    title: `Pause ${workflow}?`,
+    body: text("Running tasks finish, and no others start until it is resumed."),
+    yes: "Pause workflow",
+  }),
+  resume: ({ workflow }) => ({ title: `Resume ${workflow}?`, yes: "Resume workflow" }),
   cancel: ({ workflow }) => ({
     title: `Cancel ${workflow}?`,
     body: text("Running tasks are asked to stop and no others start. Finished work is kept."),
@@ -49,6 +60,13 @@ const QUESTIONS = {
     body: text("No workflow starts a task until the domain is resumed, not even one that is launched later. Running tasks finish."),
     yes: "Pause the domain",
   }),
+  "resume-domain": ({ domain }) => ({ title: `Resume the whole domain ${domain}?`, yes: "Resume" }),
+  "pause-schedule": ({ schedule }) => ({
+    title: `Pause the schedule ${schedule}?`,
+    body: text("Its times pass without a run until it is resumed."),
+    yes: "Pause schedule",
+  }),
+  "resume-schedule": ({ schedule }) => ({ title: `Resume the schedule ${schedule}?`, yes: "Resume schedule" }),
   "trigger-schedule": ({ schedule }) => ({
     title: `Run the schedule ${schedule} now?`,
     body: text("It fires once, for the present time. Its other times stay as they are."),
@@ -56,4 +74,4 @@ const QUESTIONS = {
   }),
 };
 
-export const questionFor = (action, about) => QUESTIONS[action]?.(about);
+export const questionFor = (action, about) => QUESTIONS[action](about);

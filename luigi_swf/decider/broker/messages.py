@@ -1,5 +1,6 @@
 """Apply one message to the broker's state. What follows from it is left to `rules.py`."""
 
+from luigi_swf._protocol import authors
 from luigi_swf._protocol.names import lock_key
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE
@@ -7,15 +8,23 @@ from luigi_swf._protocol.sharing import DOMAIN_KEY, SHARED, AttemptEnd, Operatio
 from luigi_swf.decider.broker import reruns
 from luigi_swf.decider.broker.state import FIRST_PROBE_SECONDS, RECALLED, Broker, Claim, Member
 
+_CHANGES_KEPT = 50
+
 
 def apply(broker: Broker, message: Json, now: float) -> None:
     if "set" in message:
-        _set_limit(broker, str(message["set"]), message["limit"])
+        _set_limit(broker, message, now)
     elif "pause" in message:
         broker.is_paused = bool(message["pause"])
+        kind = "pause" if broker.is_paused else "resume"
+        change = _note(broker, message, now, kind, f"{kind.capitalize()}d the domain")
+        broker.pause_by = change["by"]
         _tell_everyone(broker)
     elif "marked" in message:
         reruns.mark(broker, message["marked"], message["closed"])
+        if "tasks" in message:
+            text = f"Marked as no longer stale: {message['tasks']}"
+            _note(broker, message, now, "mark-done", text)["run"] = message["run"]
     elif "late" in message:
         _reported_late(broker, message, now)
     elif "estate" in message:
@@ -127,12 +136,23 @@ def _record(broker: Broker, member: Member, task: str, outcome: str, time: float
         broker.results[task], broker.newsworthy[task] = result, None
 
 
-def _set_limit(broker: Broker, name: str, limit: float | None) -> None:
+def _note(broker: Broker, message: Json, now: float, kind: str, text: str) -> Json:
+    change = authors.change(now, kind, text, message.get("by"))
+    broker.changes = [*broker.changes, change][-_CHANGES_KEPT:]
+    return change
+
+
+def _set_limit(broker: Broker, message: Json, now: float) -> None:
+    name, limit = str(message["set"]), message["limit"]
     key = RESOURCE + lock_key(name)
     if limit is None:
         broker.overrides.pop(key, None)
+        broker.set_by.pop(key, None)
+        _note(broker, message, now, "unset", f"Unset the limit of {name}")
     else:
         broker.overrides[key] = name, float(limit)
+        text = f"Set the limit of {name} to {float(limit):g}"
+        broker.set_by[key] = _note(broker, message, now, "set", text)
     _tell_everyone(broker)
 
 
@@ -144,7 +164,7 @@ def _tell_everyone(broker: Broker) -> None:
 
 def _tell_settings(broker: Broker, member: Member) -> None:
     member.line.put("overrides", {key: limit for key, (_, limit) in broker.overrides.items()})
-    member.line.put("paused", broker.is_paused)
+    member.line.put("paused", broker.is_paused, *filter(None, [broker.pause_by]))
 
 
 def _reported_late(broker: Broker, message: Json, now: float) -> None:

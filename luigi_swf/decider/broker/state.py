@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.sharing import Line, StaleTasks
 
@@ -64,6 +65,10 @@ class Broker:
     claims: dict[str, Claim] = field(default_factory=dict)  # by member and task, oldest first
     overrides: dict[str, tuple[str, float]] = field(default_factory=dict)  # name and limit, by key
     is_paused: bool = False
+    # For people; see `authors`.
+    pause_by: Author = field(default_factory=dict)  # of the latest pause or resume
+    set_by: dict[str, Json] = field(default_factory=dict)  # the change behind each override
+    changes: list[Json] = field(default_factory=list)  # the latest, oldest first
     reruns: dict[str, Rerun] = field(default_factory=dict)  # by first run id
     round: int = 0  # counts the times that tasks have become stale
     # After a loss of state: the run ids, by workflow id, of those who have yet to join again.

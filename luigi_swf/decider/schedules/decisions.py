@@ -209,6 +209,9 @@ def _start(run: ScheduleRun, firing: Firing) -> Json:
         stamp = times.local(definition, firing.time).strftime("%Y%m%dT%H%M%S")
         unique = names.digest([definition.name, repr(firing.time)], 4)
         workflow_id = names.overlapping_id(launch.root.id, f"{stamp}-{unique}")
+    due = times.shown(definition, firing.time)
+    launch.origin = {"schedule": definition.name, "due": due, "is_manual": firing.is_manual}
+    launch.by = firing.by
     attributes = launch.attributes(definition.version, names.DECISION_TASK_LIST)
     return decision("StartChildWorkflowExecution", workflowId=workflow_id, **attributes)
 

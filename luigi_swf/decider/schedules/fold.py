@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from luigi_swf._protocol import names, payload
+from luigi_swf._protocol import authors, names, payload
+from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.formats import from_json
 from luigi_swf._protocol.payload import Json, NewerFormat
 from luigi_swf._protocol.results import Failure, Report
@@ -15,6 +16,9 @@ from luigi_swf.errors import FormatError
 
 _OUTCOMES_KEPT = 10
 _TRIGGERS_KEPT = 50
+_CHANGES_KEPT = 10
+# Of waiting triggers. The whole state must fit a run's input.
+_REASONS_KEPT = 5
 _ALERTS_KEPT = 5
 _ALERT_TRIES = 20
 _REPEAT_ALERT_SECONDS = 50 * 60
@@ -34,6 +38,8 @@ class ScheduleRun:
         self.schedule = Schedule.decode(self.start.get("input"))
         self.now = self.started_at = started.time
         self.schedule.cursor = self.schedule.cursor or started.time
+        for change in self.schedule.changes:
+            change["time"] = change["time"] or started.time  # `add` leaves the time to SWF.
         self.last_event_id = started.id
         self.open: dict[int, Json] = {}  # the control of each activity, by its scheduling event
         self.is_starting = False  # SWF has yet to say whether a launch has worked
@@ -101,19 +107,32 @@ class ScheduleRun:
             raise  # A decider of that release must take over.
         except FormatError:
             return  # Anyone may send a signal, so nothing in one may stop the fold.
+        by, old = authors.read(message.get("by")), schedule.definition
         if "definition" in message:
             with suppress(FormatError, TypeError):
                 self._redefine(from_json(Definition, message["definition"]))
+        if schedule.definition != old:
+            self._note("update", "Updated", by)
         if "paused" in message and bool(message["paused"]) != schedule.is_paused:
             (self._resume if schedule.is_paused else self._pause)()
+            kind = "pause" if schedule.is_paused else "resume"
+            self._note(kind, f"{kind.capitalize()}d", by)
         if "trigger" in message and schedule.firing:
             schedule.firing.retry_at = 0  # A repeat, as from the dashboard, still asks for a try.
         if "trigger" in message and message["trigger"] not in schedule.seen_triggers:
             schedule.seen_triggers = [*schedule.seen_triggers, message["trigger"]][-_TRIGGERS_KEPT:]
+            self._note("trigger", "Triggered", by)
+            if len(schedule.triggers) >= _REASONS_KEPT:
+                by.pop("reason", None)
             if len(schedule.triggers) < _TRIGGERS_KEPT:
                 schedule.triggers.append(self.now)
+                schedule.triggered_by.append(by)
             else:
                 self._record(self.now, "skipped", reason=f"{_TRIGGERS_KEPT} triggers were waiting")
+
+    def _note(self, kind: str, text: str, by: Author) -> None:
+        change = authors.change(self.now, kind, text, by)
+        self.schedule.changes = [*self.schedule.changes, change][-_CHANGES_KEPT:]
 
     def _pause(self) -> None:
         self._end_period()
@@ -189,6 +208,8 @@ class ScheduleRun:
         if schedule.firing is None:
             schedule.firing = Firing(control["time"], control["is_manual"])
             if control["is_manual"]:
+                if len(schedule.triggered_by) == len(schedule.triggers):
+                    schedule.firing.by = schedule.triggered_by.pop(0)
                 del schedule.triggers[0]
             else:
                 schedule.cursor = max(schedule.cursor, control["time"])
