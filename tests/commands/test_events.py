@@ -165,12 +165,15 @@ def test_commands_record_who_and_why(project, monkeypatch, capsys):
         assert main.main([*words, "--domain", DOMAIN]) == status
         return "".join(capsys.readouterr())
 
-    def entries(*more):
-        return json.loads(cli("events", "Root", "--json", *more))
+    def entries():
+        return json.loads(cli("events", "Root", "--json"))
 
     def wait_for(kind, count=1):
-        eventually(lambda: [each["kind"] for each in entries()].count(kind) == count)
-        return entries()
+        def read():
+            found = entries()
+            return [each["kind"] for each in found].count(kind) == count and found
+
+        return eventually(read)
 
     first = project.launch("--reason", "with hunter22", "Root", "--reason", "its own")
     wait_for("failure", 2)

@@ -103,7 +103,7 @@ def site(tmp_path_factory):
         # Each of these mostly waits, as for SWF to know a new type.
         with ThreadPoolExecutor() as pool:
             added, launched = (
-                pool.submit(schedules.add, backend, yearly),
+                pool.submit(schedules.add, backend, yearly, {}),
                 pool.map(project.launch, ["Load", "Crawl", "Doomed"]),
             )
             ui = start_dashboard(project, **proxy.env)
