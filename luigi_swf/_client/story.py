@@ -36,6 +36,7 @@ def of(record: Record, domain_changes: Callable[[], list[Json]]) -> list[Json]:
     """Return the entries in order. Only the broker can record a mark after the end."""
     workflow = record.workflow
     told = list(record.happenings)
+    told += [change(time, "release", text) for time, text in workflow.releases.story]
     if record.earliest_run_id != workflow.first_run_id:
         text = "The first runs have expired, so what happened in them is not shown"
         told.append(change(workflow.started_at, "note", text))

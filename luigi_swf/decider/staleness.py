@@ -53,7 +53,7 @@ def left_undone(workflow: Workflow) -> dict[str, str]:
         return _families(node for node in undone if node.options.has_old_output)
     listed = rerun.families.items()
     left = {n: family for n, family in listed if n not in nodes or nodes[n].state not in GOOD}
-    return left | _families(node for node in undone if node.options.is_stale)
+    return left | _families(node for node in undone if _is_ours(node))
 
 
 def rest_of_rerun(workflow: Workflow, left: dict[str, str]) -> Json:
@@ -144,7 +144,7 @@ def announce(workflow: Workflow) -> None:
     if rerun is None or not membership.member or workflow.launch.format < 3:
         return
     if ours.asked:
-        planned = (n for n in membership.to_announce if n.options.is_stale and n.state not in GOOD)
+        planned = (n for n in membership.to_announce if _is_ours(n) and n.state not in GOOD)
         stale = _families(node for node in planned if node.id not in rerun.families)
         if not stale:
             return
@@ -213,9 +213,7 @@ def hindrance(workflow: Workflow, node: Node) -> Hindrance | None:
     if not (ours.others or (node.bad_deps and workflow.context.rerun)):
         return None
     # One that is ours to redo waits only for its inputs, or two reruns would wait for each other.
-    is_ours = node.options.is_stale and not (
-        node.options.is_left_over or node.options.fixed_requires
-    )
+    is_ours = _is_ours(node) and not node.options.fixed_requires
     if not is_ours and (found := _of_itself(workflow, node)):
         return found
     for dep in node.deps:
@@ -305,6 +303,11 @@ def _has_news(workflow: Workflow) -> bool:
     """If it is alone, the broker learns all from its history when it has closed."""
     membership = workflow.membership
     return bool(membership.reruns.redone and membership.has_company)
+
+
+def _is_ours(node: Node) -> bool:
+    """Tell whether this execution's own rerun is to redo it."""
+    return node.options.is_stale and not node.options.is_left_over
 
 
 def _half_cleared(nodes: Iterable[Node]) -> dict[str, str]:

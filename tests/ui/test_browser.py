@@ -160,7 +160,7 @@ def test_stopping_the_dashboard_ends_the_local_workflow_that_it_runs(project, da
     expect(page.locator("#problem")).to_contain_text("Cannot reach")
     eventually(lambda: not project.survivors())
     status = json.loads(project.cli("status", "--local", "--json", "Report").stdout)
-    assert status["reason"] == "the dashboard that ran it was stopped"
+    assert status["reason"] == "the program that ran it was stopped"
     assert status["counts"]["interrupted"] == 1
 
 
