@@ -88,6 +88,7 @@ def _retry(args: argparse.Namespace) -> int:
             else f"{node.id} is {node.state.value}: it gets one more attempt should it fail"
             for node in result
         ]
+        or [f"Letting {record.workflow_id} move to the code that is deployed"]
     )
     return 0
 

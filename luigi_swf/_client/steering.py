@@ -46,12 +46,16 @@ def retry(
 ) -> list[Node] | Restart:
     """Return the tasks that were signalled or, for a closed workflow, how to start it again.
 
+    There are none if it only lets a workflow move that waits for its release.
     With `attempt`, that must be each named task's latest.
     """
     graph = record.workflow.graph
     nodes = checked(record, names.RETRY_SIGNAL, tasks) or graph.in_state(State.FAILED)
     if record.has_ended:
         return restart(record, retried=nodes)
+    if not nodes and record.workflow.releases.lacking:
+        send(record, names.RETRY_SIGNAL, [graph.root], by)
+        return []
     if not nodes:
         refuse_unless_open(record)
         hint = ": name a task to end its backoff" if graph.counts[State.BACKOFF] else ""

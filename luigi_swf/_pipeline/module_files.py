@@ -15,6 +15,7 @@ from types import CodeType
 from typing import Any
 
 _IMPORT = re.compile(rb"^([ \t]*)(?:from +([\w.]+) +)?import +(\([^)]*|[\w., ]+)", re.MULTILINE)
+_CALL = re.compile(rb"""import_module\(\s*["']([\w.]+)["']\s*\)""")
 _NAME = re.compile(r"(?:^\(?|,)\s*([\w.]+)")
 _digests: dict[str, tuple[object, str]] = {}  # by path, with what the file was like then
 
@@ -59,18 +60,23 @@ def has_changed_since(spec: ModuleSpec, start: float, end: float) -> bool:
     return True
 
 
-def imported_by(name: str, spec: ModuleSpec, has_run: bool) -> Iterator[str]:
-    """Yield what its source may import. Once it has run, only indented imports are yet to come."""
+def imported_by(name: str, spec: ModuleSpec, has_run: bool) -> Iterator[tuple[str, bool]]:
+    """Yield what its source may import, and whether the line is indented.
+
+    Once it has run, only those are yet to come.
+    """
     if not (spec.origin or "").endswith(".py"):
         return
     package = name if spec.submodule_search_locations else name.rpartition(".")[0]
     with suppress(OSError, ImportError):
-        for indent, source, listed in _IMPORT.findall(_read(spec)):
+        text = _read(spec)
+        calls = [(b" ", b"", each) for each in _CALL.findall(text)]
+        for indent, source, listed in _IMPORT.findall(text) + calls:
             with suppress(ImportError, ValueError):
                 base = resolve_name(source.decode(), package) if source else ""
                 for each in _NAME.findall(listed.decode()) if indent or not has_run else ():
                     parts = f"{base}.{each}".lstrip(".").split(".")
-                    yield from (".".join(parts[: n + 1]) for n in range(len(parts)))
+                    yield from ((".".join(parts[: n + 1]), bool(indent)) for n in range(len(parts)))
 
 
 def is_installed(path: str) -> bool:

@@ -15,7 +15,7 @@ from luigi.task_register import Register
 
 from luigi_swf import config
 from luigi_swf._pipeline import module_files
-from luigi_swf._protocol.release import Code
+from luigi_swf._protocol.release import Code, presence_key
 
 _NOT_PIPELINES = {"luigi", "luigi_swf", "abc", "__main__", "__mp_main__"}
 # These belong to the machine.
@@ -30,40 +30,35 @@ class Release:
         self._began = time.time()
         self._imported: Code = {}  # as they were when they were imported
         self._located: dict[str, ModuleSpec | None] = {}
-        self._scanned: set[str] = set()
+        self._path: list[str] = []
+        self._optional: set[str] = set()
+        self._scanned_at = 0  # how many modules were imported then
         self._own: dict[str, ModuleSpec] = {}
 
-    def additions(self) -> Code:
+    def additions(self, task_list: str | None) -> Code:
         """Return what is to be recorded now: what is imported, and what a run() may yet import."""
-        own = _Own()
-        found = {name: spec for name, spec in own.imported() if name not in self._scanned}
-        stack = list(found)
-        while stack:
-            self._scanned.add(name := stack.pop())
-            for later in module_files.imported_by(name, found[name], name in sys.modules):
-                if not (later in self._scanned or later in sys.modules):
-                    self._scanned.add(later)
-                    if (
-                        own.may_have(later)
-                        and (spec := self._locate(later))
-                        and own.has(later, spec)
-                    ):
-                        found[later] = spec
-                        stack.append(later)
-        self._own |= found
-        return {n: d for n in self._own if n not in self.recorded and (d := self._digest_here(n))}
+        if len(sys.modules) != self._scanned_at:
+            self._scan()
+            self._scanned_at = len(sys.modules)
+        code = {name: digest for name in self._own if (digest := self._digest_here(name))}
+        code |= {presence_key(name, task_list): self._presence(name) for name in self._optional}
+        return {key: value for key, value in code.items() if key not in self.recorded}
 
-    def difference(self, on_disk: bool = False) -> str | None:
-        """Name a module that is not as recorded. One that this machine lacks cannot run here."""
-        for name, wanted in self.recorded.items():
-            if self._digest_here(name, on_disk) not in (None, wanted):
+    def difference(self, task_list: str | None, on_disk: bool = False) -> str | None:
+        """Name a module that is not as recorded. It may lack those of other task lists."""
+        for key, wanted in self.recorded.items():
+            name = key.partition(" ")[0]
+            if key == name:
+                if self._digest_here(name, on_disk) not in (None, wanted):
+                    return name
+            elif key == presence_key(name, task_list) and self._presence(name) != wanted:
                 return name
         return None
 
-    def matches_on_disk(self) -> bool:
+    def matches_on_disk(self, task_list: str | None) -> bool:
         importlib.invalidate_caches()
         self._located.clear()
-        return not self.difference(on_disk=True)
+        return not self.difference(task_list, on_disk=True)
 
     def matching_sibling(self, folder: str, only: str | None = None) -> str | None:
         """Look among the folders beside ours, and so take no path from the history on trust."""
@@ -78,10 +73,29 @@ class Release:
                         return str(other)
         return None
 
+    def _scan(self) -> None:
+        own = _Own()
+        stack = [(name, spec) for name, spec in own.imported() if name not in self._own]
+        self._own.update(stack)
+        while stack:
+            name, spec = stack.pop()
+            for later, is_optional in module_files.imported_by(name, spec, name in sys.modules):
+                parent = later.rpartition(".")[0]
+                if not own.may_have(later) or (parent and not self._is_package(parent)):
+                    continue
+                found = self._find(later)
+                if found and not own.has(later, found):
+                    continue
+                if is_optional:
+                    self._optional.add(later)
+                if found and later not in self._own:
+                    self._own[later] = found
+                    stack.append((later, found))
+
     def _is_all_in(self, path: list[str]) -> bool:
         is_found = False
         for name, wanted in self.recorded.items():
-            if spec := module_files.locate(name, path):
+            if " " not in name and (spec := module_files.locate(name, path)):
                 if module_files.digest(spec) != wanted:
                     return False
                 is_found = True
@@ -90,7 +104,7 @@ class Release:
     def _digest_here(self, name: str, on_disk: bool = False) -> str | None:
         spec = _spec_of(sys.modules.get(name))
         if on_disk or spec is None:
-            spec = spec or self._locate(name)
+            spec = spec or self._find(name)
             return module_files.digest(spec) if spec else None
         if name not in self._imported:
             self._imported[name] = module_files.digest(spec)
@@ -99,7 +113,22 @@ class Release:
                 self._imported[name] = secrets.token_hex(6)
         return self._imported[name]
 
-    def _locate(self, name: str) -> ModuleSpec | None:
+    def _presence(self, name: str) -> str:
+        """An optional library may be installed on some machines only."""
+        spec = self._find(name)
+        return "yes" if spec and not module_files.is_installed(spec.origin or "") else "no"
+
+    def _is_package(self, name: str) -> bool:
+        """Tell whether a name below it may be a module of the pipeline's."""
+        if spec := self._find(name):
+            return bool(spec.submodule_search_locations) and name in self._own
+        return name.partition(".")[0] not in sys.stdlib_module_names  # a namespace package
+
+    def _find(self, name: str) -> ModuleSpec | None:
+        if name in sys.modules:
+            return _spec_of(sys.modules[name])
+        if sys.path != self._path:  # The pipeline's import may add to it.
+            self._path, self._located = list(sys.path), {}
         if name not in self._located:
             self._located[name] = module_files.locate(name)
         return self._located[name]
@@ -134,7 +163,8 @@ class _Own:
 
     def may_have(self, name: str) -> bool:
         top = name.partition(".")[0]
-        return not (top in _NOT_PIPELINES or f"{name}.".startswith(self._ignored))
+        is_foreign = top in _NOT_PIPELINES or top in sys.builtin_module_names
+        return not (is_foreign or f"{name}.".startswith(self._ignored))
 
     def has(self, name: str, spec: ModuleSpec) -> bool:
         is_with_tasks = name.partition(".")[0] in self._installed

@@ -75,7 +75,7 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
     return {
         **_activity(workflow, job, type_name, activity_id, task_list, control),
         "scheduleToStartTimeout": str(options.schedule_to_start or "NONE"),
-        "taskPriority": str(priority),
+        "taskPriority": str(_capped(workflow, task_list, priority, job.kind)),
     }
 
 
@@ -100,7 +100,7 @@ def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> 
     )
     return {
         **_activity(workflow, job, names.GROUP_TYPE, group_id, task_list, control),
-        "taskPriority": str(priority),
+        "taskPriority": str(_capped(workflow, task_list, priority, job.kind)),
     }
 
 
@@ -177,6 +177,12 @@ def about(workflow: Workflow, notices: list[Notice]) -> Json:
     }
 
 
+def _capped(workflow: Workflow, task_list: str, priority: int, kind: JobKind) -> int:
+    """A job that workers keep handing back must not go ahead of other workflows' each time."""
+    is_unwanted = task_list in workflow.releases.lacking and kind is not JobKind.NOTIFY
+    return min(priority, 0) if is_unwanted else priority
+
+
 def _has_waived_deps(node: Node) -> bool:
     return node.bad_deps > 0 or any(dep.waived for dep in node.deps)
 
@@ -225,7 +231,7 @@ def _activity(
         "control": payload.encode({"kind": job.kind, **control}),
         "input": job.encode(),
         "taskList": {"name": task_list},
-        "taskPriority": str(fairness.TOP_PRIORITY),
+        "taskPriority": str(_capped(workflow, task_list, fairness.TOP_PRIORITY, job.kind)),
         "scheduleToStartTimeout": "NONE",
         "scheduleToCloseTimeout": "NONE",
         "startToCloseTimeout": str((is_timed and job.start_to_close) or "NONE"),

@@ -9,6 +9,8 @@ from luigi_swf.decider.state import Workflow
 from luigi_swf.decider.task_states import GOOD, State
 from luigi_swf.decider.unfinished import unfinished
 
+_KEPT = (State.DONE, State.MARKED)
+
 
 def move_if_due(workflow: Workflow) -> None:
     ours, old = workflow.releases, workflow.graph
@@ -19,7 +21,10 @@ def move_if_due(workflow: Workflow) -> None:
     if workflow.stopping or old.root.state in GOOD:
         return
     releases.tell(workflow, f"Leaving the release {ours.label} to be planned afresh: {why}")
-    ours.former, ours.code, ours.lacking, ours.retried_until = ours.code, {}, {}, 0
+    done = old.counts[State.DONE]
+    ours.futile_moves = ours.futile_moves + 1 if done == ours.done_at_move else 0
+    ours.code, ours.label, ours.lacking, ours.retried_until = {}, "", {}, 0
+    ours.done_at_move = done
     _carry_over_context(workflow)
     if workflow.membership.member:
         sharing.leave(workflow)  # The broker tells each thing once, and the new tasks must hear it.
@@ -30,10 +35,11 @@ def move_if_due(workflow: Workflow) -> None:
         has_a_past = node.outcome or node.failures or node.evidence in TROUBLED
         if node is old.root:
             _keep_past(graph.root, node)
-        elif has_a_past or node.state is State.DONE or node.id in told_of:
+        elif has_a_past or node.state in _KEPT or node.id in told_of:
             entry = Entry(node.id, node.options, ref=node.ref_text, params=node.params_text)
-            kept = graph.add(entry, State.DONE if node.state is State.DONE else State.CANCELLED)
-            kept.is_left_behind = True
+            kept = graph.add(entry, node.state if node.state in _KEPT else State.CANCELLED)
+            kept.waived = node.state is State.MARKED
+            kept.is_left_behind = not kept.waived
             _keep_past(kept, node)
     workflow.generation, workflow.backoffs = workflow.generation + 1, []
     workflow.turns.stalled.clear()
@@ -45,12 +51,10 @@ def _carry_over_context(workflow: Workflow) -> None:
     for task_id, each in begun.items():
         if (node := nodes.get(task_id)) and node.evidence is Evidence.SPOILED:
             each["must_run"] = True  # as its next attempt would have
-    marked = [node.id for node in workflow.graph.in_state(State.MARKED)]
     context.release_defaults()
     context.change(
         {
             "unfinished": begun,
-            "marked": sorted({*context.whole.get("marked", ()), *marked}),
             "rerun": staleness.rest_of_rerun(workflow, staleness.left_undone(workflow)),
         }
     )

@@ -9,10 +9,13 @@ from luigi_swf._protocol.results import Report
 from luigi_swf._text import cut
 from luigi_swf.decider import notices, unfit
 from luigi_swf.decider.state import Activity, Workflow
+from luigi_swf.decider.task_states import State
 
 _LABEL_CHARS = 8
 _MOST_DOUBLINGS = 5
 _STORY_LENGTH = 200
+_KEPT = "Bring that release back, or let it move with `luigi-swf retry`"
+_DISAGREEMENT = "Deploy the same code on all task lists, or list the module in unversioned-modules"
 
 
 def for_job(workflow: Workflow) -> Json:
@@ -36,18 +39,17 @@ def record(workflow: Workflow, release: Json) -> None:
     if not is_first:
         return
     ours.label, ours.folder = release["name"] or ours.digest[:_LABEL_CHARS], release["folder"]
-    is_futile = ours.former and not first_difference(ours.former, ours.code)
-    ours.futile_moves = min(ours.futile_moves + 1, _MOST_DOUBLINGS) if is_futile else 0
-    ours.is_told &= bool(is_futile)
-    tell(workflow, f"Planned on the release {ours.label}", is_note=bool(ours.former))
-    if not ours.former and (module := first_difference(workflow.launch.code, ours.code)):
+    has_moved = ours.done_at_move is not None
+    tell(workflow, f"Planned on the release {ours.label}", is_note=has_moved)
+    if not has_moved and (module := first_difference(workflow.launch.code, ours.code)):
         workflow.note(f"The launcher has another version of the module {module} than the workers")
 
 
 def served(workflow: Workflow, activity: Activity) -> None:
     ours = workflow.releases
-    if activity.kind is not JobKind.NOTIFY and activity.task_list in ours.lacking:
-        del ours.lacking[activity.task_list]
+    if activity.kind is not JobKind.NOTIFY:
+        ours.lacking.pop(activity.task_list, None)
+    if activity.kind is JobKind.RUN and not ours.lacking:
         ours.is_told = False
 
 
@@ -56,17 +58,21 @@ def handed_back(workflow: Workflow, activity: Activity, report: Report) -> None:
     ours, name, settings = workflow.releases, activity.task_list, workflow.settings
     seconds = unfit.count(ours.lacking, name, report, workflow.now).seconds
     why = f"no worker of the task list {name} has the release {ours.label}"
+    why += f"; {activity.where} says that {report.handed_back}"
     # A local run has no other worker to wait for.
     patience = 0 if workflow.launch.only_list else settings.lost_timeout
     if activity.scheduled_at < ours.retried_until:
         ours.moving_because = ours.moving_because or "a retry takes up the code that is deployed"
     elif seconds >= patience:
-        if (settings.keeps_release or ours.futile_moves) and not ours.is_told:
+        # Its last move has brought nothing, so task lists disagree, or a module is never the same.
+        is_stuck = ours.done_at_move == workflow.graph.counts[State.DONE]
+        if (settings.keeps_release or is_stuck) and not ours.is_told:
             ours.is_told = True
-            tell(workflow, text := f"Stalled: {why}; on {activity.where} {report.handed_back}")
+            tell(workflow, text := f"Stalled: {why}. {_DISAGREEMENT if is_stuck else _KEPT}")
             if "stalled" in settings.notify:
                 notices.of_delay(workflow, "stalled", text)
-        if seconds >= patience * 2**ours.futile_moves and not settings.keeps_release:
+        doublings = min(ours.futile_moves + 1, _MOST_DOUBLINGS) if is_stuck else 0
+        if seconds >= patience * 2**doublings and not settings.keeps_release:
             ours.moving_because = ours.moving_because or why
 
 

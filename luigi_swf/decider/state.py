@@ -164,8 +164,8 @@ class Releases:
     moving_because: str = ""  # it waits for its running attempts to end
     lacking: dict[str, Unfit] = field(default_factory=dict)  # by task list
     is_told: bool = False  # people know that it waits for its code
-    former: dict[str, str] = field(default_factory=dict)  # the code before the latest move
-    futile_moves: int = 0  # in a row, that ended on the same code
+    done_at_move: int | None = None  # how many tasks were done at the latest move
+    futile_moves: int = 0  # in a row, with no task done in between
     story: list[tuple[float, str]] = field(default_factory=list)
 
 

@@ -69,6 +69,8 @@ def apply(workflow: Workflow, signal: str, text: str) -> None:
 
 def _retry(workflow: Workflow, node: Node) -> None:
     node.extra_attempts += 1
+    if workflow.releases.lacking:
+        releases.retried(workflow)
     if node.state in (State.FAILED, State.BACKOFF):
         node.due = None
         if node.failure and node.failure.asks_a_person and node.evidence in LOST:

@@ -46,7 +46,6 @@ class ActivityRun:
             context.is_test,
             context.private_flags,
             context.private_values,
-            context.release_name,
         )
         self._current, self._name = job, self._id
         self._log: str | None = None

@@ -40,6 +40,7 @@ class HostPool:
         self._path = [*sys.path, self._cwd]
         upwards = (Path(self._cwd), *Path(self._cwd).parents)
         self._link = next((each for each in upwards if each.is_symlink()), None)
+        self.first_target = os.path.realpath(self._link) if self._link else ""
         self._folders: dict[str, str] = {}  # for the next host, if not the link's target
         self._hosts: dict[str, HostProcess] = {}
         self._changed = threading.Condition()

@@ -125,6 +125,9 @@ class Supervisor:
                 if not self._lease.wait_until_fresh():
                     return self._given_up("was not started")
                 order.around.release_folder = host.release_folder
+                # The worker's name for its release does not go with the link.
+                is_named = host.release_folder == self._context.hosts.first_target
+                order.around.release_name = self._context.release_name * is_named
                 pipes = (take_fork and take_fork(host)) or host.submit(order)
                 try:
                     with self._process(host, pipes) as process:

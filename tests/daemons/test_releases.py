@@ -120,7 +120,7 @@ def test_a_worker_that_has_missed_a_deploy_runs_nothing_of_it(project):
     assert any("The launcher has another version" in note for note in shown["notes"])
 
 
-@pytest.mark.parametrize("keeps", [False, True])
+@pytest.mark.parametrize("keeps", [False, True, "until a retry"])
 def test_where_the_old_code_is_gone_it_moves_as_a_whole_or_waits(project, keeps):
     if keeps:
         project.write("keep", "")
@@ -129,12 +129,17 @@ def test_where_the_old_code_is_gone_it_moves_as_a_whole_or_waits(project, keeps)
     project.go("Price", "Report")
     if keeps:
         eventually(lambda: "Stalled: no worker of the task" in str(status(project)["notes"]))
+        project.go("Other")
+        assert project.launch("r2", "Other").wait(30) == 0
+    if keeps is True:
         project.worker("r1")
+    elif keeps:
+        assert "move to the code" in project.cli("retry", "--domain", DOMAIN, "Report").stdout
     assert launcher.wait(90) == 0 and project.read("Report.out") == "100"
-    later = "r1" if keeps else "r2"
+    later = "r1" if keeps is True else "r2"
     assert releases_of(project) == {"Extract": "r1", "Price": later, "Report": later}
     assert (project.lines("Extract"), status(project)["counts"]) == (["1"], {"done": 3})
-    assert ("Leaving the release r1" in str(status(project)["notes"])) != keeps
+    assert ("Leaving the release r1" in str(status(project)["notes"])) == (later == "r2")
 
 
 def test_a_retry_takes_up_fixed_code_although_the_old_folder_is_there(project):

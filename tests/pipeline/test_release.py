@@ -12,7 +12,7 @@ sys.path[:0] = sys.argv[1:]
 from luigi_swf._pipeline.release import Release
 release = Release()
 import shop.flow
-print(json.dumps(release.additions()))
+print(json.dumps({k: v for k, v in release.additions("a").items() if " " not in k}))
 """
 FILES = {
     "shop/__init__.py": "",
@@ -53,3 +53,36 @@ def test_a_copy_has_the_same_digests_and_an_edit_has_not(project, form):
     assert first.keys() == {"shop", "shop.flow", "helper", *later}
     assert code(project, form, "copy") == first
     assert [name for name in first if first[name] != edited[name]] == ["helper"]
+
+
+OPTIONAL = """
+import json, sys
+from luigi_swf._pipeline.release import Release
+release = Release()
+if len(sys.argv) > 1:
+    release.recorded = json.loads(sys.argv[1])
+    release.difference("a")  # as before the import
+import flow
+found = [release.difference(each) for each in "ab"] if release.recorded else release.additions("a")
+print(json.dumps(found))
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "differing"),
+    [
+        ("1", "1", [None, None]),
+        ("1", "2", ["extra"] * 2),
+        ("", "1", ["extra", None]),
+        ("1", "", ["extra", None]),
+    ],
+)
+def test_an_optional_module_must_be_the_same_within_a_task_list(project, before, after, differing):
+    def ask(text, *recorded):
+        (project.path / "lib/extra.py").unlink(missing_ok=True)
+        project.write("lib/extra.py" if text else "lib/other", text)
+        return project.call("python", "-c", OPTIONAL, *recorded).stdout
+
+    lines = "import sys", "sys.path.append('lib')", "def later():", "    import extra"
+    project.write("flow.py", "\n".join(lines))
+    assert json.loads(ask(after, ask(before))) == differing

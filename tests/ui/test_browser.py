@@ -110,6 +110,7 @@ def test_mail_links_show_the_way_but_never_act(project, dashboard, page):
     page.get_by_role("link", name="Events", exact=True).click()
     story = [
         "Launched",
+        "Planned on the release",
         "Attempt 1",
         "retry.*dashboard",
         "Attempt 2",

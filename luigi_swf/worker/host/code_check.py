@@ -27,7 +27,7 @@ class CodeCheck:
         if job.release.get("may_move"):
             return OtherCode("") if is_elsewhere and folder else None
         other = self._release.matching_sibling(folder, planned_in) if is_elsewhere else None
-        if other is None and self._release.difference():
+        if other is None and self._release.difference(job.task_list):
             other = self._release.matching_sibling(folder)
         return OtherCode("", other) if other else None
 
@@ -36,15 +36,18 @@ class CodeCheck:
     ) -> OtherCode | None:
         """`on_disk` is for a new interpreter, which will import everything again."""
         release = self._release
-        if not (self._applies(job, ask) and (module := release.difference(on_disk))):
+        if not (self._applies(job, ask) and (module := release.difference(job.task_list, on_disk))):
             return None
-        if release.matches_on_disk():
+        if release.matches_on_disk(job.task_list):
             return OtherCode(module, around.release_folder)
         folder = "" if job.release.get("may_move") else around.release_folder
         return OtherCode(module, release.matching_sibling(folder))
 
-    def for_report(self, around: Surroundings) -> Json:
-        code, folder = self._release.additions(), os.path.basename(around.release_folder)
+    def for_report(self, job: Job, around: Surroundings) -> Json:
+        code, folder = (
+            self._release.additions(job.task_list),
+            os.path.basename(around.release_folder),
+        )
         whole = self._release.recorded | code
         self._known[digest_of(whole)] = whole  # So the planner need not read the history.
         return {"code": code, "name": around.release_name, "folder": folder} if code else {}

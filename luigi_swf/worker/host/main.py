@@ -182,7 +182,7 @@ class Host:
         def plan() -> Report | Failure:
             result = session.plan(job, order.around, order.found, link.planned)
             if isinstance(result, Report) and result.entries:
-                result.release = self._code.for_report(order.around)
+                result.release = self._code.for_report(job, order.around)
             return result
 
         outcome = child.outcome_of(job, plan)
