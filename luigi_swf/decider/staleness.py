@@ -78,7 +78,9 @@ def dropped(workflow: Workflow) -> dict[str, str]:
     """Return the tasks with an old output that a completed rerun has not come to."""
     if (rerun := workflow.context.rerun) is None or workflow.verdict is not Ending.COMPLETED:
         return {}
-    return {n: rerun.families[n] for n in rerun.checked if n not in workflow.graph.by_id}
+    nodes = workflow.graph.by_id
+    unasked = (n for n in rerun.checked if n not in nodes or nodes[n].is_left_behind)
+    return {task_id: rerun.families[task_id] for task_id in unasked}
 
 
 def estate(workflow: Workflow) -> Json:

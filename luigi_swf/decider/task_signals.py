@@ -18,6 +18,8 @@ def objection(signal: str, node: Node) -> str | None:
     """Say why a signal does not apply to a task, if it does not."""
     if node.state in GOOD:
         return f"{node.id} is already {node.state.value}"
+    if node.is_left_behind:
+        return f"{node.id} is from the plan of an earlier release"
     if signal == names.MARK_DONE_SIGNAL and node.state is State.RUNNING:
         return f"{node.id} is running"
     return None
