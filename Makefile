@@ -10,7 +10,7 @@ demo: .venv/has-package
 
 # Kills, outages, rollovers, sharing, reruns, schedules, deploys and IAM. They are apart to keep `make test` under ten minutes.
 OPERATIONS := $(addprefix tests/workflows/test_,chaos.py descriptors.py lost_attempts.py outages.py \
-	sick_machines.py timeouts_and_cancel.py large.py other_teams.py sharing.py) \
+	sick_machines.py timeouts_and_cancel.py large.py other_teams.py sharing.py second_worker.py) \
 	$(addprefix tests/daemons/test_,deployment.py iam.py releases.py restarts.py) \
 	$(addprefix tests/commands/test_,rerun.py rerun_yields.py schedule.py)
 

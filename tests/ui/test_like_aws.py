@@ -197,7 +197,8 @@ def test_a_retry_runs_once_whatever_is_repeated_and_links_open_their_own_attempt
     expect(page.locator("#notes")).to_contain_text("had been retried or had run meanwhile")
     assert lost and len(site.project.lines("Load")) == 2
     expect(page.locator("#log")).to_contain_text("try 2")
-    page.locator("#timeline .bar.bad").first.click()
+    # In an open workflow the thin bar may move from under the mouse.
+    page.locator("#timeline .bar.bad").first.dispatch_event("click")
     expect(page.locator("#log")).to_contain_text("try 1")
     page.goto(site.ui.base + fragment(site.load, task="Load", attempt=2, action="log"))
     expect(page.locator("#log")).to_contain_text("try 2")
