@@ -129,7 +129,7 @@ def believe_a_look_at_external_data(patch):
         (never_look_at_silent_holders, "stall"),
         (never_send_a_message_again, "stall"),
         (skip_whatever_is_complete, "partial output"),
-        (accept_a_rerun_before_all_have_heeded, "stale input"),
+        (accept_a_rerun_before_all_have_heeded, "run without clearing"),
         (tell_newcomers_of_no_rerun, "stale input"),
         (forget_what_a_closed_rerun_has_left, "stale input"),
         (take_the_deployed_release_for_the_workflows, "mixed releases"),
