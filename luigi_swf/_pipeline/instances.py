@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -135,12 +135,15 @@ def is_option(attribute: str) -> bool:
 
 
 @contextmanager
-def unchanged(task: luigi.Task) -> Iterator[None]:
-    """Undo what the block does to a task's attributes."""
+def unchanged(task: luigi.Task, on_undo: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Undo what the block does to a task's attributes, and call `on_undo` if it did anything."""
     before = {name: (value, _snapshot(value)) for name, value in vars(task).items()}
     try:
         yield
     finally:
+        now = vars(task)
+        if now.keys() != before.keys() or not all(_is_unchanged(before[n][1], now[n]) for n in now):
+            on_undo()
         vars(task).clear()
         for name, (value, contents) in before.items():
             vars(task)[name] = value

@@ -40,6 +40,7 @@ class LiveTasks:
         self.deps: dict[str, list[str]] = {}  # what requires() last returned here, unless nothing
         self.to_run: dict[str, bool] = {}  # for each task known to be planned: was it incomplete?
         self.root_id = ""
+        self.asked_twice = ""  # a task whose requires() has done again what it meant to do once
         self._asks_complete = not is_for_hooks
         self._matched: dict[str, int] = {}  # a hash of the reference that each task agrees with
         self._parents: Counter[str] = Counter()  # how many of its parents have been asked
@@ -48,6 +49,7 @@ class LiveTasks:
         self._plan: dict[str, PlannedTask] = {}
         self._to_replay: dict[str, Json | None] = {}  # see `Lineage.expanded`
         self._replayed: dict[str, luigi.Task] = {}  # their requires() need not be called again
+        self._undone: set[str] = set()  # what their requires() left on them was taken off
         self._yields: set[str] = set()  # the digests of those whose tasks it knows
         self._large: dict[str, str] = {}
 
@@ -121,6 +123,8 @@ class LiveTasks:
         if asks_complete and self._asks_complete and not options.is_wrapper(task):
             is_quietly_complete(task)
         if self._replayed.pop(task_id, None) is not task:
+            if task_id in self._undone:
+                self.asked_twice = task_id
             self._expand(task_id, task)
         self.examined.add(task_id)
 
@@ -171,7 +175,7 @@ class LiveTasks:
                 self._replayed[task_id] = task
                 return
             # If we come to need it, it is asked again, after its own complete() has left its notes.
-            with instances.unchanged(task):
+            with instances.unchanged(task, on_undo=lambda: self._undone.add(task_id)):
                 self._expand(task_id, task)
 
     def _expand(self, task_id: str, task: luigi.Task) -> None:

@@ -62,6 +62,12 @@ class Session:
         root = self._live.tasks.get(self._live.root_id) or self._for_hooks.get(self._live.root_id)
         return attributes.fork(root) if isinstance(root, luigi.Task) else None
 
+    @property
+    def objection_to_forks(self) -> str:
+        """Say why this process is no longer like one that has only planned, if it is not."""
+        task_id = self._live.asked_twice
+        return task_id and f"{task_id} has its own complete(), and a requires() that remembers"
+
     def is_ready(self, job: Job) -> bool:
         """Tell whether an attempt can start without the host doing anything for it."""
         is_attempt = job.kind is JobKind.RUN and not job.unplanned

@@ -1,7 +1,7 @@
 """What an attempt gets on a worker that did not plan it."""
 
 import pytest
-from harness import DOMAIN, eventually
+from harness import DOMAIN, events, eventually
 
 
 @pytest.fixture
@@ -316,3 +316,35 @@ def test_a_yielded_task_that_has_gone_is_built_again(project, run):
         """
     )
     assert project.read("Root.out") == "None"
+
+
+def test_what_a_requires_does_once_is_done_once_on_a_worker_that_has_run_a_sibling(project):
+    project.pipeline(
+        """
+        REGISTERED = []
+        class Part(Step):
+            n = luigi.IntParameter()
+            is_registered = False
+            def complete(self):
+                self.label = f"part {self.n}"
+                return super().complete()
+            def requires(self):
+                if not self.is_registered:
+                    self.is_registered, self.first_label = True, getattr(self, "label", None)
+                    REGISTERED.append(self.n)
+            def work(self): return sorted(REGISTERED), self.first_label
+        class Root(luigi.WrapperTask):
+            def requires(self): return [Part(n) for n in range(3)]
+        """
+    )
+    project.server()
+    project.decider()
+    execution = project.launch("Root")
+    project.call(
+        "python", "-c", f"import luigi_swf.worker as w; w.LuigiSwfWorker({DOMAIN!r}).run()"
+    )
+    assert not project.has("Part-0.log") and events(execution, "ActivityTaskCompleted")
+    project.worker()
+    assert execution.wait(60)
+    for n in range(3):
+        assert project.read(f"Part-{n}.out") == f"([0, 1, 2], 'part {n}')"

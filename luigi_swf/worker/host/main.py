@@ -226,7 +226,8 @@ class Host:
     def _objection(self, descriptors: list[int]) -> str:
         assert self._session
         ours = {*self._own_descriptors(), *descriptors}
-        return self._safety.objection(self._session.fork_choice, ours)
+        own = self._session.objection_to_forks
+        return own or self._safety.objection(self._session.fork_choice, ours)
 
     def _fork(self, forks: list[child.Fork]) -> None:
         """Start them in order. After an OSError, the list holds those that did not start."""
