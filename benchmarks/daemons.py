@@ -17,8 +17,8 @@ import pipelines
 import psutil
 from whole_runs import BIN, HERE, LUIGI, ROUNDS, billed, run
 
-from luigi_swf._client.starting import start
-from luigi_swf._pipeline import launching
+from luigi_swf._client.control.starting import start
+from luigi_swf._pipeline.launch import launching
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.pieces import Parcel

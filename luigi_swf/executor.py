@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import luigi
 
 from luigi_swf._client import caller
-from luigi_swf._pipeline import launching, loading
+from luigi_swf._pipeline.code import loading
+from luigi_swf._pipeline.launch import launching
 from luigi_swf._protocol import names
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class LuigiSwfExecutor:
 
     def register(self) -> None:
         """Register the domain, the workflow type and the activity types. It may be repeated."""
-        from luigi_swf._client.starting import check_names
+        from luigi_swf._client.control.starting import check_names
         from luigi_swf._swf import aws, registration
 
         loading.refuse_launch_at_import()
@@ -52,7 +53,7 @@ class LuigiSwfExecutor:
 
     def execute(self) -> "Execution":
         """Start the workflow and return at once."""
-        from luigi_swf._client.starting import start
+        from luigi_swf._client.control.starting import start
         from luigi_swf._swf import aws
 
         prepared = launching.prepare([self.workflow_task])

@@ -17,17 +17,19 @@ import luigi
 
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.outcome import Outcome
-from luigi_swf._pipeline import launching, naming
+from luigi_swf._pipeline.launch import launching
+from luigi_swf._pipeline.transport import naming
 from luigi_swf._protocol import names
 from luigi_swf._standalone import embedded
 from luigi_swf._standalone.routing import Router, TaskLists
+from luigi_swf._state.execution.graph.lookup import Lookup
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import Follower, has_ended
 from luigi_swf._swf import aws, registration
 from luigi_swf._task_logs import LogStore
-from luigi_swf.decider.follower import Follower, has_ended
-from luigi_swf.decider.lookup import Lookup
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.state import Activity, Workflow
-from luigi_swf.decider.task_states import State
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.server import Server
 
@@ -127,7 +129,7 @@ class TestWorkflow:
 
     def attempts(self, task: TaskName) -> int:
         """Count the attempts that have started. Resuming after a `yield` is not a new one."""
-        return self._node(task).attempts
+        return self._node(task).tries.attempts
 
     def errors(self, task: TaskName) -> list[str]:
         """Return the error of each attempt that had one, as `ValueError: message`."""
@@ -138,7 +140,7 @@ class TestWorkflow:
     @property
     def elapsed(self) -> float:
         """Seconds from the start to the latest event, skipped ones included."""
-        return self._workflow.now - self._workflow.started_at
+        return self._workflow.now - self._workflow.chain.started_at
 
     def _wait_until(self, condition: Callable[[Workflow], bool], timeout: float, what: str) -> None:
         deadline = time.monotonic() + timeout
@@ -151,7 +153,7 @@ class TestWorkflow:
             self._router.check(workflow)
             if time.monotonic() > deadline:
                 raise TimeoutError(f"waited {timeout} s for {what}; tasks: {workflow.counts()}")
-            where = (self.execution.workflowId, workflow.run_id, workflow.last_event_id)
+            where = (self.execution.workflowId, workflow.run.id, workflow.run.last_event_id)
             self._server.skip_to_timer(*where)
             time.sleep(_TICK_SECONDS)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from luigi_swf._alarms import rules
 from luigi_swf._alarms.names import Slot
 from luigi_swf._alarms.rules import AlarmError, AlarmKind, Rule, Scope
-from luigi_swf._pipeline import task_attribute
+from luigi_swf._pipeline.settings import task_attribute
 from luigi_swf._protocol.names import DEFAULT_VERSION
 
 if TYPE_CHECKING:

@@ -30,7 +30,7 @@ def _alarms(args: argparse.Namespace) -> int:
     from luigi_swf._alarms.changes import Prune
     from luigi_swf._alarms.rules import Scope
     from luigi_swf._alarms.sync import Sync
-    from luigi_swf._pipeline.command_line import parsed_task
+    from luigi_swf._pipeline.launch.command_line import parsed_task
 
     prune = Prune.NOTHING if args.keep_obsolete else Prune.THESE_WORKFLOWS
     with parsed_task(args.task_args) as root:

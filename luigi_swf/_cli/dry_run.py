@@ -2,21 +2,16 @@
 
 import luigi
 
-from luigi_swf._pipeline import (
-    attributes,
-    failures,
-    launching,
-    naming,
-    options,
-    patches,
-    private,
-)
-from luigi_swf._pipeline.options import task_limit
-from luigi_swf._pipeline.planner import Planner
-from luigi_swf._pipeline.references import is_external
+from luigi_swf._pipeline import failures, patches
+from luigi_swf._pipeline.launch import launching
+from luigi_swf._pipeline.plan.planner import Planner
+from luigi_swf._pipeline.settings import attributes, options
+from luigi_swf._pipeline.settings.options import task_limit
+from luigi_swf._pipeline.transport import naming, private
+from luigi_swf._pipeline.transport.references import is_external
+from luigi_swf._state.execution.graph.graph import Graph, describe_cycle
+from luigi_swf._state.execution.graph.task_states import Move, State
 from luigi_swf._text import one_line
-from luigi_swf.decider.graph import Graph, describe_cycle
-from luigi_swf.decider.task_states import State
 from luigi_swf.errors import PipelineError
 
 
@@ -38,8 +33,8 @@ def show_plan(root: luigi.Task) -> int:
     if cycle := graph.find_cycle(graph.merge(entries)):
         problems.append(describe_cycle(cycle))
     for node in graph.nodes:
-        if node.found_complete:
-            graph.move(node, State.COMPLETE)
+        if node.output.found_complete:
+            graph.move(node, Move.NOTHING_TO_DO)
     idle = {node.id for node in graph.in_state(State.COMPLETE)}
     for found in planner.found.values():
         entry = found.entry

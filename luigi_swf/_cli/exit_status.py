@@ -2,9 +2,10 @@
 
 from luigi_swf import config
 from luigi_swf._protocol.results import DISABLED
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.state import Ending, Workflow
-from luigi_swf.decider.task_states import BAD, State
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import BAD, State
+from luigi_swf._state.execution.parts.run import Ending
+from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf.errors import ConfigError
 
 
@@ -25,16 +26,16 @@ def configured() -> dict[str, int]:
 
 def of(workflow: Workflow, retcodes: dict[str, int]) -> int:
     """As in Luigi the highest code that applies wins, or else `not_run`. With none set it is 1."""
-    if workflow.ending is Ending.COMPLETED:
+    if workflow.run.ending is Ending.COMPLETED:
         return 0
     causes = set(map(_cause, workflow.graph.in_state(State.FAILED)))
-    if workflow.fatal:
+    if workflow.course.fatal:
         causes.add("scheduling_error")
     # Luigi's summary does not follow a yield, so it finds no cause for the task that waits there.
     blocked = workflow.graph.in_state(State.BLOCKED)
     is_unexplained = any(BAD.isdisjoint(dep.state for dep in node.required) for node in blocked)
     if (
-        workflow.ending is not Ending.FAILED
+        workflow.run.ending is not Ending.FAILED
         or not causes
         or (is_unexplained and "not_run" in retcodes)
     ):
@@ -44,9 +45,9 @@ def of(workflow: Workflow, retcodes: dict[str, int]) -> int:
 
 
 def _cause(node: Node) -> str:
-    if node.broken:
+    if node.planning.broken:
         return "scheduling_error"
-    if node.failure and node.failure.missing_data:
+    if node.tries.failure and node.tries.failure.missing_data:
         return "missing_data"
-    is_disabled = node.failure and node.failure.reason == DISABLED
-    return "task_failed" if node.attempts and not is_disabled else "not_run"
+    is_disabled = node.tries.failure and node.tries.failure.reason == DISABLED
+    return "task_failed" if node.tries.attempts and not is_disabled else "not_run"

@@ -9,19 +9,22 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from luigi_swf._cli import exit_status
-from luigi_swf._client import caller, stopping
+from luigi_swf._client import caller
+from luigi_swf._client.control import stopping
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._client.status import pause_remark
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.names import ALERT_LIST
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import SETTLED, State
+from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.parts.membership import FIRST_PING_SECONDS
+from luigi_swf._state.execution.parts.run import Ending
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import has_ended
 from luigi_swf._swf import aws
 from luigi_swf._text import cut, cut_middle, one_line, printable
-from luigi_swf.decider.follower import has_ended
-from luigi_swf.decider.membership import FIRST_PING_SECONDS
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.state import Activity, Ending, Workflow
-from luigi_swf.decider.task_states import SETTLED, State
 from luigi_swf.errors import ServiceError
 
 _TRACEBACKS = 10
@@ -70,7 +73,7 @@ def follow(
         pass
     except ServiceError:
         ended = progress.until(time.monotonic())  # It had just ended.
-        return Followed(ended if ended and ended.ending is Ending.COMPLETED else None)
+        return Followed(ended if ended and ended.run.ending is Ending.COMPLETED else None)
     stopping.terminate(execution, by)
     print("Workflow terminated.")
     return Followed(None)
@@ -114,8 +117,8 @@ class _Progress:
         attempt = f", attempt {activity.attempt}" if activity.attempt > 1 else ""
         batch = f" and {len(activity.nodes) - 1} more" if len(activity.nodes) > 1 else ""
         line = f"{activity.result:<9} {_label(activity.nodes[0])}{batch} ({seconds:.1f} s{attempt})"
-        if activity.result == "skipped" and activity.nodes[0].ran_in:
-            line += f": run by {_short(activity.nodes[0].ran_in)}"
+        if activity.result == "skipped" and activity.nodes[0].output.ran_in:
+            line += f": run by {_short(activity.nodes[0].output.ran_in)}"
         if failure and not self._is_local and activity.host not in failure.summary:
             line += f" on {_short(activity.host)}"
         yield f"{line}: {_short(failure.summary)}" if failure else line
@@ -125,47 +128,53 @@ class _Progress:
             yield from (f"    {line}" for line in text.splitlines())
 
     def _remarks(self, workflow: Workflow, is_live: object) -> list[str]:
-        remarks = [one_line(note) for note in workflow.notes]
+        remarks = [one_line(note) for note in workflow.notes.latest]
         remarks += [] if is_live else _planning(workflow)
         ours = workflow.membership
-        holders = (node.running_in for node in (*ours.claims, *ours.watched) if node.running_in)
+        holders = (
+            node.output.running_in
+            for node in (*ours.claims, *ours.watched)
+            if node.output.running_in
+        )
         remarks += [f"Waiting for the workflow {_short(name)}." for name in set(holders)]
         if ours.unanswered and ours.ping_seconds > 2 * FIRST_PING_SECONDS:
             remarks.append(
                 "Another open workflow does not answer: is its decider or `run --local` stopped?"
             )
-        if workflow.is_paused and not workflow.ending:
+        if workflow.is_paused and not workflow.run.ending:
             remarks.append(pause_remark(workflow))
-        if workflow.window_ends and not workflow.verdict and not workflow.ending:
-            until = time.strftime("%H:%M:%S", time.localtime(workflow.window_ends))
+        if workflow.course.window_ends and not workflow.course.verdict and not workflow.run.ending:
+            until = time.strftime("%H:%M:%S", time.localtime(workflow.course.window_ends))
             remarks.append(f"Nothing more can run. Waiting until {until} for retry or mark-done.")
         if not self._is_local and time.monotonic() > self._began + _UNSERVED_SECONDS:
-            if workflow.last_event_id <= 2:
+            if workflow.run.last_event_id <= 2:
                 remarks.append("No decider has answered yet: is `luigi-swf decider` running?")
-            is_stuck = time.time() > workflow.progress_at + _UNSERVED_SECONDS
+            is_stuck = time.time() > workflow.activities.progress_at + _UNSERVED_SECONDS
             remarks += [
                 f"Waiting for a worker on the task list {one_line(name)}."
-                for name, queued in workflow.queued_by_list.items()
+                for name, queued in workflow.activities.queued_by_list.items()
                 if is_stuck
                 and name != ALERT_LIST
                 and queued
-                and queued == workflow.open_by_list[name]
+                and queued == workflow.activities.by_list[name]
             ]
         fresh = [remark for remark in remarks if remark not in self._told]
         self._told.update(fresh)
         return fresh
 
     def _summary(self, workflow: Workflow, outcome: Outcome) -> Iterator[str]:
-        seconds = workflow.now - workflow.started_at
+        seconds = workflow.now - workflow.chain.started_at
         yield f"\nWorkflow {outcome.status} after {seconds:.1f} s: {_counts(workflow)}."
-        if outcome.reason and (workflow.fatal or outcome.status != "failed" or not outcome.errors):
+        if outcome.reason and (
+            workflow.course.fatal or outcome.status != "failed" or not outcome.errors
+        ):
             yield one_line(outcome.reason)
         graph = workflow.graph
         if outcome.skipped_tasks:
             yield from _listing("Skipped:", [graph.by_id[each] for each in outcome.skipped_tasks])
         elif outcome.failed_tasks:
             yield from _listing("Failed:", graph.in_state(State.FAILED))
-            if any(node.attempts for node in graph.in_state(State.FAILED)):
+            if any(node.tries.attempts for node in graph.in_state(State.FAILED)):
                 yield f"To try again: {self.command('retry')}"
 
     def command(self, verb: str) -> str:
@@ -176,8 +185,12 @@ class _Progress:
 def _listing(title: str, nodes: list[Node]) -> Iterator[str]:
     yield title
     for node in nodes[:_LISTED]:
-        is_failed = node.state is State.FAILED and node.failure
-        why = _short(node.failure.summary, 600) if is_failed and node.failure else node.state.value
+        is_failed = node.state is State.FAILED and node.tries.failure
+        why = (
+            _short(node.tries.failure.summary, 600)
+            if is_failed and node.tries.failure
+            else node.state.value
+        )
         yield f"  {one_line(node.id)}: {why}"
     if len(nodes) > _LISTED:
         yield f"  and {len(nodes) - _LISTED} more"
@@ -189,7 +202,7 @@ def _counts(workflow: Workflow) -> str:
 
 
 def _planning(workflow: Workflow) -> list[str]:
-    planned = sum(each.planned for each in workflow.activities.values())
+    planned = sum(each.planned for each in workflow.activities.open.values())
     return [f"Planning: {planned:,} tasks so far."] if planned else []
 
 
@@ -215,7 +228,9 @@ def _live_view() -> Iterator[Callable[[Workflow], None] | None]:
     def show(workflow: Workflow) -> None:
         graph = workflow.graph
         settled = sum(graph.counts[state] for state in SETTLED)
-        started = (each for each in workflow.activities.values() if each.started_at is not None)
+        started = (
+            each for each in workflow.activities.open.values() if each.started_at is not None
+        )
         running = [
             f"  {_label(each.nodes[0])}  {max(0, time.time() - (each.started_at or 0)):.0f} s"
             for each in started

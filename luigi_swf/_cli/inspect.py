@@ -63,7 +63,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _list(args: argparse.Namespace) -> int:
     from luigi_swf._cli.status_text import listing
-    from luigi_swf._client.listing import Search, executions
+    from luigi_swf._client.reading.listing import Search, executions
 
     words = " ".join(args.words).split()
     until = math.inf if args.until is None else args.until
@@ -91,7 +91,8 @@ def _status(args: argparse.Namespace) -> int:
 
 def _events(args: argparse.Namespace) -> int:
     from luigi_swf._cli import story_text
-    from luigi_swf._client import resources, story
+    from luigi_swf._client.control import resources
+    from luigi_swf._client.reading import story
 
     with selecting.selected(args, takes_latest=True) as record:
         entries = story.of(record, lambda: resources.broker_state(record.backend).changes)
@@ -105,9 +106,9 @@ def _events(args: argparse.Namespace) -> int:
 
 def _logs(args: argparse.Namespace) -> int:
     from luigi_swf._cli.status_text import clock
-    from luigi_swf._client.attempt_logs import read_log
+    from luigi_swf._client.reading.attempt_logs import read_log
+    from luigi_swf._client.reading.task_names import find_tasks
     from luigi_swf._client.status import Status
-    from luigi_swf._client.task_names import find_tasks
 
     with selecting.selected(args, takes_latest=True) as record:
         status = Status(record, record.workflow.now)

@@ -25,7 +25,8 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _show(args: argparse.Namespace) -> int:
     from luigi_swf._cli.status_text import table
-    from luigi_swf._client import queues, schedules
+    from luigi_swf._client import queues
+    from luigi_swf._client.control import schedules
 
     with selecting.visit(args) as backend:
         firings = schedules.waiting_for_workers(backend)

@@ -28,7 +28,7 @@ def _show(args: argparse.Namespace) -> int:
         workflows = backend.open_workflows.read()
     users: dict[tuple[str, str], list[str]] = {}
     for name, workflow in sorted(workflows.items()):
-        if (ours := workflow.releases).code:
+        if (ours := workflow.release).code:
             users.setdefault((ours.folder, ours.label), []).append(name)
     found = sorted(users.items())
     if args.json:

@@ -18,7 +18,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 def _rerun(args: argparse.Namespace) -> int:
     from luigi_swf._cli import exit_status, following
     from luigi_swf._cli.steer import start_again
-    from luigi_swf._client import steering
+    from luigi_swf._client.control import steering
 
     with selecting.selected(args) as record:
         plan = rerunning.listed_plan(

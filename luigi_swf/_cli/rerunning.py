@@ -12,10 +12,10 @@ from luigi_swf.errors import LuigiSwfError
 
 if TYPE_CHECKING:
     from luigi_swf._client.backend import Backend
+    from luigi_swf._client.control.steering import Restart
     from luigi_swf._client.execution import Execution
-    from luigi_swf._client.rerun import Plan
-    from luigi_swf._client.steering import Restart
-    from luigi_swf._pipeline.launching import Prepared
+    from luigi_swf._client.rerun.choosing import Plan
+    from luigi_swf._pipeline.launch.launching import Prepared
 
 TASK_HELP = "a task id, Family(param=value), or a whole family"
 _LISTED = 20
@@ -42,12 +42,12 @@ def listed_plan(
     private: "Prepared | None" = None,
 ) -> "Plan":
     """Plan the rerun and print its tasks. Unless it is a dry run, a refusal is raised."""
-    from luigi_swf._client import rerun
-    from luigi_swf._client.previews import Previews
+    from luigi_swf._client.rerun import choosing
+    from luigi_swf._client.rerun.previews import Previews
     from luigi_swf._standalone.backend import LocalBackend
     from luigi_swf._standalone.restarts import LocalRestarts
 
-    request = rerun.Request(args.rerun, args.downstream, args.force, args.keep)
+    request = choosing.Request(args.rerun, args.downstream, args.force, args.keep)
     previews = Previews(lambda each: each.start(backend), tell=partial(print, file=sys.stderr))
     with ExitStack() as stack:
         if isinstance(backend, LocalBackend):
@@ -55,7 +55,7 @@ def listed_plan(
             logging.getLogger("luigi_swf.attempts").setLevel(logging.ERROR)
             restarts = LocalRestarts(backend.folder, args.environment, args.cwd)
             previews.start = partial(stack.enter_context(closing(restarts)).start, private=private)
-        plan = rerun.plan(backend, restart, request, previews)
+        plan = choosing.plan(backend, restart, request, previews)
     if plan.refusal and not args.dry_run:
         raise LuigiSwfError(f"refused, and nothing was changed: {plan.refusal}")
     count, shown = len(plan.tasks), plan.tasks if args.dry_run else plan.tasks[:_LISTED]
@@ -76,12 +76,12 @@ def end_dry_run(plan: "Plan") -> int:
 
 
 def wait_until_accepted(execution: "Execution") -> int:
-    from luigi_swf.decider.state import Ending
+    from luigi_swf._state.execution.parts.run import Ending
 
     for workflow in execution.watch():
         if workflow.membership.reruns.was_accepted:
             break
-        if workflow.ending not in (None, Ending.CONTINUED, Ending.COMPLETED):
+        if workflow.run.ending not in (None, Ending.CONTINUED, Ending.COMPLETED):
             print("It has closed without success: see `luigi-swf status`.", file=sys.stderr)
             return 1
     print("Accepted: no workflow starts a task on these until they are redone.", file=sys.stderr)

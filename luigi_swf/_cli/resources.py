@@ -46,7 +46,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _show(args: argparse.Namespace) -> int:
     from luigi_swf._cli import story_text
-    from luigi_swf._client.resources import changes, overview
+    from luigi_swf._client.control.resources import changes, overview
 
     with selecting.visit(args) as backend:
         found = changes(backend) if args.changes else overview(backend)
@@ -78,7 +78,7 @@ def _lines(resource: Json) -> Iterator[str]:
 
 
 def _set(args: argparse.Namespace) -> int:
-    from luigi_swf._client.resources import overview, set_limit
+    from luigi_swf._client.control.resources import overview, set_limit
 
     name, limit = args.name, getattr(args, "limit", None)
     if not 0 < len(name) <= _NAME_CHARS:

@@ -19,8 +19,8 @@ from luigi_swf.worker.host_pool import HostPool
 if TYPE_CHECKING:
     from luigi_swf._cli.following import Followed
     from luigi_swf._client.execution import Execution
-    from luigi_swf._client.rerun import Plan
-    from luigi_swf._pipeline.launching import Prepared
+    from luigi_swf._client.rerun.choosing import Plan
+    from luigi_swf._pipeline.launch.launching import Prepared
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -63,7 +63,7 @@ def _run(args: argparse.Namespace) -> int:
         return rerunning.end_dry_run(_plan_rerun(args, prepared))
     if args.dry_run:
         from luigi_swf._cli.dry_run import show_plan
-        from luigi_swf._pipeline.command_line import parsed_task
+        from luigi_swf._pipeline.launch.command_line import parsed_task
 
         with parsed_task(args.task_args) as task:
             return show_plan(task)
@@ -82,7 +82,7 @@ def _is_rerun(args: argparse.Namespace) -> bool:
 
 
 def _plan_rerun(args: argparse.Namespace, prepared: "Prepared") -> "Plan":
-    from luigi_swf._client.steering import Restart
+    from luigi_swf._client.control.steering import Restart
 
     if not args.local:
         prepared.refuse_private()
@@ -96,8 +96,8 @@ def prepare_parsed(args: argparse.Namespace, has_script: bool) -> "Prepared":
     from luigi.interface import core
 
     from luigi_swf._cli import exit_status
-    from luigi_swf._pipeline import launching
-    from luigi_swf._pipeline.command_line import parsed_task
+    from luigi_swf._pipeline.launch import launching
+    from luigi_swf._pipeline.launch.command_line import parsed_task
 
     with parsed_task(args.task_args) as task:
         args.retcodes = exit_status.configured()
@@ -137,7 +137,7 @@ def launch(args: argparse.Namespace, prepare: Callable[[], "Prepared"]) -> "Foll
 
 def _run_remotely(args: argparse.Namespace, prepared: "Prepared") -> "Followed | None":
     from luigi_swf._cli import following
-    from luigi_swf._client.starting import start
+    from luigi_swf._client.control.starting import start
     from luigi_swf._swf import aws
 
     prepared.refuse_private()

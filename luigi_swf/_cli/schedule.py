@@ -72,14 +72,15 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _add(args: argparse.Namespace) -> int:
     from luigi_swf._cli import schedule_text as text
-    from luigi_swf._client import schedules
-    from luigi_swf._client.starting import check_names
+    from luigi_swf._client.control import schedules
+    from luigi_swf._client.control.starting import check_names
     from luigi_swf._mail.luigi_errors import schedule_mail
-    from luigi_swf._pipeline import firing, lateness, launching, private
-    from luigi_swf._pipeline.command_line import parsed_task
-    from luigi_swf._pipeline.declared_notifications import of_every_workflow
+    from luigi_swf._pipeline.launch import firing, lateness, launching
+    from luigi_swf._pipeline.launch.command_line import parsed_task
+    from luigi_swf._pipeline.settings.declared_notifications import of_every_workflow
+    from luigi_swf._pipeline.transport import private
+    from luigi_swf._state.schedule import times
     from luigi_swf._swf import aws
-    from luigi_swf.decider.schedules import times
 
     if "--local" in args.task_args:
         raise LuigiSwfError(
@@ -142,8 +143,8 @@ def _add(args: argparse.Namespace) -> int:
 def _show(args: argparse.Namespace) -> int:
     from luigi_swf._cli import schedule_text as text
     from luigi_swf._cli import story_text
-    from luigi_swf._client import schedules
     from luigi_swf._client.backend import NotFound
+    from luigi_swf._client.control import schedules
 
     with selecting.visit(args) as backend:
         if args.action == "show":
@@ -169,7 +170,7 @@ def _show(args: argparse.Namespace) -> int:
 
 def _steer(args: argparse.Namespace) -> int:
     from luigi_swf._cli import schedule_text as text
-    from luigi_swf._client import schedules
+    from luigi_swf._client.control import schedules
 
     name = text.name(args.name)
     with selecting.visit(args) as backend:

@@ -12,7 +12,8 @@ from luigi.interface import core
 from luigi_swf._cli import main
 from luigi_swf._cli.run import launch, prepare_parsed
 from luigi_swf._client.outcome import Outcome
-from luigi_swf._pipeline import launching, loading
+from luigi_swf._pipeline.code import loading
+from luigi_swf._pipeline.launch import launching
 from luigi_swf.errors import ConfigError, PipelineError
 
 

@@ -11,7 +11,7 @@ from luigi_swf._standalone.folder import DOMAIN, Folder
 
 if TYPE_CHECKING:
     from luigi_swf._client.backend import Backend
-    from luigi_swf._client.record import Record
+    from luigi_swf._client.reading.record import Record
 
 LOCAL_HELP = "use ./.luigi-swf, where `run --local` keeps its workflows"
 TASK_HELP = "a task id, Family(param=value), or a family that has one task"
@@ -63,8 +63,8 @@ def selected(
     args: argparse.Namespace, is_open: bool = False, takes_latest: bool = False
 ) -> Iterator["Record"]:
     """Only a command that changes nothing may take the latest of several matches."""
-    from luigi_swf._client.finding import find
-    from luigi_swf._client.record import Record
+    from luigi_swf._client.reading.finding import find
+    from luigi_swf._client.reading.record import Record
 
     with visit(args) as backend:
         found = find(backend, args.workflow, args.run_id, is_open, takes_latest)

@@ -4,14 +4,15 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from luigi_swf._client import steering, successors
-from luigi_swf._client.attempt_logs import read_progress
-from luigi_swf._client.listing import Listed
+from luigi_swf._client.control import steering
+from luigi_swf._client.reading import successors
+from luigi_swf._client.reading.attempt_logs import read_progress
+from luigi_swf._client.reading.listing import Listed
 from luigi_swf._client.status import INTERRUPTED, Status
 from luigi_swf._client.waits import Wait
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import GOOD, State
 from luigi_swf._text import cut, cut_middle, duration, one_line, printable
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.task_states import GOOD, State
 
 _LISTED = 20
 _TRACEBACKS = 5
@@ -95,7 +96,9 @@ def _running(status: Status) -> Iterator[str]:
     def describe(node: Node) -> Iterator[str]:
         row = status.row(node)
         took = duration(status.now - (row["started_at"] or status.now))
-        yield _short(f"on {row['worker']} for {took}, attempt {node.attempts}{_of(row['release'])}")
+        yield _short(
+            f"on {row['worker']} for {took}, attempt {node.tries.attempts}{_of(row['release'])}"
+        )
         for attempt in status.record.attempts_of(node.id)[-1:]:
             for kind, text in read_progress(status.record, attempt).items():
                 yield _short(f"{kind.replace('_', ' ')}: {text}")
@@ -107,8 +110,10 @@ def _running(status: Status) -> Iterator[str]:
 
 
 def _elsewhere(status: Status) -> Iterator[str]:
-    nodes = [node for node in status.nodes if node.ran_in and node.state in GOOD]
-    return _section("Run by another workflow", nodes, lambda node: iter([_short(node.ran_in)]))
+    nodes = [node for node in status.nodes if node.output.ran_in and node.state in GOOD]
+    return _section(
+        "Run by another workflow", nodes, lambda node: iter([_short(node.output.ran_in)])
+    )
 
 
 def _lost(status: Status) -> Iterator[str]:

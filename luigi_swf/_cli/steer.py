@@ -14,9 +14,9 @@ from luigi_swf.errors import FormatError, LuigiSwfError
 
 if TYPE_CHECKING:
     from luigi_swf._client.backend import Backend
+    from luigi_swf._client.control.steering import Restart
     from luigi_swf._client.execution import Execution
-    from luigi_swf._client.record import Record
-    from luigi_swf._client.steering import Restart
+    from luigi_swf._client.reading.record import Record
 
 _LISTED = 20
 
@@ -70,7 +70,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def _retry(args: argparse.Namespace) -> int:
-    from luigi_swf._client import steering
+    from luigi_swf._client.control import steering
 
     with selecting.selected(args) as record:
         if not (args.tasks or record.has_ended or record.workflow.failed_ids()):
@@ -96,7 +96,7 @@ def _retry(args: argparse.Namespace) -> int:
 def start_again(args: argparse.Namespace, record: "Record", restart: "Restart") -> int:
     from luigi_swf._cli import exit_status, following
     from luigi_swf._cli.run import run_locally
-    from luigi_swf._pipeline.launching import Prepared
+    from luigi_swf._pipeline.launch.launching import Prepared
     from luigi_swf._standalone.backend import LocalBackend
     from luigi_swf.worker.host_pool import HostPool
 
@@ -117,7 +117,7 @@ def start_again(args: argparse.Namespace, record: "Record", restart: "Restart") 
 
 
 def _mark_done(args: argparse.Namespace) -> int:
-    from luigi_swf._client import stale_tasks, steering
+    from luigi_swf._client.control import stale_tasks, steering
 
     with selecting.selected(args) as record:
         if record.has_ended and args.start_again:
@@ -136,7 +136,7 @@ def _mark_done(args: argparse.Namespace) -> int:
 
 
 def _pause(args: argparse.Namespace) -> int:
-    from luigi_swf._client import pausing
+    from luigi_swf._client.control import pausing
 
     if args.all == bool(args.workflow):
         raise LuigiSwfError("name one workflow, or pass --all")
@@ -150,8 +150,8 @@ def _pause(args: argparse.Namespace) -> int:
 
 
 def _cancel(args: argparse.Namespace) -> int:
-    from luigi_swf._client import stopping
-    from luigi_swf._client.record import beginning
+    from luigi_swf._client.control import stopping
+    from luigi_swf._client.reading.record import beginning
     from luigi_swf._swf.history import patiently
 
     with _open_execution(args) as (backend, execution):
@@ -167,7 +167,7 @@ def _cancel(args: argparse.Namespace) -> int:
 
 
 def _terminate(args: argparse.Namespace) -> int:
-    from luigi_swf._client import stopping
+    from luigi_swf._client.control import stopping
 
     with _open_execution(args) as (_, execution):
         stopping.terminate(execution, args.by)
@@ -179,7 +179,7 @@ def _terminate(args: argparse.Namespace) -> int:
 def _open_execution(args: argparse.Namespace) -> Iterator[tuple["Backend", "Execution"]]:
     """No history is folded, so this also reaches executions that we cannot read."""
     from luigi_swf._client.execution import Execution
-    from luigi_swf._client.finding import find
+    from luigi_swf._client.reading.finding import find
 
     with selecting.visit(args) as backend:
         found = find(backend, args.workflow, args.run_id, is_open=True)

@@ -21,7 +21,7 @@ def shield_task_flags(argv: list[str], command: argparse.ArgumentParser) -> list
         return argv
     from luigi.task_register import Register
 
-    from luigi_swf._pipeline.command_line import loading
+    from luigi_swf._pipeline.launch.command_line import loading
 
     finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     finder.add_argument("--module", nargs="?")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from luigi_swf._cli.status_text import heading, table
 from luigi_swf._client.status import Status
-from luigi_swf._client.timings import KINDS, Step, longest, shares
+from luigi_swf._client.timings.critical_path import KINDS, Step, longest, shares
 from luigi_swf._text import cut, duration, printable
 
 _STEPS = 25

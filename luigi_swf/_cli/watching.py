@@ -7,11 +7,11 @@ import time
 
 from luigi_swf._cli import timings_text
 from luigi_swf._cli.status_text import live_report, report
-from luigi_swf._client.record import Record
+from luigi_swf._client.reading.record import Record
 from luigi_swf._client.status import Status
+from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._swf import aws
 from luigi_swf._swf.retry import retry
-from luigi_swf.decider.state import Ending
 
 _LOCAL_SECONDS = 0.5
 _REMOTE_SECONDS = 2
@@ -43,7 +43,7 @@ def watch(record: Record, as_json: bool, as_timings: bool) -> int:
         time.sleep(_LOCAL_SECONDS if record.backend.is_local else _REMOTE_SECONDS)
         _refresh(record)
     print((_CLEAR_SCREEN if redraws else "") + rendered(record, as_json, as_timings))
-    return 0 if record.workflow.ending is Ending.COMPLETED else 1
+    return 0 if record.workflow.run.ending is Ending.COMPLETED else 1
 
 
 def _screenful(text: str) -> str:

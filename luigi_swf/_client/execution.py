@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from luigi_swf._client.outcome import Outcome
+from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import Follower, has_ended
 from luigi_swf._swf import aws, history
 from luigi_swf._swf.events import ENDS
+from luigi_swf._swf.history import LONGEST_LAG_SECONDS
 from luigi_swf._swf.retry import retry
-from luigi_swf.decider.follower import Follower, has_ended
-from luigi_swf.decider.state import Activity, Workflow
 from luigi_swf.errors import ServiceError
-
-# SWF may deny knowing a run just after its start.
-_CONSISTENCY_SECONDS = 20
 
 
 class Execution:
@@ -95,7 +94,7 @@ class Execution:
         left = math.inf
 
         def is_temporary(error: Exception) -> bool:
-            patience = _CONSISTENCY_SECONDS if history.may_be_lag(error) else self.outage_seconds
+            patience = LONGEST_LAG_SECONDS if history.may_be_lag(error) else self.outage_seconds
             return time.monotonic() <= last_read + patience and history.may_read_later(error)
 
         while True:
@@ -107,7 +106,7 @@ class Execution:
                     return  # Only the deadline has ended the tries.
                 raise ServiceError(aws.explain(error)) from error
             self._latest_run_id = follower.run_id
-            self._events_seen[workflow.run_id] = workflow.last_event_id
+            self._events_seen[workflow.run.id] = workflow.run.last_event_id
             self._has_ended |= has_ended(workflow)
             yield workflow
             if has_ended(workflow):

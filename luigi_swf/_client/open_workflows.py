@@ -7,9 +7,9 @@ from typing import Any
 
 from luigi_swf._client.queues import Queue, survey
 from luigi_swf._protocol import names
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import Follower, has_ended
 from luigi_swf._swf import history
-from luigi_swf.decider.follower import Follower, has_ended
-from luigi_swf.decider.state import Workflow
 from luigi_swf.errors import FormatError
 
 _SURVEY_SECONDS = 5

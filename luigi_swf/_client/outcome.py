@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from luigi_swf.decider.notices import failure_reason
-from luigi_swf.decider.state import Ending, Workflow
-from luigi_swf.decider.task_states import State
+from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._state.execution.notices import failure_reason
+from luigi_swf._state.execution.parts.run import Ending
+from luigi_swf._state.execution.workflow import Workflow
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,20 @@ class Outcome:
 
     @classmethod
     def of(cls, workflow: Workflow) -> "Outcome":
-        if workflow.ending is None or workflow.end is None:
+        if workflow.run.ending is None or workflow.run.end is None:
             raise ValueError("the workflow is still open")
-        graph, facts = workflow.graph, workflow.end.attributes
+        graph, facts = workflow.graph, workflow.run.end.attributes
         reason = facts.get("reason") or facts.get("cause") or ""
-        if workflow.ending is Ending.FAILED and workflow.verdict:
+        if workflow.run.ending is Ending.FAILED and workflow.course.verdict:
             reason = failure_reason(workflow)  # SWF's copy is cut short.
         failed = graph.in_state(State.FAILED)
-        is_completed = workflow.ending is Ending.COMPLETED
+        is_completed = workflow.run.ending is Ending.COMPLETED
         skipped = graph.in_state(State.FAILED, State.BLOCKED, State.MARKED) if is_completed else []
         return cls(
-            status=workflow.ending.value,
+            status=workflow.run.ending.value,
             reason=reason,
             failed_tasks=[node.id for node in failed],
-            errors={node.id: node.failure.summary for node in failed if node.failure},
+            errors={node.id: node.tries.failure.summary for node in failed if node.tries.failure},
             skipped_tasks=[node.id for node in skipped],
             counts=workflow.counts(),
         )

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from luigi_swf._protocol.job import JobKind
-from luigi_swf.decider.state import Workflow
-from luigi_swf.decider.task_states import State
+from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._state.execution.workflow import Workflow
 
 # SWF does not tell who polls. But a worker with a free slot takes a queued task at once.
 SILENCE_SECONDS = 10
@@ -41,18 +41,18 @@ def survey(
         each.oldest_wait = max(each.oldest_wait or 0, now - since)
 
     for workflow_id, workflow in workflows.items():
-        for (name, worker), time in workflow.workers_seen.items():
+        for (name, worker), time in workflow.task_lists.workers_seen.items():
             workers = queue(name).workers
             workers[worker] = max(time, workers.get(worker, 0))
         for node in workflow.graph.in_state(State.READY):
-            queue(workflow.graph.list_of(node), workflow_id).ready += not node.found_complete
-        for activity in workflow.activities.values():
+            queue(workflow.graph.list_of(node), workflow_id).ready += not node.output.found_complete
+        for activity in workflow.activities.open.values():
             name = activity.task_list
             if activity.started_at is not None:
                 queue(name, workflow_id).running += activity.ended_at is None
             elif activity.kind is not JobKind.NOTIFY or name in workflow.graph.unsettled_by_list:
                 # A task may have been queued again since it began to wait.
-                since = workflow.delays.waiting_since.get(name, activity.scheduled_at)
+                since = workflow.queue_times.waiting_since.get(name, activity.scheduled_at)
                 wait(queue(name, workflow_id), min(since, activity.scheduled_at))
     for schedule, name, since in firings:
         wait(queue(name, schedule), since)

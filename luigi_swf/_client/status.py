@@ -4,18 +4,19 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-from luigi_swf._client.listing import RUNNING
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._client.queues import SILENCE_SECONDS
-from luigi_swf._client.record import Record
-from luigi_swf._client.timings import Timings, totals
+from luigi_swf._client.reading.listing import RUNNING
+from luigi_swf._client.reading.record import Record
+from luigi_swf._client.timings.critical_path import Timings, totals
 from luigi_swf._client.waits import Waits
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Failure
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import GOOD, NOT_PLANNED, State
+from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._text import cut
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.state import Activity, Workflow
-from luigi_swf.decider.task_states import GOOD, NOT_PLANNED, State
 
 INTERRUPTED = "interrupted"
 NOT_RUN = "not-run"
@@ -54,24 +55,26 @@ class Status:
     def summary(self) -> Json:
         record, workflow = self.record, self.record.workflow
         outcome = Outcome.of(workflow) if self._has_ended else None
-        reason = workflow.fatal or ("" if outcome is None else outcome.reason)
+        reason = workflow.course.fatal or ("" if outcome is None else outcome.reason)
         return {
             "domain": record.backend.domain,
             "workflow_id": record.workflow_id,
             "run_id": record.run_id,
             "wf_run_id": workflow.wf_run_id,
-            "release": workflow.releases.label or None,
+            "release": workflow.release.label or None,
             "family": workflow.graph.root.options.family,
             "params": workflow.graph.root.params,
             "status": RUNNING if outcome is None else outcome.status,
             "reason": cut(reason, _REASON_CHARS),
-            "started_at": workflow.started_at,
-            "ended_at": workflow.end.time if self._has_ended and workflow.end else None,
-            "retry_until": None if self._has_ended or workflow.verdict else workflow.window_ends,
+            "started_at": workflow.chain.started_at,
+            "ended_at": workflow.run.end.time if self._has_ended and workflow.run.end else None,
+            "retry_until": None
+            if self._has_ended or workflow.course.verdict
+            else workflow.course.window_ends,
             "paused": workflow.is_paused and not self._has_ended,
             "total": len(self.nodes),
             "counts": self._counts(),
-            "notes": [*self._remarks(), *workflow.notes],
+            "notes": [*self._remarks(), *workflow.notes.latest],
         }
 
     def state(self, node: Node) -> str:
@@ -94,13 +97,13 @@ class Status:
             "family": node.options.family,
             "params": node.params,
             "state": self.state(node),
-            "attempts": node.attempts,
+            "attempts": node.tries.attempts,
             "max_attempts": node.max_attempts,
             "lost_attempts": len(self.losses(node)),
             "task_list": node.options.task_list,
             **{name: last.get(name) for name in ("worker", "release", "started_at", "ended_at")},
             "duration": self.duration(node),
-            "ran_in": node.ran_in if node.ran_in and node.state in GOOD else None,
+            "ran_in": node.output.ran_in if node.output.ran_in and node.state in GOOD else None,
             "wait": wait._asdict() if wait else None,
             "error": failure.summary if failure else None,
         }
@@ -138,12 +141,12 @@ class Status:
 
     def failure(self, node: Node) -> Failure | None:
         """Return an unfinished task's last failure. Only its attempt has the whole traceback."""
-        if node.failure is None or node.state in GOOD:
+        if node.tries.failure is None or node.state in GOOD:
             return None
         for activity in reversed(self.record.attempts_of(node.id)):
-            if activity.failure and activity.failure.reason == node.failure.reason:
+            if activity.failure and activity.failure.reason == node.tries.failure.reason:
                 return activity.failure
-        return node.failure
+        return node.tries.failure
 
     def _word(self, state: State) -> str:
         return _WHEN_CLOSED.get(state, state.value) if self._has_ended else state.value
@@ -157,23 +160,23 @@ class Status:
     def _lacks_decider(self) -> bool:
         """A live decider takes a decision task at once, whatever the tasks are doing."""
         since = self.record.chronicle.undecided_since
-        is_open_to_one = not (self._has_ended or self.record.workflow.deciding)
+        is_open_to_one = not (self._has_ended or self.record.workflow.run.deciding)
         return is_open_to_one and since is not None and since < self.now - SILENCE_SECONDS
 
     def _remarks(self) -> Iterator[str]:
         workflow = self.record.workflow
-        if workflow.cancel_requested and not self._has_ended:
+        if workflow.course.cancel_requested and not self._has_ended:
             yield "Cancelling: running tasks have been asked to stop."
         if self._lacks_decider():
-            name = workflow.start["taskList"]["name"]
+            name = workflow.run.start["taskList"]["name"]
             yield f"No decider seems to poll the decision task list {name}."
         if workflow.is_paused and not self._has_ended:
             yield pause_remark(workflow)
-        if (why := workflow.releases.moving_because) and not self._has_ended:
+        if (why := workflow.release.moving_because) and not self._has_ended:
             yield f"It will be planned afresh once its running tasks have ended: {why}."
         for name in self.waits.dead_lists:
             yield f"Nobody seems to poll the task list {name}: it runs nothing for any workflow."
         for name in self.waits.busy_lists:
             yield f"The workers of the task list {name} are busy with other workflows."
-        if self.record.earliest_run_id != workflow.first_run_id:
+        if self.record.earliest_run_id != workflow.chain.first_run_id:
             yield "The first runs of this workflow have expired, so their attempts are not shown."

@@ -4,14 +4,14 @@ import math
 from typing import NamedTuple
 
 from luigi_swf._client.queues import BUSY, DEAD, SILENCE_SECONDS
-from luigi_swf._client.record import Record
+from luigi_swf._client.reading.record import Record
 from luigi_swf._protocol import names
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.plan import MUTEX
 from luigi_swf._protocol.sharing import SHARED
-from luigi_swf.decider.node import Gate, Node
-from luigi_swf.decider.state import Activity
-from luigi_swf.decider.task_states import BAD, SETTLED, State
+from luigi_swf._state.execution.graph.node import Gate, Node
+from luigi_swf._state.execution.graph.task_states import BAD, SETTLED, State
+from luigi_swf._state.execution.parts.activity import Activity
 
 
 class Wait(NamedTuple):
@@ -29,7 +29,7 @@ class Waits:
         self._planners: dict[Node, Activity] = {}
         self._behind: dict[Node, Activity] = {}  # in a group that has begun
         queued_since: dict[str, float] = {}
-        for activity in workflow.activities.values():
+        for activity in workflow.activities.open.values():
             self._holders.update((name, activity.nodes[0].id) for name in activity.holds)
             if activity.started_at is None:
                 self._untaken.update(activity.members)
@@ -38,14 +38,16 @@ class Waits:
                 self._planners.update(dict.fromkeys(activity.nodes, activity))
             elif activity.group:
                 self._behind.update(dict.fromkeys(activity.group.waiting, activity))
-        self._lost = {node for each in workflow.lost_groups.values() for node in each.members}
+        self._lost = {
+            node for each in workflow.activities.lost_groups.values() for node in each.members
+        }
         quiet_from = now - SILENCE_SECONDS
         # Only the other workflows can tell whether these are busy or dead.
         quiet = [
             name
             for name, since in queued_since.items()
             if not (self._has_ended or name == names.alert_list(workflow.launch.only_list))
-            and workflow.queued_by_list[name] == workflow.open_by_list[name]
+            and workflow.activities.queued_by_list[name] == workflow.activities.by_list[name]
             and max(since, _last_sign(record.journal.latest_on_list.get(name))) < quiet_from
         ]
         queues = record.backend.open_workflows.queues(now) if quiet else {}
@@ -63,17 +65,20 @@ class Waits:
             noun = "dependency" if node.open_deps == 1 else "dependencies"
             return Wait("dependency", f"waits for its {noun} {_and_more(first, node.open_deps)}")
         if node.state is State.BACKOFF:
-            return Wait("backoff", f"in backoff after attempt {node.attempts}", node.due)
+            return Wait(
+                "backoff", f"in backoff after attempt {node.tries.attempts}", node.tries.due
+            )
         if self._workflow.is_paused and node.state in (State.READY, State.UNPLANNED):
             return Wait("paused", "waits for the pause to end")
         if node.state is State.READY:
             if text := self._workflow.membership.reruns.waiting.get(node):
                 return Wait("execution", text)
-            if node.running_in:
-                return Wait("execution", f"waits for the workflow {node.running_in}")
+            if node.output.running_in:
+                return Wait("execution", f"waits for the workflow {node.output.running_in}")
             if (
                 node.holds
-                and (name := self._workflow.graph.list_of(node)) in self._workflow.turns.stalled
+                and (name := self._workflow.graph.list_of(node))
+                in self._workflow.task_lists.stalled
             ):
                 return Wait("task-list", f"waits for a worker on the task list {name}")
             return self._for_holds(node) or self._for_turn(node)
@@ -92,7 +97,10 @@ class Waits:
 
     def _for_holds(self, node: Node) -> Wait | None:
         for name, amount in node.holds:
-            used, capacity = self._workflow.held.get(name, 0), self._workflow.capacity(name)
+            used, capacity = (
+                self._workflow.activities.held.get(name, 0),
+                self._workflow.capacity(name),
+            )
             is_set = name in self._workflow.membership.overrides
             if not (used or is_set) or used + amount <= capacity:
                 continue
@@ -113,7 +121,7 @@ class Waits:
         ):
             name = node.options.name_of_hold(shared[0])
             return Wait("resource", f"waits for the resource {name}, which other workflows use too")
-        if workflow.attempting >= (workflow.launch.max_running or math.inf):
+        if workflow.activities.attempts >= (workflow.launch.max_running or math.inf):
             return Wait(
                 "scheduling", f"waits, as only {workflow.launch.max_running} may run at a time"
             )

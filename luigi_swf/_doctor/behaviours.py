@@ -10,9 +10,9 @@ from luigi_swf._doctor.meter import Meter, is_denial
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._swf import aws
 from luigi_swf._swf.events import decision
+from luigi_swf._swf.history import LAG_SECONDS
 
 _QUEUED = 5
-_LAG_SECONDS = 10
 
 
 def observe(swf: Meter, domain: str, name: str, findings: Findings) -> None:
@@ -84,7 +84,7 @@ def _measure_lag(run: BareRun, findings: Findings) -> None:
     }
     lags = dict.fromkeys(reads, 0.0)
     # A lagging read may follow a fresh one, so go on for a second after the last.
-    while (age := time.monotonic() - run.started_at) < min(max(lags.values()) + 1, _LAG_SECONDS):
+    while (age := time.monotonic() - run.started_at) < min(max(lags.values()) + 1, LAG_SECONDS):
         for name, read in reads.items():
             with aws.ignoring("UnknownResourceFault"):
                 if read():

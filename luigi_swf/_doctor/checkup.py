@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 
 from luigi_swf import config
-from luigi_swf._client.starting import check_names
+from luigi_swf._client.control.starting import check_names
 from luigi_swf._doctor import behaviours, permissions, trial
 from luigi_swf._doctor.bare_run import LIFETIME_SECONDS, TYPE, BareRun
 from luigi_swf._doctor.findings import OK, PROBLEM, SKIPPED, Findings

@@ -9,21 +9,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from luigi_swf._client.control.starting import start
 from luigi_swf._client.execution import Execution
-from luigi_swf._client.starting import start
 from luigi_swf._doctor import pipeline
 from luigi_swf._doctor.bare_run import LIFETIME_SECONDS, TYPE
 from luigi_swf._doctor.findings import OK, PROBLEM, Findings
 from luigi_swf._doctor.meter import Meter
-from luigi_swf._pipeline import launching
+from luigi_swf._pipeline.launch import launching
 from luigi_swf._protocol import names
 from luigi_swf._protocol.launch import Launch, RunContext, Settings
 from luigi_swf._protocol.limits import Limits
+from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.parts.run import Ending
+from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._swf import history
 from luigi_swf._task_logs import LogStore
 from luigi_swf.decider.loop import LuigiSwfDecider
-from luigi_swf.decider.state import Activity, Ending, Workflow
-from luigi_swf.decider.task_states import State
 from luigi_swf.worker.host_pool import HostPool
 from luigi_swf.worker.loop import LuigiSwfWorker
 
@@ -66,8 +68,8 @@ def run(swf: Meter, domain: str, name: str, findings: Findings) -> None:
         "retry": went("Retry", "failed"),
         "timeout": went("Timeout", "timed-out"),
         "signal": went("Signal", "failed"),
-        "rollover": bool(workflow and workflow.continued),
-        "cancel": bool(workflow and workflow.ending is Ending.CANCELLED and was_interrupted),
+        "rollover": bool(workflow and workflow.chain.continued),
+        "cancel": bool(workflow and workflow.run.ending is Ending.CANCELLED and was_interrupted),
     }
     if all(features.values()):
         findings.add("workflow", OK, f"these worked: {', '.join(features)}")
@@ -77,7 +79,7 @@ def run(swf: Meter, domain: str, name: str, findings: Findings) -> None:
         for each in journal
         if each.failure and "planned" not in each.failure.reason
     ]
-    why = [workflow.fatal, *workflow.notes[-1:]] if workflow else []
+    why = [workflow.course.fatal, *workflow.notes.latest[-1:]] if workflow else []
     unseen = ", ".join(feature for feature, worked in features.items() if not worked)
     details = "; ".join(filter(None, [*why, *failures[-1:]])) or "it got no further in time"
     findings.add("workflow", PROBLEM, f"these did not work: {unseen} ({details})")
@@ -126,7 +128,7 @@ def _steer(execution: Execution, journal: list[Activity], folder: Path) -> Workf
         if failed := workflow.graph.in_state(State.FAILED):
             if not has_signalled:
                 execution.signal(names.RETRY_SIGNAL, failed[0].id)
-            elif failed[0].attempts > 1:
+            elif failed[0].tries.attempts > 1:
                 break
             has_signalled = True
         if (folder / "begun").exists() and not has_cancelled:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import luigi.worker
 
-from luigi_swf._pipeline.private import secrets
+from luigi_swf._pipeline.transport.private import secrets
 from luigi_swf._protocol.results import Failure
 from luigi_swf.errors import LuigiSwfError
 

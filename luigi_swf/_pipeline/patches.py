@@ -13,7 +13,7 @@ import luigi
 from luigi.cmdline_parser import CmdlineParser
 from luigi.task_register import Register
 
-from luigi_swf._pipeline import defaults, instances, parameters, private
+from luigi_swf._pipeline.transport import defaults, instances, parameters, private
 from luigi_swf._protocol.payload import Json
 
 _INSTANCES_PER_TASK = 1.5

@@ -5,7 +5,7 @@ They are module-level functions so that a task which holds them can still be pic
 
 from typing import Protocol, cast
 
-from luigi_swf._pipeline.private import secrets
+from luigi_swf._pipeline.transport.private import secrets
 from luigi_swf._protocol.names import lock_key
 from luigi_swf._text import cut
 

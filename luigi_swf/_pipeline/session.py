@@ -6,23 +6,17 @@ from typing import Protocol
 
 import luigi
 
-from luigi_swf._pipeline import (
-    attributes,
-    defaults,
-    loading,
-    notifier,
-    options,
-    patches,
-    private,
-    rebuilding,
-    survey,
-)
-from luigi_swf._pipeline.attempt import Attempt
-from luigi_swf._pipeline.live_tasks import LiveTasks
-from luigi_swf._pipeline.plan_reports import PlanReports
-from luigi_swf._pipeline.stale import Stale
+from luigi_swf._pipeline import patches
+from luigi_swf._pipeline.code import loading
+from luigi_swf._pipeline.plan.live_tasks import LiveTasks
+from luigi_swf._pipeline.plan.plan_reports import PlanReports
+from luigi_swf._pipeline.plan.stale import Stale
+from luigi_swf._pipeline.plan.unfinished import Unfinished
+from luigi_swf._pipeline.run import notifier, survey
+from luigi_swf._pipeline.run.attempt import Attempt
+from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.stand_in import Build
-from luigi_swf._pipeline.unfinished import Unfinished
+from luigi_swf._pipeline.transport import defaults, private, rebuilding
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.lineage import Lineage, NewDependencies

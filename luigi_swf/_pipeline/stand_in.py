@@ -12,8 +12,9 @@ from typing import Any
 import luigi
 from luigi.parameter import ParameterVisibility
 
-from luigi_swf._pipeline import attributes, naming, rebuilding
-from luigi_swf._pipeline.declared_notifications import declared
+from luigi_swf._pipeline.settings import attributes
+from luigi_swf._pipeline.settings.declared_notifications import declared
+from luigi_swf._pipeline.transport import naming, rebuilding
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json, compact
 

@@ -65,6 +65,14 @@ class Options:
         """Each such task gets an attempt of its own, which clears it."""
         return replace(self, is_stale=True, batch=None, may_group=False)
 
+    def delay_after(self, failures: int) -> float:
+        """Return the wait before the next attempt."""
+        try:
+            delay = self.retry_delay * float(self.retry_backoff) ** (failures - 1)
+        except OverflowError:
+            delay = self.retry_max_delay if self.retry_delay else 0
+        return min(delay, self.retry_max_delay)
+
     def name_of_hold(self, hold: str) -> str:
         names = dict(zip(dict(self.holds), self.hold_names, strict=False))
         return names.get(hold, hold.partition(":")[2])
@@ -85,7 +93,7 @@ class Evidence(str, Enum):
     NONE = ""  # nothing has happened since planning, so it runs
     SPOILED = "spoiled"  # a failed attempt may have left an output, so it runs
     ELSEWHERE = "elsewhere"  # another execution ran it, so it is skipped if `complete()` agrees
-    # For these two, `_pipeline/after_loss.py` decides.
+    # For these two, `_pipeline/run/after_loss.py` decides.
     VANISHED = "vanished"  # its worker was lost, so it may have finished
     CUT_SHORT = "cut-short"  # it was killed, or lost after a failure, so a marker proves nothing
 
@@ -100,7 +108,7 @@ class Entry:
     id: str
     options: Options
     finding: Finding = Finding.UNPLANNED
-    ref: Any = None  # how a worker builds it; see `_pipeline/references.py`
+    ref: Any = None  # how a worker builds it; see `_pipeline/transport/references.py`
     anchor: str | None = None  # the task that a worker must build first, to build this one
     params: dict[str, str] | str = field(default_factory=dict)  # public ones, for people
     priority: float = 0

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from luigi_swf import config
+from luigi_swf._client.control.starting import start
 from luigi_swf._client.execution import Execution
-from luigi_swf._client.starting import start
-from luigi_swf._pipeline.launching import Prepared
+from luigi_swf._pipeline.launch.launching import Prepared
 from luigi_swf._protocol import names
 from luigi_swf._task_logs import LogStore
 from luigi_swf.decider.loop import LuigiSwfDecider

@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 
+from luigi_swf._client.control.steering import Restart
 from luigi_swf._client.execution import Execution
-from luigi_swf._client.steering import Restart
-from luigi_swf._pipeline.launching import Prepared
+from luigi_swf._pipeline.launch.launching import Prepared
 from luigi_swf._standalone import embedded
 from luigi_swf._standalone.folder import DOMAIN, Folder
 from luigi_swf.errors import ServiceError

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from luigi_swf._client.execution import Execution
 from luigi_swf._protocol.names import ALERT_LIST
 from luigi_swf._standalone.embedded import Daemons
-from luigi_swf.decider.follower import Follower, has_ended
-from luigi_swf.decider.state import Workflow
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import Follower, has_ended
 from luigi_swf.worker.host_pool import HostPool
 
 # Names, or for each name the variables to add to its worker's environment.
@@ -44,7 +44,7 @@ class Router:
 
     def check(self, workflow: Workflow) -> None:
         """Fail the test if a task waits for a list that has no worker."""
-        for each in workflow.activities.values() if self._task_lists is not None else ():
+        for each in workflow.activities.open.values() if self._task_lists is not None else ():
             if each.nodes and each.task_list not in self._served:
                 raise AssertionError(
                     f"{each.nodes[0].id} is on the task list {each.task_list!r}, "
@@ -60,5 +60,5 @@ class Router:
         execution = self._execution
         follower = Follower(execution.swf, execution.domain, execution.workflowId, execution.runId)
         while not self._stop.wait(_TICK_SECONDS) and not has_ended(workflow := follower.refresh()):
-            for name in workflow.open_by_list.keys() - self._served - {ALERT_LIST}:
+            for name in workflow.activities.by_list.keys() - self._served - {ALERT_LIST}:
                 self._serve(name)

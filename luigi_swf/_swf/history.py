@@ -12,7 +12,10 @@ from luigi_swf.errors import ServiceError
 logger = logging.getLogger("luigi_swf")
 
 LAST: dict[str, Any] = {"reverseOrder": True, "maximumPageSize": 1}
-LAG_SECONDS = 10
+# AWS does not say how far reads lag. Wait this long for one to catch up...
+SHORT_LAG_SECONDS = 2  # if others are held up meanwhile, and there will be another try
+LAG_SECONDS = 10  # if "no such run" may be the true answer
+LONGEST_LAG_SECONDS = 20  # if the run is known to exist
 _PAGE = 1_000
 
 

@@ -4,28 +4,22 @@ import secrets
 import time
 from collections.abc import Callable
 
-from luigi_swf._client import (
-    caller,
-    pausing,
-    rerun,
-    resources,
-    schedules,
-    steering,
-    stopping,
-    successors,
-)
+from luigi_swf._client import caller
 from luigi_swf._client.backend import Unanswered
+from luigi_swf._client.control import pausing, resources, schedules, steering, stopping
 from luigi_swf._client.execution import Execution
-from luigi_swf._client.previews import Previews
-from luigi_swf._client.record import Record
+from luigi_swf._client.reading import successors
+from luigi_swf._client.reading.record import Record
+from luigi_swf._client.rerun import choosing
+from luigi_swf._client.rerun.previews import Previews
 from luigi_swf._protocol import names
 from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.payload import Json
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import State
 from luigi_swf._ui import task_views
 from luigi_swf._ui.query import Call, Query
 from luigi_swf._ui.reading import Reader
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.task_states import State
 from luigi_swf.errors import AlreadyRunning, LuigiSwfError
 
 _PATIENCE_SECONDS = 8
@@ -87,8 +81,8 @@ class Actions:
         ids = query.required("workflow"), query.required("run")
         with self._reader.record(*ids, to_steer=True) as record:
             restart = steering.for_rerun(record)
-        request = rerun.Request([query.required("task")], "downstream" in query)
-        plan = rerun.plan(self._backend, restart, request, Previews(self._start, _PLAN_SECONDS))
+        request = choosing.Request([query.required("task")], "downstream" in query)
+        plan = choosing.plan(self._backend, restart, request, Previews(self._start, _PLAN_SECONDS))
         if plan.refusal:
             raise LuigiSwfError(f"refused: {plan.refusal}. The `rerun` command has those flags")
         self._plans[name := secrets.token_hex(8)] = plan.restart

@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
 
-from luigi_swf._client import finding, resources, steering, story, successors
-from luigi_swf._client.attempt_logs import read_log, read_progress
 from luigi_swf._client.backend import NotFound
-from luigi_swf._client.listing import Root
-from luigi_swf._client.record import Record
+from luigi_swf._client.control import resources, steering
+from luigi_swf._client.reading import finding, story, successors
+from luigi_swf._client.reading.attempt_logs import read_log, read_progress
+from luigi_swf._client.reading.listing import Root
+from luigi_swf._client.reading.record import Record
+from luigi_swf._client.reading.task_names import find_tasks
 from luigi_swf._client.status import Status
-from luigi_swf._client.task_names import find_tasks
 from luigi_swf._protocol.payload import Json
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._text import as_last_drawn
 from luigi_swf._ui import list_view, task_views
 from luigi_swf._ui.domain_views import DomainViews
@@ -21,9 +25,6 @@ from luigi_swf._ui.grid_view import Grids
 from luigi_swf._ui.query import Call, Query
 from luigi_swf._ui.reading import Reader
 from luigi_swf._ui.timeline_view import timeline
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.state import Activity
-from luigi_swf.decider.task_states import State
 
 _FAILURES_SHOWN = 3
 _LOG_BYTES = 200_000
@@ -71,11 +72,11 @@ class Api:
                     [nodes[each].label if each in nodes else each for each in marks]
                 ),
                 "can_retry": steering.can_restart(record) or (is_open and bool(failures)),
-                "can_cancel": not record.has_ended and not workflow.cancel_requested,
+                "can_cancel": not record.has_ended and not workflow.course.cancel_requested,
                 "can_pause": is_open
                 and workflow.launch.format >= 2
-                and not workflow.is_paused_alone,
-                "can_resume": is_open and workflow.is_paused_alone,
+                and not workflow.course.is_paused_alone,
+                "can_resume": is_open and workflow.course.is_paused_alone,
                 "view": self._view(status, query),
             }
         key = ("successor", record.workflow_id, record.earliest_run_id)

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable
 
-from luigi_swf._client import listing
 from luigi_swf._client.backend import Backend
-from luigi_swf._client.listing import Listed
+from luigi_swf._client.reading import listing
+from luigi_swf._client.reading.listing import Listed
+from luigi_swf._swf.history import LONGEST_LAG_SECONDS
 
 _PAGES_AT_ONCE = 2
 # A run that has closed may be listed later than one that closed after it.
-_LAG_SECONDS = 60
+_OVERLAP_SECONDS = 3 * LONGEST_LAG_SECONDS
 # Only a new pass over all pages shows which runs have expired.
 _PASS_SECONDS = 3600
 
@@ -29,7 +30,9 @@ class Catalogue:
     def refresh(self) -> None:
         read_at, still_open = time.time(), list(listing.open_runs(self._backend))
         if self.read_at:
-            recent = {"closeTimeFilter": {"oldestDate": max(0, self._last_close - _LAG_SECONDS)}}
+            recent = {
+                "closeTimeFilter": {"oldestDate": max(0, self._last_close - _OVERLAP_SECONDS)}
+            }
             self._take(list(listing.runs(self._backend, "list_closed_workflow_executions", recent)))
         if self._token or self._clock() >= self._next_pass:
             self._go_on_with_pass()

@@ -5,7 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from luigi_swf._client import queues, resources, schedules
+from luigi_swf._client import queues
+from luigi_swf._client.control import resources, schedules
 from luigi_swf._protocol.payload import Json
 from luigi_swf._ui.query import Call
 from luigi_swf._ui.reading import Reader

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from luigi_swf._client.status import Status
 from luigi_swf._protocol.payload import Json
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.task_states import BAD, State
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import BAD, State
 
 _GROUPED_ABOVE = 40
 _MOST_BOXES = 200

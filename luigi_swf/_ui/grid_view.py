@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 
 from luigi_swf._client.backend import NotFound
-from luigi_swf._client.listing import Listed, Search
+from luigi_swf._client.reading.listing import Listed, Search
 from luigi_swf._client.status import Status
 from luigi_swf._protocol.payload import Json
 from luigi_swf._ui import list_view

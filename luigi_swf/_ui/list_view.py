@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from luigi_swf._client.listing import Listed, Search
+from luigi_swf._client.reading.listing import Listed, Search
 from luigi_swf._protocol.payload import Json
 from luigi_swf._ui.catalogue import Catalogue
 from luigi_swf._ui.query import Query

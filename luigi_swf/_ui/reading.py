@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from luigi_swf._client.backend import Backend
-from luigi_swf._client.record import Record, earliest_run
+from luigi_swf._client.reading.record import Record, earliest_run
 from luigi_swf._ui.catalogue import Catalogue
 from luigi_swf.errors import LuigiSwfError
 

@@ -3,16 +3,16 @@
 import heapq
 from collections.abc import Sequence
 
-from luigi_swf._client import steering
+from luigi_swf._client.control import steering
 from luigi_swf._client.status import INTERRUPTED, NOT_RUN, Status
-from luigi_swf._client.timings import KINDS, totals
+from luigi_swf._client.timings.critical_path import KINDS, totals
 from luigi_swf._protocol import names
 from luigi_swf._protocol.payload import Json
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.tasks.task_signals import objection
 from luigi_swf._ui.query import Query
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.state import Activity
-from luigi_swf.decider.task_signals import objection
-from luigi_swf.decider.task_states import State
 
 PAGE = 50
 _NEIGHBOURS = 12

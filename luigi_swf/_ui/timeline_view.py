@@ -1,8 +1,8 @@
 """Attempts by worker, and the time between them. What is too close to tell apart is merged."""
 
-from luigi_swf._client.spans import Spans
 from luigi_swf._client.status import Status
-from luigi_swf._client.timings import KINDS, Step, longest, shares
+from luigi_swf._client.timings.critical_path import KINDS, Step, longest, shares
+from luigi_swf._client.timings.spans import Spans
 from luigi_swf._protocol.payload import Json
 
 _MOST_WORKERS = 100

@@ -11,16 +11,17 @@ from luigi_swf import config
 from luigi_swf._protocol import names
 from luigi_swf._protocol.limits import DECISION_SECONDS
 from luigi_swf._protocol.payload import Json
+from luigi_swf._state.execution import refusals
+from luigi_swf._state.execution.sharing import conversation
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.schedule.fold import ScheduleRun
 from luigi_swf._swf import aws, broker_mail, polling, registration
 from luigi_swf._swf.decision_tasks import DecisionPoller, DecisionTask
 from luigi_swf._swf.retry import retry, warn
-from luigi_swf.decider import refusals, sharing
+from luigi_swf.decider import schedule as schedule_decisions
 from luigi_swf.decider.broker.serving import BrokerDecider
-from luigi_swf.decider.decisions import decide, fail_for
-from luigi_swf.decider.replayer import Replayer
-from luigi_swf.decider.schedules import decisions as schedule_decisions
-from luigi_swf.decider.schedules.fold import ScheduleRun
-from luigi_swf.decider.state import Workflow
+from luigi_swf.decider.cache import StateCache
+from luigi_swf.decider.execution.decisions import decide, fail_for
 from luigi_swf.errors import LuigiSwfError, ServiceError
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class LuigiSwfDecider:
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
         self._poller = DecisionPoller(self.swf, self.domain, self.task_list)
         self._broker_poller = DecisionPoller(self.swf, self.domain, names.BROKER)
-        self._replayer = Replayer(self.swf, self.domain)
+        self._states = StateCache(self.swf, self.domain)
         self._broker = BrokerDecider(self.swf, self.domain)
         self.broker_lock = threading.Lock()  # held while it decides for the broker
         self._broker_thread: threading.Thread | None = None
@@ -158,14 +159,14 @@ class LuigiSwfDecider:
     def _decide(self, task: DecisionTask, may_linger: bool) -> tuple[list[Json], float]:
         """Return the decisions, and how long to sit on them."""
         workflow_id = task.workflow_id
-        with self._replayer.replayed(task) as (workflow, checkpoint):
+        with self._states.replayed(task) as (workflow, checkpoint):
             decisions = decide(workflow, checkpoint)
             if refusal := self._write_to_broker(workflow_id, workflow):
                 decisions = fail_for(workflow, refusal) or decisions
-            self._register_types(decisions, workflow.pacing.missing_types)
+            self._register_types(decisions, workflow.refusals.missing_types)
             self._log(workflow_id, workflow, decisions)
             if decisions and decisions[-1]["decisionType"] in _CLOSING:
-                self._replayer.forget(workflow_id)
+                self._states.forget(workflow_id)
             pause = _pause_for_timer(workflow, decisions)
             return decisions, pause or (_linger(workflow, decisions) if may_linger else 0)
 
@@ -185,7 +186,7 @@ class LuigiSwfDecider:
         launch = workflow.launch
         settings = (bool(launch.only_list), launch.limits.history_events)
         try:
-            for message in sharing.messages(workflow):
+            for message in conversation.messages(workflow):
                 broker_mail.send(
                     self.swf, self.domain, {**message, "workflow": workflow_id}, *settings
                 )
@@ -223,12 +224,12 @@ class LuigiSwfDecider:
                 logger.warning("Cannot register the type %r: %s", name, aws.explain(error))
 
     def _log(self, workflow_id: str, workflow: Workflow, decisions: list[Json]) -> None:
-        for note in workflow.ignored[:20]:
+        for note in workflow.notes.ignored[:20]:
             logger.warning("%s: %s", workflow_id, note)
-        if workflow.pacing.strikes[refusals.CLOSE]:
+        if workflow.refusals.strikes[refusals.CLOSE]:
             logger.error("%s: SWF refuses to close it; check the decider's IAM policy", workflow_id)
         if decisions and (last := decisions[-1]["decisionType"]).endswith("WorkflowExecution"):
-            logger.info("%s: %s %s", workflow_id, last, workflow.fatal or workflow.counts())
+            logger.info("%s: %s %s", workflow_id, last, workflow.course.fatal or workflow.counts())
         else:
             logger.debug("%s: %d decisions", workflow_id, len(decisions))
 
@@ -251,13 +252,13 @@ def _keep_polling(stop: threading.Event, poll: Callable[[], None]) -> threading.
 def _pause_for_timer(workflow: Workflow, decisions: list[Json]) -> float:
     """When SWF refuses timers, only a slow answer keeps the refusals from looping."""
     if decisions and decisions[-1]["decisionType"] == "StartTimer":
-        return min(workflow.pacing.timer_refusals, DECISION_SECONDS / 2)
+        return min(workflow.refusals.timer_refusals, DECISION_SECONDS / 2)
     return 0
 
 
 def _linger(workflow: Workflow, decisions: list[Json]) -> float:
     """Say how long to sit on an answer. Events that arrive meanwhile share one decision task."""
-    queued = workflow.queued_by_list
+    queued = workflow.activities.queued_by_list
     scheduled = (each.get("scheduleActivityTaskDecisionAttributes") for each in decisions)
     adds_to_backlog = all(
         each and queued[each["taskList"]["name"]] > _BACKLOG for each in scheduled

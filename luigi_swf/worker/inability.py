@@ -58,7 +58,7 @@ class Inability:
         slots = {
             each.worker
             for workflow in self._workflows.read().values()
-            for each in workflow.activities.values()
+            for each in workflow.activities.open.values()
             if each.task_list == self._task_list and each.started_at and not each.ended_at
         }
         return sorted(slot for slot in slots if not is_slot_of(slot, worker))

@@ -5,7 +5,7 @@ SWF starts its own count. So an attempt is dead by the time that SWF gives it up
 was slow or this worker cannot reach SWF at all.
 
 When the workflow continues as a new run, the lease moves to the activity that carries the attempt
-there. `decider/carrying.py` is the other side of that.
+there. `_state/execution/activities/carrying.py` is the other side of that.
 """
 
 import logging
@@ -18,6 +18,7 @@ from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.limits import HEARTBEAT_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import aws
+from luigi_swf._swf.history import SHORT_LAG_SECONDS
 from luigi_swf.worker import rollover
 from luigi_swf.worker.context import WorkerContext
 
@@ -27,7 +28,6 @@ _FIRST_BEAT_SECONDS = 1
 _QUICK_POLL_SECONDS = 1
 _SUSPENSION_SECONDS = 1
 _TICK_SECONDS = 0.1
-_LAG_SECONDS = 2
 _LANDING_SECONDS = 1
 
 
@@ -162,7 +162,7 @@ class Lease:
             if self._job.kind is not JobKind.RUN or self._stopped.is_set():
                 self.is_revoked = True
             elif self.task is refused and not (self._mover or self.is_revoked):
-                self._is_in_doubt, self._looking_until = True, time.monotonic() + _LAG_SECONDS
+                self._is_in_doubt, self._looking_until = True, time.monotonic() + SHORT_LAG_SECONDS
                 self._mover = threading.Thread(target=self._move, args=(refused,), daemon=True)
                 self._mover.start()
 

@@ -6,13 +6,13 @@ from typing import Any
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import Lineage, PlannedTask
 from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import GOOD, NOT_PLANNED, State
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import Follower
 from luigi_swf._swf import aws
 from luigi_swf._swf.history import HistoryLags, may_read_later
 from luigi_swf._swf.retry import retry
-from luigi_swf.decider.follower import Follower
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.state import Workflow
-from luigi_swf.decider.task_states import GOOD, NOT_PLANNED, State
 from luigi_swf.worker.host.channel import LineageWanted
 
 _READ_SECONDS = 600
@@ -40,7 +40,7 @@ class Lineages:
                 return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
             lineage = _lineage(workflow, wanted.tasks, set() if wanted.everything else self._told)
             if wanted.everything:
-                lineage.context, lineage.code = workflow.context.whole, workflow.releases.code
+                lineage.context, lineage.code = workflow.context.whole, workflow.release.code
                 _list_the_plan(workflow.graph.nodes if wanted.tasks else [], set(), lineage)
             elif self._listed_at != workflow.graph.revision:
                 self._listed_at = workflow.graph.revision
@@ -69,9 +69,9 @@ class Lineages:
 def _covers(workflow: Workflow, job: Job) -> bool:
     graph = workflow.graph
     return (
-        not (workflow.restoring or workflow.context.awaited)
-        and workflow.generation >= job.generation
-        and len(workflow.releases.code) >= job.release.get("size", 0)
+        not (workflow.chain.restoring or workflow.context.awaited)
+        and workflow.release.generation >= job.generation
+        and len(workflow.release.code) >= job.release.get("size", 0)
         and graph.revision >= job.revision
         and all(task_id in graph.by_id for task_id in job.tasks)
     )
@@ -97,11 +97,16 @@ def _lineage(workflow: Workflow, task_ids: list[str], told: set[str]) -> Lineage
 
 def _list_the_plan(nodes: list[Node], listed: set[str], lineage: Lineage) -> None:
     for node in nodes:
-        if node.state in NOT_PLANNED or node.broken or node.is_left_behind or node.id in listed:
+        if (
+            node.state in NOT_PLANNED
+            or node.planning.broken
+            or node.planning.is_left_behind
+            or node.id in listed
+        ):
             continue
         listed.add(node.id)
         is_real = not (node.options.wrapper or node.options.is_passed)
-        if is_real and (node.found_complete or node.state is State.COMPLETE):
+        if is_real and (node.output.found_complete or node.state is State.COMPLETE):
             lineage.complete.append(node.id)
         else:
             is_returned = all(not (p.yields or p.options.fixed_requires) for p in node.dependants)

@@ -5,10 +5,10 @@ from typing import Any
 
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._state.execution.notices import for_job
+from luigi_swf._state.follower import Follower
 from luigi_swf._swf import history
 from luigi_swf._swf.retry import retry
-from luigi_swf.decider import jobs
-from luigi_swf.decider.follower import Follower
 
 _READ_SECONDS = 120
 
@@ -19,9 +19,9 @@ def filled_in(swf: Any, job: Job, around: Surroundings) -> Job:
 
     def read() -> Job:
         workflow, at = follower.refresh(), job.notices_at
-        if workflow.run_id != around.run_id or workflow.last_event_id < at["event"]:
+        if workflow.run.id != around.run_id or workflow.run.last_event_id < at["event"]:
             raise history.HistoryLags("SWF has yet to return the history up to this job")
         notices = workflow.outbox.channels[at["channel"]].notices[: at["count"]]
-        return dataclasses.replace(job, **jobs.about(workflow, notices), notices_at={})
+        return dataclasses.replace(job, **for_job(workflow, notices), notices_at={})
 
     return retry(read, history.may_read_later, _READ_SECONDS, longest_pause=1)

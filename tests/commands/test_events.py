@@ -13,9 +13,10 @@ from swfsim.pipeline import task
 from swfsim.world import World
 
 from luigi_swf._cli import main
-from luigi_swf._client import pausing, schedules, steering, stopping, story
 from luigi_swf._client.backend import Backend
-from luigi_swf._client.record import Record
+from luigi_swf._client.control import pausing, schedules, steering, stopping
+from luigi_swf._client.reading import story
+from luigi_swf._client.reading.record import Record
 from luigi_swf._protocol import authors, payload
 from luigi_swf._protocol.launch import Settings
 from luigi_swf._protocol.limits import Limits
@@ -82,7 +83,9 @@ def test_the_story_spans_runs_and_names_only_those_who_gave_a_name():
         ("cancel", *ann),
         ("end", *nobody),
     ]
-    assert "'nobody' matches no tasks" in entries[4]["text"] and len(world.state().notes) == 1
+    assert (
+        "'nobody' matches no tasks" in entries[4]["text"] and len(world.state().notes.latest) == 1
+    )
 
 
 def test_a_name_whose_cancel_never_came_is_not_lent_to_a_later_one():

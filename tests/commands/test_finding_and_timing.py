@@ -13,8 +13,8 @@ from swfsim.world import World
 
 from luigi_swf._cli.main import main
 from luigi_swf._client.backend import Backend
-from luigi_swf._client.chronicle import DECIDER, Chronicle
-from luigi_swf._client.record import Record
+from luigi_swf._client.reading.chronicle import DECIDER, Chronicle
+from luigi_swf._client.reading.record import Record
 from luigi_swf._client.status import Status
 from luigi_swf._protocol import tags
 from luigi_swf._task_logs import LogStore

@@ -6,7 +6,7 @@ from harness import DOMAIN, eventually
 from ui.large_workflow import WORKFLOW_ID, simulate
 
 from luigi_swf._client.backend import Backend
-from luigi_swf._client.record import Record
+from luigi_swf._client.reading.record import Record
 from luigi_swf._client.status import Status
 from luigi_swf._task_logs import LogStore
 

@@ -7,8 +7,8 @@ from swfsim import scenarios
 from swfsim.service import DOMAIN
 
 from luigi_swf._client.backend import Backend
-from luigi_swf._client.record import Record
-from luigi_swf._client.timings import KINDS, Timings
+from luigi_swf._client.reading.record import Record
+from luigi_swf._client.timings.critical_path import KINDS, Timings
 from luigi_swf._task_logs import LogStore
 
 

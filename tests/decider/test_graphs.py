@@ -165,7 +165,7 @@ def test_a_list_that_nobody_serves_does_not_stall_the_others():
     world = World([*tasks, *stuck, *chain(30)]).run(0.15)
     world.workers.absent_until["gpu"] = math.inf
     assert "later" in world.run(1_000).pipeline.outputs
-    assert 400 < world.state().open_by_list["gpu"] <= 900
+    assert 400 < world.state().activities.by_list["gpu"] <= 900
 
 
 def test_replies_stay_within_the_request_size():

@@ -124,7 +124,7 @@ def test_a_half_written_output_stays_in_doubt_although_the_outputs_before_it_are
     while not world.referee.totals["surveys"]:
         world.run(0.01)
     state = world.state()
-    assert world.pipeline.partial >= {"leaf300"} and not state.graph.by_id["leaf300"].attempts
+    assert world.pipeline.partial >= {"leaf300"} and not state.graph.by_id["leaf300"].tries.attempts
     assert state.graph.by_id["leaf300"] in state.perhaps_begun()
 
 

@@ -3,8 +3,8 @@ from swfsim.pipeline import task
 from swfsim.service import DOMAIN
 
 from luigi_swf._protocol import names
+from luigi_swf._state.follower import Follower
 from luigi_swf._swf import broker_mail
-from luigi_swf.decider.follower import Follower
 
 
 def test_a_task_that_the_new_release_lacks_does_not_run_and_cannot_be_steered():
@@ -20,5 +20,5 @@ def test_a_task_that_the_new_release_lacks_does_not_run_and_cannot_be_steered():
     domain.run()
     workflow = Follower(domain.swf, DOMAIN, "root", domain.run_ids["root"][0]).refresh()
     assert sorted(name for _, name, _ in domain.referee.starts) == ["t0", "t1", "t2"]
-    assert (workflow.counts(), workflow.releases.label) == ({"done": 3, "cancelled": 1}, "r1")
-    assert "t1 is from the plan of an earlier release" in workflow.notes[-1]
+    assert (workflow.counts(), workflow.release.label) == ({"done": 3, "cancelled": 1}, "r1")
+    assert "t1 is from the plan of an earlier release" in workflow.notes.latest[-1]

@@ -9,7 +9,7 @@ from swfsim.world import World
 from luigi_swf._protocol.job import JobKind, Notice
 from luigi_swf._protocol.launch import Settings
 from luigi_swf._protocol.names import ALERT_LIST
-from luigi_swf.decider.outbox import Outbox
+from luigi_swf._state.execution.parts.outbox import Outbox
 
 EVERY = ("failure", "retry", "success")
 
@@ -48,7 +48,7 @@ def test_ten_thousand_long_and_distinct_errors_give_a_few_digests():
 def test_mail_that_cannot_be_sent_does_not_change_the_outcome():
     world = World([task("a", notify=EVERY)], fault_rates={"failed-mail": 1}).run()
     assert (world.status, len(jobs(world, JobKind.NOTIFY))) == ("Completed", 5)
-    assert "given up: the mail server is down" in world.state().notes[-1]
+    assert "given up: the mail server is down" in world.state().notes.latest[-1]
 
 
 def test_mail_that_no_worker_takes_holds_the_workflow_for_four_minutes():
@@ -70,7 +70,7 @@ def test_a_notice_that_fits_no_input_is_dropped_with_a_note(monkeypatch):
     world = World([root], may_be_fatal=True)
     monkeypatch.setattr("luigi_swf._protocol.job.Job.encode", lambda job: "x" * 40_000)
     assert world.run().status == "Failed"
-    assert "does not fit" in world.state().notes[0]
+    assert "does not fit" in world.state().notes.latest[0]
 
 
 def test_endless_retries_cannot_grow_the_outbox_without_bound():

@@ -21,7 +21,7 @@ def test_a_pause_withdraws_what_is_queued_and_lets_the_rest_finish():
     world = World(fan_out(20, seconds=10), workers=2).run(5)
     world.signal(" Pause ")
     assert (len(world.run(10_000).pipeline.outputs), world.status) == (2, "Open")
-    assert not world.state().activities and len(world.runs) == 1
+    assert not world.state().activities.open and len(world.runs) == 1
     world.signal("resume")
     assert world.run().status == "Completed" and set(world.pipeline.runs.values()) == {1}
 

@@ -8,7 +8,7 @@ from swfsim.world import World
 
 from luigi_swf._protocol import names
 from luigi_swf._protocol.limits import DECISION_SECONDS, Limits
-from luigi_swf.decider import loop, replayer
+from luigi_swf.decider import cache, loop
 from luigi_swf.decider.loop import LuigiSwfDecider
 
 
@@ -102,7 +102,7 @@ class Slow(Domain):
 
 
 def test_two_large_states_do_not_evict_each_other(monkeypatch):
-    monkeypatch.setattr(replayer, "_CACHED_TASKS", 150)
+    monkeypatch.setattr(cache, "_CACHED_TASKS", 150)
     domain = Slow().run(60)
     domain.go_cold()
     assert domain.run().referee.totals["workflows Completed"] == 2

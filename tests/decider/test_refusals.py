@@ -119,7 +119,7 @@ def test_a_refused_notification_does_not_change_the_outcome(refuse):
     world = troubled([task("a", seconds=10)], settings=Settings(notify=["success"])).run(5)
     refuse("ScheduleActivityTask", FORBIDDEN)
     assert world.run().status == "Completed"
-    assert "1 given up" in world.state().notes[-1]
+    assert "1 given up" in world.state().notes.latest[-1]
 
 
 @pytest.mark.parametrize("cause", ["TIMER_CREATION_RATE_EXCEEDED", "OPEN_TIMERS_LIMIT_EXCEEDED"])
@@ -226,7 +226,7 @@ def test_a_forbidden_close_keeps_its_outcome_until_the_policy_is_fixed(
         world.cancel()
     assert world.run().status == status
     assert gaps(world, f"{kind}WorkflowExecution")[8:12] == [256, 512, 600, 600]
-    assert "IAM policy" in world.state().notes[0]
+    assert "IAM policy" in world.state().notes.latest[0]
     assert "refuses to close it" in caplog.text
 
 

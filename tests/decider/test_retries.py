@@ -10,7 +10,6 @@ from swfsim.world import World
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.launch import Settings
 from luigi_swf._protocol.plan import MUTEX, Options
-from luigi_swf.decider.node import Node
 
 DAY = 86_400
 LOCK = ((MUTEX + "lock", 1),)
@@ -41,7 +40,7 @@ def test_endless_retries_back_off_to_the_cap():
 
 def test_a_delay_beyond_any_float_is_the_cap():
     options = Options("Job", retries=None, retry_delay=1, retry_backoff=2)
-    assert Node(0, "a", options, None, None, {}, 0, failures=5000).retry_delay == 3600
+    assert options.delay_after(5000) == 3600
 
 
 def test_a_wait_of_weeks_survives_restarts_and_holds_no_mutex():
@@ -89,7 +88,7 @@ def test_a_lost_worker_or_poll_costs_a_task_with_a_timeout_no_retry(limit):
     world.faults._rates["vanished-poll"] = 1
     world.run(1).faults._rates.clear()
     root = world.run().state().graph.root
-    assert (world.status, root.failures, root.losses) == ("Completed", 0, 2)
+    assert (world.status, root.tries.failures, root.tries.losses) == ("Completed", 0, 2)
 
 
 @pytest.mark.parametrize("limit", [{}, {"heartbeat": 120}])
@@ -97,7 +96,7 @@ def test_kills_for_want_of_swf_are_free_and_bring_patience(limit):
     world = World([task("a", script=["cut-off"] * 8, **limit)]).run()
     scheduled = world.events("ActivityTaskScheduled")[1:]
     timeouts = [int(event.attributes["heartbeatTimeout"]) for event in scheduled]
-    assert (world.status, world.state().graph.root.failures) == ("Completed", 0)
+    assert (world.status, world.state().graph.root.tries.failures) == ("Completed", 0)
     assert timeouts == sorted(timeouts) and (timeouts[0], timeouts[-1]) == (120, 32 * 120)
 
 
@@ -146,8 +145,13 @@ def test_a_job_that_is_handed_back_costs_no_attempt():
     world = World([task("a")], fault_rates={"hand-back": 0.9}).run()
     root = world.state().graph.root
     assert world.faults.injected["hand-back"] > 4
-    assert (world.status, root.attempts, root.failures, root.losses) == ("Completed", 1, 0, 0)
-    assert world.state().notes == ["The worker  left its work to another: it cannot"]
+    assert (world.status, root.tries.attempts, root.tries.failures, root.tries.losses) == (
+        "Completed",
+        1,
+        0,
+        0,
+    )
+    assert world.state().notes.latest == ["The worker  left its work to another: it cannot"]
 
 
 @pytest.mark.parametrize("is_planned", [False, True])
@@ -167,7 +171,7 @@ def test_a_sick_worker_fails_nothing_while_another_is_busy():
     world = World([task("a")])
     world.workers.is_sick, world.workers.busy_elsewhere = True, ["sick-1", "healthy-0"]
     world.run(600).workers.is_sick = False
-    assert (world.run().status, world.state().graph.root.attempts) == ("Completed", 1)
+    assert (world.run().status, world.state().graph.root.tries.attempts) == ("Completed", 1)
 
 
 def test_an_outage_is_no_proof_that_every_worker_is_sick():
@@ -180,4 +184,4 @@ def test_an_outage_is_no_proof_that_every_worker_is_sick():
 
 def test_a_failed_plan_keeps_its_reason():
     world = World([task("a")], fault_rates={"failed-plan": 1}).run()
-    assert world.state().notes == ["Planning failed on : crashed"]
+    assert world.state().notes.latest == ["Planning failed on : crashed"]

@@ -78,7 +78,7 @@ def test_a_cancel_carries_over():
 def test_an_expired_earlier_run_is_planned_afresh():
     world = World(chain(50), limits=SHORT, fault_rates={"expired-run": 1, **COLD}).run()
     assert (world.status, len(order(world)), len(jobs(world, JobKind.PLAN))) == ("Completed", 50, 2)
-    assert "planned afresh" in world.state().notes[0]
+    assert "planned afresh" in world.state().notes.latest[0]
 
 
 def test_the_input_of_a_continued_run_plans_afresh_when_it_is_reused():
@@ -187,7 +187,7 @@ def test_a_worker_lost_just_before_a_forced_rollover_is_still_counted():
     lost = task("a", start_to_close=10, script=["lose"])
     world = World([lost], limits=SHORT, may_overflow=True).run(10.2)
     flood(world, 70)
-    assert (len(world.runs), world.run().state().graph.root.losses) == (2, 1)
+    assert (len(world.runs), world.run().state().graph.root.tries.losses) == (2, 1)
 
 
 def test_a_cancelled_workflow_that_waits_out_an_abandoned_attempt_still_rolls_over():

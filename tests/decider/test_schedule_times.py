@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from luigi_swf._protocol.schedule import Definition
-from luigi_swf.decider.schedules import times
+from luigi_swf._state.schedule import times
 
 DAY = 86_400
 # A past year, whose rules no update of the zones changes.

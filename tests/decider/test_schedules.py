@@ -7,9 +7,9 @@ from swfsim import timetable
 from swfsim.calendar import FAULTS, Calendar
 from swfsim.referee import Violation
 
-from luigi_swf._client import schedules
+from luigi_swf._client.control import schedules
 from luigi_swf._protocol.schedule import Schedule
-from luigi_swf.decider.schedules.fold import ScheduleRun
+from luigi_swf._state.schedule.fold import ScheduleRun
 
 HOUR, DAY = 3600, 86_400
 START = "2027-01-01T12:00:30+00:00"

@@ -163,7 +163,7 @@ def test_mark_done_is_ignored_for_a_running_task():
 def test_a_retry_does_not_reopen_a_workflow_that_has_announced_its_success():
     tasks = [task("root", "a", tolerated_count=1), task("a", script=["fail"])]
     world = World(tasks, settings=Settings(notify=["success"])).run(2.15)
-    assert (world.state().verdict, world.status) == ("completed", "Open")
+    assert (world.state().course.verdict, world.status) == ("completed", "Open")
     world.signal("retry", "a")
     assert (order(world.run()), mail(world)) == (["a", "root"], [("success", "root")])
 
@@ -172,7 +172,7 @@ def test_a_task_stays_waived_if_a_failure_that_it_tolerated_is_retried_meanwhile
     tolerant = task("mid", "a", tolerated_count=1, seconds=10)
     world = World([task("root", "mid"), tolerant, task("a", script=["fail"], seconds=30)]).run(35)
     world.signal("retry", "a")
-    assert world.run().state().graph.by_id["mid"].waived
+    assert world.run().state().graph.by_id["mid"].tries.waived
 
 
 def test_cancel_withdraws_the_queued_waits_for_the_running_and_does_not_roll_over():

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from luigi_swf._pipeline.declared_notifications import declared
+from luigi_swf._pipeline.settings.declared_notifications import declared
 from luigi_swf.errors import PipelineError
 from luigi_swf.notify import Callback, Email
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from luigi import date_interval
 
-from luigi_swf._pipeline import naming, rebuilding, references, values
+from luigi_swf._pipeline.transport import naming, rebuilding, references, values
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.pieces import Parcel, Parcels
 from luigi_swf._text import cut, cut_middle

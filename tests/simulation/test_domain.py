@@ -10,9 +10,12 @@ from swfsim.referee import Violation
 
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.sharing import Line
-from luigi_swf.decider import evidence, moving, sharing, staleness
-from luigi_swf.decider.broker import estates, recovery, reruns, rules
-from luigi_swf.decider.broker.state import Broker
+from luigi_swf._state.broker import recovery, reruns, rules
+from luigi_swf._state.broker.state import Broker
+from luigi_swf._state.execution import moving
+from luigi_swf._state.execution.sharing import conversation, staleness
+from luigi_swf._state.execution.tasks import attempts, evidence
+from luigi_swf.decider.broker import leftovers
 
 FEATURES = (
     "brokers Completed",
@@ -61,7 +64,7 @@ def keep_results_from_waiters(patch):
 
 
 def hand_over_without_waiting_for_the_old_attempt(patch):
-    patch(estates, "_longest_life", lambda workflow, activity: -100)
+    patch(leftovers, "_longest_life", lambda workflow, activity: -100)
 
 
 def forget_closed_executions_at_once(patch):
@@ -69,7 +72,7 @@ def forget_closed_executions_at_once(patch):
 
 
 def say_nothing_of_running_attempts_at_a_recall(patch):
-    patch(sharing, "_hold", lambda *arguments: None)
+    patch(conversation, "_hold", lambda *arguments: None)
 
 
 def start_from_nothing_after_a_termination(patch):
@@ -113,7 +116,8 @@ def never_move(patch):
 
 
 def believe_a_look_at_external_data(patch):
-    patch(evidence, "TROUBLED", ())
+    for module in (evidence, attempts):
+        patch(module, "TROUBLED", ())
 
 
 @pytest.mark.parametrize(

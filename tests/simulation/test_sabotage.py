@@ -7,23 +7,19 @@ from swfsim.referee import Violation
 from swfsim.scenarios import build
 
 from luigi_swf._protocol.job import Job
-from luigi_swf.decider import (
-    activities,
-    carrying,
-    checkpoint,
-    decisions,
-    fold,
-    groups,
-    loop,
-    notices,
-    scheduling,
-)
-from luigi_swf.decider.graph import Graph
-from luigi_swf.decider.node import Node
-from luigi_swf.decider.outbox import Outbox
-from luigi_swf.decider.reply import Reply
-from luigi_swf.decider.state import Workflow
-from luigi_swf.decider.task_states import State
+from luigi_swf._state.execution import notices
+from luigi_swf._state.execution.activities import activity_events, carrying, groups
+from luigi_swf._state.execution.graph import saving
+from luigi_swf._state.execution.graph.graph import Graph
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.node_parts import Tries
+from luigi_swf._state.execution.graph.task_states import Move, State
+from luigi_swf._state.execution.parts.course import Course
+from luigi_swf._state.execution.parts.outbox import Outbox
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf.decider import loop
+from luigi_swf.decider.execution import decisions, scheduling
+from luigi_swf.decider.execution.reply import Reply
 
 SABOTAGE = []
 
@@ -37,23 +33,23 @@ def breaks(rule):
 
 @breaks("dependency order")
 def overlook_the_last_dependency(patch):
-    real = Graph._due_state
+    real = Graph._by_deps
 
-    def due_state(graph, node):
-        state = real(graph, node)
-        return State.READY if state is State.WAITING and node.open_deps == 1 else state
+    def by_deps(graph, node):
+        move = real(graph, node)
+        return Move.DEPS_SETTLED if move is Move.DEPS_OPEN and node.open_deps == 1 else move
 
-    patch(Graph, "_due_state", due_state)
+    patch(Graph, "_by_deps", by_deps)
 
 
 @breaks("attempt after success")
 def forget_successes_at_a_rollover(patch):
-    patch(checkpoint, "_LEFT_BEHIND", {**checkpoint._LEFT_BEHIND, State.DONE: State.WAITING})
+    patch(saving, "_LEFT_BEHIND", {**saving._LEFT_BEHIND, State.DONE: State.WAITING})
 
 
 @breaks("two attempts at once")
 def retry_a_timeout_without_grace(patch):
-    patch(activities, "GRACE_SECONDS", 0)
+    patch(activity_events, "GRACE_SECONDS", 0)
 
 
 @breaks("two holders of a mutex")
@@ -92,13 +88,14 @@ def give_a_worker_no_time_to_come_to_the_next_run(patch):
 
 @breaks("retry budget")
 def forget_failures_at_a_rollover(patch):
-    patch(checkpoint, "_NODE_FIELDS", tuple(set(checkpoint._NODE_FIELDS) - {"failures"}))
+    real = Tries.save
+    patch(Tries, "save", lambda tries: real(tries) | {"failures": 0})
 
 
 @breaks("backoff")
 def cut_waits_short_at_a_rollover(patch):
-    real = checkpoint._row
-    patch(checkpoint, "_row", lambda node, *rest: real(node, *rest) | {"due": node.due and 1})
+    real = saving._row
+    patch(saving, "_row", lambda node, *rest: real(node, *rest) | {"due": node.tries.due and 1})
 
 
 @breaks("abandoned attempt")
@@ -130,18 +127,13 @@ def tolerate_any_failure(patch):
 
 @breaks("retry window")
 def close_inside_the_retry_window(patch):
-    real = fold._verdict
-
-    def verdict(workflow):
-        workflow.window_ends = 1
-        return real(workflow)
-
-    patch(fold, "_verdict", verdict)
+    real = Course.conclude
+    patch(Course, "conclude", lambda course, is_good, now, window: real(course, is_good, now, 0))
 
 
 @breaks("missing notification")
 def drop_the_outbox_at_a_rollover(patch):
-    patch(Outbox, "restore", lambda outbox, name, channel: None)
+    patch(Outbox, "restore", lambda outbox, saved: None)
 
 
 @breaks("repeated notification")
@@ -160,7 +152,7 @@ def change_the_state_while_deciding(patch):
     real = scheduling.schedule_tasks
 
     def schedule_tasks(workflow, reply):
-        workflow.progress_at += 1
+        workflow.activities.progress_at += 1
         real(workflow, reply)
 
     patch(scheduling, "schedule_tasks", schedule_tasks)
@@ -169,7 +161,7 @@ def change_the_state_while_deciding(patch):
 @breaks("cold decider differs")
 def remember_something_that_is_not_in_the_history(patch):
     def log(decider, workflow_id, workflow, decisions):
-        workflow.generation += 1
+        workflow.release.generation += 1
 
     patch(loop.LuigiSwfDecider, "_log", log)
 

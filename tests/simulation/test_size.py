@@ -8,7 +8,7 @@ from swfsim.pipeline import task
 from swfsim.shapes import chain, fan_out
 from swfsim.world import World
 
-import luigi_swf.decider
+import luigi_swf
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.plan import MUTEX
 
@@ -57,12 +57,13 @@ def own_mutexes(count):
 
 
 def lines_run_by_the_decider(world, seconds):
-    folder, count = str(Path(luigi_swf.decider.__file__).parent), 0
+    package, count = Path(luigi_swf.__file__).parent, 0
+    folders = (str(package / "decider"), str(package / "_state"))
 
     def trace(frame, event, argument):
         nonlocal count
         count += 1
-        return trace if frame.f_code.co_filename.startswith(folder) else None
+        return trace if frame.f_code.co_filename.startswith(folders) else None
 
     before = sys.gettrace()
     sys.settrace(trace)

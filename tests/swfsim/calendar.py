@@ -6,8 +6,8 @@ from datetime import datetime
 
 from botocore.exceptions import ClientError
 
-from luigi_swf._client import schedules
 from luigi_swf._client.backend import Backend
+from luigi_swf._client.control import schedules
 from luigi_swf._protocol import names
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import Launch, Settings

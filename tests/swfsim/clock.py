@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from luigi_swf._protocol import names
 from luigi_swf._swf import retry
-from luigi_swf.decider import loop, replayer
+from luigi_swf.decider import cache, loop
 from luigi_swf.decider.broker import serving
 from swfsim.service import DOMAIN
 
@@ -40,14 +40,14 @@ class Clockwork:
     @contextmanager
     def in_charge(self):
         """Have the product's waits pass on this clock."""
-        real = loop.time, retry.time, serving.time, replayer.time, retry.random
+        real = loop.time, retry.time, serving.time, cache.time, retry.random
         time = SimpleNamespace(monotonic=lambda: self.now, sleep=self.pass_time)
-        loop.time = retry.time = serving.time = replayer.time = time
+        loop.time = retry.time = serving.time = cache.time = time
         retry.random = self.rng
         try:
             yield
         finally:
-            loop.time, retry.time, serving.time, replayer.time, retry.random = real
+            loop.time, retry.time, serving.time, cache.time, retry.random = real
 
     def is_decision_due(self, task_list=names.DECISION_TASK_LIST):
         return self.engine.has_task("PollForDecisionTask", DOMAIN, task_list)

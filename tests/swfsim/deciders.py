@@ -5,9 +5,9 @@ import pickle
 from botocore.exceptions import ClientError
 
 from luigi_swf._protocol.limits import DECISION_SECONDS
+from luigi_swf._state.execution.checkpoint import save
+from luigi_swf._state.execution.fold import replay
 from luigi_swf.decider import loop
-from luigi_swf.decider.checkpoint import save
-from luigi_swf.decider.fold import replay
 from swfsim.referee import Violation
 from swfsim.service import DOMAIN, Client, client_error
 
@@ -55,21 +55,25 @@ class Deciders:
 
     def _audited(self, workflow, checkpoint):
         world = self._world
-        is_unrepeatable = workflow.restoring and workflow.previous_run_id in self.expired
+        is_unrepeatable = (
+            workflow.chain.restoring and workflow.chain.previous_run_id in self.expired
+        )
         if is_unrepeatable or world.rng.random() >= self._audit_rate:
             return self._decide(workflow, checkpoint)
         before = pickle.dumps(workflow)
         decisions = self._decide(workflow, checkpoint)
         if pickle.dumps(workflow) != before:
-            raise Violation("impure decision", workflow.last_event_id)
-        cold, handed = replay(workflow.run_id, world.runs[-1][: workflow.last_event_id]), None
-        if cold.restoring:
-            earlier = replay(cold.previous_run_id, world.runs[-2][: cold.continued.last_event_id])
-            rest = world.runs[-2][cold.continued.last_event_id :]
+            raise Violation("impure decision", workflow.run.last_event_id)
+        cold, handed = replay(workflow.run.id, world.runs[-1][: workflow.run.last_event_id]), None
+        if cold.chain.restoring:
+            earlier = replay(
+                cold.chain.previous_run_id, world.runs[-2][: cold.chain.continued.last_event_id]
+            )
+            rest = world.runs[-2][cold.chain.continued.last_event_id :]
             starts = [e for e in rest if e.type == "ActivityTaskStarted"]
-            handed = None if earlier.restoring else save(earlier, starts)
+            handed = None if earlier.chain.restoring else save(earlier, starts)
         if self._decide(cold, handed) != decisions:
-            raise Violation("cold decider differs", workflow.last_event_id)
+            raise Violation("cold decider differs", workflow.run.last_event_id)
         world.referee.totals["audited decisions"] += 1
         return decisions
 

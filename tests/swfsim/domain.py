@@ -6,7 +6,7 @@ from functools import partial
 
 from botocore.exceptions import ClientError
 
-from luigi_swf._client import starting
+from luigi_swf._client.control import starting
 from luigi_swf._protocol import names
 from luigi_swf._protocol.launch import Launch, Settings
 from luigi_swf._protocol.limits import Limits

@@ -24,7 +24,7 @@ def simulate(seed):
     """Run one seed to its end, and return what it reached."""
     world = build(seed).run()
     state = world.state()
-    assert state.ending and state.wf_run_id == world.execution.runId
+    assert state.run.ending and state.wf_run_id == world.execution.runId
     totals = world.referee.totals + world.faults.injected
     totals[f"workflows {world.status}"] += 1
     totals["like AWS"] += world.is_like_aws

@@ -10,9 +10,9 @@ from collections import Counter
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from luigi_swf._client import schedules
+from luigi_swf._client.control import schedules
 from luigi_swf._protocol import payload
-from luigi_swf.decider.schedules.fold import ScheduleRun
+from luigi_swf._state.schedule.fold import ScheduleRun
 from swfsim.calendar import FAULTS, Calendar
 from swfsim.referee import Violation
 

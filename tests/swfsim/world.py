@@ -6,12 +6,12 @@ from collections import Counter
 
 from botocore.exceptions import ClientError
 
-from luigi_swf._client import starting
+from luigi_swf._client.control import starting
 from luigi_swf._protocol import names
 from luigi_swf._protocol.launch import Launch, Settings
 from luigi_swf._protocol.limits import Limits
+from luigi_swf._state.follower import Follower
 from luigi_swf._swf.events import Event
-from luigi_swf.decider.follower import Follower
 from luigi_swf.local.quirks import Quirks
 from luigi_swf.local.quotas import Quotas
 from swfsim.clock import Clockwork

@@ -18,10 +18,10 @@ from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Entry, Finding, Options
 from luigi_swf._protocol.results import Failure, Report
+from luigi_swf._state.execution import checkpoint
+from luigi_swf._state.execution.fold import fold, replay
 from luigi_swf._swf.events import Event
-from luigi_swf.decider import checkpoint
-from luigi_swf.decider.decisions import decide
-from luigi_swf.decider.fold import fold, replay
+from luigi_swf.decider.execution.decisions import decide
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.store import Store
 
@@ -108,7 +108,7 @@ class Simulation:
             page = self.call("PollForDecisionTask", **request, nextPageToken=token)
             events += map(Event.from_swf, page["events"])
         run_id = task["workflowExecution"]["runId"]
-        if self.workflow and self.workflow.run_id == run_id:
+        if self.workflow and self.workflow.run.id == run_id:
             fold(self.workflow, events)
         else:
             self.parcel = self.workflow and checkpoint.save(self.workflow)

@@ -24,8 +24,8 @@ from ui.browsing import (
     start_dashboard,
 )
 
-from luigi_swf._client import schedules
 from luigi_swf._client.backend import Backend
+from luigi_swf._client.control import schedules
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.plan import Entry, Options
 from luigi_swf._protocol.schedule import Definition

@@ -11,7 +11,8 @@ from harness import events, eventually
 from proxy import Drop, Proxy, Refuse
 
 from luigi_swf import cw
-from luigi_swf._pipeline import options, survey
+from luigi_swf._pipeline.run import survey
+from luigi_swf._pipeline.settings import options
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.results import Report

@@ -59,7 +59,9 @@ def test_a_shutdown_hands_tasks_back_at_no_cost(project):
     project.worker()
     assert execution.wait(60) and project.read("Sleeps.out") == project.read("Calls.out") == "whole"
     assert not events(execution, "ActivityTaskTimedOut")
-    assert {(node.attempts, node.losses) for node in final_state(execution).graph.nodes} == {(1, 0)}
+    assert {
+        (node.tries.attempts, node.tries.losses) for node in final_state(execution).graph.nodes
+    } == {(1, 0)}
 
 
 def test_a_task_that_fails_during_a_drain_has_failed(project):

@@ -22,9 +22,9 @@ from luigi_swf._protocol.plan import MUTEX, Entry, Options
 from luigi_swf._protocol.rerun import Rerun
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.schedule import Definition, Firing, Schedule
+from luigi_swf._state.execution.fold import replay
+from luigi_swf._state.execution.parts.outbox import Channel
 from luigi_swf._swf.events import Event
-from luigi_swf.decider.fold import replay
-from luigi_swf.decider.outbox import Channel
 from luigi_swf.errors import FormatError
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.server import Server
@@ -55,8 +55,8 @@ def test_histories_fold(folder, name, ending, counts):
     states = [
         replay(run, map(Event.from_swf, events)) for run, events in runs(folder, name).items()
     ]
-    assert (states[0].ending, states[-1].ending) == ("continued", ending)
-    assert (states[-1].counts(), states[-1].wf_run_id) == (counts, states[0].run_id)
+    assert (states[0].run.ending, states[-1].run.ending) == ("continued", ending)
+    assert (states[-1].counts(), states[-1].wf_run_id) == (counts, states[0].run.id)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_troubled_histories_fold(folder, name, ending, root, gate):
     for attempt in journal:
         results.setdefault(attempt.nodes[0].options.family, []).append(attempt.result)
     states = {node.options.family: node.state for node in workflow.graph.nodes}
-    assert (workflow.ending, states.pop("Root"), states.pop("Gate")) == (ending, root, gate)
+    assert (workflow.run.ending, states.pop("Root"), states.pop("Gate")) == (ending, root, gate)
     assert {family: (state, *results[family]) for family, state in states.items()} == {
         "Tolerant": ("done", "succeeded"),
         "Dead": ("failed", "failed"),
@@ -86,8 +86,8 @@ def test_troubled_histories_fold(folder, name, ending, root, gate):
         "Retried": ("done", "failed", "succeeded"),
         "Marked": ("marked", "failed"),
     }
-    assert workflow.notes == ["Ignored the signal 'retry': 'Nobody' matches no tasks"]
-    assert workflow.cancel_requested == name.startswith("cancel")
+    assert workflow.notes.latest == ["Ignored the signal 'retry': 'Nobody' matches no tasks"]
+    assert workflow.course.cancel_requested == name.startswith("cancel")
     assert not workflow.outbox
 
 
@@ -175,7 +175,7 @@ def test_format_1_names_a_mutex_as_later_plans_do(folder):
 def test_histories_of_format_2_fold(name, endings, counts):
     stored = runs(FIXTURES / "format-2", name).items()
     states = [replay(run, map(Event.from_swf, history)) for run, history in stored]
-    assert ([each.ending for each in states], states[-1].counts()) == (endings, counts)
+    assert ([each.run.ending for each in states], states[-1].counts()) == (endings, counts)
 
 
 def test_the_executions_broker_and_schedule_of_format_2_go_on(project):
@@ -214,6 +214,7 @@ def test_the_fields_of_a_released_format_are_read_with_their_defaults(format):
     released = json.loads((FIXTURES / f"format-{format}/fields.json").read_text())
     del released["Job"]  # A worker hands an old job back unread.
     released["Settings"].pop("has_module_state", None)  # `older.py` drops it.
+    released["Channel"].pop("busy")  # The outbox drops it.
     released["RunContext"].pop("stale", None)  # It becomes `rerun`.
     for name, fields in released.items():
         today = stored_fields(next(cls for cls in MESSAGES if cls.__name__ == name))

@@ -1,1 +1,1 @@
-"""One workflow for each domain, through which executions share tasks and resources."""
+"""What to do next for the broker: send its messages, and look in on silent executions."""

@@ -8,23 +8,24 @@ from typing import Any
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.payload import Json
+from luigi_swf._state.broker import recovery, rules
+from luigi_swf._state.broker.fold import BrokerRun, Letter
+from luigi_swf._state.broker.state import Broker, Member
+from luigi_swf._state.cursor import Cursor
 from luigi_swf._swf import aws, broker_mail, history
 from luigi_swf._swf.decision_tasks import DecisionTask
-from luigi_swf._swf.history import HistoryLags
+from luigi_swf._swf.history import SHORT_LAG_SECONDS, HistoryLags
 from luigi_swf._swf.retry import warn
-from luigi_swf.decider.broker import estates, recovery, rules
-from luigi_swf.decider.broker.fold import BrokerRun, Letter
-from luigi_swf.decider.broker.state import Broker, Member
+from luigi_swf.decider.broker import leftovers
 
 logger = logging.getLogger("luigi_swf")
 _LONGEST_PAUSE = 5
-_LAG_SECONDS = 2
 
 
 class BrokerDecider:
     def __init__(self, swf: Any, domain: str) -> None:
         self._swf, self._domain = swf, domain
-        self._cached: BrokerRun | None = None
+        self._cursor: Cursor[BrokerRun] | None = None
 
     def decide(self, task: DecisionTask) -> list[Json]:
         run = self._fold(task)
@@ -52,20 +53,15 @@ class BrokerDecider:
         return run.decisions()
 
     def _fold(self, task: DecisionTask) -> BrokerRun:
-        # It is out of the cache while it changes, so that an error cannot leave half a state.
-        run, self._cached = self._cached, None
-        if run and (run.run_id != task.run_id or run.last_event_id > task.last_event_id):
-            run = None
-        events = task.events_after(run.last_event_id if run else 0)
-        run = run or BrokerRun(task.run_id, next(events))
-        run.fold(events)
-        self._cached = run
-        return run
+        cursor = self._cursor
+        if not cursor or cursor.run_id != task.run_id or cursor.last_event_id > task.last_event_id:
+            cursor = self._cursor = Cursor(task.run_id, BrokerRun, BrokerRun.fold)
+        return cursor.advance(task.events_after)
 
     def _restore(self, run: BrokerRun) -> None:
         read = partial(recovery.state_before, self._swf, self._domain, run, may_wait=True)
         try:
-            state = history.patiently(read, _LAG_SECONDS)
+            state = history.patiently(read, SHORT_LAG_SECONDS)
         except recovery.TooEarly:
             return  # A timer brings us back.
         # A stale state must never reach a later run.
@@ -94,14 +90,14 @@ class BrokerDecider:
     def _look_at(self, broker: Broker, member: Member, now: float) -> None:
         since = max(rules.earliest_start(broker, member), now - rules.MEMORY_SECONDS)
         try:
-            estate = estates.read(self._swf, self._domain, member, since)
+            left = leftovers.read(self._swf, self._domain, member, since)
         except aws.AWS_ERRORS as error:
             if not aws.is_unknown(error):
                 raise
             is_open = self._may_be_open(broker, member)
-            estate = None if is_open else {"member": member.id, "is_unreadable": True}
-        if estate:
-            self._tell_broker({"estate": estate})
+            left = None if is_open else {"member": member.id, "is_unreadable": True}
+        if left:
+            self._tell_broker({"estate": left})
 
     def _may_be_open(self, broker: Broker, member: Member) -> bool:
         """SWF may deny knowing a new run to a reader, but not to a signal by the workflow's id."""

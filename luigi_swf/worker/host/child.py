@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
-from luigi_swf._pipeline import failures, parallel, private, reporting
+from luigi_swf._pipeline import failures, reporting
 from luigi_swf._pipeline.session import Session
+from luigi_swf._pipeline.storage import parallel
+from luigi_swf._pipeline.transport import private
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.results import Failure, Report

@@ -2,7 +2,7 @@
 
 import os
 
-from luigi_swf._pipeline.release import Release
+from luigi_swf._pipeline.code.release import Release
 from luigi_swf._pipeline.session import Ask
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.payload import Json

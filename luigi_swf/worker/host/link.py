@@ -6,8 +6,8 @@ import threading
 import time
 from types import FrameType
 
-from luigi_swf._pipeline import private
 from luigi_swf._pipeline.reporting import Cancelled
+from luigi_swf._pipeline.transport import private
 from luigi_swf._protocol.lineage import Lineage
 from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import Heartbeat, Message, ResourcesKept, Running, StatusUpdate

@@ -14,8 +14,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-from luigi_swf._pipeline import failures, parallel, private
+from luigi_swf._pipeline import failures
 from luigi_swf._pipeline.session import Session
+from luigi_swf._pipeline.storage import parallel
+from luigi_swf._pipeline.transport import private
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
@@ -142,7 +144,7 @@ class Host:
         """Return the job's outcome, or None if a child has taken it over."""
         job, around = order.decode(), order.around
         if job.kind is JobKind.FIRE:
-            from luigi_swf._pipeline import firing
+            from luigi_swf._pipeline.launch import firing
 
             return child.outcome_of(job, partial(firing.do, job, around))
         check = partial(self._code.after_import, job, around, link.lineage)

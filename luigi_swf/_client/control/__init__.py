@@ -1,0 +1,1 @@
+"""Start and steer executions, schedules and the domain."""

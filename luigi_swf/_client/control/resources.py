@@ -1,0 +1,108 @@
+"""Read and set the limits of a domain's resources, and see who holds and waits for them."""
+
+from functools import partial
+from typing import Any
+
+from luigi_swf._client.backend import Backend, lacks_domain
+from luigi_swf._client.reading import story
+from luigi_swf._protocol.authors import Author
+from luigi_swf._protocol.names import lock_key
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import RESOURCE
+from luigi_swf._state.broker import recovery
+from luigi_swf._state.broker.state import Broker
+from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._swf import broker_mail
+from luigi_swf._swf.history import LONGEST_LAG_SECONDS, HistoryLags, may_read_later, warn_unless_lag
+from luigi_swf._swf.retry import retry
+from luigi_swf.errors import ConfigError
+
+
+def broker_state(backend: Backend) -> Broker:
+    def may_pass(error: Exception) -> bool:
+        return may_read_later(error) and not lacks_domain(error)
+
+    read = partial(recovery.current_state, backend.swf, backend.domain)
+    return retry(read, may_pass, LONGEST_LAG_SECONDS, warn_unless_lag)
+
+
+def overview(backend: Backend) -> list[Json]:
+    broker, configured = broker_state(backend), _configured()
+    found: dict[str, Json] = {}
+    limits: dict[str, list[float]] = {}
+
+    def entry(key: str, name: str) -> Json:
+        return found.setdefault(key, {"name": name, "holders": [], "waiters": []})
+
+    here = {RESOURCE + lock_key(name): (name, limit) for name, limit in configured.items()}
+    for key, (name, _) in (here | broker.overrides).items():
+        entry(key, name)
+    # An execution that is a resource's only user tells the broker nothing of its attempts.
+    for workflow_id, workflow in backend.open_workflows.read().items():
+        for key, name, role, user in _uses(workflow) if not workflow.launch.is_solitary else ():
+            if role:
+                entry(key, name)[role].append({"workflow_id": workflow_id, **user})
+            elif (limit := workflow.settings.resources.get(key.removeprefix(RESOURCE))) is not None:
+                limits.setdefault(key, []).append(limit)
+    for claim in broker.claims.values():
+        for key, amount in claim.needs.items() if claim.expires_at else ():
+            user = {"workflow_id": broker.members[claim.member].workflow_id, "amount": amount}
+            entry(key, key)["holders"].append(
+                {**user, "task": claim.activity, "state": "interrupted"}
+            )
+    for key, each in found.items():
+        each["in_use"] = sum(holder["amount"] for holder in each["holders"])
+        each["change"] = story.shown(broker.set_by[key]) if key in broker.set_by else None
+        if key in broker.overrides:
+            each["limit"], each["source"] = broker.overrides[key][1], "set"
+        elif key in limits or (key in here and not each["holders"] + each["waiters"]):
+            each["limit"], each["source"] = min(limits.get(key) or [here[key][1]]), "config"
+        else:
+            each["limit"], each["source"] = 1, "default"
+    return sorted(found.values(), key=lambda each: each["name"])
+
+
+def changes(backend: Backend) -> list[Json]:
+    return [story.shown(each) for each in broker_state(backend).changes]
+
+
+def set_limit(backend: Backend, name: str, limit: float | None, by: Author) -> None:
+    """None goes back to the workers' config."""
+    tell_broker(backend, {"set": name, "limit": limit, "by": by})
+
+
+def tell_broker(backend: Backend, message: Json) -> None:
+    def send() -> None:
+        if not broker_mail.send(backend.swf, backend.domain, message, backend.is_local):
+            raise HistoryLags("the broker closed just as it was told")
+
+    retry(send, lambda error: isinstance(error, HistoryLags), LONGEST_LAG_SECONDS, warn_unless_lag)
+
+
+def _configured() -> dict[str, int]:
+    """This machine's `[resources]`, for those that no open workflow uses."""
+    from luigi.configuration import get_config
+
+    try:
+        return dict(get_config().getintdict("resources"))
+    except ValueError as error:
+        raise ConfigError(f"[resources] takes whole numbers: {error}") from None
+
+
+def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:
+    """Return each use of a resource: its key and name, "holders", "waiters" or "", and by whom."""
+    uses: list[Any] = []
+    held = {each.nodes[0]: each.holds for each in workflow.activities.open.values() if each.holds}
+    for node in workflow.graph.nodes:
+        for key, amount in node.holds if not node.output.found_complete else ():
+            if not key.startswith(RESOURCE) or node.state is State.COMPLETE:
+                continue
+            name, role = node.options.name_of_hold(key), ""
+            if node in held:
+                role, amount = "holders", held[node].get(key, 0)
+            elif node.state is State.READY and not node.output.running_in:
+                role = "waiters"
+            user = {"task": node.id, "amount": amount, "state": node.state.value}
+            uses += [(key, name, each, user) for each in {role, ""}]
+    return uses

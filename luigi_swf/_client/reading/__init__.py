@@ -1,0 +1,1 @@
+"""Find executions, and read what has happened in them."""

@@ -1,0 +1,1 @@
+"""Load a pipeline's code, and tell which version it is."""

@@ -1,0 +1,177 @@
+"""Say which code this process has, and whether that is the code which planned a workflow."""
+
+import importlib
+import os
+import secrets
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+from luigi.task_register import Register
+
+from luigi_swf import config
+from luigi_swf._pipeline.code import module_files
+from luigi_swf._protocol.release import Code, presence_key
+
+_NOT_PIPELINES = {"luigi", "luigi_swf", "abc", "__main__", "__mp_main__"}
+# These belong to the machine.
+_SITE = ("sitecustomize", "usercustomize")
+
+
+class Release:
+    """Make it before the pipeline is imported."""
+
+    def __init__(self) -> None:
+        self.recorded: Code = {}  # the workflow's
+        self._began = time.time()
+        self._imported: Code = {}  # as they were when they were imported
+        self._located: dict[str, ModuleSpec | None] = {}
+        self._path: list[str] = []
+        self._optional: set[str] = set()
+        self._scanned_at = 0  # how many modules were imported then
+        self._own: dict[str, ModuleSpec] = {}
+
+    def additions(self, task_list: str | None) -> Code:
+        """Return what is to be recorded now: what is imported, and what a run() may yet import."""
+        if len(sys.modules) != self._scanned_at:
+            self._scan()
+            self._scanned_at = len(sys.modules)
+        code = {name: digest for name in self._own if (digest := self._digest_here(name))}
+        code |= {presence_key(name, task_list): self._presence(name) for name in self._optional}
+        return {key: value for key, value in code.items() if key not in self.recorded}
+
+    def difference(self, task_list: str | None, on_disk: bool = False) -> str | None:
+        """Name a module that is not as recorded. It may lack those of other task lists."""
+        for key, wanted in self.recorded.items():
+            name = key.partition(" ")[0]
+            if key == name:
+                if self._digest_here(name, on_disk) not in (None, wanted):
+                    return name
+            elif key == presence_key(name, task_list) and self._presence(name) != wanted:
+                return name
+        return None
+
+    def matches_on_disk(self, task_list: str | None) -> bool:
+        importlib.invalidate_caches()
+        self._located.clear()
+        return not self.difference(task_list, on_disk=True)
+
+    def matching_sibling(self, folder: str, only: str | None = None) -> str | None:
+        """Look among the folders beside ours, and so take no path from the history on trust."""
+        here = Path(folder)
+        inside = [Path(entry) for entry in sys.path if Path(entry).is_relative_to(here)]
+        inside = [each for each in inside if not module_files.is_installed(f"{each}/")]
+        with suppress(OSError):
+            for other in sorted(here.parent.iterdir(), reverse=True) if folder else ():
+                if other != here and only in (None, other.name) and not other.is_symlink():
+                    path = [str(other / each.relative_to(here)) for each in inside]
+                    if self._is_all_in(path):
+                        return str(other)
+        return None
+
+    def _scan(self) -> None:
+        own = _Own()
+        stack = [(name, spec) for name, spec in own.imported() if name not in self._own]
+        self._own.update(stack)
+        while stack:
+            name, spec = stack.pop()
+            for later, is_optional in module_files.imported_by(name, spec, name in sys.modules):
+                parent = later.rpartition(".")[0]
+                if not own.may_have(later) or (parent and not self._is_package(parent)):
+                    continue
+                found = self._find(later)
+                if found and not own.has(later, found):
+                    continue
+                if is_optional:
+                    self._optional.add(later)
+                if found and later not in self._own:
+                    self._own[later] = found
+                    stack.append((later, found))
+
+    def _is_all_in(self, path: list[str]) -> bool:
+        is_found = False
+        for name, wanted in self.recorded.items():
+            if " " not in name and (spec := module_files.locate(name, path)):
+                if module_files.digest(spec) != wanted:
+                    return False
+                is_found = True
+        return is_found
+
+    def _digest_here(self, name: str, on_disk: bool = False) -> str | None:
+        spec = _spec_of(sys.modules.get(name))
+        if on_disk or spec is None:
+            spec = spec or self._find(name)
+            return module_files.digest(spec) if spec else None
+        if name not in self._imported:
+            self._imported[name] = module_files.digest(spec)
+            if module_files.has_changed_since(spec, self._began, time.time()):
+                # Nobody knows which version was imported, so no other process has this code.
+                self._imported[name] = secrets.token_hex(6)
+        return self._imported[name]
+
+    def _presence(self, name: str) -> str:
+        """An optional library may be installed on some machines only."""
+        spec = self._find(name)
+        return "yes" if spec and not module_files.is_installed(spec.origin or "") else "no"
+
+    def _is_package(self, name: str) -> bool:
+        """Tell whether a name below it may be a module of the pipeline's."""
+        if spec := self._find(name):
+            return bool(spec.submodule_search_locations) and name in self._own
+        return name.partition(".")[0] not in sys.stdlib_module_names  # a namespace package
+
+    def _find(self, name: str) -> ModuleSpec | None:
+        if name in sys.modules:
+            return _spec_of(sys.modules[name])
+        if sys.path != self._path:  # The pipeline's import may add to it.
+            self._path, self._located = list(sys.path), {}
+        if name not in self._located:
+            self._located[name] = module_files.locate(name)
+        return self._located[name]
+
+
+def of_launcher(most: int) -> Code:
+    return {name: module_files.digest(spec) for name, spec in list(_Own().imported())[:most]}
+
+
+class _Own:
+    """A module is the pipeline's if it is not installed, or is installed together with tasks."""
+
+    def __init__(self) -> None:
+        ignored = (*_SITE, *config.words("unversioned-modules"))
+        self._ignored = tuple(f"{name.removesuffix('.*')}." for name in ignored)
+        self._installed: set[str] = set()
+        for top in {cls.__module__.partition(".")[0] for cls in Register._reg} - _NOT_PIPELINES:
+            self._installed.add(top)
+            spec = _spec_of(sys.modules.get(top))
+            if spec and module_files.is_installed(spec.origin or ""):
+                folder = os.path.dirname(
+                    (spec.submodule_search_locations or [spec.origin or ""])[0]
+                )
+                self._installed |= module_files.installed_with(top, folder)
+
+    def imported(self) -> Iterable[tuple[str, ModuleSpec]]:
+        specs = (
+            (n, _spec_of(module)) for n, module in list(sys.modules.items()) if self.may_have(n)
+        )
+        # A module may also be known by another name, under which no import would find it.
+        return ((n, spec) for n, spec in specs if spec and spec.name == n and self.has(n, spec))
+
+    def may_have(self, name: str) -> bool:
+        top = name.partition(".")[0]
+        is_foreign = top in _NOT_PIPELINES or top in sys.builtin_module_names
+        return not (is_foreign or f"{name}.".startswith(self._ignored))
+
+    def has(self, name: str, spec: ModuleSpec) -> bool:
+        is_with_tasks = name.partition(".")[0] in self._installed
+        return is_with_tasks or not module_files.is_installed(spec.origin or "")
+
+
+def _spec_of(module: object) -> ModuleSpec | None:
+    """Asking a lazy module or a proxy might run the pipeline's code."""
+    spec = vars(module).get("__spec__") if type(module) is ModuleType else None
+    return spec if spec and spec.has_location else None

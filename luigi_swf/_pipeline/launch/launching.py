@@ -1,0 +1,249 @@
+"""Describe a root task, and the command line around it, as a workflow's input."""
+
+import dataclasses
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import luigi
+from luigi.cmdline_parser import CmdlineParser
+from luigi.task_register import Register
+from luigi.tools.range import RangeBase
+
+from luigi_swf._pipeline.code import handlers, loading, release
+from luigi_swf._pipeline.launch import ignored_settings, script_changes
+from luigi_swf._pipeline.plan.planner import shown_params
+from luigi_swf._pipeline.settings import attributes, options
+from luigi_swf._pipeline.settings.declared_notifications import of_every_workflow
+from luigi_swf._pipeline.stand_in import Build
+from luigi_swf._pipeline.transport import (
+    defaults,
+    imports,
+    instances,
+    naming,
+    parameters,
+    private,
+    references,
+)
+from luigi_swf._protocol.authors import Author
+from luigi_swf._protocol.launch import Launch, RunContext, Settings
+from luigi_swf._protocol.limits import Limits
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import Entry, Options
+from luigi_swf._text import spellings
+from luigi_swf.errors import PipelineError
+
+# Luigi does not mark these as private.
+_SECRET_FLAGS = {"smtp_password", "sendgrid_apikey"}
+_PLANNING_LISTS = 20
+_MODULES_TOLD = 100
+# These concern only the launcher. Luigi's other core flags matter to a nested `luigi.build()`.
+_LAUNCHER_FLAGS = ("core_module", "core_help", "retcode_")
+
+
+@dataclass
+class Prepared:
+    launch: Launch
+    private_flags: Json
+    private_values: dict[str, str]
+    warnings: list[str]
+    lost_changes: Sequence[str] = ()
+
+    def sign(self, by: Author) -> None:
+        for value in (*self.private_flags.values(), *self.private_values.values()):
+            private.keep(spellings(value))
+        self.launch.by = private.masked_author(by)
+
+    def refuse_lost_changes(self) -> None:
+        if self.lost_changes:
+            raise PipelineError(
+                f"the launching script has set {self.lost_changes[0]}, or called code that has, "
+                "and workers would not see that: use a parameter or a config file, or set it in a "
+                "module of the pipeline"
+            )
+
+    def refuse_private(self) -> None:
+        """Raise if a private value was given at launch. Only a local run can hand one over."""
+        flags = [f"--{name.replace('_', '-')}" for name in self.private_flags]
+        if given := [*self.private_values, *flags]:
+            raise PipelineError(
+                f"the private parameter {given[0]} was given at launch, and private values never "
+                "pass through SWF: set it in the config of the launcher and the workers instead, "
+                "in the section that is named after its task"
+            )
+
+
+def prepare(
+    roots: Sequence[luigi.Task],
+    is_local: bool = False,
+    *,
+    has_script: bool = True,
+    is_test: bool = False,
+    are_parsed: bool = False,
+    flags: Json | None = None,
+) -> Prepared:
+    """`are_parsed` says that the roots come straight from a command line, untouched by a script.
+
+    With `is_test`, only the script's event handlers are looked at.
+    """
+    loading.refuse_launch_at_import()
+    for root in roots:
+        if not isinstance(root, luigi.Task):
+            raise PipelineError(f"the root must be a Luigi task instance, not {root!r}")
+        private.keep_arguments(type(root), root.param_kwargs)
+    members = list({root.task_id: root for root in roots}.values())
+    found_handlers = handlers.of_this_script() if has_script else []
+    is_compared = has_script and not (is_test and all(map(handlers.is_plain, found_handlers)))
+    comparison = script_changes.Comparison(is_local) if is_compared else None
+    with private.masked_output():
+        of_every_workflow()
+        launch, handed = _launch(members, is_local, are_parsed)
+    context = launch.context
+    context.flags, private_flags, module = _flags(flags or {})
+    launch.withheld = [*private_flags, *handed]
+    modules = [module, *(type(root).__module__ for root in members)]
+    context.modules = [name for name in dict.fromkeys(modules) if name and name != "abc"]
+    context.defaults = defaults.to_carry(members)
+    context.handlers = found_handlers
+    launch.code = {} if is_local else release.of_launcher(_MODULES_TOLD)
+    needs_script = imports.SCRIPT in f"{context.modules} {launch.root.ref} {launch.values}"
+    if needs_script or any("script" in handler for handler in context.handlers):
+        context.script = imports.names_of_this_script()
+    if needs_script and not context.script:
+        raise PipelineError(
+            f"{type(members[0]).__name__} is not defined in a file that workers can import: "
+            "move it to a module"
+        )
+    warnings = [
+        *unknown_attributes(*members),
+        *ignored_settings.warning(context.flags | private_flags),
+    ]
+    lost = comparison.lost(launch, members, handed) if comparison else script_changes.Lost([], [])
+    context.handlers = [
+        h for h in context.handlers if not any(h["label"] in t for t in lost.handlers)
+    ]
+    return Prepared(launch, private_flags, handed, warnings + lost.handlers, lost.changes)
+
+
+def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tuple[Launch, Json]:
+    """Return the launch without its context, and the private values that it leaves out."""
+    large, is_single = references.LargeValues(), len(members) == 1
+    refs = [_reference(each, large if is_single else None, are_parsed) for each in members]
+    handed = {}
+    for task, ref in zip(members, refs, strict=True):
+        if not is_single and "private" in ref:
+            ref["handed_as"] = f" of {naming.identity(task)}"
+        for name in ref.get("private", ()):
+            text = parameters.of_class(type(task))[name].serialize(task.param_kwargs[name])
+            handed[name + ref.get("handed_as", "")] = text
+    root = members[0] if is_single else Build.of(members, refs)
+    ref = refs[0] if is_single else references.standalone(root, [], large)
+    first_list, *other_lists = _planning_lists(root, is_local)
+    entry = Entry(naming.identity(root), _options(root, first_list), ref=ref)
+    entry.params, entry.priority = (
+        shown_params(root),
+        _read_or_default(lambda: options.priority(root), 0),
+    )
+    settings = options.machine_settings() | _read_or_default(
+        lambda: options.workflow_settings(root), {}
+    )
+    timeout = attributes.timeout(root, "swf_wf_start_to_close_timeout")
+    launch = Launch(entry, RunContext(), Settings(**settings), timeout, values=large.texts)
+    launch.other_lists, launch.limits = other_lists, Limits(tasks=options.task_limit())
+    launch.priority, launch.max_running = attributes.wf_priority(root), attributes.max_running(root)
+    return launch, handed
+
+
+def _reference(root: luigi.Task, large: references.LargeValues | None, is_parsed: bool) -> Json:
+    wired = [] if is_parsed else [n for n in instances.set_by_script(root) if n != "run"]
+    typed = CmdlineParser.get_instance().known_args if is_parsed else None
+    defaulted = defaults.left_alone(
+        root, (n for n in root.param_kwargs if not getattr(typed, n, 0))
+    )
+    is_secret = _has_private_range_params(root)
+    ref = references.standalone(root, wired, None if is_secret else large, defaulted)
+    if "wired" in ref:
+        raise references.attribute_cannot_travel(root.task_id, ref["wired"][0])
+    if is_secret:
+        del ref["values"]["of_params"]
+        ref.setdefault("private", []).append("of_params")
+    return ref
+
+
+def families() -> list[str]:
+    """Name the task families that the pipeline has defined."""
+    runnable = (cls for cls in _pipeline_classes() if not issubclass(cls, luigi.Config))
+    return sorted({cls.get_task_family() for cls in runnable})
+
+
+def _has_private_range_params(root: Any) -> bool:
+    """A Range task takes its task's parameters, private ones too, in a public one of its own."""
+    of: Any = root.of if isinstance(root, RangeBase) else None
+    if of and root.of_params.keys() & parameters.private_names(of):
+        private.keep_arguments(of, dict(root.of_params))
+        return True
+    return False
+
+
+def _pipeline_classes() -> list[Any]:
+    return [
+        cls
+        for cls in Register._reg
+        if cls.__module__.partition(".")[0] != "luigi" and cls is not Build
+    ]
+
+
+def unknown_attributes(*roots: luigi.Task) -> list[str]:
+    owners = {base for cls in _pipeline_classes() for base in cls.__mro__}
+    found = [
+        text for each in owners for text in attributes.unknown_names(each.__name__, vars(each))
+    ]
+    for root in roots:
+        found += attributes.unknown_names(type(root).__name__, vars(root))
+    return sorted(set(found))
+
+
+def _planning_lists(root: luigi.Task, is_local: bool) -> list[str]:
+    """A wrapper can be planned on the list of any task below it, so it waits for no one list."""
+    found: dict[str, None] = {}
+
+    def descend() -> None:
+        for name in options.real_lists(root) if not is_local else ():
+            found[name] = None
+
+    _read_or_default(descend, None)
+    return list(found)[:_PLANNING_LISTS] or [options.own_list(root)]
+
+
+def _options(root: luigi.Task, task_list: str) -> Options:
+    """Apart from the list, these matter only if planning cannot build the root."""
+    fallback = Options(root.get_task_family(), task_list)
+    chosen: Options = _read_or_default(lambda: options.of_task(root, task_list, False), fallback)
+    return dataclasses.replace(chosen, batch=None)
+
+
+def _read_or_default(read: Any, fallback: Any) -> Any:
+    """Leave it to planning if the pipeline's code raises: it may need the run id, or a worker."""
+    try:
+        return read()
+    except attributes.BadAttribute:
+        raise
+    except Exception:
+        return fallback
+
+
+def _flags(more: Json) -> tuple[Json, Json, str | None]:
+    """Return the public `--Other-param` flags, the private ones, and `--module`."""
+    given = {**vars(getattr(CmdlineParser.get_instance(), "known_args", Namespace())), **more}
+    flags: Json = {}
+    withheld: Json = {}
+    for family, _, name, param in Register.get_all_params():
+        dest = f"{family}_{name}"
+        if (value := given.get(dest)) and not dest.startswith(_LAUNCHER_FLAGS):
+            is_private = param.visibility == luigi.parameter.ParameterVisibility.PRIVATE
+            has_password = dest == "core_scheduler_url" and "@" in value
+            (withheld if is_private or has_password or dest in _SECRET_FLAGS else flags)[dest] = (
+                value
+            )
+    return flags, withheld, given.get("core_module")

@@ -1,0 +1,211 @@
+"""Find what a launching script has set in its own process, which no worker would see.
+
+The launcher compares itself with a trial process, which imports the pipeline as a worker does.
+Some values cannot be compared, such as the time of the import or a library's client. Those count
+as set if the script's source assigns them.
+"""
+
+import importlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import luigi
+
+from luigi_swf._pipeline.code import loading, script_source
+from luigi_swf._pipeline.launch import snapshot
+from luigi_swf._pipeline.stand_in import Build
+from luigi_swf._pipeline.transport import declarations, imports, rebuilding
+from luigi_swf._pipeline.transport.imports import SCRIPT
+from luigi_swf._protocol.launch import Launch, RunContext
+from luigi_swf._protocol.payload import Json, compact
+
+_TRIAL = """\
+import sys
+result, *sys.path[:] = sys.argv[1:]
+sys.argv[:] = ["luigi-swf"]
+from luigi_swf._pipeline import script_changes
+script_changes._try_here(result)
+"""
+# A script may set these for its own launch.
+_LAUNCHERS_VARIABLES = ("AWS_", "LUIGI_")
+# The script may call these of a task, and they may fill caches and set attributes.
+_METHODS = ("requires", "deps", "input", "output", "complete")
+# What is made from a set may by chance come out alike in a few trials, and otherwise here.
+_TRIALS_FOR_SETS = 12
+# What our own calls of the pipeline's code have left here, at earlier launches.
+_left_by_us: dict[str, set[str]] = defaultdict(set)
+
+
+class Lost(NamedTuple):
+    handlers: list[str]  # a message for each
+    changes: list[str]  # the names of settings, globals and attributes
+
+
+class Comparison:
+    """Make one before any of the pipeline's code is called for the launch."""
+
+    def __init__(self, is_local: bool) -> None:
+        self._modules = {name: sys.modules[name] for name in snapshot.own_modules()}
+        self._made, self._ours = snapshot.made_tasks(), snapshot.take(self._modules)
+        # A local run's workers inherit the environment.
+        self._variables = [] if is_local else _variables_set_by_script()
+
+    def lost(self, launch: Launch, roots: list[luigi.Task], handed: dict[str, str]) -> Lost:
+        request: Json = {
+            "context": {**vars(launch.context), "defaults": {}, "flags": {}},
+            "modules": list(self._modules),
+            "variables": self._variables,
+            "environment": {k: v for k, v in os.environ.items() if k not in self._variables},
+        }
+        if not (fresh := _first_trial(compact(request))):
+            return Lost([], [])  # The import fails, and the workflow will say so.
+        known, seen = fresh["stages"][0], self._seen_by_tasks(fresh, roots)
+        ours = {key: self._ours.get(key, "") for key in seen}
+        keys = [k for k, v in ours.items() if v != known.get(k, "") and v not in _left_by_us[k]]
+        unclear = [key for key, value in ours.items() if value.startswith(snapshot.VAGUE)]
+        request |= {"root": [launch.root.id, launch.root.ref, launch.values], "handed": handed}
+        request |= {"tasks": [task.task_id for task in self._made], "program": sys.argv[:1]}
+        request["methods"] = [each for each in _METHODS if each in script_source.called_methods()]
+        for number in range(_TRIALS_FOR_SETS):
+            if not any(not number or _has_set(key) for key in keys):
+                break
+            stages = _trial(compact(request)).get("stages", [known])
+            keys = [k for k in keys if all(ours[k] != stage.get(k, "") for stage in stages)]
+            varying = {
+                k for k in keys if known.get(k) != stages[0].get(k) or _is_timely(k, ours[k])
+            }
+            keys, unclear = [key for key in keys if key not in varying], [*unclear, *varying]
+        keys += self._assigned_among(unclear, fresh)
+        changes = [_name(key) for key in keys]
+        mentioned = set().union(*map(script_source.mentioned_by, fresh["modules"]))
+        changes += (
+            f"the environment variable {name}"
+            for name in self._variables
+            if name in mentioned and os.environ[name] != fresh["variables"][name]
+        )
+        for key, value in () if changes else snapshot.take(self._modules).items():
+            _left_by_us[key].add(value)
+        return Lost(fresh["problems"], changes)
+
+    def _seen_by_tasks(self, fresh: Json, roots: list[luigi.Task]) -> list[str]:
+        """Leave out the launcher's own modules and tasks, and the script's own variables."""
+        below = dict(snapshot.of_tasks(self._made_below(roots)))
+        used = script_source.used_by_tasks()
+
+        def is_seen(key: str) -> bool:
+            module, _, name = key.partition(":")
+            if not module:
+                return key in self._ours and (key in below or name.startswith("the setting"))
+            is_used = module != SCRIPT or re.split("[./]", name)[0] in used
+            return module in fresh["modules"] and is_used
+
+        return list(filter(is_seen, self._ours | fresh["stages"][0]))
+
+    def _assigned_among(self, keys: list[str], fresh: Json) -> list[str]:
+        own = list(self._modules)
+        launchers = {SCRIPT, *own}.difference(set(fresh["modules"]) - {SCRIPT}) if keys else ()
+        assigned = {
+            f"{name}." for each in launchers for name in script_source.assigned_by(each, own)
+        }
+        return [key for key in keys if any(each.startswith(f"{_name(key)}.") for each in assigned)]
+
+    def _made_below(self, roots: list[luigi.Task]) -> list[luigi.Task]:
+        """Return the tasks below the roots that the script has had in its hands."""
+        made = {task.task_id: task for task in self._made if task not in roots}
+        found: list[luigi.Task] = []
+        stack = list(roots) if any(snapshot.of_tasks(made.values())) else []
+        while stack:
+            with suppress(Exception):
+                deps = [made.pop(dep.task_id) for dep in stack.pop().deps() if dep.task_id in made]
+                found += deps
+                stack += deps
+        return found
+
+
+def _name(key: str) -> str:
+    module, _, name = key.partition(":")
+    return f"{module}.{name.partition('/')[0]}" if module else name
+
+
+def _is_timely(key: str, description: str) -> bool:
+    """Tell whether a value may differ only because it was made earlier."""
+    module, _, name = key.partition(":")
+    source = module and declarations.named(module, name.partition("/")[0])
+    may_be_a_time = "/" not in name or snapshot.TIMELY in description
+    return bool(source and (source.reads_clock or source.is_random) and may_be_a_time)
+
+
+def _has_set(key: str) -> bool:
+    module, _, name = key.partition(":")
+    return bool(module) and declarations.named(module, name.partition("/")[0]).has_set
+
+
+def _variables_set_by_script() -> list[str]:
+    """Name those that it mentions. Others may come from a file that workers load too."""
+    import psutil
+
+    at_start, mentioned = psutil.Process().environ(), script_source.mentioned_by(SCRIPT)
+    changed = (name for name, value in os.environ.items() if at_start.get(name) != value)
+    return [n for n in changed if n in mentioned and not n.startswith(_LAUNCHERS_VARIABLES)]
+
+
+def _trial(request: str) -> Json:
+    with tempfile.TemporaryDirectory() as folder:
+        result, environment = Path(folder, "result"), json.loads(request)["environment"]
+        command = [sys.executable, "-c", _TRIAL, str(result), *sys.path]
+        subprocess.run(command, input=request.encode(), env=environment, capture_output=True)
+        return dict(json.loads(result.read_text())) if result.exists() else {}
+
+
+_first_trial = cache(_trial)
+
+
+def _try_here(result: str) -> None:
+    request = json.load(sys.stdin)
+    sys.argv[:] = request.get("program", sys.argv)
+    problems = loading.import_pipeline(RunContext(**request["context"]))
+    modules = _pipeline_modules(request["modules"])
+    stages = [snapshot.take(modules)]
+    with suppress(Exception):  # A first trial has no root.
+        rebuilding.handed.update(request["handed"])
+        root = rebuilding.by_value(*request["root"])
+        roots = root.members if isinstance(root, Build) else [root]
+        stages.append(snapshot.take(modules))
+        for method in request["methods"]:
+            _call_on_each(method, roots, set(request["tasks"]))
+            stages.append(snapshot.take(modules))
+    found = {"problems": problems, "modules": list(modules), "stages": stages}
+    variables = {name: os.environ.get(name) for name in request["variables"]}
+    Path(result).write_text(json.dumps({**found, "variables": variables}))
+
+
+def _pipeline_modules(launchers: list[str]) -> dict[str, ModuleType]:
+    """Pick those of the launcher's modules that the pipeline imports, at once or as it runs."""
+    names = [n for n in snapshot.own_modules() if n in launchers or n in imports.script_names]
+    for name in names:
+        wanted = {*script_source.imported_by(name).values(), *script_source.mentioned_by(name)}
+        for other in set(launchers).intersection(wanted).difference(names, [SCRIPT]):
+            with suppress(Exception):
+                importlib.import_module(other)
+                names.append(other)
+    return {SCRIPT if n in imports.script_names else n: sys.modules[n] for n in names}
+
+
+def _call_on_each(method: str, roots: list[luigi.Task], task_ids: set[str]) -> None:
+    stack: list[Any] = list(roots)
+    while stack:
+        if (task := stack.pop()).task_id in task_ids:
+            task_ids.remove(task.task_id)
+            with suppress(Exception):
+                getattr(task, method)()
+                stack += task.deps() if task_ids else ()

@@ -1,0 +1,1 @@
+"""Find the graph of tasks. It starts in `planner.py`."""

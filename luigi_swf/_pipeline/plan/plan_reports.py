@@ -1,0 +1,109 @@
+"""Make the plans that a host reports: of a plan job, of a `yield`, and of a task planned anew."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+import luigi
+
+from luigi_swf._pipeline import failures
+from luigi_swf._pipeline.plan.live_tasks import LiveTasks, missing_attribute
+from luigi_swf._pipeline.plan.planner import Planner
+from luigi_swf._pipeline.plan.previewing import PreviewPlanner
+from luigi_swf._pipeline.plan.stale import Stale
+from luigi_swf._pipeline.plan.unfinished import Unfinished
+from luigi_swf._pipeline.settings import attributes, options
+from luigi_swf._pipeline.transport import defaults, rebuilding, references
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import Finding
+from luigi_swf._protocol.rerun import Preview
+from luigi_swf._protocol.results import Failure, Report
+
+
+class PlanReports:
+    def __init__(
+        self,
+        job: Job,
+        live: LiveTasks,
+        reported: set[str],
+        interactive: bool,
+        unfinished: Unfinished,
+        stale: Stale,
+        preview: Preview | None,
+        progress: Callable[[int], None],
+    ) -> None:
+        """`reported` holds the tasks that this host has walked below, so that none is twice."""
+        self._job, self._live, self._reported = job, live, reported
+        self._is_preview = preview is not None
+        self._planner = (partial(PreviewPlanner, preview=preview) if preview else Planner)(
+            job.task_list,
+            job.task_limit,
+            live.tasks,
+            reported,
+            interactive,
+            unfinished,
+            stale,
+            progress=progress,
+        )
+
+    def of_job(self) -> Report:
+        asked = {}
+        for task_id in self._job.tasks:
+            with suppress(Exception):  # Its own attempt will raise this again, and report it.
+                asked[task_id] = self._live.find(task_id, self._job)
+        self._planner.start_with(asked)
+        return self._report()
+
+    def of_yield(self, task: luigi.Task, refs: dict[str, Json], large: dict[str, str]) -> Report:
+        yielded = {}
+        for dep_id, ref in refs.items():
+            dep = self._live.tasks.get(dep_id) or rebuilding.by_value(dep_id, ref, large, task)
+            is_ours = self._job.task_list in (None, options.own_list(dep))
+            if name := missing_attribute(dep, ref, is_ours):
+                raise references.attribute_cannot_travel(dep_id, name)
+            ref.pop("wired", None)
+            yielded[dep_id] = dep, ref
+        self._planner.add_yield(self._job.tasks[0], task, yielded)
+        self._live.note_yield(list(refs))
+        report = self._report(yielded=list(refs))
+        report.values |= large
+        return report
+
+    def again(self, task: luigi.Task, is_incomplete: bool) -> Report | Failure:
+        """Plan a task whose planning raised, or whose `requires()` has changed since."""
+        found = self._planner.start_at(self._job.tasks[0], task, is_incomplete)
+        if found.error is None:
+            is_done = found.entry.finding is Finding.COMPLETE
+            return Report(skipped=True) if is_done else self._report()
+        details = (found.error,) if found.error_event == luigi.Event.BROKEN_TASK else ()
+        task.trigger_event(found.error_event, task, *details)
+        failure = failures.describe(found.error)
+        # Luigi never retries a task that it could not schedule.
+        failure.final = found.entry.options.retries_are_luigis or isinstance(
+            found.error, (attributes.BadAttribute, *attributes.no_retry_on(task))
+        )
+        return failure
+
+    def _report(self, yielded: list[str] | None = None) -> Report:
+        job, planner = self._job, self._planner
+        large = references.LargeValues()
+        report = Report(planner.walk(), yielded, options.machine_settings())
+        planner.describe(large, job.wf_run_id)
+        report.values = large.texts
+        report.defaults = defaults.to_carry(f.task for f in planner.found.values())
+        root = planner.found.get(job.root or "")
+        if self._is_preview:
+            errors = ((name, each.error) for name, each in planner.found.items() if each.error)
+            report.problems = [
+                f"{n}: {failures.describe(e).summary}" for n, e in islice(errors, 20)
+            ]
+        elif root and yielded is None:
+            try:
+                report.settings |= options.workflow_settings(root.task)
+            except Exception as error:
+                report.fatal = failures.describe(error).reason
+        self._live.adopt(planner.found)
+        self._reported.update(entry.id for entry in report.entries if entry.deps)
+        return report

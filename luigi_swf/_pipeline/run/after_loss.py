@@ -1,0 +1,88 @@
+"""Decide what becomes of a task whose last attempt was lost, or killed through no fault of its own.
+
+Its output may be half written, and its work may be done. Only the output's class can tell which.
+"""
+
+import os
+
+import luigi
+
+from luigi_swf._pipeline.settings import attributes, options
+from luigi_swf._pipeline.storage import outputs, replacing
+from luigi_swf._pipeline.storage.completeness import is_quietly_complete
+from luigi_swf._pipeline.transport import instances
+from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.plan import Evidence
+from luigi_swf.errors import PipelineError
+
+_WAYS_ON = "`luigi-swf retry` runs it again, and `luigi-swf mark-done` goes on without that"
+
+
+Entry = tuple[str, int | None]  # a file's path, and when it was written if that can be told
+
+
+class Undecidable(PipelineError):
+    """A person must say whether the task is to run again."""
+
+
+def are_done(batch: list[luigi.Task], job: Job) -> bool:
+    """If they are not, make them ready to run again."""
+    done = [_is_done(task, job) for task in batch]
+    if any(done) and not all(done):
+        raise Undecidable(f"An attempt was lost with part of its batch done: {_WAYS_ON}")
+    return all(done)
+
+
+def in_folders(batch: list[luigi.Task], job: Job) -> set[Entry]:
+    """List what is in the output folders, unless it is to stay there."""
+    return {
+        (path, os.lstat(path).st_mtime_ns if isinstance(target, luigi.LocalTarget) else None)
+        for task in batch
+        if not (job.yields or attributes.rerun_on_loss(task))
+        for target in outputs.deciding(task)
+        if outputs.kind([target]) is outputs.Kind.FILES and replacing.is_folder(target)
+        for path in target.fs.listdir(target.path)
+    }
+
+
+def demand_replaced(leftovers: set[Entry], batch: list[luigi.Task], job: Job) -> None:
+    """Running again replaces a file, but it may only add to a folder."""
+    if left := leftovers & in_folders(batch, job):
+        raise Undecidable(
+            f"It ran again, but {min(left)[0]} may be left from the lost attempt: remove the "
+            "folder and use `luigi-swf retry`, or accept it with `luigi-swf mark-done`"
+        )
+
+
+def _is_done(task: luigi.Task, job: Job) -> bool:
+    if getattr(task.run, "__func__", None) is luigi.Task.run:
+        return False
+    if (choice := attributes.rerun_on_loss(task)) is False:
+        raise Undecidable(f"An attempt was lost, and swf_rerun_on_loss is False: {_WAYS_ON}")
+    # If it runs, it must find what the calls in planning left.
+    with instances.unchanged(task):
+        kind = outputs.kind(outputs.deciding(task))
+        looks_complete = not options.is_wrapper(task) and _looks_complete(task, kind)
+    # After a yield, clearing could take what the yielded tasks have written.
+    may_clear = hasattr(task, "swf_clear") and (job.is_stale or not job.yields)
+    if looks_complete and choice is None:
+        has_finished = job.evidence == Evidence.VANISHED and not job.is_stale
+        if kind is outputs.Kind.MARKERS and has_finished:
+            return True
+        if kind is not outputs.Kind.FILES and not may_clear:
+            means = "swf_rerun_on_loss = True" + " or swf_clear()" * (not job.yields)
+            raise Undecidable(
+                "An attempt did not finish, and its output may be whole or half written: "
+                f"{_WAYS_ON}. With {means} it runs again by itself"
+            )
+    replacing.prepare_to_run_again(task, may_clear and (looks_complete or job.is_stale))
+    return False
+
+
+def _looks_complete(task: luigi.Task, kind: outputs.Kind) -> bool:
+    try:
+        return is_quietly_complete(task)
+    except Exception:
+        if kind is not outputs.Kind.UNKNOWN:
+            raise
+        return True  # The pipeline's own check may have choked on half an output.

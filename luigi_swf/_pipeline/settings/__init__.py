@@ -1,0 +1,1 @@
+"""Read how a task wants to be run, from its attributes and Luigi's config."""

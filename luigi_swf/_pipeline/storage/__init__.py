@@ -1,0 +1,1 @@
+"""Ask about tasks' outputs, and replace them."""

@@ -1,0 +1,56 @@
+"""Ask whether a task is complete."""
+
+import time
+
+import luigi
+from luigi.task import flatten
+
+from luigi_swf import config
+from luigi_swf._pipeline import reporting
+from luigi_swf._pipeline.storage.outputs import has_luigis_complete
+from luigi_swf.errors import PipelineError
+
+_NAMED = 5
+
+
+def is_complete(task: luigi.Task) -> bool:
+    answer = task.complete()
+    if answer not in (True, False):
+        raise PipelineError(f"{task.task_id}: complete() must return a boolean, not {answer!r}")
+    return bool(answer)
+
+
+def is_quietly_complete(task: luigi.Task) -> bool:
+    """Luigi's own complete() warns about a task without outputs each time that it is asked."""
+    return has_outputs(task) if has_luigis_complete(task) else bool(task.complete())
+
+
+def is_complete_soon(task: luigi.Task) -> bool:
+    """Ask of a task that has run. Storage may show its output a moment late."""
+    started, pause = time.monotonic(), 0.05
+    while not is_quietly_complete(task):
+        left = started + config.number("late-output-sec", 10) - time.monotonic()
+        if left <= 0 or (has_luigis_complete(task) and not flatten(task.output())):
+            return False
+        reporting.reporter.heartbeat()
+        time.sleep(min(pause := 1.5 * pause, left, 0.5))
+    return True
+
+
+def has_outputs(task: luigi.Task) -> bool:
+    targets = flatten(task.output())
+    return bool(targets) and all(each.exists() for each in targets)
+
+
+def missing(task: luigi.Task) -> str:
+    targets = flatten(task.output())
+    absent = [_place(each) for each in targets if not each.exists()]
+    if not absent:
+        return "complete() is false" if targets else "it has no output, and complete() is false"
+    more = f" and {len(absent) - _NAMED} more" if len(absent) > _NAMED else ""
+    return f"{', '.join(absent[:_NAMED])}{more} not found"
+
+
+def _place(target: object) -> str:
+    path = getattr(target, "path", target)
+    return str(path() if callable(path) else path)

@@ -1,0 +1,97 @@
+"""Ask slow storage about many tasks at once, in forks.
+
+Only Luigi's own file targets are asked so by default. Nothing is known of what the pipeline's
+code needs or leaves behind, so that is called in turn unless `parallel_scheduling` is set.
+"""
+
+import os
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+import luigi
+import luigi.interface
+
+from luigi_swf._pipeline.storage import outputs
+from luigi_swf._pipeline.storage.completeness import is_complete, is_quietly_complete
+
+BATCH = 2_048
+_FORKS = 32
+_SAMPLES = 3
+_SLOW_SECONDS = 0.002
+_WORTH_SECONDS = 0.2
+
+
+class Forks(Protocol):
+    def __call__(self, work: Callable[[Any], Any], items: Sequence[Any], count: int) -> list[Any]:
+        """Return the result for each item, or None where it could not be had."""
+
+
+# A host or an attempt sets this. Without it everything is asked in turn.
+forks: Forks | None = None
+
+
+class Storage:
+    """Asks whether targets exist, and learns from the waits which sorts of them are slow."""
+
+    def __init__(self) -> None:
+        self._waits: dict[type, deque[float]] = defaultdict(lambda: deque(maxlen=_SAMPLES))
+
+    def has(self, targets: list[Any]) -> bool:
+        began, answer = time.monotonic(), _exist(targets)
+        self._waits[type(targets[0])].append(time.monotonic() - began)
+        return answer
+
+    def is_slow(self, targets: list[Any]) -> bool:
+        """Tell whether these may be asked in forks, and would gain by it."""
+        return self._wait(targets) > _SLOW_SECONDS and outputs.are_luigis_files(targets)
+
+    def has_each(self, batch: Sequence[list[Any]]) -> list[bool | None]:
+        """Ask of slow ones in forks. None stands for any that the caller must ask in turn."""
+        slow = [n for n, targets in enumerate(batch) if outputs.are_luigis_files(targets)]
+        answers = {}
+        if forks and sum(self._wait(batch[n]) for n in slow) > _WORTH_SECONDS:
+            answers = dict(zip(slow, forks(_exist, [batch[n] for n in slow], _FORKS), strict=True))
+        return [answers.get(n) for n in range(len(batch))]
+
+    def _wait(self, targets: list[Any]) -> float:
+        waits = self._waits[type(targets[0])] if targets else ()
+        return min(waits) if len(waits) == _SAMPLES else 0
+
+
+def are_complete(tasks: Iterable[luigi.Task]) -> Iterator[bool]:
+    """Answer for each in order, and ask little further ahead than the caller reads."""
+    storage, rest = Storage(), deque(tasks)
+    while rest:
+        batch = [rest.popleft()]
+        targets = [outputs.deciding(batch[0])]
+        while rest and len(batch) < BATCH and storage.is_slow(targets[0]):
+            batch.append(rest.popleft())
+            targets.append(outputs.deciding(batch[-1]))
+        known = storage.has_each(targets) if batch[1:] else [None]
+        for task, own, answer in zip(batch, targets, known, strict=True):
+            if answer is None:
+                answer = storage.has(own) if own else is_quietly_complete(task)
+            yield answer
+
+
+def scheduling_processes() -> int:
+    """Return how many forks Luigi's `parallel_scheduling` asks for, if it is on."""
+    core = luigi.interface.core()
+    count = core.parallel_scheduling_processes or os.cpu_count() or 1
+    return count if core.parallel_scheduling and forks else 0
+
+
+def complete_in_forks(tasks: list[luigi.Task]) -> list[bool | None]:
+    """Do as `parallel_scheduling` does, which sends each task back with its answer."""
+    if not (forks and tasks[1:]):
+        return [None] * len(tasks)
+    results = forks(lambda task: (is_complete(task), vars(task)), tasks, scheduling_processes())
+    for task, result in zip(tasks, results, strict=True):
+        vars(task).update(result[1] if result else {})
+    return [result and result[0] for result in results]
+
+
+def _exist(targets: list[Any]) -> bool:
+    return all(each.exists() for each in targets)

@@ -1,0 +1,70 @@
+"""Run a task again over its old output, and tell whether that is safe."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+import luigi
+from luigi.target import FileSystemTarget
+from luigi.task import flatten
+
+from luigi_swf._pipeline.settings import options
+from luigi_swf._pipeline.transport.references import is_external
+
+_HEADER_BYTES = 512  # A compressed file has a size even if it is empty.
+
+
+def could_load_twice(task: luigi.Task) -> bool:
+    """Ask of a complete task. Running again replaces a file, but it may add to anything else."""
+    does_nothing = getattr(task.run, "__func__", None) is luigi.Task.run
+    if does_nothing or is_external(task) or options.is_wrapper(task) or hasattr(task, "swf_clear"):
+        return False
+    targets = flatten(task.output())
+    return not (targets and all(map(_holds_the_data, targets)))
+
+
+def _holds_the_data(target: Any) -> bool:
+    """An empty file or a flag stands for work that was done elsewhere."""
+    if not isinstance(target, FileSystemTarget) or is_folder(target):
+        return False
+    if os.path.basename(target.path) == "_SUCCESS":
+        return False
+    try:
+        if isinstance(target, luigi.LocalTarget) and os.path.getsize(target.path) > _HEADER_BYTES:
+            return True
+        with target.open("r") as file:
+            return bool(file.read(1))
+    except Exception as error:
+        return isinstance(error, UnicodeDecodeError)
+
+
+def is_folder(target: Any) -> bool:
+    with suppress(AttributeError, NotImplementedError):  # Not every storage has folders.
+        return bool(target.fs.isdir(target.path))
+    return False
+
+
+def prepare_to_run_again(task: luigi.Task, may_clear: bool) -> None:
+    """Call in the attempt's own process."""
+    if may_clear and hasattr(task, "swf_clear"):
+        task.swf_clear()
+    targets = [each for each in flatten(task.output()) if isinstance(each, FileSystemTarget)]
+    by_path = {each.path: each for each in targets}
+    with suppress(AttributeError, NotImplementedError):  # A target may do without an `fs`.
+        for storage in {type(each.fs) for each in targets}:
+            _let_replace(storage, by_path)
+
+
+def _let_replace(storage: Any, targets: dict[str, Any]) -> None:
+    """`temporary_path()` refuses to replace an output, where `open("w")` does."""
+    refusing = storage.rename_dont_move
+
+    def rename(fs: Any, source: str, destination: str) -> None:
+        if destination in targets:
+            if is_folder(targets[destination]):
+                fs.remove(destination, recursive=True)
+            fs.move(source, destination)
+        else:
+            refusing(fs, source, destination)
+
+    storage.rename_dont_move = rename

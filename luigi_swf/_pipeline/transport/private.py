@@ -1,0 +1,124 @@
+"""Collect the values of private parameters, so that they can be masked."""
+
+import configparser
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, lru_cache
+from typing import IO, Any
+
+import luigi
+from luigi.cmdline_parser import CmdlineParser
+from luigi.parameter import _no_value
+from luigi.task_register import Register
+
+from luigi_swf._pipeline.transport.parameters import of_class, private_names
+from luigi_swf._protocol import authors
+from luigi_swf._protocol.authors import Author
+from luigi_swf._text import Secrets, spellings
+
+_ROUNDS = 20_000
+
+# Every private value that this process has met.
+secrets = Secrets()
+# Told of each new one, before the pipeline can print it.
+listener: Callable[[set[str]], None] | None = None
+
+
+def keep(texts: set[str]) -> None:
+    if fresh := texts - secrets.texts:
+        secrets.texts |= fresh
+        if listener:
+            listener(fresh)
+
+
+def keep_arguments(cls: Any, given: dict[str, Any]) -> None:
+    for name in private_names(cls):
+        if name in given:
+            keep(_spellings(of_class(cls)[name], given[name]))
+
+
+def _spellings(param: Any, value: object) -> set[str]:
+    texts = spellings(value)
+    try:
+        return texts and texts | spellings(param.serialize(value))
+    except Exception:
+        return texts
+
+
+def configured(cls: type[luigi.Task]) -> set[str]:
+    """Return the private values as the config and flags give them, which may not even parse."""
+    family, flags = cls.get_task_family(), getattr(CmdlineParser.get_instance(), "known_args", None)
+    texts: set[str] = set()
+    for name in private_names(cls):
+        given = [getattr(flags, dest, None) for dest in (name, f"{family}_{name}")]
+        with suppress(configparser.Error):
+            given.append(luigi.configuration.get_config().get(family, name, None))
+        texts.update(*map(spellings, given))
+    return texts
+
+
+def without_own(text: str) -> str:
+    """Mask the private values that each machine takes from its own config or environment."""
+    return _own_secrets(len(Register._reg)).mask(text)
+
+
+def masked_author(by: Author) -> Author:
+    """Call once the pipeline is loaded. A reason may quote a command line."""
+    return authors.read({**by, "reason": without_own(secrets.mask(by.get("reason", "")))})
+
+
+def digest(text: str, salt: str) -> str:
+    """Vouch for a private value in public. It is slow and short, so that guessing is of no use."""
+    return _stretched(without_own(text), salt)
+
+
+@cache
+def _stretched(text: str, salt: str) -> str:
+    data = text.encode(errors="surrogatepass")
+    return hashlib.pbkdf2_hmac("sha256", data, salt.encode(), _ROUNDS, dklen=3).hex()
+
+
+@lru_cache(maxsize=1)
+def _own_secrets(class_count: int) -> Secrets:
+    own = Secrets()
+    for cls in Register._reg:
+        own.texts |= configured(cls)
+        for name in private_names(cls):
+            if (default := of_class(cls)[name]._default) is not _no_value:
+                own.texts |= spellings(default)
+    return own
+
+
+@contextmanager
+def masked_output() -> Iterator[None]:
+    """Hold back all that a launcher prints in the block, and pass it on masked."""
+    with ExitStack() as stack:
+        for descriptor in (1, 2):
+            _flush()
+            held = stack.enter_context(tempfile.TemporaryFile())
+            stack.callback(_pass_on, held, descriptor, os.dup(descriptor))
+            os.dup2(held.fileno(), descriptor)
+        yield
+
+
+def _pass_on(held: IO[bytes], descriptor: int, original: int) -> None:
+    _flush()
+    os.dup2(original, descriptor)
+    held.seek(0)
+    if text := held.read().decode(errors="replace"):
+        keep(_own_secrets(len(Register._reg)).texts)
+        register: Any = Register
+        for task in list((register._Register__instance_cache or {}).values()):
+            keep_arguments(type(task), getattr(task, "param_kwargs", {}))
+    with open(original, "w", errors="backslashreplace") as stream:
+        stream.write(secrets.mask(text))
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        if stream:
+            stream.flush()

@@ -1,0 +1,1 @@
+"""What a history means. The decider, workers, commands and dashboard all read it here."""

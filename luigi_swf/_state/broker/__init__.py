@@ -1,0 +1,1 @@
+"""One workflow for each domain, through which executions share tasks and resources."""

@@ -1,0 +1,1 @@
+"""What the events of an activity mean for its tasks."""

@@ -1,0 +1,1 @@
+"""The tasks of a workflow, their edges and their states."""

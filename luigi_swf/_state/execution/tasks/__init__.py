@@ -1,0 +1,1 @@
+"""What becomes of a task when it is planned, attempted or steered."""

@@ -1,0 +1,39 @@
+"""List the tasks whose attempts may have left something, for a plan that begins afresh."""
+
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import LOST, Evidence
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.task_states import GOOD, State
+from luigi_swf._state.execution.workflow import Workflow
+
+
+def unfinished(workflow: Workflow) -> Json:
+    """Return them as a RunContext has them."""
+    earlier = workflow.context.whole.get("unfinished", {})
+    found, perhaps_begun = dict(earlier), workflow.perhaps_begun()
+    for node in workflow.graph.nodes:
+        # An attempt that was handed back has left nothing.
+        has_begun = node.output.outcome or node.tries.failures or node in perhaps_begun
+        if node.state in GOOD or node.output.evidence is Evidence.ELSEWHERE:
+            found.pop(node.id, None)
+        elif (has_begun or node.state is State.RUNNING) and not node.options.does_nothing:
+            found[node.id] = {
+                "ref": node.ref,
+                "parents": [each.id for each in node.dependants],
+                "evidence": _evidence(node).value,
+            }
+    nodes = workflow.graph.by_id
+    stack = [parent for each in found if each in nodes for parent in nodes[each].dependants]
+    while stack:
+        if (node := stack.pop()).id not in found and node.state not in GOOD:
+            parents = [each.id for each in node.dependants]
+            found[node.id] = {"ref": node.ref, "parents": parents, "is_above": True}
+            stack += node.dependants
+    return found
+
+
+def _evidence(node: Node) -> Evidence:
+    if node.state in (State.RUNNING, State.QUEUED) and node.output.evidence not in LOST:
+        is_first = node.output.evidence is Evidence.NONE
+        return Evidence.VANISHED if is_first else Evidence.CUT_SHORT
+    return node.output.evidence if node.output.evidence in LOST else Evidence.SPOILED

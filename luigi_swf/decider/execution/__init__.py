@@ -1,0 +1,1 @@
+"""What to do next for an execution. It starts in `decisions.py`."""

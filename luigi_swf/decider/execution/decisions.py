@@ -1,0 +1,211 @@
+"""Turn a workflow's state into decisions. Nothing here changes the state or reads a clock."""
+
+import dataclasses
+import math
+from collections.abc import Iterable
+
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.job import JobKind
+from luigi_swf._protocol.launch import Continued
+from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.pieces import Parcel
+from luigi_swf._state.execution import delays, notices, refusals
+from luigi_swf._state.execution.activities import carrying
+from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.parts.run import Ending
+from luigi_swf._state.execution.sharing import conversation
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._text import cut
+from luigi_swf.decider.execution import scheduling
+from luigi_swf.decider.execution.reply import Reply
+
+# How long a full history waits for queued activities to start before it withdraws them.
+_PATIENCE_SECONDS = 10
+# Attempts that are younger than this may soon end, which is cheaper than carrying them over.
+_YOUNG_SECONDS = 3
+_LOOK_SECONDS = 2
+_LISTED = 50
+
+
+def decide(workflow: Workflow, checkpoint: Parcel | None = None) -> list[Json]:
+    """Return the decisions. A `restoring` run needs the `checkpoint` of the run before it."""
+    reply, pacing = Reply(workflow), workflow.refusals
+    is_paused = pacing.paused_until > workflow.now
+    if workflow.chain.restoring and not is_paused:
+        _copy_checkpoint(workflow, reply, checkpoint)
+    elif _must_continue(workflow, reply, is_paused):
+        _continue_as_new(workflow, reply)
+    elif is_paused:
+        reply.wake_at(pacing.paused_until)
+    else:
+        if workflow.notes.ignored:
+            ignored = {"count": len(workflow.notes.ignored), "notes": workflow.notes.ignored[:5]}
+            details = payload.encode(ignored)
+            reply.add("RecordMarker", markerName=names.IGNORED_MARKER, details=details)
+        if workflow.course.verdict and (not workflow.outbox or _history_is_full(workflow, reply)):
+            _close(workflow, reply)
+        else:
+            _schedule_work(workflow, reply)
+    return reply.finish()
+
+
+def fail_for(workflow: Workflow, reason: str) -> list[Json]:
+    """Return the decisions that record an error from outside the history, unless it is ending."""
+    if workflow.stopping or workflow.course.verdict:
+        return []
+    reply = Reply(workflow)
+    reply.add("RecordMarker", markerName=names.REFUSED_MARKER, details=cut(reason, 2_000))
+    reply.wake_at(workflow.now)
+    return reply.finish()
+
+
+def _history_is_full(workflow: Workflow, reply: Reply) -> bool:
+    """Tell whether the history has no room for more work, and nothing open is worth a wait."""
+    drained = workflow.activities.queue_withdrawn and not workflow.refusals.rollover_forbidden
+    return (drained or not reply.has_events()) and _may_leave_at(workflow) <= workflow.now
+
+
+def _may_leave_at(workflow: Workflow) -> float:
+    """Return when all open activities will be long attempts, if none starts or ends meanwhile."""
+    return max(
+        (
+            (each.started_at or 0) + _YOUNG_SECONDS if carrying.can_carry(each) else math.inf
+            for each in workflow.activities.open.values()
+        ),
+        default=0,
+    )
+
+
+def _must_continue(workflow: Workflow, reply: Reply, is_paused: bool) -> bool:
+    pacing = workflow.refusals
+    if workflow.chain.restoring or pacing.rollover_forbidden:
+        return False
+    if is_paused:
+        return reply.is_overflowing() and not pacing.strikes[refusals.ROLLOVER]
+    if workflow.course.verdict and not workflow.outbox and not pacing.strikes[refusals.CLOSE]:
+        return False  # Closing takes no more room than continuing.
+    return reply.is_overflowing() or _history_is_full(workflow, reply)
+
+
+def _schedule_work(workflow: Workflow, reply: Reply) -> None:
+    scheduling.schedule_carried(workflow, reply)
+    scheduling.schedule_notifications(workflow, reply)
+    if workflow.context.awaited and not workflow.stopping:
+        reply.wake_at(workflow.launch_deadline)
+    elif not workflow.starts_nothing:
+        scheduling.schedule_tasks(workflow, reply)
+    for activity in _to_withdraw(workflow, reply):
+        if activity.is_carried and activity.killed_for is None:
+            # Cancelling it in its queue would not reach its process, and its start wakes nobody.
+            reply.wake_at(
+                workflow.now
+                + max(_LOOK_SECONDS, (workflow.now - workflow.activities.progress_at) / 2)
+            )
+        elif not activity.cancel_requested and activity.ended_at is None and reply.has_bytes():
+            reply.add("RequestCancelActivityTask", activityId=activity.swf_id)
+    if not (reply.has_events() or workflow.refusals.rollover_forbidden or reply.scheduled):
+        reply.wake_at(_may_leave_at(workflow) if workflow.activities.open else math.inf)
+    # In a full history no retry can start, and each needless timer would eat into the margin.
+    if workflow.graph.backoffs and not workflow.stopping and reply.has_events():
+        reply.wake_at(workflow.graph.backoffs[0][0])
+    if workflow.course.window_ends is not None and not workflow.course.verdict:
+        reply.wake_at(workflow.course.window_ends)
+    reply.wake_at(delays.wake_at(workflow, about_to_queue=bool(reply.scheduled)))
+    reply.wake_at(min(workflow.activities.timed_out.values(), default=math.inf))
+    reply.wake_at(min(conversation.wake_at(workflow), workflow.task_lists.next_stall))
+
+
+def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
+    """Return the activities to cancel. A started one stops only if the workflow is cancelled."""
+    activities = workflow.activities.open
+    if workflow.starts_nothing:
+        return (
+            each
+            for key, each in activities.items()
+            if key in workflow.activities.to_withdraw
+            or (
+                each.kind is not JobKind.NOTIFY
+                and (workflow.course.cancel_requested or each.started_at is None or _has_more(each))
+            )
+        )
+    if not reply.has_events() and (queued := _left_in_queues(workflow, reply)) is not None:
+        progress_at = workflow.now if reply.scheduled else workflow.activities.progress_at
+        patience_ends = progress_at + _PATIENCE_SECONDS
+        if workflow.now >= patience_ends:
+            return queued
+        reply.wake_at(patience_ends)
+    return (activities[key] for key in workflow.activities.to_withdraw)
+
+
+def _has_more(activity: Activity) -> bool:
+    """A worker that hears of a cancel request starts no further task of a group."""
+    return bool(activity.group and activity.group.waiting)
+
+
+def _left_in_queues(workflow: Workflow, reply: Reply) -> list[Activity] | None:
+    """Return the queued activities, if they are all that keeps a full run from continuing."""
+    queued = []
+    for each in workflow.activities.open.values():
+        if each.started_at is None:
+            queued.append(each)
+        elif not carrying.can_carry(each):
+            return None
+    return queued if queued or reply.scheduled or not workflow.activities.open else None
+
+
+def _copy_checkpoint(workflow: Workflow, reply: Reply, checkpoint: Parcel | None) -> None:
+    if checkpoint is None:
+        reply.add("RecordMarker", markerName=names.REPLAN_MARKER)
+    elif len(checkpoint.pieces) > workflow.launch.limits.history_events // 2:
+        reason = "The workflow's tasks and parameters are too large to carry into a new run"
+        reply.add("FailWorkflowExecution", reason=reason)
+        return
+    else:
+        for number, piece in enumerate(checkpoint.pieces):
+            if not workflow.parcels.has(checkpoint.name, number) and reply.has_bytes():
+                reply.add("RecordMarker", markerName=names.CHECKPOINT_MARKER, details=piece)
+    reply.wake_at(workflow.now)  # Markers do not wake the decider.
+
+
+def _continue_as_new(workflow: Workflow, reply: Reply) -> None:
+    start = workflow.run.start
+    continued = Continued(
+        workflow.chain.first_run_id,
+        workflow.run.last_event_id,
+        workflow.chain.started_at,
+        workflow.chain.deadline,
+        workflow.course.cancel_requested,
+        has_attempts=bool(workflow.activities.attempts or workflow.activities.lost_groups),
+    )
+    # SWF would take whatever is left out from the type's defaults, not from this run.
+    kept = ("taskList", "taskStartToCloseTimeout", "childPolicy", "tagList", "taskPriority")
+    reply.add(
+        "ContinueAsNewWorkflowExecution",
+        input=dataclasses.replace(workflow.launch, continued=continued).encode(),
+        executionStartToCloseTimeout=str(max(1, int(workflow.chain.deadline - workflow.now))),
+        workflowTypeVersion=start["workflowType"]["version"],
+        **{name: start[name] for name in kept if name in start},
+    )
+
+
+def _close(workflow: Workflow, reply: Reply) -> None:
+    graph = workflow.graph
+    summary: Json = {"counts": workflow.counts()}
+    if workflow.course.verdict is Ending.CANCELLED:
+        reply.add("CancelWorkflowExecution", details=payload.encode(summary))
+    elif workflow.course.verdict is Ending.COMPLETED:
+        if skipped := graph.in_state(State.FAILED, State.BLOCKED, State.MARKED):
+            summary["skipped"] = [cut(node.id, 100) for node in skipped[: 4 * _LISTED]]
+        reply.add("CompleteWorkflowExecution", result=payload.encode(summary))
+    else:
+        failed = graph.in_state(State.FAILED)[:_LISTED]
+        lines = [
+            f"{node.id}: {node.tries.failure.summary}" for node in failed if node.tries.failure
+        ]
+        reply.add(
+            "FailWorkflowExecution",
+            reason=cut(notices.failure_reason(workflow), REASON_CHARS),
+            details=cut("\n".join(filter(None, [workflow.course.fatal, *lines])), PAYLOAD_CHARS),
+        )

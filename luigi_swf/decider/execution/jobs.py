@@ -1,0 +1,230 @@
+"""Build the decision that schedules one activity."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from luigi_swf._protocol import names, payload
+from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.limits import DECLINES, NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEAR_SECONDS
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import Evidence
+from luigi_swf._state.execution.graph.node import Node, refs_for_job
+from luigi_swf._state.execution.graph.task_states import BAD
+from luigi_swf._state.execution.notices import for_job as notices_for_job
+from luigi_swf._state.execution.notices import lists_to_try
+from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.parts.outbox import QUEUE_SECONDS, Channel
+from luigi_swf._state.execution.sharing import staleness
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf.decider.execution import fairness
+
+_REMEMBERED_YIELDS = 1_500
+_NOTIFY_SECONDS = 600
+_FAILED_IDS_TOLD = 20
+_MOST_DOUBLINGS = 5
+
+
+def largest_that_fits(count: int, build: Callable[[int], Json]) -> tuple[int, Json] | None:
+    """Build an activity for as many items as its input holds, or None if one is too many."""
+    while True:
+        attributes = build(count)
+        excess = len(attributes["input"]) / PAYLOAD_CHARS
+        if excess <= 1:
+            return count, attributes
+        if count == 1:
+            return None
+        count = max(1, min(count - 1, int(0.9 * count / excess)))
+
+
+def plan(workflow: Workflow, nodes: list[Node], task_list: str, serial: int) -> Json:
+    job = _job(workflow, JobKind.PLAN, nodes, task_list)
+    control = {"tasks": [node.index for node in nodes]}
+    activity_id = f"{names.PLAN_TYPE}~{workflow.run.last_event_id}.{serial}"
+    return {
+        **_activity(workflow, job, names.PLAN_TYPE, activity_id, task_list, control),
+        "scheduleToStartTimeout": str(fairness.plan_patience(workflow, nodes) or "NONE"),
+    }
+
+
+def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = False) -> Json:
+    """Schedule an attempt of one task, or of a batch that its first task leads."""
+    node = nodes[0]
+    options, task_list = node.options, workflow.graph.list_of(node)
+    job = _job(workflow, JobKind.RUN, nodes, task_list)
+    job.heartbeat = options.heartbeat or job.heartbeat
+    job.own_heartbeat = options.heartbeat is not None
+    job.start_to_close = options.start_to_close
+    job.is_stale = options.is_stale
+    job.patience = 2 ** min(max(each.tries.outages for each in nodes), _MOST_DOUBLINGS)
+    job.attempt = node.tries.attempts + (not node.tries.resuming)
+    job.unplanned = node.planning.broken
+    job.evidence = node.output.evidence.value
+    job.only_check = node.output.evidence is Evidence.ELSEWHERE and not node.planning.broken
+    job.trust_deps = len(nodes) > 1 or _has_waived_deps(node)
+    required = _digest_of_required(node)
+    job.requires = None if options.fixed_requires or len(nodes) > 1 else required
+    job.yields = list(node.yields or ())[-_REMEMBERED_YIELDS:]
+    if node.bad_deps:
+        groups = {required: node.required, **(node.yields or {})}
+        job.failed = {name: bad for name, group in groups.items() if (bad := _failed_among(group))}
+    control: Json = {"tasks": [each.index for each in nodes]} | (
+        {"is_trial": True} if is_trial else {}
+    )
+    activity_id = names.activity_id(node.id, node.tries.activities + 1)
+    type_name = names.swf_name(options.family)
+    return {
+        **_activity(workflow, job, type_name, activity_id, task_list, control),
+        "scheduleToStartTimeout": str(options.schedule_to_start or "NONE"),
+        "taskPriority": str(_capped(workflow, task_list, priority, job.kind)),
+    }
+
+
+def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> Json:
+    task_list = workflow.graph.list_of(nodes[0])
+    job = _job(workflow, JobKind.RUN, nodes, task_list)
+    job.family = names.swf_name(nodes[0].options.family)
+    job.beats_each = not all(node.options.has_own_outputs for node in nodes)
+    job.group = [
+        {
+            "name": names.activity_id(node.id, node.tries.activities + 1),
+            "requires": None if node.options.fixed_requires else _digest_of_required(node),
+            "trust_deps": _has_waived_deps(node),
+        }
+        for node in nodes
+    ]
+    control = {"tasks": [node.index for node in nodes], "is_group": True, "is_trial": True}
+    control["beats_each"] = job.beats_each
+    # A group keeps its id in later runs, where event ids begin again.
+    run_name = names.digest([workflow.run.id], 6)
+    group_id = f"{names.GROUP_TYPE}~{run_name}.{workflow.run.last_event_id}.{serial}"
+    return {
+        **_activity(workflow, job, names.GROUP_TYPE, group_id, task_list, control),
+        "taskPriority": str(_capped(workflow, task_list, priority, job.kind)),
+    }
+
+
+def survey(workflow: Workflow, lost: Activity) -> Json:
+    job = _job(workflow, JobKind.SURVEY, lost.members, lost.task_list)
+    control = {"surveys": lost.swf_id}
+    return _activity(
+        workflow, job, names.PLAN_TYPE, f"{lost.swf_id}~survey", lost.task_list, control
+    )
+
+
+def carry(workflow: Workflow, activity: Activity) -> Json:
+    """Schedule again what its worker is running already, with the time that it has left."""
+    options, is_timed = activity.nodes[0].options, activity.heartbeat < math.inf
+
+    def until(time: float) -> str:
+        return (
+            str(max(1, math.ceil(time - workflow.now))) if is_timed and time < math.inf else "NONE"
+        )
+
+    name = names.GROUP_TYPE if activity.group else names.swf_name(options.family)
+    return {
+        "activityType": {"name": name, "version": workflow.run.start["workflowType"]["version"]},
+        "activityId": activity.swf_id,
+        "control": payload.encode({"kind": JobKind.RUN, "is_carried": True}),
+        "input": payload.encode({"is_cancelled": workflow.course.cancel_requested}),
+        "taskList": {"name": names.carry_list(activity.run_id, activity.swf_id)},
+        "scheduleToStartTimeout": until(activity.carried_until),
+        "scheduleToCloseTimeout": "NONE",
+        "startToCloseTimeout": until(
+            (activity.started_at or 0) + (options.start_to_close or math.inf)
+        ),
+        "heartbeatTimeout": str(int(activity.heartbeat)) if is_timed else "NONE",
+    }
+
+
+def notify(
+    workflow: Workflow, name: str, channel: Channel, count: int, serial: int, carries: bool = True
+) -> Json:
+    """Unless the job `carries` its notices, the worker reads them from the history."""
+    notices = channel.notices[:count]
+    lists = lists_to_try(workflow, channel)
+    task_list = lists[channel.misses % len(lists)]
+    job = _job(workflow, JobKind.NOTIFY, [workflow.graph.root], task_list)
+    if carries:
+        job = dataclasses.replace(job, **notices_for_job(workflow, notices))
+    else:
+        job.notices_at = {"channel": name, "count": count, "event": workflow.run.last_event_id}
+    job.start_to_close = _NOTIFY_SECONDS * math.ceil(count / NOTICES_PER_ALLOWANCE)
+    job.workflow = {"counts": workflow.counts(), "closing": workflow.course.verdict is not None}
+    if channel.declines < DECLINES:
+        job.workflow["may_decline"] = True
+    if channel.is_bare:
+        job.context, job.workflow["is_bare"] = {}, True
+        job.host = f"{workflow.chain.first_run_id}.bare {workflow.release.generation}"
+    if notices[0].of_workflow:
+        job.workflow["failed"] = workflow.failed_ids()[:_FAILED_IDS_TOLD]
+    control = {"channel": name, "notices": count}
+    activity_id = f"{names.NOTIFY_TYPE}~{workflow.run.last_event_id}.{serial}"
+    return {
+        **_activity(workflow, job, names.NOTIFY_TYPE, activity_id, task_list, control),
+        "scheduleToStartTimeout": str(QUEUE_SECONDS),
+    }
+
+
+def _capped(workflow: Workflow, task_list: str, priority: int, kind: JobKind) -> int:
+    """A job that workers keep handing back must not go ahead of other workflows' each time."""
+    is_unwanted = task_list in workflow.release.lacking and kind is not JobKind.NOTIFY
+    return min(priority, 0) if is_unwanted else priority
+
+
+def _has_waived_deps(node: Node) -> bool:
+    return node.bad_deps > 0 or any(dep.tries.waived for dep in node.deps)
+
+
+def _digest_of_required(node: Node) -> str:
+    return names.digest(dep.id for dep in node.required)
+
+
+def _failed_among(group: Sequence[Node]) -> list[int]:
+    return [n for n, dep in enumerate(sorted(group, key=lambda dep: dep.id)) if dep.state in BAD]
+
+
+def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -> Job:
+    launch, root, ours = workflow.launch, workflow.graph.root, workflow.membership
+    return Job(
+        kind=kind,
+        tasks=[node.id for node in nodes],
+        refs=refs_for_job(nodes),
+        context=workflow.context.for_jobs,
+        wf_run_id=workflow.wf_run_id,
+        host=f"{workflow.chain.first_run_id} {workflow.release.generation}",
+        task_list=None if launch.only_list else task_list,
+        heartbeat=workflow.settings.lost_timeout,
+        lost_timeout=workflow.settings.lost_timeout,
+        task_limit=launch.limits.tasks,
+        root=root.id if root in nodes else None,
+        own_families=ours.own_families() if kind is JobKind.RUN and ours.has_company else None,
+        stale_families=staleness.stale_families(workflow) if kind is JobKind.RUN else [],
+        release=workflow.release.for_job(workflow.now),
+        revision=workflow.graph.revision,
+        queued_at=round(workflow.now, 2),
+    )
+
+
+def _activity(
+    workflow: Workflow, job: Job, type_name: str, activity_id: str, task_list: str, control: Any
+) -> Json:
+    is_timed = job.is_timed_by_swf
+    return {
+        "activityType": {
+            "name": type_name,
+            "version": workflow.run.start["workflowType"]["version"],
+        },
+        "activityId": activity_id,
+        "control": payload.encode({"kind": job.kind, **control}),
+        "input": job.encode(),
+        "taskList": {"name": task_list},
+        "taskPriority": str(_capped(workflow, task_list, fairness.TOP_PRIORITY, job.kind)),
+        "scheduleToStartTimeout": "NONE",
+        "scheduleToCloseTimeout": "NONE",
+        "startToCloseTimeout": str((is_timed and job.start_to_close) or "NONE"),
+        "heartbeatTimeout": str(
+            min(job.heartbeat * job.patience, YEAR_SECONDS) if is_timed else "NONE"
+        ),
+    }
