@@ -84,6 +84,12 @@ def eventually(condition, seconds=60):
     return value
 
 
+def every(answers):
+    """Tell whether all are true and there is at least one, since `all` passes on nothing."""
+    answers = list(answers)
+    return bool(answers) and all(answers)
+
+
 def is_gone(pid):
     try:
         return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE

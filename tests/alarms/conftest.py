@@ -4,6 +4,7 @@ import boto3
 import luigi
 import pytest
 from botocore.client import BaseClient
+from harness import every
 from luigi.configuration import LuigiConfigParser
 from luigi.task_register import Register
 from moto import mock_aws
@@ -43,7 +44,7 @@ def check_alarm(request):
         assert (metric["Namespace"], statistic, period % 60) == ("AWS/SWF", "Sum", 0)
         assert period * request["EvaluationPeriods"] <= (86_400 if period < 3600 else 604_800)
         assert metric["MetricName"] in _COUNTS[tuple(d["Name"] for d in metric["Dimensions"])]
-        assert all(re.fullmatch("[ -~]{1,1024}", d["Value"]) for d in metric["Dimensions"])
+        assert every(re.fullmatch("[ -~]{1,1024}", d["Value"]) for d in metric["Dimensions"])
 
 
 class StrictCloudWatch:

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from harness import DOMAIN, eventually
+from harness import DOMAIN, eventually, every
 from proxy import Proxy, Refuse
 
 CALLER = "arn:aws:iam::123456789012:user/jo"
@@ -29,7 +29,7 @@ def test_all_is_well_beside_a_decider_on_a_server_like_aws(project):
     assert {"workflow", "decider", "permissions"} <= {each["name"] for each in report["checks"]}
     assert report["behaviours"]["a cancel that nobody requested"] == "refused (ValidationException)"
     assert report["timings_ms"]["history lag"] > 0 and report["cost"]["units"] > 30
-    assert all("doctor" in name.lower() for name in used - {""})
+    assert every("doctor" in name.lower() for name in used - {""})
     eventually(lambda: not open_ids(project), 5)
 
 

@@ -7,7 +7,7 @@ import time
 from itertools import pairwise
 
 import pytest
-from harness import DOMAIN, eventually
+from harness import DOMAIN, eventually, every
 from swfsim.pipeline import task
 from swfsim.world import World
 
@@ -94,7 +94,7 @@ def test_the_critical_path_accounts_for_all_of_the_time(say):
     first, second = sorted(loads, key=lambda task: task["started_at"])
 
     assert (path[0]["start"], path[-1]["end"]) == (status["started_at"], status["ended_at"])
-    assert all(before["end"] == after["start"] for before, after in pairwise(path))
+    assert every(before["end"] == after["start"] for before, after in pairwise(path))
     told = [
         (s["kind"], s["task"]) for s in path if s["kind"] in ("planning", "resource", "running")
     ]
@@ -188,7 +188,9 @@ def test_parameters_of_any_size_fit_into_tags(count):
 
     assert len(made) <= 3 and max(map(len, made)) <= 256
     assert tags.hold_all_params(made) == (found == params) == (count < 60)
-    assert all(params[name].startswith(value.removesuffix("...")) for name, value in found.items())
+    assert every(
+        params[name].startswith(value.removesuffix("...")) for name, value in found.items()
+    )
 
 
 def test_text_is_shown_as_people_expect():

@@ -3,7 +3,7 @@ import time
 
 import boto3
 import pytest
-from harness import eventually
+from harness import eventually, every
 from moto.server import ThreadedMotoServer
 
 TALKS = """
@@ -42,7 +42,7 @@ def test_logs_go_to_s3_and_are_read_from_there(project, s3):
     done = project.cli("logs", "--local", "Talks", "Talks")
 
     assert done.returncode == 0
-    assert all(text in done.stdout for text in ("to stdout", "to logging", "from a child"))
+    assert every(text in done.stdout for text in ("to stdout", "to logging", "from a child"))
     (stored,) = s3.list_objects_v2(Bucket="task-logs")["Contents"]
     assert stored["Key"].startswith("nightly/local/Talks_")
     assert not list(project.path.rglob("*.attempt.log"))

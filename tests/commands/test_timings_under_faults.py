@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import pytest
+from harness import every
 from swfsim import scenarios
 from swfsim.service import DOMAIN
 
@@ -21,7 +22,7 @@ def check(record, now):
         timings.end,
     ]
     assert edges[::2] == pytest.approx(edges[1::2], abs=1e-4)
-    assert all(before <= after + 1e-4 for before, after in pairwise(edges))
+    assert every(before <= after + 1e-4 for before, after in pairwise(edges))
     assert timings.phases().keys() <= KINDS.keys()
     for node in record.workflow.graph.nodes:
         waits = [seconds for _, seconds in timings.waits(node)]

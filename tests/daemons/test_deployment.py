@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import events, eventually, is_gone
+from harness import events, eventually, every, is_gone
 
 from luigi_swf._client.execution import Execution
 
@@ -103,7 +103,7 @@ def test_monit_starts_revives_and_deploys(site, monit, run_folder, pid_in):
     def pid(name):
         return pid_in(run_folder / f"{name}.pid")
 
-    eventually(lambda: all(map(pid, DAEMONS)))
+    eventually(lambda: every(map(pid, DAEMONS)))
     assert releases_run(site, launch(site, "plain"), "plain") == ["one"]
 
     killed = launch(site, "killed")
@@ -122,7 +122,7 @@ def test_monit_starts_revives_and_deploys(site, monit, run_folder, pid_in):
     assert releases_run(site, launch(site, "next"), "next") == ["two"]
     assert pid(busy) == old[busy]
     assert releases_run(site, long, "long") == ["one"]
-    eventually(lambda: all(map(is_gone, old.values())))
+    eventually(lambda: every(map(is_gone, old.values())))
     assert sorted(path.stem for path in run_folder.glob("swf*")) == list(DAEMONS)
 
     decider = pid("swfdecider")

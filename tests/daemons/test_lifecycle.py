@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import DOMAIN, events, eventually, is_gone
+from harness import DOMAIN, events, eventually, every, is_gone
 
 LOGS = "state/luigi-swf/logs"
 PIPELINE = """
@@ -80,7 +80,7 @@ def test_a_config_from_2015_runs_a_workflow(project, pid_in):
     project.write("other.cfg", project.read("other.cfg").replace("workers: 2", "workers: few"))
     script(project, "worker", "stop")
     script(project, "decider", "stop")
-    eventually(lambda: all(map(is_gone, pids)))
+    eventually(lambda: every(map(is_gone, pids)))
     assert list(var.rglob("*.pid*")) == []
     assert script(project, "decider", "status", status=3).endswith("decider: not running\n")
 
@@ -179,7 +179,7 @@ def test_all_three_logs_follow_a_rotation(served):
     script(served, "worker", "start")
     served.launch("Chatty")
     names = [f"{LOGS}/worker.{kind}-0" for kind in ("log", "out", "err")]
-    eventually(lambda: all("before" in served.read(name) for name in names[1:]))
+    eventually(lambda: every("before" in served.read(name) for name in names[1:]))
     for name in names:
         (served.path / name).rename(served.path / f"{name}.1")
     # The second round of reopening proves that the first is over.

@@ -3,6 +3,7 @@ from datetime import date, datetime, timedelta, timezone
 from itertools import pairwise
 
 import pytest
+from harness import every
 from swfsim import timetable
 from swfsim.calendar import FAULTS, Calendar
 from swfsim.referee import Violation
@@ -63,7 +64,7 @@ def test_missed_times_run_oldest_first_and_older_ones_are_reported(who, overlap)
 def test_overlap(overlap, starts, arg):
     world = Calendar(START, "0 * * * *", arg, 2.4 * HOUR, overlap=overlap).run(6.1 * HOUR)
     assert len(world.starts) == starts
-    is_serial = all(
+    is_serial = every(
         end <= start for (end, _), (start, _) in zip(world.ends, world.starts[1:], strict=False)
     )
     assert is_serial == (overlap != "allow")
@@ -190,7 +191,7 @@ def test_times_that_a_long_pause_makes_too_old_say_so():
     world.outage("workers", 2.6 * HOUR)
     pause(world.run(2.5 * HOUR), 5 * HOUR).run(60)
     assert world.outcomes() == ["missed"] * 2 and world.alerts[-2:] == world.outcomes("reason")
-    assert all(text.endswith("pause ended") for text in world.outcomes("reason"))
+    assert every(text.endswith("pause ended") for text in world.outcomes("reason"))
 
 
 def test_a_trigger_goes_before_a_failing_launch_and_ends_its_backoff():

@@ -1,6 +1,7 @@
 import html
 
 import pytest
+from harness import every
 
 from luigi_swf._mail.delivery import deliver
 from luigi_swf.notify import Callback, Email
@@ -64,7 +65,7 @@ def test_each_event_has_its_subject(received, event, configure, scope, name, sub
 def test_a_failed_workflow_lists_its_failed_tasks(received, event):
     mail = received(OPS, event(scope="workflow", failed_tasks=["A_1", "B_2"], counts={"failed": 9}))
     for body in (mail.text, mail.html):
-        assert all(expected in body for expected in ("A_1", "B_2", "and 7 more"))
+        assert every(expected in body for expected in ("A_1", "B_2", "and 7 more"))
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,7 @@ def test_500_events_make_one_digest_that_names_them_all(received, event, distinc
     ]
     mail = received(OPS, *events)
     assert mail["Subject"] == "480 tasks failed, 20 will retry: Daily_99914b932b"
-    assert all(e.task_id in mail.text and e.task_id in mail.html for e in events)
+    assert every(e.task_id in mail.text and e.task_id in mail.html for e in events)
     assert mail.text.count("Traceback") == (5 if distinct_errors else 2)
     assert len(mail.html) < 100_000
 

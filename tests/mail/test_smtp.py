@@ -2,6 +2,7 @@ import socket
 
 import pytest
 from aiosmtpd.smtp import AuthResult
+from harness import every
 
 from luigi_swf._mail.delivery import deliver
 from luigi_swf.notify import Email
@@ -89,7 +90,7 @@ def test_a_dead_server_is_retried_for_one_bounded_time(configure, send, clock, s
     configure(swfscheduler={"mail-retry-sec": setting})
     problems = send("a@example.com", "b@example.com")
     assert len(problems) == 2
-    assert all("not sent: SMTP server 127.0.0.1" in problem for problem in problems)
+    assert every("not sent: SMTP server 127.0.0.1" in problem for problem in problems)
     assert clock.now == total
 
 

@@ -8,6 +8,7 @@ import zoneinfo
 
 import luigi
 import pytest
+from harness import every
 from hypothesis import given
 from hypothesis import strategies as st
 from luigi import date_interval
@@ -179,7 +180,7 @@ def test_tasks_have_one_name_exactly_if_luigi_gives_them_one_id(picks):
 @given(st.text(st.characters(), max_size=300))
 def test_any_text_gives_a_legal_activity_id(task_id):
     ids = [names.activity_id(task_id, number) for number in (1, 2, 10**9)]
-    assert all(map(names.is_swf_name, ids)) and len(set(ids)) == 3
+    assert every(map(names.is_swf_name, ids)) and len(set(ids)) == 3
 
 
 @given(st.text(st.characters(), max_size=200), st.integers(40, 100))
@@ -196,7 +197,7 @@ def test_pieces_come_together_in_any_order(chance):
     collected = Parcels()
     for piece in most * 2:
         collected.add(piece)
-    assert collected.whole(parcel.name) is None and all(map(payload.fits, parcel.pieces))
+    assert collected.whole(parcel.name) is None and every(map(payload.fits, parcel.pieces))
     assert collected.whole(collected.add(last)) == whole
 
 

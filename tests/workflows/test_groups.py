@@ -7,7 +7,7 @@ from pathlib import Path
 
 import luigi
 import pytest
-from harness import events, eventually
+from harness import events, eventually, every
 from proxy import Drop, Proxy, Refuse
 
 from luigi_swf import cw
@@ -139,7 +139,7 @@ def test_a_lost_worker_repeats_only_what_it_may_have_been_running(project, kind,
     assert {120} <= repeated(project).keys() <= again and set(repeated(project).values()) == {2}
     assert "printed by 118" in project.cli("logs", "--domain", "test", "Root", "Part(n=118)").stdout
     assert {project.read(f"Part-{n}.out") for n in range(240)} == {"whole"}
-    assert not any(map(os.listxattr, project.path.glob("*.out")))
+    assert every(not os.listxattr(path) for path in project.path.glob("*.out"))
 
 
 @pytest.mark.parametrize("is_dropped", [False, True])

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from harness import DOMAIN, eventually
+from harness import DOMAIN, eventually, every
 
 SOURCE = """
     import sqlite3
@@ -105,7 +105,7 @@ def test_each_kind_of_output_after_a_lost_worker(project):
     project.worker(slots=4)
     errors = execution.wait(90).errors.values()
     assert results(project) == EXPECTED
-    assert len(errors) == 5 and all("retry" in each and "mark-done" in each for each in errors)
+    assert len(errors) == 5 and every("retry" in each and "mark-done" in each for each in errors)
     assert project.lines("cleared") == ["target+clear"]
     assert {project.read(kind) for kind in ("file", "target+clear", "target+always")} == {"whole"}
     said = steer(project, "status")

@@ -13,7 +13,7 @@ from contextlib import closing
 
 import psycopg2
 import pytest
-from harness import DOMAIN, events, eventually, is_gone
+from harness import DOMAIN, events, eventually, every, is_gone
 
 SHARED = """
     class Load(Step):
@@ -107,7 +107,7 @@ def test_three_workflows_load_a_postgres_table_once(project, postgres):
     ids = [each.workflowId for each in executions]
     eventually(lambda: sum("for the workflow" in waits_for(project, each) for each in ids) == 2)
     project.write("go", "")
-    assert all(each.wait(60) for each in executions)
+    assert every(each.wait(60) for each in executions)
     with closing(
         psycopg2.connect(host="127.0.0.1", port=postgres, user="etl", dbname="postgres")
     ) as db:
@@ -261,12 +261,12 @@ def test_resources_count_across_the_domain_and_can_be_set(project):
     eventually(lambda: counts() == (3, "set", 3, 3) and len(project.lines("started")) == 3)
     assert "db: 3 of 3 in use (set by hand)" in resources()
     resources("set", "db", "0")
-    eventually(lambda: all(":0.0}" in str(each.history()) for each in executions))
+    eventually(lambda: every(":0.0}" in str(each.history()) for each in executions))
     project.write("go", "")
     eventually(lambda: counts() == (0, "set", 0, 3))
     assert len(project.lines("started")) == 3
     resources("unset", "db")
-    assert all(each.wait(60) for each in executions)
+    assert every(each.wait(60) for each in executions)
     assert "has not been set" in resources("unset", "db")
 
 
@@ -346,7 +346,7 @@ def test_twelve_interleaved_workflows_import_the_pipeline_once_each(project):
             roots = [flow.Link(n, 5) for n in range(12)]
             runs = [luigi_swf.LuigiSwfExecutor("test", "1", root).execute() for root in roots]
             note("launched")
-            assert all(run.wait(150) for run in runs)
+            assert every(run.wait(150) for run in runs)
         """
     )
     project.server()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from harness import DOMAIN, events, eventually, is_gone
+from harness import DOMAIN, events, eventually, every, is_gone
 
 NEEDS_A_LIBRARY = """
     if os.environ.get("SICK"):
@@ -192,7 +192,7 @@ def test_the_detached_children_of_a_failed_attempt_die_with_it(project):
     )
     assert project.run_local("Root").returncode == 1
     assert len(project.lines("pids")) == 2
-    eventually(lambda: all(map(is_gone, project.lines("pids"))))
+    eventually(lambda: every(map(is_gone, project.lines("pids"))))
 
 
 @pytest.mark.parametrize("is_sleep", [False, True], ids=["Ctrl-Z", "sleeping laptop"])

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from harness import DOMAIN, events, eventually, is_gone
+from harness import DOMAIN, events, eventually, every, is_gone
 
 FIRST_ATTEMPT_HANGS = """
     class Root(Step, SwfHeartbeatCancel):
@@ -160,7 +160,7 @@ def test_terminating_a_workflow_kills_its_attempts(project):
     pids = eventually(lambda: project.read("pids.log").split())
     execution.terminate()
     assert execution.wait(60).status == "terminated"
-    eventually(lambda: all(map(is_gone, pids)))
+    eventually(lambda: every(map(is_gone, pids)))
 
 
 CANCELLABLE = """
