@@ -15,7 +15,7 @@ from luigi_swf._state.execution.parts.activity import Activity
 
 
 class Wait(NamedTuple):
-    kind: str  # as in docs/commands.md
+    kind: str  # as in docs/reference/commands.md
     text: str
     until: float | None = None
 
