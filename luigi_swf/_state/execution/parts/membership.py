@@ -1,4 +1,4 @@
-"""What an execution knows of its standing with the broker. `sharing.py` has the rules."""
+"""What an execution knows of its standing with the broker. `sharing/` has the rules."""
 
 from dataclasses import asdict, dataclass, field
 from itertools import islice
