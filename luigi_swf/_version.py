@@ -1,3 +1,3 @@
 """The release, in a module of its own so that any layer may read it."""
 
-__version__ = "1.2.0.dev0"
+__version__ = "1.2.0"
