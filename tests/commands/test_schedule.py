@@ -161,7 +161,7 @@ CONFIG = """
 """
 JUDGE = """
 import sys, time
-from luigi_swf._pipeline import command_line, lateness
+from luigi_swf._pipeline.launch import command_line, lateness
 late, *args = sys.argv[1:]
 now = time.time()
 time.time = lambda: now

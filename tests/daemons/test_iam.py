@@ -68,7 +68,7 @@ import dataclasses, flow
 from luigi_swf import LuigiSwfExecutor
 from luigi_swf._swf import aws
 from luigi_swf._client.starting import start
-from luigi_swf._pipeline.launching import prepare
+from luigi_swf._pipeline.launch.launching import prepare
 from luigi_swf._protocol.limits import Limits
 
 LuigiSwfExecutor({DOMAIN!r}, "1", flow.Large()).register()

@@ -9,7 +9,7 @@ import pytest
 SHOW = """
 import json, sys
 sys.path[:0] = sys.argv[1:]
-from luigi_swf._pipeline.release import Release
+from luigi_swf._pipeline.code.release import Release
 release = Release()
 import shop.flow
 print(json.dumps({k: v for k, v in release.additions("a").items() if " " not in k}))
@@ -57,7 +57,7 @@ def test_a_copy_has_the_same_digests_and_an_edit_has_not(project, form):
 
 OPTIONAL = """
 import json, sys
-from luigi_swf._pipeline.release import Release
+from luigi_swf._pipeline.code.release import Release
 release = Release()
 if len(sys.argv) > 1:
     release.recorded = json.loads(sys.argv[1])

@@ -33,7 +33,7 @@ _TRIAL = """\
 import sys
 result, *sys.path[:] = sys.argv[1:]
 sys.argv[:] = ["luigi-swf"]
-from luigi_swf._pipeline import script_changes
+from luigi_swf._pipeline.launch import script_changes
 script_changes._try_here(result)
 """
 # A script may set these for its own launch.
