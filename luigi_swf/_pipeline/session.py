@@ -7,6 +7,7 @@ from typing import Protocol
 import luigi
 
 from luigi_swf._pipeline import patches
+from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan.plan_reports import PlanReports
@@ -15,15 +16,14 @@ from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.run import notifier, survey
 from luigi_swf._pipeline.run.attempt import Attempt
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.stand_in import Build
-from luigi_swf._pipeline.transport import defaults, private, rebuilding
+from luigi_swf._pipeline.transport import building, defaults, private
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.rerun import Preview
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._text import spellings
 from luigi_swf.errors import PipelineError
 
@@ -36,7 +36,7 @@ class Ask(Protocol):
 
 
 class Session:
-    def __init__(self, job: Job, around: Surroundings) -> None:
+    def __init__(self, job: Job, info: WorkerInfo) -> None:
         self._live = LiveTasks()
         self._context: Json | None = None  # as the latest job gave it
         self._problems: list[str] | None = None  # None until the pipeline is imported
@@ -44,8 +44,8 @@ class Session:
         self._preview: Preview | None = None
         self._reported: dict[str, set[str]] = {}  # by run id
         self._for_hooks: dict[str, luigi.Task | Exception] = {}
-        rebuilding.handed.update(around.private_values)
-        for text in [*around.private_flags.values(), *around.private_values.values()]:
+        building.handed.update(info.private_values)
+        for text in [*info.private_flags.values(), *info.private_values.values()]:
             private.keep(spellings(text))
         patches.watch_construction(job.wf_run_id)
         patches.cache_parameter_lists()
@@ -57,7 +57,7 @@ class Session:
         return attributes.fork(root) if isinstance(root, luigi.Task) else None
 
     @property
-    def objection_to_forks(self) -> str:
+    def why_not_fork(self) -> str:
         """Say why this process is no longer like one that has only planned, if it is not."""
         task_id = self._live.asked_twice
         return task_id and f"{task_id} has its own complete(), and a requires() that remembers"
@@ -76,17 +76,17 @@ class Session:
     def plan(
         self,
         job: Job,
-        around: Surroundings,
+        info: WorkerInfo,
         found: NewDependencies | None,
         progress: Callable[[int], None],
     ) -> Report | Failure:
         """Do a job that is all planning, after `find`. The tasks stay in this process."""
-        self._reported = {around.run_id: self._reported.get(around.run_id, set())}
+        self._reported = {info.run_id: self._reported.get(info.run_id, set())}
         planning = PlanReports(
             job,
             self._live,
-            self._reported[around.run_id],
-            around.interactive,
+            self._reported[info.run_id],
+            info.interactive,
             self._unfinished,
             self._stale,
             self._preview,
@@ -118,12 +118,12 @@ class Session:
             self._live.examine(task_id)
 
     def work(
-        self, job: Job, around: Surroundings, event: list[str] | None
+        self, job: Job, info: WorkerInfo, event: list[str] | None
     ) -> Callable[[], Report | Failure | NewDependencies]:
         """Return what does a prepared job. That runs in a child, and may leave anything behind."""
         patches.name_the_run(job.first_run_id)
         if job.kind is JobKind.NOTIFY:
-            return partial(notifier.send, job, around, self._task_for_hooks)
+            return partial(notifier.send, job, info, self._task_for_hooks)
         if event:
             return partial(self._fire, job.tasks[0], *event)
         if job.kind is JobKind.SURVEY:
@@ -134,7 +134,7 @@ class Session:
     def is_loaded(self, job: Job) -> bool:
         return job.context == self._context
 
-    def load(self, job: Job, around: Surroundings, ask: Ask) -> None:
+    def load(self, job: Job, info: WorkerInfo, ask: Ask) -> None:
         """Import the pipeline, and take the job's defaults. This comes before all else."""
         whole = job.context
         if "digest" in whole:
@@ -147,7 +147,7 @@ class Session:
         self._unfinished, self._stale = Unfinished(context.unfinished), Stale(context.rerun)
         self._preview = Preview(**context.preview) if context.preview else None
         if self._problems is None:
-            problems = loading.load(context, around.private_flags)
+            problems = loading.load(context, info.private_flags)
             options.worker_config()
             patches.name_the_run(job.first_run_id)
             self._problems = problems
@@ -164,7 +164,7 @@ class Session:
                 if task_id in self._live.tasks and not isinstance(self._live.tasks[task_id], Build):
                     found[task_id] = self._live.tasks[task_id]
                 elif _NOT_BY_VALUE.isdisjoint(ref):
-                    found[task_id] = rebuilding.by_value(task_id, ref, {})
+                    found[task_id] = building.by_value(task_id, ref, {})
                 else:
                     learn()
                     found[task_id] = walker.find(task_id, job)

@@ -9,6 +9,17 @@ from luigi_swf._protocol.names import lock_key
 
 Json = dict[str, Any]
 
+_OLD_WRAPPER = "luigi_swf._pipeline.stand_in:Build"
+_WRAPPER = "luigi_swf._pipeline.build_wrapper:Build"
+
+
+def with_moved_classes(text: str, format: int) -> str:
+    """Return a payload's JSON with today's paths of our own task classes.
+
+    It works on the text, since a reference may stand anywhere, also as JSON within a string.
+    """
+    return text.replace(_OLD_WRAPPER, _WRAPPER) if format < 3 else text
+
 
 def upgrade(message: Json, format: int) -> None:
     """Change a launch, a report, a checkpoint or a signal in place."""

@@ -38,11 +38,13 @@ def decode(text: str | None) -> Json:
 
 def decode_with_format(text: str | None) -> tuple[Json, int]:
     try:
-        message = json.loads(_inflated(text or ""))
+        message = json.loads(whole := _inflated(text or ""))
     except (ValueError, zlib.error, RecursionError):
         message = None
     if not isinstance(message, dict) or not isinstance(message.get("v"), int):
         raise FormatError(f"not written by luigi-swf 1.0 or later: {(text or '')[:60]!r}")
+    if (moved := older.with_moved_classes(whole, message["v"])) != whole:
+        message = json.loads(moved)
     format = message.pop("v")
     if format > NEWEST_FORMAT:
         raise NewerFormat(
@@ -56,10 +58,10 @@ def decode_with_format(text: str | None) -> tuple[Json, int]:
     return message, format
 
 
-def _inflated(text: str) -> str | bytes:
+def _inflated(text: str) -> str:
     if not text.startswith(COMPRESSED):
         return text
-    return zlib.decompressobj().decompress(base64.b64decode(text[2:]), MESSAGE_BYTES)
+    return zlib.decompressobj().decompress(base64.b64decode(text[2:]), MESSAGE_BYTES).decode()
 
 
 def as_text(part: object) -> str:

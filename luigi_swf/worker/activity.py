@@ -12,7 +12,7 @@ from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._text import cut, cut_middle, one_line
 from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.context import WorkerContext
@@ -40,7 +40,7 @@ class ActivityRun:
         self._group = GroupRun(job) if job.group else None
         execution = task["workflowExecution"]
         where = (context.domain, execution["workflowId"], execution["runId"])
-        self._around = Surroundings(
+        self._info = WorkerInfo(
             *where,
             context.interactive,
             context.is_test,
@@ -50,7 +50,7 @@ class ActivityRun:
         self._current, self._name = job, self._id
         self._log: str | None = None
         self._input: str = task["input"]
-        self._ahead = ForksAhead(Order(self._input, self._around), len(job.group))
+        self._ahead = ForksAhead(Order(self._input, self._info), len(job.group))
 
     def run(self, ended: Callable[[JobEnd, float], None]) -> JobEnd:
         """`ended` is told of each job or task, and how many seconds it took."""
@@ -75,7 +75,7 @@ class ActivityRun:
                 group.go_on(report, ended_at, self._log)
 
     def _next_supervisor(self) -> Supervisor:
-        order, details, ahead = Order(self._input, self._around), {}, None
+        order, details, ahead = Order(self._input, self._info), {}, None
         if self._group:
             position = order.position = self._group.position
             self._current = self._job.member(position)
@@ -186,7 +186,7 @@ class ActivityRun:
                 unable = {
                     "worker": self._worker,
                     "traceback": cut_middle(ending.failure.traceback, 4_000),
-                    "others": [] if is_alone else self._context.inability.others(self._worker),
+                    "others": [] if is_alone else self._context.backoff.busy_workers(self._worker),
                     "has_other_code": seconds is not None,
                 }
                 answers.hand_back(cut(ending.failure.summary, 1_000), ending.is_cut_short, unable)

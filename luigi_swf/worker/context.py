@@ -8,7 +8,7 @@ from typing import Any
 from luigi_swf._protocol.payload import Json
 from luigi_swf._task_logs import LogStore
 from luigi_swf.worker.host_pool import HostPool
-from luigi_swf.worker.inability import Inability
+from luigi_swf.worker.poll_backoff import PollBackoff
 
 
 @dataclass
@@ -17,7 +17,7 @@ class WorkerContext:
     domain: str
     hosts: HostPool
     logs: LogStore
-    inability: Inability
+    backoff: PollBackoff
     cancel_grace: float
     heartbeat_interval: float = 10
     release_name: str = ""

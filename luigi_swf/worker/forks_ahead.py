@@ -44,7 +44,7 @@ class ForksAhead:
         positions = list(takewhile(lambda _: _room.acquire(blocking=False), wanted))
         forks = []
         with suppress(OSError, RuntimeError):  # These tasks then get their forks in turn.
-            orders = OrdersAhead(self._whole.job, self._whole.around, positions)
+            orders = OrdersAhead(self._whole.job, self._whole.info, positions)
             forks = host.order_ahead(orders) if positions else []
         self._forks += forks
         for _ in positions[len(forks) :]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf.worker.host_process import HostProcess
 
 _FIRST_CHECK_SECONDS = 5
@@ -55,7 +55,7 @@ class HostPool:
         self.close()
 
     @contextmanager
-    def use(self, key: str, around: Surroundings) -> Iterator[HostProcess]:
+    def use(self, key: str, info: WorkerInfo) -> Iterator[HostProcess]:
         with self._changed:
             host = self._hosts.get(key)
             if host is None or not host.is_usable:
@@ -63,7 +63,7 @@ class HostPool:
                 self._make_room(key)
                 host = self._hosts[key] = self._spare or self._start(key)
                 self._spare = None
-            host.around = around
+            host.info = info
             host.users += 1
             self._users += 1
         try:
@@ -87,18 +87,18 @@ class HostPool:
                 self._folders[key] = folder
             host.is_retired = True
 
-    def drop_idle(self, is_open: Callable[[Surroundings], bool]) -> None:
+    def drop_idle(self, is_open: Callable[[WorkerInfo], bool]) -> None:
         """End the hosts whose workflows have closed. A long idle one is asked about seldom."""
         with self._changed:
             idle = {key: host for key, host in self._hosts.items() if not host.users}
         for key, host in idle.items():
             now = time.monotonic()
-            if now < host.next_check or host.users or host.around is None:
+            if now < host.next_check or host.users or host.info is None:
                 continue
             host.next_check = now + min(now - host.idle_since, _LONGEST_CHECK_SECONDS)
             if now > host.idle_since + _IDLE_SECONDS:
                 host.lineages.free_memory()
-            if not is_open(host.around):
+            if not is_open(host.info):
                 with self._changed:
                     if self._hosts.get(key) is host:
                         self._drop(key)

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING
 
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._text import Secrets
 from luigi_swf.worker.host.channel import (
     AHEAD,
@@ -88,7 +88,7 @@ class HostProcess:
         self.is_retired = False
         self.release_folder = ""  # if the worker follows a link
         self.differs_since = 0.0  # it has had other code than its workflow's since then
-        self.around: Surroundings | None = None  # of its latest job
+        self.info: WorkerInfo | None = None  # of its latest job
         self.next_check = 0.0  # when to ask whether its workflow is still open
         self.secrets = Secrets()  # the private values that the host or a child has announced
         self._lineages: Lineages | None = None

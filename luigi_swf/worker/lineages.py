@@ -5,7 +5,7 @@ from typing import Any
 
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import Lineage, PlannedTask
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import GOOD, NOT_PLANNED, State
 from luigi_swf._state.execution.workflow import Workflow
@@ -29,12 +29,10 @@ class Lineages:
         self._listed: set[str] = set()  # tasks that it knows by name
         self._listed_at = 0  # the graph's revision then
 
-    def answer(self, swf: Any, job: Job, around: Surroundings, wanted: LineageWanted) -> Lineage:
+    def answer(self, swf: Any, job: Job, info: WorkerInfo, wanted: LineageWanted) -> Lineage:
         with self._lock:
             try:
-                workflow = retry(
-                    lambda: self._read(swf, job, around), may_read_later, _READ_SECONDS
-                )
+                workflow = retry(lambda: self._read(swf, job, info), may_read_later, _READ_SECONDS)
             except Exception as error:
                 self._follower = self._workflow = None
                 return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
@@ -51,15 +49,13 @@ class Lineages:
         with self._lock:
             self._follower = self._workflow = None
 
-    def _read(self, swf: Any, job: Job, around: Surroundings) -> Workflow:
+    def _read(self, swf: Any, job: Job, info: WorkerInfo) -> Workflow:
         if self._workflow and _covers(self._workflow, job):
             is_context_known = "digest" not in job.context
             if is_context_known or job.context == self._workflow.context.for_jobs:
                 return self._workflow
         # The follower moves on by itself when the workflow continues as new.
-        self._follower = self._follower or Follower(
-            swf, around.domain, around.workflow_id, around.run_id
-        )
+        self._follower = self._follower or Follower(swf, info.domain, info.workflow_id, info.run_id)
         self._workflow = self._follower.refresh()
         if not _covers(self._workflow, job):
             raise HistoryLags("SWF has yet to return the history up to this job")

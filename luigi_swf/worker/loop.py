@@ -13,7 +13,7 @@ from luigi_swf._protocol import names
 from luigi_swf._protocol.job import Job, JobKind, OlderJob
 from luigi_swf._protocol.payload import NewerFormat
 from luigi_swf._protocol.results import Failure
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._swf import aws, polling
 from luigi_swf._task_logs import LogStore
 from luigi_swf.errors import ConfigError, FormatError, ServiceError
@@ -22,7 +22,7 @@ from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.context import WorkerContext
 from luigi_swf.worker.endings import JobEnd, Unable, outcome
 from luigi_swf.worker.host_pool import HostPool
-from luigi_swf.worker.inability import Inability
+from luigi_swf.worker.poll_backoff import PollBackoff
 
 if TYPE_CHECKING:
     from luigi_swf._daemon.metrics import Metrics
@@ -58,10 +58,8 @@ class LuigiSwfWorker:
         self.version = version  # A task list serves every version.
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
         grace = config.number("cancel-grace-sec", 30)
-        inability = Inability(self.swf, self.domain, self.task_list)
-        self.context = WorkerContext(
-            self.swf, self.domain, HostPool(), LogStore(), inability, grace
-        )
+        backoff = PollBackoff(self.swf, self.domain, self.task_list)
+        self.context = WorkerContext(self.swf, self.domain, HostPool(), LogStore(), backoff, grace)
         name = (release or os.environ.get("LUIGI_SWF_RELEASE", "")).strip()
         if len(name) > _RELEASE_CHARS or not name.isprintable():
             raise ConfigError(f"a release's name is one line of up to {_RELEASE_CHARS} characters")
@@ -131,18 +129,18 @@ class LuigiSwfWorker:
             stop.wait(_CHORE_SECONDS)
             self.context.hosts.drop_idle(self._is_open)
 
-    def _is_open(self, around: Surroundings) -> bool:
-        execution = Execution(self.swf, around.domain, around.workflow_id, around.run_id)
-        run = {"workflowId": around.workflow_id, "runId": around.run_id}
+    def _is_open(self, info: WorkerInfo) -> bool:
+        execution = Execution(self.swf, info.domain, info.workflow_id, info.run_id)
+        run = {"workflowId": info.workflow_id, "runId": info.run_id}
         try:
-            info = self.swf.describe_workflow_execution(domain=around.domain, execution=run)
-            if info["executionInfo"].get("closeStatus") == "CONTINUED_AS_NEW":
-                info = execution.describe()
+            described = self.swf.describe_workflow_execution(domain=info.domain, execution=run)
+            if described["executionInfo"].get("closeStatus") == "CONTINUED_AS_NEW":
+                described = execution.describe()
         except (ServiceError, *aws.AWS_ERRORS) as error:
             return not aws.is_unknown(
                 (isinstance(error, ServiceError) and error.__cause__) or error
             )
-        return bool(info["executionInfo"]["executionStatus"] == "OPEN")
+        return bool(described["executionInfo"]["executionStatus"] == "OPEN")
 
     def _poll(self, task_list: str, worker: str, slot: str, number: int | None = None) -> None:
         polled_at = time.monotonic()
@@ -176,11 +174,11 @@ class LuigiSwfWorker:
             activity = ActivityRun(context, task, job, worker, polled_at)
             ending = self._measured(activity, task, job, task_list == self.task_list)
         if isinstance(ending, Unable):
-            pause = context.inability.next_pause(ending.other_code_seconds is not None)
+            pause = context.backoff.next_pause(ending.other_code_seconds is not None)
             logger.warning("Left %s to another worker; pausing %.1f s", task["activityId"], pause)
             context.draining.wait(pause)
         else:
-            context.inability.end()
+            context.backoff.reset()
 
     def _measured(self, activity: ActivityRun, task: Any, job: Job, takes_a_slot: bool) -> JobEnd:
         if not ((metrics := self.metrics) and takes_a_slot):

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from luigi_swf._protocol.job import Job
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._state.execution.notices import for_job
 from luigi_swf._state.follower import Follower
 from luigi_swf._swf import history
@@ -13,13 +13,13 @@ from luigi_swf._swf.retry import retry
 _READ_SECONDS = 120
 
 
-def filled_in(swf: Any, job: Job, around: Surroundings) -> Job:
+def filled_in(swf: Any, job: Job, info: WorkerInfo) -> Job:
     """Raises botocore's errors, and HistoryLags."""
-    follower = Follower(swf, around.domain, around.workflow_id, around.run_id)
+    follower = Follower(swf, info.domain, info.workflow_id, info.run_id)
 
     def read() -> Job:
         workflow, at = follower.refresh(), job.notices_at
-        if workflow.run.id != around.run_id or workflow.run.last_event_id < at["event"]:
+        if workflow.run.id != info.run_id or workflow.run.last_event_id < at["event"]:
             raise history.HistoryLags("SWF has yet to return the history up to this job")
         notices = workflow.outbox.channels[at["channel"]].notices[: at["count"]]
         return dataclasses.replace(job, **for_job(workflow, notices), notices_at={})

@@ -62,14 +62,12 @@ class Supervisor:
     ) -> None:
         """`name` is that of its log. The listener gets each message, and None now and then."""
         self._context, self._lease, self._job, self._order = context, lease, job, order
-        self._name, self._listener, around = name, listener, order.around
+        self._name, self._listener, info = name, listener, order.info
         self._take_fork = take_fork
-        self.log_location = context.logs.location(
-            around.domain, around.workflow_id, around.run_id, name
-        )
+        self.log_location = context.logs.location(info.domain, info.workflow_id, info.run_id, name)
         self._log = LogFile(context.logs, self.log_location)
         self._progress = ProgressFile(context.logs, self.log_location)
-        fields = {"workflow": around.workflow_id, "activity": name}
+        fields = {"workflow": info.workflow_id, "activity": name}
         self._output = Output(self._log, fields if context.prints_json else None)
         # A plan job has no task if it only looks for a worker.
         self._subject = f"Task {job.tasks[0]}" if job.tasks else "Planning"
@@ -97,7 +95,7 @@ class Supervisor:
         try:
             if self._job.notices_at:
                 with aws.explained():
-                    whole = notices.filled_in(self._context.swf, self._job, self._order.around)
+                    whole = notices.filled_in(self._context.swf, self._job, self._order.info)
                 self._order.job = whole.encode()
             if after := self._job.firing.get("after"):
                 with aws.explained():
@@ -121,13 +119,13 @@ class Supervisor:
         """Give an order to the host. If that dies before it gets to it, give it to the next."""
         job, take_fork = self._job, None if order.found else self._take_fork
         for _ in range(_SUBMISSIONS):
-            with self._context.hosts.use(job.host, order.around) as host:
+            with self._context.hosts.use(job.host, order.info) as host:
                 if not self._lease.wait_until_fresh():
                     return self._given_up("was not started")
-                order.around.release_folder = host.release_folder
+                order.info.release_folder = host.release_folder
                 # The worker's name for its release does not go with the link.
                 is_named = host.release_folder == self._context.hosts.first_target
-                order.around.release_name = self._context.release_name * is_named
+                order.info.release_name = self._context.release_name * is_named
                 pipes = (take_fork and take_fork(host)) or host.submit(order)
                 try:
                     with self._process(host, pipes) as process:
@@ -161,7 +159,7 @@ class Supervisor:
     @contextmanager
     def _process(self, host: HostProcess, pipes: ChildPipes) -> Iterator[ChildProcess]:
         """Whatever goes wrong in the block, nothing runs on after it."""
-        process = ChildProcess(host, pipes, self._order.around.workflow_id, self._output)
+        process = ChildProcess(host, pipes, self._order.info.workflow_id, self._output)
         with closing(process):
             try:
                 yield process
@@ -213,7 +211,7 @@ class Supervisor:
 
     def _has_other_code(self, host: HostProcess, found: OtherCode) -> Unable:
         host.differs_since = host.differs_since or time.monotonic()
-        name = self._order.around.release_name
+        name = self._order.info.release_name
         what = f"version of the module {found.module}" if found.module else "release"
         reason = f"it has another {what}" + f" ({name})" * bool(name)
         return Unable(Failure(reason), other_code_seconds=time.monotonic() - host.differs_since)
@@ -272,7 +270,7 @@ class Supervisor:
             lease.last_sign_of_life = now
         match message:
             case channel.LineageWanted():
-                about = (self._context.swf, self._job, self._order.around, message)
+                about = (self._context.swf, self._job, self._order.info, message)
                 process.answer(partial(process.host.lineages.answer, *about))
             case channel.Running():
                 self._stops_itself, self._worker_timeout = message.stops_itself, message.timeout
@@ -327,7 +325,7 @@ class Supervisor:
         deadline = time.monotonic() + _HANDLER_SECONDS
         with (
             suppress(OSError, RuntimeError),
-            self._context.hosts.use(self._job.host, order.around) as host,
+            self._context.hosts.use(self._job.host, order.info) as host,
             self._process(host, host.submit(order)) as process,
         ):
             while time.monotonic() < deadline and not self._context.abort.is_set():

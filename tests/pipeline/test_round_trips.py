@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from luigi import date_interval
 
-from luigi_swf._pipeline.transport import naming, rebuilding, references, values
+from luigi_swf._pipeline.transport import building, naming, references, values
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.pieces import Parcel, Parcels
 from luigi_swf._text import cut, cut_middle
@@ -116,7 +116,7 @@ def test_a_task_is_rebuilt_with_the_same_values(task):
     large = references.LargeValues()
     ref = over_the_wire(references.standalone(task, [], large))
     luigi.task_register.Register.clear_instance_cache()
-    rebuilt = rebuilding.by_value(task.task_id, ref, large.texts)
+    rebuilt = building.by_value(task.task_id, ref, large.texts)
     assert rebuilt is not task and rebuilt.price.cents == task.price.cents
     assert repr({**rebuilt.param_kwargs, "price": 0}) == repr({**task.param_kwargs, "price": 0})
 
@@ -136,14 +136,14 @@ def test_a_value_that_would_change_is_not_sent_by_value(value):
 def test_a_task_that_comes_back_with_another_id_is_refused():
     ref = references.standalone(Small("planned"), [])
     with pytest.raises(PipelineError, match="is the same code deployed"):
-        rebuilding.by_value("Small_other_0", ref, {})
+        building.by_value("Small_other_0", ref, {})
 
 
 def test_a_payload_cannot_set_other_attributes_or_name_other_types():
     task = Small("y")
     ref = {**references.standalone(task, []), "options": {"command": "rm"}}
     with pytest.raises(PipelineError, match="may not set the attribute"):
-        rebuilding.by_value(task.task_id, ref, {})
+        building.by_value(task.task_id, ref, {})
     for data in (["enum", "os", "environ", "HOME"], ["task-class", "os:system"], ["pickle", ""]):
         with pytest.raises(PipelineError):
             values.decode(data)

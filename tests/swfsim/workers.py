@@ -14,7 +14,7 @@ from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Evidence, Finding
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf.worker.notices import filled_in
 from swfsim.group import Group, survey
 from swfsim.lease import Lease
@@ -144,7 +144,7 @@ class Attempt:
         if job.notices_at:
             run_id = self._lease.run_id
             with world.in_charge():
-                job = filled_in(world.swf, job, Surroundings(DOMAIN, world.workflow_id, run_id))
+                job = filled_in(world.swf, job, WorkerInfo(DOMAIN, world.workflow_id, run_id))
         world.referee.delivered(job.notices)
         return Report()
 

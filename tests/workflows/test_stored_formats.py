@@ -11,6 +11,8 @@ import pytest
 from harness import DOMAIN, events, eventually
 
 from luigi_swf._client.execution import Execution
+from luigi_swf._pipeline.build_wrapper import Build
+from luigi_swf._pipeline.transport import building
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.formats import NEWEST_FORMAT, stored_fields
 from luigi_swf._protocol.groups import GroupProgress
@@ -230,6 +232,17 @@ def test_a_rerun_of_format_2_keeps_its_stale_tasks():
     rerun = Rerun(**context["rerun"])
     assert (rerun.families, rerun.checked) == ({"Load_1": "Load"}, ["Load_1"])
     assert (rerun.passed, rerun.hidden) == (["Top_1"], {"Top_1": {"Load_1": ref}})
+
+
+@pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.parametrize("stored", [dict, json.dumps])
+def test_the_root_of_several_tasks_is_found_by_its_released_path(format, stored):
+    root = Build(tasks="none", refs="{}")
+    ref = {"class": "luigi_swf._pipeline.stand_in:Build", "values": root.param_kwargs}
+    row = {"id": root.task_id, "options": 0, "ref": stored(ref)}
+    plan = {"options": [{"family": "Build"}], "tasks": [row]}
+    read = Launch.decode(json.dumps({"v": format, "root": plan})).root
+    assert building.by_value(read.id, json.loads(payload.as_text(read.ref)), {}) == root
 
 
 @pytest.mark.parametrize("message", [Report, Job, Launch])

@@ -34,7 +34,7 @@ BROKER = Cause("scheduling", "waiting for the domain's broker")
 
 
 @dataclass(slots=True, eq=False)
-class Stint:
+class OtherActivity:
     """An activity that is no attempt: it plans, it notifies, or no worker has taken it."""
 
     kind: JobKind
@@ -48,7 +48,8 @@ class Stint:
 
 class Chronicle:
     def __init__(self) -> None:
-        self.stints: dict[tuple[str, int], Stint] = {}  # by run and scheduling event
+        # By run and scheduling event.
+        self.other_activities: dict[tuple[str, int], OtherActivity] = {}
         self.spans: dict[Cause, list[list[float]]] = {}  # one that goes on ends at infinity
         self._growth: list[tuple[int, float]] = []  # the graph's size, and when it got there
         self.undecided_since: float | None = None  # a decision task has waited since then
@@ -81,8 +82,8 @@ class Chronicle:
             self.retried_at.append(event.time)
         elif event.type == "WorkflowExecutionContinuedAsNew":
             self.rollovers[workflow.run.id] = event.time
-            for stint in self.stints.values():
-                stint.ended_at = stint.ended_at or event.time
+            for other in self.other_activities.values():
+                other.ended_at = other.ended_at or event.time
 
     def known_at(self, node: Node) -> float:
         """Return a time by which a task had entered the graph."""
@@ -93,19 +94,19 @@ class Chronicle:
         if event.type == "ActivityTaskScheduled":
             if activity := workflow.activities.open.get(event.id):
                 tasks = [node.id for node in activity.members]
-                stint = Stint(activity.kind, tasks, activity.task_list, event.time)
-                self.stints[workflow.run.id, event.id] = stint
+                other = OtherActivity(activity.kind, tasks, activity.task_list, event.time)
+                self.other_activities[workflow.run.id, event.id] = other
             return
         key = (workflow.run.id, event.attributes.get("scheduledEventId", 0))
-        if key not in self.stints:
+        if key not in self.other_activities:
             return
-        stint = self.stints[key]
+        other = self.other_activities[key]
         if event.type in _CLOSING:
-            stint.ended_at = event.time
-        elif stint.kind is JobKind.RUN:
-            del self.stints[key]  # The journal has it from here on.
+            other.ended_at = event.time
+        elif other.kind is JobKind.RUN:
+            del self.other_activities[key]  # The journal has it from here on.
         else:
-            stint.started_at, stint.worker = event.time, event.attributes.get("identity", "")
+            other.started_at, other.worker = event.time, event.attributes.get("identity", "")
 
     def _note_causes(self, causes: set[Cause], ended_at: float, time: float) -> None:
         for cause in self._lasting - causes:

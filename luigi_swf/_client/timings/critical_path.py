@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from luigi_swf._client.reading.chronicle import Cause, Stint
+from luigi_swf._client.reading.chronicle import Cause, OtherActivity
 from luigi_swf._client.reading.record import Record
 from luigi_swf._client.timings.gaps import Gap, Gaps
 from luigi_swf._client.timings.spans import Layers, Span, Spans
@@ -53,7 +53,7 @@ class Step(NamedTuple):
 class _Work(NamedTuple):
     """An attempt of a task, by its place among that task's, or else planning."""
 
-    job: Activity | Stint
+    job: Activity | OtherActivity
     node: Node | None = None
     entry: int = 0
 
@@ -86,7 +86,9 @@ class Timings:
         self._now = now
         self.start, self.end = record.workflow.chain.started_at, record.latest_time(now)
         self._gaps = Gaps(record, now)
-        plans = [each for each in record.chronicle.stints.values() if each.kind is JobKind.PLAN]
+        plans = [
+            each for each in record.chronicle.other_activities.values() if each.kind is JobKind.PLAN
+        ]
         self._plans = list(map(_Work, plans))
         self._plan_of = {task: _Work(each) for each in plans for task in each.tasks}
 

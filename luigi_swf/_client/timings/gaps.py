@@ -13,7 +13,7 @@ from luigi_swf._client.reading.chronicle import (
     OTHERS,
     PAUSED,
     Cause,
-    Stint,
+    OtherActivity,
 )
 from luigi_swf._client.reading.record import Record
 from luigi_swf._client.timings import spans
@@ -92,8 +92,8 @@ class Gaps:
 
     @cached_property
     def _notifying(self) -> Spans:
-        stints = self._record.chronicle.stints.values()
-        return Spans(_span(each) for each in stints if each.kind is JobKind.NOTIFY)
+        other_activities = self._record.chronicle.other_activities.values()
+        return Spans(_span(each) for each in other_activities if each.kind is JobKind.NOTIFY)
 
     def _after_failure(self, node: Node, attempts: list[Activity]) -> Iterator[_Layer]:
         spent = [each for each in attempts if each.result in ("failed", "timed-out")]
@@ -122,9 +122,9 @@ class Gaps:
         for cause, during in self._record.chronicle.spans.items():
             if cause.task:
                 found[cause.task].append((cause, Spans(during)))
-        for stint in self._record.chronicle.stints.values():
-            for task in stint.tasks if stint.kind is JobKind.RUN else ():
-                found[task].append((self.queued(stint.task_list), Spans([_span(stint)])))
+        for other in self._record.chronicle.other_activities.values():
+            for task in other.tasks if other.kind is JobKind.RUN else ():
+                found[task].append((self.queued(other.task_list), Spans([_span(other)])))
         return found
 
     def _holds(self, node: Node) -> Iterator[_Layer]:
@@ -157,5 +157,5 @@ class Gaps:
         return self._backlogs[task_list]
 
 
-def _span(stint: Stint) -> tuple[float, float]:
-    return stint.scheduled_at, stint.ended_at or math.inf
+def _span(other: OtherActivity) -> tuple[float, float]:
+    return other.scheduled_at, other.ended_at or math.inf

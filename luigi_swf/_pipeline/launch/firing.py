@@ -20,7 +20,7 @@ from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.results import Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf.errors import PipelineError
 from luigi_swf.notify import Context
 
@@ -28,9 +28,9 @@ from luigi_swf.notify import Context
 _MOST_CHARS = 30_000
 
 
-def do(job: Job, around: Surroundings) -> Report:
+def do(job: Job, info: WorkerInfo) -> Report:
     if "alert" in job.firing:
-        return _alert(job, around)
+        return _alert(job, info)
     with _root(job.firing["args"]) as root:
         if why := lateness.why_missed(root, job.firing["due"]):
             return Report(fired={"missed": why})
@@ -77,7 +77,7 @@ def _root(args: list[str]) -> Iterator[luigi.Task]:
         yield root
 
 
-def _alert(job: Job, around: Surroundings) -> Report:
+def _alert(job: Job, info: WorkerInfo) -> Report:
     from luigi_swf._mail.delivery import deliver, lacks_address
 
     wanted = [*of_every_workflow(), *schedule_mail()]
@@ -91,9 +91,9 @@ def _alert(job: Job, around: Surroundings) -> Report:
         family=job.firing["name"],
         exception=job.firing["alert"]["text"],
         traceback=job.firing["alert"]["traceback"],
-        domain=around.domain,
-        workflow_id=around.workflow_id,
-        run_id=around.run_id,
+        domain=info.domain,
+        workflow_id=info.workflow_id,
+        run_id=info.run_id,
     )
     told = [
         each for n, each in enumerate(wanted) if "failure" in each.on and each not in wanted[:n]

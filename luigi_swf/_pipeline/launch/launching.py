@@ -11,12 +11,12 @@ from luigi.cmdline_parser import CmdlineParser
 from luigi.task_register import Register
 from luigi.tools.range import RangeBase
 
+from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import handlers, loading, release
 from luigi_swf._pipeline.launch import ignored_settings, script_changes
 from luigi_swf._pipeline.plan.planner import shown_params
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.settings.declared_notifications import of_every_workflow
-from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._pipeline.transport import (
     defaults,
     imports,

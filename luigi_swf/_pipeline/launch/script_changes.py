@@ -21,10 +21,10 @@ from typing import Any, NamedTuple
 
 import luigi
 
+from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading, script_source
 from luigi_swf._pipeline.launch import snapshot
-from luigi_swf._pipeline.stand_in import Build
-from luigi_swf._pipeline.transport import declarations, imports, rebuilding
+from luigi_swf._pipeline.transport import building, imports, origins
 from luigi_swf._pipeline.transport.imports import SCRIPT
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.payload import Json, compact
@@ -140,14 +140,14 @@ def _name(key: str) -> str:
 def _is_timely(key: str, description: str) -> bool:
     """Tell whether a value may differ only because it was made earlier."""
     module, _, name = key.partition(":")
-    source = module and declarations.named(module, name.partition("/")[0])
+    source = module and origins.named(module, name.partition("/")[0])
     may_be_a_time = "/" not in name or snapshot.TIMELY in description
     return bool(source and (source.reads_clock or source.is_random) and may_be_a_time)
 
 
 def _has_set(key: str) -> bool:
     module, _, name = key.partition(":")
-    return bool(module) and declarations.named(module, name.partition("/")[0]).has_set
+    return bool(module) and origins.named(module, name.partition("/")[0]).has_set
 
 
 def _variables_set_by_script() -> list[str]:
@@ -177,8 +177,8 @@ def _try_here(result: str) -> None:
     modules = _pipeline_modules(request["modules"])
     stages = [snapshot.take(modules)]
     with suppress(Exception):  # A first trial has no root.
-        rebuilding.handed.update(request["handed"])
-        root = rebuilding.by_value(*request["root"])
+        building.handed.update(request["handed"])
+        root = building.by_value(*request["root"])
         roots = root.members if isinstance(root, Build) else [root]
         stages.append(snapshot.take(modules))
         for method in request["methods"]:

@@ -13,12 +13,12 @@ from contextlib import suppress
 import luigi
 from luigi.tools.range import RangeBase
 
+from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.plan.planner import Found
 from luigi_swf._pipeline.settings import options
-from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._pipeline.storage.completeness import is_quietly_complete
 from luigi_swf._pipeline.storage.outputs import has_luigis_complete
-from luigi_swf._pipeline.transport import defaults, instances, naming, rebuilding, references
+from luigi_swf._pipeline.transport import building, defaults, instances, naming, references
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.lineage import Lineage, PlannedTask
 from luigi_swf._protocol.names import digest
@@ -161,7 +161,7 @@ class LiveTasks:
     def _replay(self, task_id: str, ref: Json | None) -> None:
         """Call only requires(): the task may have run, and its complete() might undo that."""
         with suppress(Exception, SystemExit):  # Another list's code need not work here.
-            task = self.tasks.get(task_id) or rebuilding.by_value(task_id, ref or {}, self._large)
+            task = self.tasks.get(task_id) or building.by_value(task_id, ref or {}, self._large)
             if task_id in self.examined or isinstance(task, RangeBase):
                 return
             if has_luigis_complete(task) or options.is_wrapper(task):
@@ -218,7 +218,7 @@ class LiveTasks:
         if (found := self.tasks.get(task_id)) is not None:
             if not getattr(found, "is_replacement", False):
                 salt = job.wf_run_id
-                self.tasks[task_id] = rebuilding.as_planned(task_id, found, ref, self._large, salt)
+                self.tasks[task_id] = building.as_planned(task_id, found, ref, self._large, salt)
                 if self.tasks[task_id] is not found:
                     self.examined.discard(task_id)
         elif self._is_superseded(planned) or self._has_an_old_name(planned):
@@ -233,9 +233,9 @@ class LiveTasks:
 
     def _by_value(self, planned: PlannedTask) -> luigi.Task:
         source = (planned.ref, self._large, self.tasks.get(planned.anchor or ""))
-        task = rebuilding.corrected(*source)
+        task = building.corrected(*source)
         if task is None:
-            return rebuilding.by_value(planned.id, *source)
+            return building.by_value(planned.id, *source)
         if naming.identity(task) == planned.id:
             return task
         # A task that yielded it will yield the corrected one when it goes on.

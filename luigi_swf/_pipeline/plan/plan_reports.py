@@ -14,7 +14,7 @@ from luigi_swf._pipeline.plan.previewing import PreviewPlanner
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.transport import defaults, rebuilding, references
+from luigi_swf._pipeline.transport import building, defaults, references
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Finding
@@ -59,7 +59,7 @@ class PlanReports:
     def of_yield(self, task: luigi.Task, refs: dict[str, Json], large: dict[str, str]) -> Report:
         yielded = {}
         for dep_id, ref in refs.items():
-            dep = self._live.tasks.get(dep_id) or rebuilding.by_value(dep_id, ref, large, task)
+            dep = self._live.tasks.get(dep_id) or building.by_value(dep_id, ref, large, task)
             is_ours = self._job.task_list in (None, options.own_list(dep))
             if name := missing_attribute(dep, ref, is_ours):
                 raise references.attribute_cannot_travel(dep_id, name)

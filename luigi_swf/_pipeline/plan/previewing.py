@@ -6,7 +6,7 @@ import luigi
 
 from luigi_swf._pipeline.plan import whole_graph
 from luigi_swf._pipeline.plan.planner import Found, Planner
-from luigi_swf._pipeline.storage import replacing
+from luigi_swf._pipeline.storage import overwriting
 from luigi_swf._protocol.calls import is_named
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.rerun import Preview
@@ -29,7 +29,7 @@ class PreviewPlanner(Planner):
             entry.options,
             has_old_output=bool(found.is_complete),
             may_yield=not is_kept and whole_graph.may_yield(task),
-            may_load_twice=is_checked and replacing.could_load_twice(task),
+            may_load_twice=is_checked and overwriting.could_load_twice(task),
         )
         entry.options, entry.finding = self._share(facts), Finding.PENDING
         if is_kept:

@@ -12,7 +12,7 @@ from luigi.task import flatten
 
 from luigi_swf._pipeline.storage import outputs
 from luigi_swf._pipeline.storage.completeness import is_quietly_complete
-from luigi_swf._pipeline.transport import rebuilding
+from luigi_swf._pipeline.transport import building
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
 
@@ -112,6 +112,6 @@ class Unfinished:
         built = {}
         for task_id, each in self._known.items():
             with suppress(Exception):
-                if "partial" not in each["ref"] and not rebuilding.corrected(each["ref"], {}):
-                    built[task_id] = rebuilding.by_value(task_id, each["ref"], {})
+                if "partial" not in each["ref"] and not building.corrected(each["ref"], {}):
+                    built[task_id] = building.by_value(task_id, each["ref"], {})
         return built

@@ -15,7 +15,7 @@ import luigi
 from luigi.tools.range import RangeBase
 
 from luigi_swf._pipeline.settings import options
-from luigi_swf._pipeline.transport import naming, rebuilding
+from luigi_swf._pipeline.transport import building, naming
 from luigi_swf._pipeline.transport.references import is_external
 from luigi_swf._protocol.payload import Json
 
@@ -52,7 +52,7 @@ def built(parent: luigi.Task, refs: Json, large: dict[str, str]) -> dict[str, lu
     for task_id, ref in refs.items():
         with suppress(Exception):
             if "partial" not in ref:
-                found[task_id] = rebuilding.by_value(task_id, ref, large, parent)
+                found[task_id] = building.by_value(task_id, ref, large, parent)
     return found
 
 

@@ -8,7 +8,7 @@ import os
 import luigi
 
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.storage import outputs, replacing
+from luigi_swf._pipeline.storage import outputs, overwriting
 from luigi_swf._pipeline.storage.completeness import is_quietly_complete
 from luigi_swf._pipeline.transport import instances
 from luigi_swf._protocol.job import Job
@@ -40,7 +40,7 @@ def in_folders(batch: list[luigi.Task], job: Job) -> set[Entry]:
         for task in batch
         if not (job.yields or attributes.rerun_on_loss(task))
         for target in outputs.deciding(task)
-        if outputs.kind([target]) is outputs.Kind.FILES and replacing.is_folder(target)
+        if outputs.kind([target]) is outputs.Kind.FILES and overwriting.is_folder(target)
         for path in target.fs.listdir(target.path)
     }
 
@@ -75,7 +75,7 @@ def _is_done(task: luigi.Task, job: Job) -> bool:
                 "An attempt did not finish, and its output may be whole or half written: "
                 f"{_WAYS_ON}. With {means} it runs again by itself"
             )
-    replacing.prepare_to_run_again(task, may_clear and (looks_complete or job.is_stale))
+    overwriting.prepare_to_run_again(task, may_clear and (looks_complete or job.is_stale))
     return False
 
 

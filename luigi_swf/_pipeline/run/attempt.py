@@ -9,14 +9,14 @@ import luigi
 
 from luigi_swf import tasks
 from luigi_swf._pipeline import patches, reporting
+from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.plan import whole_graph
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.run import after_loss, inputs
 from luigi_swf._pipeline.run.task_process import Process
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.stand_in import Build
-from luigi_swf._pipeline.storage import outputs, parallel, replacing
+from luigi_swf._pipeline.storage import outputs, overwriting, parallel
 from luigi_swf._pipeline.storage.completeness import (
     is_complete,
     is_complete_soon,
@@ -126,7 +126,7 @@ class Attempt:
             self._leftovers = after_loss.in_folders(self._members, job)
         elif is_stale:
             # Going on after a yield is no new attempt, unless one has failed.
-            replacing.prepare_to_run_again(task, may_clear=bool(job.evidence or not job.yields))
+            overwriting.prepare_to_run_again(task, may_clear=bool(job.evidence or not job.yields))
         return None
 
     def _could_load_twice(self) -> bool:
@@ -134,7 +134,7 @@ class Attempt:
         if self._job.yields or self._job.tasks[0] in self._stale.checked:
             return False
         with instances.unchanged(self._task):
-            return replacing.could_load_twice(self._task) and is_quietly_complete(self._task)
+            return overwriting.could_load_twice(self._task) and is_quietly_complete(self._task)
 
     def _run_task(self) -> bool:
         result = self._task.run()

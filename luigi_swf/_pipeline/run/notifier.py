@@ -13,23 +13,23 @@ from luigi_swf._pipeline.settings.declared_notifications import declared, of_eve
 from luigi_swf._pipeline.transport.private import secrets
 from luigi_swf._protocol.job import Job, Notice
 from luigi_swf._protocol.results import Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf.notify import Context, Email, Notification, Webhook
 
 _PROBLEMS_TOLD = 10
 
 
-def send(job: Job, around: Surroundings, build: Callable[[str], luigi.Task]) -> Report:
+def send(job: Job, info: WorkerInfo, build: Callable[[str], luigi.Task]) -> Report:
     # Jinja and smtplib are of no use to an ordinary attempt.
     from luigi_swf._mail.delivery import deliver, lacks_address
 
     items, problems = [], []
     of_root = cache(lambda: declared(build(job.tasks[0]), "swf_wf_notifications"))
-    of_all = cache(_mail_of_every_workflow if around.is_test else of_every_workflow)
+    of_all = cache(_mail_of_every_workflow if info.is_test else of_every_workflow)
     finders = [partial(_of_workflow, of_all)]
     # Without the pipeline, only the config can say who is to be told.
     if not job.workflow.get("is_bare"):
-        finders += [partial(_of_workflow, of_root), partial(_of_task, build, around.interactive)]
+        finders += [partial(_of_workflow, of_root), partial(_of_task, build, info.interactive)]
     for data in job.notices:
         notice = Notice(**data)
         wanted: list[tuple[Notification, str]] = []
@@ -38,9 +38,9 @@ def send(job: Job, around: Surroundings, build: Callable[[str], luigi.Task]) -> 
                 wanted += [each for each in find(notice) if each not in wanted]
             except Exception as error:
                 problems.append(secrets.mask(f"{notice.task}: {error}"))
-        if around.is_test:
+        if info.is_test:
             wanted = [each for each in wanted if not isinstance(each[0], Webhook)]
-        items += [(each, _context(event, notice, job, around)) for each, event in wanted]
+        items += [(each, _context(event, notice, job, info)) for each, event in wanted]
     if job.workflow.get("may_decline") and lacks_address(each for each, _ in items):
         return Report(lacks_address=True)
     problems += deliver(items, secrets.mask)
@@ -71,15 +71,15 @@ def _of_task(build: Callable[[str], luigi.Task], interactive: bool, notice: Noti
     yield from ((each, notice.event) for each in wanted if notice.event in each.on)
 
 
-def _context(event: str, notice: Notice, job: Job, around: Surroundings) -> Context:
+def _context(event: str, notice: Notice, job: Job, info: WorkerInfo) -> Context:
     went_wrong = notice.event in ("failure", "retry")
     of_task = not notice.of_workflow
-    place = ["--local"] if job.task_list is None else ["--domain", around.domain]
-    subject = [around.workflow_id, *([notice.task] if of_task else [])]
+    place = ["--local"] if job.task_list is None else ["--domain", info.domain]
+    subject = [info.workflow_id, *([notice.task] if of_task else [])]
 
     def url(action: str) -> str | None:
         base = config.text("ui-url")
-        query = {"workflow": around.workflow_id, "run": around.run_id}
+        query = {"workflow": info.workflow_id, "run": info.run_id}
         if task := notice.task if of_task else notice.culprit * (action == "log"):
             query["task"] = task
         if of_task and notice.attempt:
@@ -88,9 +88,7 @@ def _context(event: str, notice: Notice, job: Job, around: Surroundings) -> Cont
 
     def command(name: str, *flags: str) -> str:
         """It names this run, so that an old mail starts nothing twice."""
-        return shlex.join(
-            ["luigi-swf", name, *place, *subject, f"--run-id={around.run_id}", *flags]
-        )
+        return shlex.join(["luigi-swf", name, *place, *subject, f"--run-id={info.run_id}", *flags])
 
     can_mark = went_wrong and of_task
     answers = [f"--attempt={notice.attempt}"] if of_task and notice.attempt else []
@@ -108,9 +106,9 @@ def _context(event: str, notice: Notice, job: Job, around: Surroundings) -> Cont
         release=notice.release,
         duration=notice.duration,
         log_location=notice.log,
-        domain=around.domain,
-        workflow_id=around.workflow_id,
-        run_id=around.run_id,
+        domain=info.domain,
+        workflow_id=info.workflow_id,
+        run_id=info.run_id,
         counts=job.workflow["counts"],
         failed_tasks=job.workflow.get("failed", []),
         retry_command=command("retry", *answers) if went_wrong else "",

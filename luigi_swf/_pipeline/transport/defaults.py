@@ -22,7 +22,7 @@ from luigi.parameter import _no_value
 from luigi.task import flatten
 from luigi.task_register import Register
 
-from luigi_swf._pipeline.transport import declarations, imports, parameters, values
+from luigi_swf._pipeline.transport import imports, origins, parameters, values
 from luigi_swf._protocol.limits import TASK_VALUE_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json, compact
 from luigi_swf._protocol.pins import FORMER, LASTING
@@ -41,11 +41,11 @@ class _Default(NamedTuple):
     param: Any
 
     @property
-    def declaration(self) -> declarations.Declaration:
+    def origin(self) -> origins.Origin:
         # `@inherits` puts one Parameter into many classes. The first to have it declared it.
         bases = (base for cls in Register._reg for base in cls.__mro__)
         owner = next(base for base in bases if vars(base).get(self.name) is self.param)
-        return declarations.of(owner, self.name)
+        return origins.of(owner, self.name)
 
 
 def to_carry(tasks: Iterable[luigi.Task]) -> Json:
@@ -84,7 +84,7 @@ def from_the_clock() -> set[Any]:
     """Return the Parameters whose default reads the clock, or is a date that is not written out."""
     found = set()
     for default in (each for cls in Register._reg for each in _of_class(cls)):
-        value, source = default.param._default, default.declaration
+        value, source = default.param._default, default.origin
         years = re.findall(r"\d{4}", str(value))[:1] if _is_date(value) else ()
         if source.reads_clock or not source.literal_words.issuperset(years):
             found.add(default.param)
@@ -177,7 +177,7 @@ def _pins(default: _Default, is_shown: bool) -> Json:
     dates = [] if is_date else [match[0] for match in _dates_in(text)]
     if not (is_shown or is_date or dates or _is_timestamp(value)):
         return {}
-    source = default.declaration
+    source = default.origin
     is_whole = (
         is_shown
         or is_date
@@ -206,7 +206,7 @@ def _pins(default: _Default, is_shown: bool) -> Json:
 
 def _kept(default: _Default, own: Any, fingerprint: str, lasting: Json) -> Any:
     """Return the value that a lasting pin gives, or `own` if the code has been corrected since."""
-    source = default.declaration
+    source = default.origin
     try:
         text = compact(values.encode(own))
     except values.Unencodable:
@@ -229,13 +229,13 @@ def _kept(default: _Default, own: Any, fingerprint: str, lasting: Json) -> Any:
     return kept if is_unedited or is_time else own
 
 
-def _is_made_from_the_clock(value: object, source: declarations.Declaration) -> bool:
+def _is_made_from_the_clock(value: object, source: origins.Origin) -> bool:
     """Tell whether the code and the environment account for all of a text but its dates.
 
     If not, it may be a secret from a file, and the clock may only serve a fallback.
     """
     texts = [str(each) for each in flatten(value)]
-    words = declarations.WORD.findall
+    words = origins.WORD.findall
     known = source.literal_words.union(words(" ".join(os.environ.values())))
     return source.reads_clock and known.issuperset(words(_DATE.sub(" ", " ".join(texts))))
 

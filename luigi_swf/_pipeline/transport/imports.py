@@ -14,7 +14,7 @@ from luigi_swf import config
 from luigi_swf.errors import PipelineError
 
 SCRIPT = "__main__"
-_ALWAYS_ALLOWED = ("luigi.task", "luigi.tools.range", "luigi_swf._pipeline.stand_in")
+_ALWAYS_ALLOWED = ("luigi.task", "luigi.tools.range", "luigi_swf._pipeline.build_wrapper")
 # Where Python says that a class made with type() comes from.
 _NO_MODULE = "abc"
 

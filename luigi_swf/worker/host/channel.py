@@ -25,7 +25,7 @@ from typing import Any, get_args
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.lineage import Lineage, NewDependencies, PlannedTask
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 
 # On the control socket
 JOB = b"j"  # read the order, prepare for it, then fork
@@ -45,7 +45,7 @@ _decode_group = lru_cache(maxsize=64)(Job.decode)
 @dataclass
 class Order:
     job: str  # the activity's input
-    around: Surroundings
+    info: WorkerInfo
     event: list[str] | None = None  # a Luigi event and its message, to fire instead of running
     found: NewDependencies | None = None  # to plan instead of running
     lineage: Lineage | None = None  # added by the host, for a new interpreter
@@ -60,7 +60,7 @@ class Order:
 @dataclass
 class OrdersAhead:
     job: str  # a group
-    around: Surroundings
+    info: WorkerInfo
     positions: list[int]
 
 
@@ -181,7 +181,7 @@ Message = (
 _to_json = json.JSONEncoder(default=vars, check_circular=False).encode
 _TYPES = {cls.__name__: cls for cls in get_args(Message)}
 _PARTS: dict[str, Any] = {
-    "around": Surroundings,
+    "info": WorkerInfo,
     "found": NewDependencies,
     "lineage": Lineage,
     "report": Report,

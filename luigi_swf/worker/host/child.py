@@ -19,8 +19,8 @@ from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import Order, Started
 from luigi_swf.worker.host.code_check import CodeCheck
+from luigi_swf.worker.host.fork_pool import in_forks
 from luigi_swf.worker.host.fork_safety import ForkSafety
-from luigi_swf.worker.host.helpers import in_forks
 from luigi_swf.worker.host.link import Link
 
 Result = Report | Failure | NewDependencies
@@ -65,7 +65,7 @@ def run_fork(fork: Fork, unwanted: set[int], choice: bool | None) -> NoReturn:
             os.close(source)
         fork_hygiene.disown()
         fork_hygiene.reseed()
-        parallel.forks = partial(in_forks, lambda: ForkSafety().objection(choice, {socket}))
+        parallel.forks = partial(in_forks, lambda: ForkSafety().why_not_fork(choice, {socket}))
         _work(Link(socket), Started(os.getpid(), fork.was_ready), fork.job, fork.work)
     finally:
         os._exit(1)
@@ -87,12 +87,12 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
             return order.lineage
 
         def work() -> Result:
-            code, session = CodeCheck(), Session(job, order.around)
-            session.load(job, order.around, ask)
+            code, session = CodeCheck(), Session(job, order.info)
+            session.load(job, order.info, ask)
             session.prepare(job, ask, bool(order.event))
-            if other := code.after_import(job, order.around, ask):
+            if other := code.after_import(job, order.info, ask):
                 return Report(handed_back=f"its module {other.module} has just been replaced")
-            return session.work(job, order.around, order.event)()
+            return session.work(job, order.info, order.event)()
 
         _work(Link(socket), Started(os.getpid(), False, why), job, work, owns_exit_handlers=True)
     finally:

@@ -7,7 +7,7 @@ from luigi_swf._pipeline.session import Ask
 from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.release import Code, digest_of
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf.errors import PipelineError
 from luigi_swf.worker.host.channel import OtherCode
 
@@ -17,12 +17,12 @@ class CodeCheck:
         self._release = Release()
         self._known: dict[str, Code] = {}  # by the digest that a job may give
 
-    def before_import(self, job: Job, around: Surroundings, ask: Ask) -> OtherCode | None:
+    def before_import(self, job: Job, info: WorkerInfo, ask: Ask) -> OtherCode | None:
         """Turn to the workflow's own folder, if that is beside ours."""
         if not self._applies(job, ask):
             return None
         # Data files have no digest, so the folder that planned is better than an equal one.
-        folder, planned_in = around.release_folder, job.release["folder"]
+        folder, planned_in = info.release_folder, job.release["folder"]
         is_elsewhere = planned_in and planned_in != os.path.basename(folder)
         if job.release.get("may_move"):
             return OtherCode("") if is_elsewhere and folder else None
@@ -32,25 +32,25 @@ class CodeCheck:
         return OtherCode("", other) if other else None
 
     def after_import(
-        self, job: Job, around: Surroundings, ask: Ask, on_disk: bool = False
+        self, job: Job, info: WorkerInfo, ask: Ask, on_disk: bool = False
     ) -> OtherCode | None:
         """`on_disk` is for a new interpreter, which will import everything again."""
         release = self._release
         if not (self._applies(job, ask) and (module := release.difference(job.task_list, on_disk))):
             return None
         if release.matches_on_disk(job.task_list):
-            return OtherCode(module, around.release_folder)
-        folder = "" if job.release.get("may_move") else around.release_folder
+            return OtherCode(module, info.release_folder)
+        folder = "" if job.release.get("may_move") else info.release_folder
         return OtherCode(module, release.matching_sibling(folder))
 
-    def for_report(self, job: Job, around: Surroundings) -> Json:
+    def for_report(self, job: Job, info: WorkerInfo) -> Json:
         code, folder = (
             self._release.additions(job.task_list),
-            os.path.basename(around.release_folder),
+            os.path.basename(info.release_folder),
         )
         whole = self._release.recorded | code
         self._known[digest_of(whole)] = whole  # So the planner need not read the history.
-        return {"code": code, "name": around.release_name, "folder": folder} if code else {}
+        return {"code": code, "name": info.release_name, "folder": folder} if code else {}
 
     def _applies(self, job: Job, ask: Ask) -> bool:
         """Mail must go out whatever has been deployed."""

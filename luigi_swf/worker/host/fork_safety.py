@@ -25,18 +25,18 @@ _TRIAL_SECONDS = 10
 class ForkSafety:
     def __init__(self) -> None:
         self._seen: object = None
-        self._objection = ""
+        self._why_not_fork = ""
 
-    def objection(self, choice: bool | None, ours: Collection[int]) -> str:
+    def why_not_fork(self, choice: bool | None, ours: Collection[int]) -> str:
         """Say why the host must not fork now, if it must not. `ours` are the host's own sockets."""
         if sys.platform != "linux":
             return "forking is unsafe on this system"
         if choice is not None:
             return "" if choice else "swf_wf_fork is False"
         if (_threads(), _sockets(ours)) != self._seen:
-            self._objection = _try_fork(ours) if len(_threads()) > 1 or _sockets(ours) else ""
+            self._why_not_fork = _try_fork(ours) if len(_threads()) > 1 or _sockets(ours) else ""
             self._seen = _threads(), _sockets(ours)
-        return self._objection
+        return self._why_not_fork
 
 
 def _try_fork(ours: Collection[int]) -> str:

@@ -39,8 +39,8 @@ from luigi_swf.worker.host.channel import (
     receive,
 )
 from luigi_swf.worker.host.code_check import CodeCheck
+from luigi_swf.worker.host.fork_pool import in_forks
 from luigi_swf.worker.host.fork_safety import ForkSafety
-from luigi_swf.worker.host.helpers import in_forks
 from luigi_swf.worker.host.link import Link
 from luigi_swf.worker.host.new_interpreter import StartupState
 
@@ -105,14 +105,14 @@ class Host:
     def _fork_ahead(self, descriptors: list[int]) -> None:
         """The worker brings any task that gets no fork here again, when its turn comes."""
         orders, session, forks = receive(descriptors[-1]), self._session, []
-        may_fork = child.has_folder() and session and not self._objection(descriptors)
+        may_fork = child.has_folder() and session and not self._why_not_fork(descriptors)
         if isinstance(orders, OrdersAhead) and session and may_fork:
             for number, position in enumerate(orders.positions):
-                job = Order(orders.job, orders.around, position=position).decode()
+                job = Order(orders.job, orders.info, position=position).decode()
                 if not session.is_ready(job):
                     break
                 own = descriptors[number * DESCRIPTORS : (number + 1) * DESCRIPTORS]
-                forks.append(child.Fork(job, session.work(job, orders.around, None), own))
+                forks.append(child.Fork(job, session.work(job, orders.info, None), own))
         _close(descriptors[len(forks) * DESCRIPTORS :])
         try:
             self._fork(forks)
@@ -142,24 +142,24 @@ class Host:
 
     def _do(self, order: Order, link: Link, descriptors: list[int]) -> JobResult | None:
         """Return the job's outcome, or None if a child has taken it over."""
-        job, around = order.decode(), order.around
+        job, info = order.decode(), order.info
         if job.kind is JobKind.FIRE:
             from luigi_swf._pipeline.launch import firing
 
-            return child.outcome_of(job, partial(firing.do, job, around))
-        check = partial(self._code.after_import, job, around, link.lineage)
+            return child.outcome_of(job, partial(firing.do, job, info))
+        check = partial(self._code.after_import, job, info, link.lineage)
         try:
             if not (self._session and self._session.is_loaded(job) and child.has_folder()):
                 link.send(Step(IMPORTING))
                 if not child.has_folder():
                     return Failed(Failure("The worker's working directory has been removed"))
                 if not self._session and (
-                    other := self._code.before_import(job, around, link.lineage)
+                    other := self._code.before_import(job, info, link.lineage)
                 ):
                     return other
-                self._session = self._session or Session(job, around)
+                self._session = self._session or Session(job, info)
                 try:
-                    self._session.load(job, around, link.lineage)
+                    self._session.load(job, info, link.lineage)
                 except Exception:
                     if other := check():  # Another release need not have the workflow's modules.
                         return other
@@ -168,7 +168,7 @@ class Host:
             if other := check():
                 return other
             if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
-                parallel.forks = partial(in_forks, partial(self._objection, descriptors))
+                parallel.forks = partial(in_forks, partial(self._why_not_fork, descriptors))
                 return self._plan(self._session, job, order, link)
             return self._start_child(self._session, job, order, link, descriptors)
         except BaseException as error:
@@ -182,26 +182,26 @@ class Host:
         link.send(Step())
 
         def plan() -> Report | Failure:
-            result = session.plan(job, order.around, order.found, link.planned)
+            result = session.plan(job, order.info, order.found, link.planned)
             if isinstance(result, Report) and result.entries:
-                result.release = self._code.for_report(job, order.around)
+                result.release = self._code.for_report(job, order.info)
             return result
 
         outcome = child.outcome_of(job, plan)
         gc.collect()  # What is left now gets frozen, and then stays for good.
         # Planning may have imported more.
-        return self._code.after_import(job, order.around, link.lineage) or outcome
+        return self._code.after_import(job, order.info, link.lineage) or outcome
 
     def _start_child(
         self, session: Session, job: Job, order: Order, link: Link, descriptors: list[int]
     ) -> OtherCode | None:
         was_ready = not order.event and session.is_ready(job)
         session.prepare(job, link.lineage, bool(order.event))
-        why = self._objection(descriptors)
+        why = self._why_not_fork(descriptors)
         # Finding the task may have imported more.
         is_in_doubt = why or not was_ready
         if is_in_doubt and (
-            other := self._code.after_import(job, order.around, link.lineage, bool(why))
+            other := self._code.after_import(job, order.info, link.lineage, bool(why))
         ):
             return other
         if why:
@@ -211,7 +211,7 @@ class Host:
             self._interpreters[interpreter.pid] = interpreter
             self._adopt(interpreter.pid, descriptors)
         else:
-            work = session.work(job, order.around, order.event)
+            work = session.work(job, order.info, order.event)
             self._fork([child.Fork(job, work, descriptors, was_ready)])
         return None
 
@@ -225,11 +225,11 @@ class Host:
         sockets = (self._control, self._woken, self._waker)
         return {*(each.fileno() for each in sockets), self._own_output, *self._children.values()}
 
-    def _objection(self, descriptors: list[int]) -> str:
+    def _why_not_fork(self, descriptors: list[int]) -> str:
         assert self._session
         ours = {*self._own_descriptors(), *descriptors}
-        own = self._session.objection_to_forks
-        return own or self._safety.objection(self._session.fork_choice, ours)
+        own = self._session.why_not_fork
+        return own or self._safety.why_not_fork(self._session.fork_choice, ours)
 
     def _fork(self, forks: list[child.Fork]) -> None:
         """Start them in order. After an OSError, the list holds those that did not start."""

@@ -19,7 +19,7 @@ _DICE = {"uuid1", "uuid4", "random", "secrets", "urandom", "getpid", "mkdtemp", 
 _Bindings = dict[str, list[ast.stmt]]
 
 
-class Declaration(NamedTuple):
+class Origin(NamedTuple):
     fingerprint: str  # changes when the default is edited, or any code that it uses
     reads_clock: bool
     is_random: bool
@@ -27,12 +27,12 @@ class Declaration(NamedTuple):
     literal_words: frozenset[str]  # of the strings that are written out in that code
 
 
-def of(owner: type, name: str) -> Declaration:
+def of(owner: type, name: str) -> Origin:
     return named(owner.__module__, f"{owner.__qualname__}.{name}")
 
 
 @cache
-def named(home: str, path: str) -> Declaration:
+def named(home: str, path: str) -> Origin:
     """Take a module, and a global or a class attribute in it."""
     *owners, name = path.split(".")
     scope = _module_scope(home)
@@ -57,9 +57,7 @@ def named(home: str, path: str) -> Declaration:
     literal_words = frozenset(WORD.findall(" ".join(map(str, constants))))
     sets = (isinstance(each, ast.Set | ast.SetComp) for node in seen for each in ast.walk(node))
     has_set = any(sets) or not words.isdisjoint(("set", "frozenset"))
-    return Declaration(
-        digest(texts), bool(words & _CLOCKS), bool(words & _DICE), has_set, literal_words
-    )
+    return Origin(digest(texts), bool(words & _CLOCKS), bool(words & _DICE), has_set, literal_words)
 
 
 def _default_in(statement: ast.stmt) -> ast.AST:

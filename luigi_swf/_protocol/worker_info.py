@@ -6,7 +6,7 @@ from luigi_swf._protocol.payload import Json
 
 
 @dataclass
-class Surroundings:
+class WorkerInfo:
     """It never leaves the machine, so it may hold private values."""
 
     domain: str

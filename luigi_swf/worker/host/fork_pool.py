@@ -14,14 +14,14 @@ _work: list[Callable[[], Any]] = []
 
 
 def in_forks(
-    objection: Callable[[], str], work: Callable[[Any], Any], items: Sequence[Any], count: int
+    why_not_fork: Callable[[], str], work: Callable[[Any], Any], items: Sequence[Any], count: int
 ) -> list[Any]:
     """Implements `parallel.Forks`. They stay in our process group, and so end with us."""
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
     results: list[Any] = []
-    if not objection():
+    if not why_not_fork():
         count, _work[:] = min(count, len(items)), [partial(work, item) for item in items]
         fork_hygiene.flush_files()
         before = multiprocessing.active_children()

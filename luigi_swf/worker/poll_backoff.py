@@ -22,7 +22,7 @@ _LONGEST_PAUSE = 60
 _OTHERS_TOLD = 200
 
 
-class Inability:
+class PollBackoff:
     def __init__(self, swf: Any, domain: str, task_list: str) -> None:
         self._where, self._task_list = (swf, domain), task_list
         self._lock = threading.Lock()
@@ -30,14 +30,14 @@ class Inability:
         self._others: list[str] = []
         self._workflows = OpenWorkflows(*self._where)
 
-    def end(self) -> None:
-        """A job has worked."""
+    def reset(self) -> None:
+        """Go back to short pauses, since a job has worked."""
         self._streak = 0
         if -math.inf < self._looked_at < time.monotonic() - _KEPT_SECONDS:
             self._looked_at, self._others = -math.inf, []
             self._workflows = OpenWorkflows(*self._where)
 
-    def others(self, worker: str) -> list[str]:
+    def busy_workers(self, worker: str) -> list[str]:
         """Name the slots of other workers that are busy on our list, and so cannot show up."""
         with self._lock:
             if time.monotonic() > self._looked_at + _LOOK_SECONDS:

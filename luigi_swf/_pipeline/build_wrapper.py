@@ -14,7 +14,7 @@ from luigi.parameter import ParameterVisibility
 
 from luigi_swf._pipeline.settings import attributes
 from luigi_swf._pipeline.settings.declared_notifications import declared
-from luigi_swf._pipeline.transport import naming, rebuilding
+from luigi_swf._pipeline.transport import building, naming
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json, compact
 
@@ -44,7 +44,7 @@ class Build(luigi.WrapperTask):
     @cached_property
     def members(self) -> list[luigi.Task]:
         refs = json.loads(self.refs).items()
-        return [rebuilding.corrected(r, {}) or rebuilding.by_value(id, r, {}) for id, r in refs]
+        return [building.corrected(r, {}) or building.by_value(id, r, {}) for id, r in refs]
 
     def requires(self) -> list[luigi.Task]:
         return self.members
