@@ -16,7 +16,8 @@ from luigi_swf._pipeline.settings import attributes
 from luigi_swf._pipeline.settings.declared_notifications import declared
 from luigi_swf._pipeline.transport import building, naming
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.payload import Json, compact
+from luigi_swf._protocol.payload import compact
+from luigi_swf._protocol.reference import Reference
 
 
 class Build(luigi.WrapperTask):
@@ -26,7 +27,7 @@ class Build(luigi.WrapperTask):
     is_replacement = False
 
     @classmethod
-    def of(cls, members: list[luigi.Task], refs: list[Json]) -> "Build":
+    def of(cls, members: list[luigi.Task], refs: list[Reference]) -> "Build":
         ids = [naming.identity(each) for each in members]
         families = "+".join(sorted({each.get_task_family() for each in members}))
         build: Build = cls(

@@ -17,7 +17,7 @@ from luigi_swf._pipeline.run import notifier, survey
 from luigi_swf._pipeline.run.attempt import Attempt
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.transport import building, defaults, private
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import NotifyJob, PlanJob, RunJob, WorkflowJob
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.payload import Json
@@ -36,7 +36,7 @@ class Ask(Protocol):
 
 
 class Session:
-    def __init__(self, job: Job, info: WorkerInfo) -> None:
+    def __init__(self, job: WorkflowJob, info: WorkerInfo) -> None:
         self._live = LiveTasks()
         self._context: Json | None = None  # as the latest job gave it
         self._problems: list[str] | None = None  # None until the pipeline is imported
@@ -62,20 +62,21 @@ class Session:
         task_id = self._live.asked_twice
         return task_id and f"{task_id} has its own complete(), and a requires() that remembers"
 
-    def is_ready(self, job: Job) -> bool:
+    def is_ready(self, job: WorkflowJob) -> bool:
         """Tell whether an attempt can start without the host doing anything for it."""
-        is_attempt = job.kind is JobKind.RUN and not job.unplanned
-        return is_attempt and self.is_loaded(job) and self._live.is_ready(job)
+        if not isinstance(job, RunJob) or job.unplanned:
+            return False
+        return self.is_loaded(job) and self._live.is_ready(job)
 
-    def find(self, job: Job, ask: Ask) -> None:
+    def find(self, job: WorkflowJob, ask: Ask) -> None:
         """Come by the tasks that are to be planned."""
         self._live.learn(job, ask)
-        if job.kind is JobKind.RUN:
+        if isinstance(job, RunJob):
             self._live.find(job.tasks[0], job)
 
     def plan(
         self,
-        job: Job,
+        job: WorkflowJob,
         info: WorkerInfo,
         found: NewDependencies | None,
         progress: Callable[[int], None],
@@ -93,7 +94,7 @@ class Session:
             progress,
         )
         try:
-            if job.kind is JobKind.PLAN:
+            if isinstance(job, PlanJob):
                 report = planning.of_job()
                 report.problems += self._problems or []
                 return report
@@ -104,10 +105,11 @@ class Session:
         except patches.TooManyTasks:
             return _too_many(job)
 
-    def prepare(self, job: Job, ask: Ask, is_event: bool) -> None:
+    def prepare(self, job: WorkflowJob, ask: Ask, is_event: bool) -> None:
         """Do here what a child needs to have been done."""
-        if is_event or job.kind is JobKind.NOTIFY:
-            self._for_hooks = {} if job.workflow.get("is_bare") else self._find_for_hooks(job, ask)
+        if is_event or isinstance(job, NotifyJob):
+            is_bare = isinstance(job, NotifyJob) and job.is_bare
+            self._for_hooks = {} if is_bare else self._find_for_hooks(job, ask)
             root = self._for_hooks.get(job.tasks[0])
             if isinstance(root, Exception) and not is_event:
                 raise root  # Another worker may do better.
@@ -118,23 +120,23 @@ class Session:
             self._live.examine(task_id)
 
     def work(
-        self, job: Job, info: WorkerInfo, event: list[str] | None
+        self, job: WorkflowJob, info: WorkerInfo, event: list[str] | None
     ) -> Callable[[], Report | Failure | NewDependencies]:
         """Return what does a prepared job. That runs in a child, and may leave anything behind."""
         patches.name_the_run(job.first_run_id)
-        if job.kind is JobKind.NOTIFY:
+        if isinstance(job, NotifyJob):
             return partial(notifier.send, job, info, self._task_for_hooks)
         if event:
             return partial(self._fire, job.tasks[0], *event)
-        if job.kind is JobKind.SURVEY:
-            members = [self._live.tasks[task_id] for task_id in job.tasks]
-            return lambda: Report(finished=survey.count_finished(members))
-        return partial(_run, job, Attempt(job, self._live, self._stale))
+        if isinstance(job, RunJob):
+            return partial(_run, job, Attempt(job, self._live, self._stale))
+        members = [self._live.tasks[task_id] for task_id in job.tasks]
+        return lambda: Report(finished=survey.count_finished(members))
 
-    def is_loaded(self, job: Job) -> bool:
+    def is_loaded(self, job: WorkflowJob) -> bool:
         return job.context == self._context
 
-    def load(self, job: Job, info: WorkerInfo, ask: Ask) -> None:
+    def load(self, job: WorkflowJob, info: WorkerInfo, ask: Ask) -> None:
         """Import the pipeline, and take the job's defaults. This comes before all else."""
         whole = job.context
         if "digest" in whole:
@@ -153,7 +155,7 @@ class Session:
             self._problems = problems
         self._context = job.context
 
-    def _find_for_hooks(self, job: Job, ask: Ask) -> dict[str, luigi.Task | Exception]:
+    def _find_for_hooks(self, job: WorkflowJob, ask: Ask) -> dict[str, luigi.Task | Exception]:
         """Mail must go out even if the pipeline is broken, so call as little of it as possible."""
         walker, self._live.root_id = LiveTasks(is_for_hooks=True), job.root or self._live.root_id
         found: dict[str, luigi.Task | Exception] = {}
@@ -184,14 +186,14 @@ class Session:
         return found
 
 
-def _run(job: Job, attempt: Attempt) -> Report | Failure | NewDependencies:
+def _run(job: WorkflowJob, attempt: Attempt) -> Report | Failure | NewDependencies:
     try:
         return attempt.run()
     except patches.TooManyTasks:
         return _too_many(job)
 
 
-def _too_many(job: Job) -> Report:
+def _too_many(job: WorkflowJob) -> Report:
     return Report(
         fatal=f"The workflow has more than {job.task_limit:,} tasks: "
         "does a requires() go on without end? If not, raise max-tasks"

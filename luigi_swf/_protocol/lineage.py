@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.reference import Reference
 
 
 @dataclass
 class PlannedTask:
     id: str
-    ref: Json
+    ref: Reference
     anchor: str | None
     task_list: str
     is_finished: bool
@@ -26,7 +27,7 @@ class Lineage:
     context: Json = field(default_factory=dict)  # the whole RunContext, if it was asked for
     # Every task whose requires() planning has called, in the order of the plan. One that no
     # requires() returns has its reference.
-    expanded: dict[str, Json | None] = field(default_factory=dict)
+    expanded: dict[str, Reference | None] = field(default_factory=dict)
     complete: list[str] = field(default_factory=list)  # those that planning found complete
     code: dict[str, str] = field(default_factory=dict)  # with the context; see `release.py`
     problem: str = ""  # why the history could not be read
@@ -36,5 +37,5 @@ class Lineage:
 class NewDependencies:
     """An attempt has stopped for tasks that the plan lacks, and its host is to plan them."""
 
-    yielded: dict[str, Json] | None = None  # references by id; None if requires() has changed
+    yielded: dict[str, Reference] | None = None  # references by id; None if requires() has changed
     values: dict[str, str] = field(default_factory=dict)

@@ -108,7 +108,7 @@ class Entry:
     id: str
     options: Options
     finding: Finding = Finding.UNPLANNED
-    ref: Any = None  # how a worker builds it; see `_pipeline/transport/references.py`
+    ref: Any = None  # a Reference, by which a worker builds it
     anchor: str | None = None  # the task that a worker must build first, to build this one
     params: dict[str, str] | str = field(default_factory=dict)  # public ones, for people
     priority: float = 0

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.reference import Reference
 from luigi_swf._text import cut
 
 # References of dependencies, by the id of the task above and then by their own.
-Edges = dict[str, Json]
+Edges = dict[str, dict[str, Reference]]
 
 
 @dataclass

@@ -7,6 +7,7 @@ from luigi_swf._protocol.formats import from_json, to_json
 from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, pack_entries, unpack_entries
+from luigi_swf._protocol.reference import Reference
 from luigi_swf._text import cut, cut_middle
 
 DISABLED = "The task is disabled"
@@ -23,7 +24,7 @@ class Report:
     yielded: list[str] | None = None
     # For a later rerun: by the id of each task that has run and may yield, the references of the
     # tasks that it has yielded without waiting. The graph has the others.
-    passed_yields: dict[str, Json] = field(default_factory=dict)
+    passed_yields: dict[str, dict[str, Reference]] = field(default_factory=dict)
     settings: Json = field(default_factory=dict)
     defaults: Json = field(default_factory=dict)
     fatal: str | None = None  # ends the whole workflow

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice, takewhile
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import FireJob
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.limits import DECLINES, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
@@ -172,12 +172,7 @@ def _alert(run: ScheduleRun) -> Json:
 
 def _activity(run: ScheduleRun, firing: Json, task_list: str, control: Json) -> Json:
     definition, purpose = run.schedule.definition, "alert" if "alert" in control else "fire"
-    job = Job(
-        kind=JobKind.FIRE,
-        tasks=[],
-        refs={},
-        context={},
-        wf_run_id=run.run_id,
+    job = FireJob(
         # Each gets a new interpreter, and so today's code and today's date.
         host=f"{run.run_id}.{purpose} {run.last_event_id}",
         task_list=task_list,

@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, RunJob
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Report
 from luigi_swf._protocol.worker_info import WorkerInfo
@@ -37,7 +37,7 @@ class ActivityRun:
         self._context, self._job, self._worker = context, job, worker
         self._id: str = task["activityId"]
         self._lease = Lease(context, task, job, polled_at)
-        self._group = GroupRun(job) if job.group else None
+        self._group = GroupRun(job) if isinstance(job, RunJob) and job.group else None
         execution = task["workflowExecution"]
         where = (context.domain, execution["workflowId"], execution["runId"])
         self._info = WorkerInfo(
@@ -50,7 +50,8 @@ class ActivityRun:
         self._current, self._name = job, self._id
         self._log: str | None = None
         self._input: str = task["input"]
-        self._ahead = ForksAhead(Order(self._input, self._info), len(job.group))
+        size = len(job.group) if isinstance(job, RunJob) else 0
+        self._ahead = ForksAhead(Order(self._input, self._info), size)
 
     def run(self, ended: Callable[[JobEnd, float], None]) -> JobEnd:
         """`ended` is told of each job or task, and how many seconds it took."""
@@ -78,8 +79,7 @@ class ActivityRun:
         order, details, ahead = Order(self._input, self._info), {}, None
         if self._group:
             position = order.position = self._group.position
-            self._current = self._job.member(position)
-            self._name = self._job.group[position]["name"]
+            self._current, self._name = self._group.current, self._group.current_name
             details = {"group": {"finished": position}}
             ahead = partial(self._ahead.take, position=position)
         about = (self._current, order, self._name, self._listen, ahead)
@@ -92,7 +92,7 @@ class ActivityRun:
         """Put on record that the current task has finished, and tell whether the next may begin."""
         if not (group.may_go_on(report) and self._is_wanted()):
             return False
-        if not self._job.beats_each:
+        if not group.beats_each:
             return True
         progress = {"finished": group.position + 1}
         self._lease.details = {"group": progress, "host": self._context.host_name}
@@ -146,7 +146,7 @@ class ActivityRun:
                 logger.info("Handing %s back: %s", self._name, ending.reason)
             case Interrupted():
                 logger.info("%s was cancelled", self._name)
-            case Planned() if self._job.kind is JobKind.RUN:
+            case Planned() if isinstance(self._job, RunJob):
                 logger.info("%s waits", self._name)
             case Planned():
                 logger.info("Finished %s", self._name)
@@ -194,7 +194,7 @@ class ActivityRun:
                 answers.cancel(answers.report(Report()))
             case Planned() if self._group:
                 answers.cancel(answers.report(self._group.whole(Report.decode(ending.text))))
-            case Planned() if self._job.kind is JobKind.RUN:
+            case Planned() if isinstance(self._job, RunJob):
                 answers.cancel(ending.text)
             case Planned():
                 answers.complete(ending.text)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, RunJob
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.results import Failure, Report
@@ -43,8 +43,10 @@ class Answers:
 
         `has_more` says that the rest of its group has not run.
         """
+        if not isinstance(job, RunJob):
+            return
         only_asks = job.only_check or job.unplanned
-        if job.kind is not JobKind.RUN or (only_asks and finished):
+        if only_asks and finished:
             return
         late = {
             "late": job.first_run_id,

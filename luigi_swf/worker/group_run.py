@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.groups import GROUP_SECONDS, GroupProgress
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import RunJob
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Report
 
 
 class GroupRun:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: RunJob) -> None:
         self._job, self._progress = job, GroupProgress()
         self._began = self._current_began = time.monotonic()
         self._is_split = False
@@ -20,6 +20,18 @@ class GroupRun:
     @property
     def position(self) -> int:
         return self._progress.finished
+
+    @property
+    def current(self) -> RunJob:
+        return self._job.member(self.position)
+
+    @property
+    def current_name(self) -> str:
+        return self._job.group[self.position]["name"]
+
+    @property
+    def beats_each(self) -> bool:
+        return self._job.beats_each
 
     @property
     def progress(self) -> Json:

@@ -14,7 +14,7 @@ import threading
 import time
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, RunJob
 from luigi_swf._protocol.limits import HEARTBEAT_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import aws
@@ -159,7 +159,7 @@ class Lease:
 
     def _start_moving(self, refused: Json) -> None:
         with self._mover_lock:
-            if self._job.kind is not JobKind.RUN or self._stopped.is_set():
+            if not isinstance(self._job, RunJob) or self._stopped.is_set():
                 self.is_revoked = True
             elif self.task is refused and not (self._mover or self.is_revoked):
                 self._is_in_doubt, self._looking_until = True, time.monotonic() + SHORT_LAG_SECONDS

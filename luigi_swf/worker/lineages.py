@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import WorkflowJob
 from luigi_swf._protocol.lineage import Lineage, PlannedTask
 from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._state.execution.graph.node import Node
@@ -29,7 +29,9 @@ class Lineages:
         self._listed: set[str] = set()  # tasks that it knows by name
         self._listed_at = 0  # the graph's revision then
 
-    def answer(self, swf: Any, job: Job, info: WorkerInfo, wanted: LineageWanted) -> Lineage:
+    def answer(
+        self, swf: Any, job: WorkflowJob, info: WorkerInfo, wanted: LineageWanted
+    ) -> Lineage:
         with self._lock:
             try:
                 workflow = retry(lambda: self._read(swf, job, info), may_read_later, _READ_SECONDS)
@@ -49,7 +51,7 @@ class Lineages:
         with self._lock:
             self._follower = self._workflow = None
 
-    def _read(self, swf: Any, job: Job, info: WorkerInfo) -> Workflow:
+    def _read(self, swf: Any, job: WorkflowJob, info: WorkerInfo) -> Workflow:
         if self._workflow and _covers(self._workflow, job):
             is_context_known = "digest" not in job.context
             if is_context_known or job.context == self._workflow.context.for_jobs:
@@ -62,7 +64,7 @@ class Lineages:
         return self._workflow
 
 
-def _covers(workflow: Workflow, job: Job) -> bool:
+def _covers(workflow: Workflow, job: WorkflowJob) -> bool:
     graph = workflow.graph
     return (
         not (workflow.chain.restoring or workflow.context.awaited)

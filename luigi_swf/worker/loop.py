@@ -10,7 +10,7 @@ from luigi_swf import config
 from luigi_swf._client.execution import Execution
 from luigi_swf._daemon.slots import Slots
 from luigi_swf._protocol import names
-from luigi_swf._protocol.job import Job, JobKind, OlderJob
+from luigi_swf._protocol.job import Job, OlderJob, RunJob
 from luigi_swf._protocol.payload import NewerFormat
 from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.worker_info import WorkerInfo
@@ -185,9 +185,10 @@ class LuigiSwfWorker:
             return activity.run(lambda *_: None)
 
         def count(ending: JobEnd, seconds: float) -> None:
-            result = outcome(ending, is_attempt=job.kind is JobKind.RUN)
+            result = outcome(ending, is_attempt=isinstance(job, RunJob))
             waited = time.time() - seconds - job.queued_at if job.queued_at else None
-            metrics.attempted(job.family or task["activityType"]["name"], result, seconds, waited)
+            family = job.family if isinstance(job, RunJob) else ""
+            metrics.attempted(family or task["activityType"]["name"], result, seconds, waited)
 
         with metrics.busy.track_inprogress():
             return activity.run(count)

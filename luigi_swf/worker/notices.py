@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import NotifyJob
 from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._state.execution.notices import for_job
 from luigi_swf._state.follower import Follower
@@ -13,11 +13,11 @@ from luigi_swf._swf.retry import retry
 _READ_SECONDS = 120
 
 
-def filled_in(swf: Any, job: Job, info: WorkerInfo) -> Job:
+def filled_in(swf: Any, job: NotifyJob, info: WorkerInfo) -> NotifyJob:
     """Raises botocore's errors, and HistoryLags."""
     follower = Follower(swf, info.domain, info.workflow_id, info.run_id)
 
-    def read() -> Job:
+    def read() -> NotifyJob:
         workflow, at = follower.refresh(), job.notices_at
         if workflow.run.id != info.run_id or workflow.run.last_event_id < at["event"]:
             raise history.HistoryLags("SWF has yet to return the history up to this job")

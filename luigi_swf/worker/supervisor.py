@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import FireJob, Job, NotifyJob, RunJob, WorkflowJob
 from luigi_swf._protocol.limits import CLEANUP_SECONDS
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.payload import Json
@@ -70,7 +70,9 @@ class Supervisor:
         fields = {"workflow": info.workflow_id, "activity": name}
         self._output = Output(self._log, fields if context.prints_json else None)
         # A plan job has no task if it only looks for a worker.
-        self._subject = f"Task {job.tasks[0]}" if job.tasks else "Planning"
+        tasks = job.tasks if isinstance(job, WorkflowJob) else []
+        self._subject = f"Task {tasks[0]}" if tasks else "Planning"
+        self._has_own_heartbeat = isinstance(job, RunJob) and job.own_heartbeat
         self._stops_itself = False
         self._is_cut_short = False  # its run() may have begun, and has not told how it ended
         self._worker_timeout: float = 0
@@ -79,7 +81,7 @@ class Supervisor:
     def finish(self, ending: JobEnd) -> str | None:
         """Do what is left once the process has ended. Return where its log is, if it has one."""
         self._progress.close()
-        if isinstance(ending, Killed) and ending.event and self._job.kind is JobKind.RUN:
+        if isinstance(ending, Killed) and ending.event and isinstance(self._job, RunJob):
             self._fire(ending.event, ending.failure.reason)
         if isinstance(ending, Unable) and ending.other_code_seconds is not None:
             logger.info("Handing %s back: %s", self._name, ending.failure.reason)
@@ -93,11 +95,11 @@ class Supervisor:
     def run(self) -> JobEnd:
         logger.info("Starting %s", self._name)
         try:
-            if self._job.notices_at:
+            if isinstance(self._job, NotifyJob) and self._job.notices_at:
                 with aws.explained():
                     whole = notices.filled_in(self._context.swf, self._job, self._order.info)
                 self._order.job = whole.encode()
-            if after := self._job.firing.get("after"):
+            if isinstance(self._job, FireJob) and (after := self._job.firing.get("after")):
                 with aws.explained():
                     closed_at = history.closed_at(self._context.swf, self._context.domain, *after)
                 found: Json = {"is_busy": True} if closed_at is None else {"closed_at": closed_at}
@@ -132,7 +134,7 @@ class Supervisor:
                         ending = self._watch(process, may_hand_back=not order.found)
                         self._end(process, ending)
                 finally:
-                    host.is_retired |= job.kind is JobKind.FIRE
+                    host.is_retired |= isinstance(job, FireJob)
                 if isinstance(ending, OtherCode):
                     if ending.folder is None:
                         return self._has_other_code(host, ending)
@@ -241,7 +243,7 @@ class Supervisor:
             if must_stop and not process.has_begun:
                 return Interrupted()
             if process.pid and not process.has_begun:
-                self._is_cut_short = job.kind is JobKind.RUN
+                self._is_cut_short = isinstance(job, RunJob)
                 process.begin()
             if is_evicted:
                 self._evicted_at = min(self._evicted_at, lease.now())
@@ -266,10 +268,10 @@ class Supervisor:
 
     def _take(self, process: ChildProcess, message: channel.Message) -> None:
         lease, now = self._lease, self._lease.now()
-        if self._job.own_heartbeat and isinstance(message, channel.Running | channel.Heartbeat):
+        if self._has_own_heartbeat and isinstance(message, channel.Running | channel.Heartbeat):
             lease.last_sign_of_life = now
         match message:
-            case channel.LineageWanted():
+            case channel.LineageWanted() if isinstance(self._job, WorkflowJob):
                 about = (self._context.swf, self._job, self._order.info, message)
                 process.answer(partial(process.host.lineages.answer, *about))
             case channel.Running():

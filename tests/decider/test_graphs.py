@@ -9,7 +9,7 @@ from swfsim.shapes import chain, fan_out
 from swfsim.world import World
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, JobKind, RunJob
 from luigi_swf._protocol.launch import Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.plan import RESOURCE
@@ -153,7 +153,8 @@ def test_tolerance(tolerance, failures, status):
 
 def test_the_positions_of_half_of_100000_dependencies_fit_an_input():
     failed = {"digest": sorted(random.Random(1).sample(range(100_000), 50_000))}
-    text = Job(JobKind.RUN, ["root"], {}, {}, "run", "host", None, 120, failed=failed).encode()
+    about = {"tasks": ["root"], "refs": {}, "context": {}, "wf_run_id": "run"}
+    text = RunJob(host="host", task_list=None, heartbeat=120, failed=failed, **about).encode()
     assert payload.fits(text)
     assert Job.decode(text).failed == failed
 

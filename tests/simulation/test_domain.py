@@ -8,7 +8,7 @@ from swfsim import domain
 from swfsim.fleet import Fleet
 from swfsim.referee import Violation
 
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import RunJob
 from luigi_swf._protocol.sharing import Line
 from luigi_swf._state.broker import recovery, reruns, rules
 from luigi_swf._state.broker.state import Broker
@@ -88,8 +88,8 @@ def never_send_a_message_again(patch):
 
 
 def skip_whatever_is_complete(patch):
-    real = Job.encode
-    patch(Job, "encode", lambda job: real(replace(job, evidence="vanished")))
+    real = RunJob.encode
+    patch(RunJob, "encode", lambda job: real(replace(job, evidence="vanished")))
 
 
 def accept_a_rerun_before_all_have_heeded(patch):

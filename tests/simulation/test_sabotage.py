@@ -6,7 +6,7 @@ import pytest
 from swfsim.referee import Violation
 from swfsim.scenarios import build
 
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import RunJob
 from luigi_swf._state.execution import notices
 from luigi_swf._state.execution.activities import activity_events, carrying, groups
 from luigi_swf._state.execution.graph import saving
@@ -65,8 +65,8 @@ def hand_out_too_much_of_a_resource(patch):
 
 @breaks("partial output")
 def skip_a_retry_whose_output_exists(patch):
-    real = Job.encode
-    patch(Job, "encode", lambda job: real(replace(job, evidence="vanished")))
+    real = RunJob.encode
+    patch(RunJob, "encode", lambda job: real(replace(job, evidence="vanished")))
 
 
 @breaks("dependency order")

@@ -5,6 +5,7 @@ from itertools import takewhile
 from botocore.exceptions import ClientError
 
 from luigi_swf._protocol.groups import GROUP_SECONDS
+from luigi_swf._protocol.job import RunJob
 from luigi_swf._protocol.results import Report
 
 
@@ -13,29 +14,30 @@ class Group:
 
     def __init__(self, world, job):
         self.position, self.is_split = 0, False
+        self._members = job.group if isinstance(job, RunJob) else []
         self._world, self._job, self._began, self._times = world, job, world.now, []
 
     @property
     def current(self):
-        return self._job.member(self.position) if self._job.group else self._job
+        return self._job.member(self.position) if self._members else self._job
 
     @property
     def has_more(self):
-        return self.position + 1 < len(self._job.group)
+        return self.position + 1 < len(self._members)
 
     @property
     def progress(self):
         told = {"finished": self.position, "times": self._times, "logs": [None] * self.position}
-        return told if self._job.group else {}
+        return told if self._members else {}
 
     @property
     def told(self):
         """For a signal."""
-        return {"group": self.progress, "host": "box"} if self._job.group else {}
+        return {"group": self.progress, "host": "box"} if self._members else {}
 
     @property
     def beat(self):
-        return {"group": {"finished": self.position}} if self._job.group else {}
+        return {"group": {"finished": self.position}} if self._members else {}
 
     def go_on(self, outcome, lease):
         """Move to the next task, if it is to run."""

@@ -313,10 +313,11 @@ class Referee:
             return
         self._open[key] = job = Job.decode(facts["input"])
         self._kills.pop(name, None)
-        if job.group:
+        is_group = job.kind is JobKind.RUN and bool(job.group)
+        if is_group:
             self._open[key], self._groups[name] = job.member(0), (job, 0)
         self.totals[f"{job.kind.value} activities"] += 1
-        self.totals["batches"] += len(self._run_tasks(job)) > 1 and not job.group
+        self.totals["batches"] += len(self._run_tasks(job)) > 1 and not is_group
         for task in self._run_tasks(job):
             record = self.records[task]
             if record.succeeded:
@@ -433,7 +434,7 @@ class Referee:
                 due[event, task] += 1
 
     def _note_mail_trouble(self, job, weight):
-        if job.notices:
+        if job.kind is JobKind.NOTIFY and job.notices:
             self._mail_troubles[job.notices[0]["event"]] += weight
 
     # What follows from the record

@@ -17,7 +17,7 @@ from luigi_swf._pipeline.settings.declared_notifications import declared, of_eve
 from luigi_swf._pipeline.transport import imports
 from luigi_swf._pipeline.transport.private import secrets
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import FireJob
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.results import Report
 from luigi_swf._protocol.worker_info import WorkerInfo
@@ -28,7 +28,7 @@ from luigi_swf.notify import Context
 _MOST_CHARS = 30_000
 
 
-def do(job: Job, info: WorkerInfo) -> Report:
+def do(job: FireJob, info: WorkerInfo) -> Report:
     if "alert" in job.firing:
         return _alert(job, info)
     with _root(job.firing["args"]) as root:
@@ -77,7 +77,7 @@ def _root(args: list[str]) -> Iterator[luigi.Task]:
         yield root
 
 
-def _alert(job: Job, info: WorkerInfo) -> Report:
+def _alert(job: FireJob, info: WorkerInfo) -> Report:
     from luigi_swf._mail.delivery import deliver, lacks_address
 
     wanted = [*of_every_workflow(), *schedule_mail()]

@@ -31,6 +31,7 @@ from luigi_swf._protocol.launch import Launch, RunContext, Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Options
+from luigi_swf._protocol.reference import Reference
 from luigi_swf._text import spellings
 from luigi_swf.errors import PipelineError
 
@@ -155,7 +156,9 @@ def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tupl
     return launch, handed
 
 
-def _reference(root: luigi.Task, large: references.LargeValues | None, is_parsed: bool) -> Json:
+def _reference(
+    root: luigi.Task, large: references.LargeValues | None, is_parsed: bool
+) -> Reference:
     wired = [] if is_parsed else [n for n in instances.set_by_script(root) if n != "run"]
     typed = CmdlineParser.get_instance().known_args if is_parsed else None
     defaulted = defaults.left_alone(

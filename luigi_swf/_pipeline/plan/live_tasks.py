@@ -19,11 +19,15 @@ from luigi_swf._pipeline.settings import options
 from luigi_swf._pipeline.storage.completeness import is_quietly_complete
 from luigi_swf._pipeline.storage.outputs import has_luigis_complete
 from luigi_swf._pipeline.transport import building, defaults, instances, naming, references
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import (
+    RunJob,
+    WorkflowJob,
+)
 from luigi_swf._protocol.lineage import Lineage, PlannedTask
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.payload import Json, compact
+from luigi_swf._protocol.payload import compact
 from luigi_swf._protocol.plan import Finding
+from luigi_swf._protocol.reference import Reference
 from luigi_swf.errors import PipelineError
 
 
@@ -41,13 +45,13 @@ class LiveTasks:
         self.examined: set[str] = set()  # their complete() and requires() have been called
         self._walked: set[str] = set()  # they have been visited, and so has all above them
         self._plan: dict[str, PlannedTask] = {}
-        self._to_replay: dict[str, Json | None] = {}  # see `Lineage.expanded`
+        self._to_replay: dict[str, Reference | None] = {}  # see `Lineage.expanded`
         self._replayed: dict[str, luigi.Task] = {}  # their requires() need not be called again
         self._undone: set[str] = set()  # what their requires() left on them was taken off
         self._yields: set[str] = set()  # the digests of those whose tasks it knows
         self._large: dict[str, str] = {}
 
-    def is_ready(self, job: Job) -> bool:
+    def is_ready(self, job: RunJob) -> bool:
         are_known = all(self._agrees(each, job) and each in self.examined for each in job.tasks)
         return are_known and self._yields.issuperset(job.yields)
 
@@ -75,20 +79,21 @@ class LiveTasks:
         self._parents.update(task_ids)
         self._yields.add(digest(task_ids))
 
-    def learn(self, job: Job, ask: Callable[[list[str]], Lineage]) -> None:
+    def learn(self, job: WorkflowJob, ask: Callable[[list[str]], Lineage]) -> None:
         """Fetch what the history says of those of the job's tasks that this host did not plan."""
         unknown = [each for each in job.tasks if not self._agrees(each, job)]
-        is_planned = job.kind is JobKind.RUN and not job.unplanned and self._asks_complete
+        yields = job.yields if isinstance(job, RunJob) else []
+        is_planned = isinstance(job, RunJob) and not job.unplanned and self._asks_complete
         if job.root in unknown and not is_planned and "large" not in job.refs[job.root]["ref"]:
             ref = job.refs[job.root]["ref"]
             self._plan[job.root] = PlannedTask(job.root, ref, None, "", False, [], [], 0)
             unknown.remove(job.root)
         self.root_id = job.root or self.root_id
-        if unknown or not self._yields.issuperset(job.yields):
+        if unknown or not self._yields.issuperset(yields):
             lineage = ask(unknown)
             if lineage.problem:
                 raise PipelineError(lineage.problem)
-            self._yields.update(job.yields)
+            self._yields.update(yields)
             self._large |= lineage.values
             self._plan |= {each.id: each for each in lineage.tasks}
             self.to_run |= dict.fromkeys(lineage.complete, False)
@@ -96,7 +101,7 @@ class LiveTasks:
             self._to_replay |= lineage.expanded if self._asks_complete else {}
             self.root_id = next((t.id for t in lineage.tasks if not t.order), self.root_id)
 
-    def find(self, task_id: str, job: Job) -> luigi.Task:
+    def find(self, task_id: str, job: WorkflowJob) -> luigi.Task:
         """Return one of the job's tasks as it was planned. Call `learn` first."""
         if not self._agrees(task_id, job):
             planned = self._plan[task_id]
@@ -104,7 +109,7 @@ class LiveTasks:
             self._match(planned, job)
             self._check_wiring(planned, job)
             self._matched[task_id] = hash(compact(planned.ref))
-            self._parents[task_id] = job.refs[task_id].get("parents", 0)
+            self._parents[task_id] = job.refs[task_id]["parents"]
         elif self._to_replay:  # Another host has planned a yield of it.
             self._walk({}, None, job)
         return self.tasks[task_id]
@@ -122,11 +127,11 @@ class LiveTasks:
             self._expand(task_id, task)
         self.examined.add(task_id)
 
-    def _agrees(self, task_id: str, job: Job) -> bool:
+    def _agrees(self, task_id: str, job: WorkflowJob) -> bool:
         """Tell whether our object has the job's values, and we have visited all its parents."""
         told = job.refs[task_id]
         is_same = self._matched.get(task_id) == hash(compact(told["ref"]))
-        return is_same and self._parents[task_id] >= told.get("parents", 0)
+        return is_same and self._parents[task_id] >= told["parents"]
 
     def _above(self, planned: PlannedTask) -> dict[str, PlannedTask]:
         """Return the ancestors that are yet to be visited."""
@@ -140,7 +145,9 @@ class LiveTasks:
                     stack.append(found[task_id])
         return found
 
-    def _walk(self, visited: dict[str, PlannedTask], target: PlannedTask | None, job: Job) -> None:
+    def _walk(
+        self, visited: dict[str, PlannedTask], target: PlannedTask | None, job: WorkflowJob
+    ) -> None:
         """Make the calls that are yet to be made here, in the order that `planner.py` explains."""
         replayed, self._to_replay = self._to_replay, {}
         starts = [*replayed, *sorted(visited, key=lambda each: visited[each].order)]
@@ -158,7 +165,7 @@ class LiveTasks:
                 stack += (below := [each for each in self.deps.get(task_id, ()) if each in waiting])
                 waiting.difference_update(below)
 
-    def _replay(self, task_id: str, ref: Json | None) -> None:
+    def _replay(self, task_id: str, ref: Reference | None) -> None:
         """Call only requires(): the task may have run, and its complete() might undo that."""
         with suppress(Exception, SystemExit):  # Another list's code need not work here.
             task = self.tasks.get(task_id) or building.by_value(task_id, ref or {}, self._large)
@@ -180,7 +187,7 @@ class LiveTasks:
                 if dep_id in self.to_run or dep_id in self._plan:
                     naming.remember(dep_id, dep)
 
-    def _visit(self, planned: PlannedTask, job: Job) -> None:
+    def _visit(self, planned: PlannedTask, job: WorkflowJob) -> None:
         if planned.id in self._walked:
             return
         # Its first parent may have dropped it, and left it to one that was found later.
@@ -208,7 +215,7 @@ class LiveTasks:
                 ) from error
         self._walked.add(planned.id)
 
-    def _match(self, planned: PlannedTask, job: Job) -> None:
+    def _match(self, planned: PlannedTask, job: WorkflowJob) -> None:
         task_id, ref = planned.id, planned.ref
         needs_parent = "class" not in ref or "partial" in ref
         if task_id not in self.tasks and (needs_parent or "wired" in ref or defaults.outdated()):
@@ -262,7 +269,7 @@ class LiveTasks:
         is_alike = any("depth" in ref or name in ref.get("digests", ()) for name in untravelled)
         return is_alike and "renamed" not in ref
 
-    def _check_wiring(self, planned: PlannedTask, job: Job) -> None:
+    def _check_wiring(self, planned: PlannedTask, job: WorkflowJob) -> None:
         task = self.tasks[planned.id]
         may_ask = self._asks_complete and self.examined.issuperset(planned.required_by)
         is_ours = job.task_list in (None, planned.task_list) and not planned.is_finished
@@ -274,7 +281,7 @@ class LiveTasks:
             )
 
 
-def missing_attribute(task: luigi.Task, ref: Json, may_ask_complete: bool) -> str | None:
+def missing_attribute(task: luigi.Task, ref: Reference, may_ask_complete: bool) -> str | None:
     """Name an attribute that the task had elsewhere, and lacks here even after its own calls."""
     if not (wired := ref.get("wired")):
         return None

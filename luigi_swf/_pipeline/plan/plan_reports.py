@@ -15,9 +15,11 @@ from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.transport import building, defaults, references
-from luigi_swf._protocol.job import Job
-from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.job import (
+    WorkflowJob,
+)
 from luigi_swf._protocol.plan import Finding
+from luigi_swf._protocol.reference import Reference
 from luigi_swf._protocol.rerun import Preview
 from luigi_swf._protocol.results import Failure, Report
 
@@ -25,7 +27,7 @@ from luigi_swf._protocol.results import Failure, Report
 class PlanReports:
     def __init__(
         self,
-        job: Job,
+        job: WorkflowJob,
         live: LiveTasks,
         reported: set[str],
         interactive: bool,
@@ -56,7 +58,9 @@ class PlanReports:
         self._planner.start_with(asked)
         return self._report()
 
-    def of_yield(self, task: luigi.Task, refs: dict[str, Json], large: dict[str, str]) -> Report:
+    def of_yield(
+        self, task: luigi.Task, refs: dict[str, Reference], large: dict[str, str]
+    ) -> Report:
         yielded = {}
         for dep_id, ref in refs.items():
             dep = self._live.tasks.get(dep_id) or building.by_value(dep_id, ref, large, task)

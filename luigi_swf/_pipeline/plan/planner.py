@@ -27,8 +27,8 @@ from luigi_swf._pipeline.transport import instances, naming, parameters, private
 from luigi_swf._pipeline.transport.references import LargeValues
 from luigi_swf._protocol import names
 from luigi_swf._protocol.limits import SHOWN_VALUE_CHARS
-from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Finding, Options
+from luigi_swf._protocol.reference import Reference
 from luigi_swf._text import cut
 from luigi_swf.errors import PipelineError
 
@@ -94,7 +94,7 @@ class Planner:
         return found
 
     def add_yield(
-        self, by_id: str, by: luigi.Task, yielded: dict[str, tuple[luigi.Task, Json]]
+        self, by_id: str, by: luigi.Task, yielded: dict[str, tuple[luigi.Task, Reference]]
     ) -> None:
         """The task that yields is noted too, so that the walk stops if it comes back to it."""
         self._add(by_id, by, None)
@@ -117,11 +117,11 @@ class Planner:
         """Give a reference to each task that a `requires()` has returned, and that may run."""
         for found in self.found.values():
             if found.parent and found.entry.finding is not Finding.COMPLETE:
-                found.entry.ref = references.required(found.task, found.wired, large, salt)
+                ref = found.entry.ref = references.required(found.task, found.wired, large, salt)
                 if found.entry.id != found.task.task_id:
-                    found.entry.ref["renamed"] = True
+                    ref["renamed"] = True
                 if found.own_attributes:
-                    found.entry.ref["own"] = list(found.own_attributes)
+                    ref["own"] = list(found.own_attributes)
 
     def _add(self, task_id: str, task: luigi.Task, parent: Found | None) -> Found:
         if len(self.found) >= self.task_limit:

@@ -17,7 +17,7 @@ from luigi.tools.range import RangeBase
 from luigi_swf._pipeline.settings import options
 from luigi_swf._pipeline.transport import building, naming
 from luigi_swf._pipeline.transport.references import is_external
-from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.reference import Reference
 
 
 def dependencies(task: luigi.Task) -> dict[str, luigi.Task]:
@@ -46,7 +46,9 @@ def families(tasks: Iterable[luigi.Task]) -> set[str]:
     return found
 
 
-def built(parent: luigi.Task, refs: Json, large: dict[str, str]) -> dict[str, luigi.Task]:
+def built(
+    parent: luigi.Task, refs: dict[str, Reference], large: dict[str, str]
+) -> dict[str, luigi.Task]:
     """Build those of a task's recorded dependencies that today's code can."""
     found = {}
     for task_id, ref in refs.items():

@@ -11,7 +11,7 @@ from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.storage import outputs, overwriting
 from luigi_swf._pipeline.storage.completeness import is_quietly_complete
 from luigi_swf._pipeline.transport import instances
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import RunJob
 from luigi_swf._protocol.plan import Evidence
 from luigi_swf.errors import PipelineError
 
@@ -25,7 +25,7 @@ class Undecidable(PipelineError):
     """A person must say whether the task is to run again."""
 
 
-def are_done(batch: list[luigi.Task], job: Job) -> bool:
+def are_done(batch: list[luigi.Task], job: RunJob) -> bool:
     """If they are not, make them ready to run again."""
     done = [_is_done(task, job) for task in batch]
     if any(done) and not all(done):
@@ -33,7 +33,7 @@ def are_done(batch: list[luigi.Task], job: Job) -> bool:
     return all(done)
 
 
-def in_folders(batch: list[luigi.Task], job: Job) -> set[Entry]:
+def in_folders(batch: list[luigi.Task], job: RunJob) -> set[Entry]:
     """List what is in the output folders, unless it is to stay there."""
     return {
         (path, os.lstat(path).st_mtime_ns if isinstance(target, luigi.LocalTarget) else None)
@@ -45,7 +45,7 @@ def in_folders(batch: list[luigi.Task], job: Job) -> set[Entry]:
     }
 
 
-def demand_replaced(leftovers: set[Entry], batch: list[luigi.Task], job: Job) -> None:
+def demand_replaced(leftovers: set[Entry], batch: list[luigi.Task], job: RunJob) -> None:
     """Running again replaces a file, but it may only add to a folder."""
     if left := leftovers & in_folders(batch, job):
         raise Undecidable(
@@ -54,7 +54,7 @@ def demand_replaced(leftovers: set[Entry], batch: list[luigi.Task], job: Job) ->
         )
 
 
-def _is_done(task: luigi.Task, job: Job) -> bool:
+def _is_done(task: luigi.Task, job: RunJob) -> bool:
     if getattr(task.run, "__func__", None) is luigi.Task.run:
         return False
     if (choice := attributes.rerun_on_loss(task)) is False:

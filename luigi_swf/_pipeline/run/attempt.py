@@ -25,11 +25,13 @@ from luigi_swf._pipeline.storage.completeness import (
 )
 from luigi_swf._pipeline.transport import defaults, instances, naming, parameters, references
 from luigi_swf._pipeline.transport.references import is_external
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import (
+    RunJob,
+)
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import LOST
+from luigi_swf._protocol.reference import Reference
 from luigi_swf._protocol.results import DISABLED, Failure, Report
 from luigi_swf._protocol.sharing import DOMAIN_KEY, family_key
 from luigi_swf.errors import PipelineError
@@ -43,7 +45,7 @@ Result = Report | Failure | NewDependencies
 
 
 class Attempt:
-    def __init__(self, job: Job, live: LiveTasks, stale: Stale) -> None:
+    def __init__(self, job: RunJob, live: LiveTasks, stale: Stale) -> None:
         self._job, self._live, self._stale = job, live, stale
         members = [live.tasks[task_id] for task_id in job.tasks]
         self._members = [each for each in members if not _is_replaced(each)] or members[:1]
@@ -54,7 +56,7 @@ class Attempt:
         self._has_begun = False
         self._leftovers: set[after_loss.Entry] = set()
         self._may_yield = whole_graph.may_yield(self._task)
-        self._passed_yields: Json = {}
+        self._passed_yields: dict[str, Reference] = {}
         self._result: Result | None = None  # if it ends neither in success nor in an exception
 
     def run(self) -> Result:
@@ -220,7 +222,7 @@ class Attempt:
             map(family_key, whole_graph.families(deps.values()))
         )
 
-    def _for_the_record(self, dep: luigi.Task) -> Json:
+    def _for_the_record(self, dep: luigi.Task) -> Reference:
         """Luigi sends such a task nowhere, so one that cannot travel is no error."""
         with suppress(Exception):
             ref = references.standalone(dep, [], lender=self._task)

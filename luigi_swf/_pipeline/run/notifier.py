@@ -11,7 +11,7 @@ from luigi_swf import config
 from luigi_swf._mail.luigi_errors import error_mail
 from luigi_swf._pipeline.settings.declared_notifications import declared, of_every_workflow
 from luigi_swf._pipeline.transport.private import secrets
-from luigi_swf._protocol.job import Job, Notice
+from luigi_swf._protocol.job import Notice, NotifyJob
 from luigi_swf._protocol.results import Report
 from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf.notify import Context, Email, Notification, Webhook
@@ -19,7 +19,7 @@ from luigi_swf.notify import Context, Email, Notification, Webhook
 _PROBLEMS_TOLD = 10
 
 
-def send(job: Job, info: WorkerInfo, build: Callable[[str], luigi.Task]) -> Report:
+def send(job: NotifyJob, info: WorkerInfo, build: Callable[[str], luigi.Task]) -> Report:
     # Jinja and smtplib are of no use to an ordinary attempt.
     from luigi_swf._mail.delivery import deliver, lacks_address
 
@@ -28,7 +28,7 @@ def send(job: Job, info: WorkerInfo, build: Callable[[str], luigi.Task]) -> Repo
     of_all = cache(_mail_of_every_workflow if info.is_test else of_every_workflow)
     finders = [partial(_of_workflow, of_all)]
     # Without the pipeline, only the config can say who is to be told.
-    if not job.workflow.get("is_bare"):
+    if not job.is_bare:
         finders += [partial(_of_workflow, of_root), partial(_of_task, build, info.interactive)]
     for data in job.notices:
         notice = Notice(**data)
@@ -41,7 +41,7 @@ def send(job: Job, info: WorkerInfo, build: Callable[[str], luigi.Task]) -> Repo
         if info.is_test:
             wanted = [each for each in wanted if not isinstance(each[0], Webhook)]
         items += [(each, _context(event, notice, job, info)) for each, event in wanted]
-    if job.workflow.get("may_decline") and lacks_address(each for each, _ in items):
+    if job.may_decline and lacks_address(each for each, _ in items):
         return Report(lacks_address=True)
     problems += deliver(items, secrets.mask)
     return Report(problems=[text[:500] for text in problems[:_PROBLEMS_TOLD]])
@@ -71,7 +71,7 @@ def _of_task(build: Callable[[str], luigi.Task], interactive: bool, notice: Noti
     yield from ((each, notice.event) for each in wanted if notice.event in each.on)
 
 
-def _context(event: str, notice: Notice, job: Job, info: WorkerInfo) -> Context:
+def _context(event: str, notice: Notice, job: NotifyJob, info: WorkerInfo) -> Context:
     went_wrong = notice.event in ("failure", "retry")
     of_task = not notice.of_workflow
     place = ["--local"] if job.task_list is None else ["--domain", info.domain]
@@ -109,8 +109,8 @@ def _context(event: str, notice: Notice, job: Job, info: WorkerInfo) -> Context:
         domain=info.domain,
         workflow_id=info.workflow_id,
         run_id=info.run_id,
-        counts=job.workflow["counts"],
-        failed_tasks=job.workflow.get("failed", []),
+        counts=job.counts,
+        failed_tasks=job.failed_tasks,
         retry_command=command("retry", *answers) if went_wrong else "",
         mark_done_command=command("mark-done", "--start-again") * can_mark,
         log_url=url("log"),

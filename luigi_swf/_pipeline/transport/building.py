@@ -1,7 +1,6 @@
 """Build a task from its reference, or give a task that was found the values of its plan."""
 
 from collections.abc import Collection
-from typing import Any
 
 import luigi
 from luigi.task import externalize
@@ -15,7 +14,8 @@ from luigi_swf._pipeline.transport import (
     references,
     values,
 )
-from luigi_swf._protocol.payload import Json, compact
+from luigi_swf._protocol.payload import compact
+from luigi_swf._protocol.reference import Reference
 from luigi_swf.errors import PipelineError
 
 # The private values of the root, which a local run hands to its host directly.
@@ -23,7 +23,7 @@ handed: dict[str, str] = {}
 
 
 def by_value(
-    task_id: str, ref: Json, large: dict[str, str], lender: luigi.Task | None = None
+    task_id: str, ref: Reference, large: dict[str, str], lender: luigi.Task | None = None
 ) -> luigi.Task:
     task = _build(ref, large, lender)
     if task.task_id != task_id and not naming.unsteady(task):
@@ -35,7 +35,7 @@ def by_value(
 
 
 def corrected(
-    ref: Json, large: dict[str, str], lender: luigi.Task | None = None
+    ref: Reference, large: dict[str, str], lender: luigi.Task | None = None
 ) -> luigi.Task | None:
     """Build a root or a yielded task with its new defaults, if a retry has brought any."""
     if "defaulted" not in ref or not (outdated := defaults.outdated()):
@@ -46,7 +46,7 @@ def corrected(
 
 
 def as_planned(
-    task_id: str, found: luigi.Task, ref: Json, large: dict[str, str], salt: str
+    task_id: str, found: luigi.Task, ref: Reference, large: dict[str, str], salt: str
 ) -> luigi.Task:
     """An id says nothing of insignificant, hidden or private values, so compare those here."""
     cls, given = type(found), instances.arguments(found)
@@ -59,7 +59,7 @@ def as_planned(
                 "it deterministic"
             )
     changes = {
-        name: _decoded(params[name], form)
+        name: references.value_of(params[name], form)
         for name, form in references.forms(ref, large).items()
         if name in given
         and compact(references.form_of(params[name], given[name])) != compact(form)
@@ -73,12 +73,15 @@ def as_planned(
 
 
 def _build(
-    ref: Json, large: dict[str, str], lender: luigi.Task | None, leave_out: Collection[str] = ()
+    ref: Reference,
+    large: dict[str, str],
+    lender: luigi.Task | None,
+    leave_out: Collection[str] = (),
 ) -> luigi.Task:
     cls = imports.task_class(ref["class"])
     params = parameters.of_class(cls)
     given = {
-        name: _decoded(params.get(name), form)
+        name: references.value_of(params.get(name), form)
         for name, form in references.forms(ref, large).items()
         if name not in leave_out
     }
@@ -96,7 +99,3 @@ def _build(
             raise PipelineError(f"a payload may not set the attribute {name!r}")
         setattr(task, name, values.decode(data))
     return externalize(task) if ref.get("external") else task
-
-
-def _decoded(param: Any, form: list[Any]) -> Any:
-    return values.decode(form[1]) if form[0] == "values" else param.parse(form[1])

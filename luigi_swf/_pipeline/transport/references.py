@@ -1,21 +1,4 @@
-"""Describe a task so that another machine can build it again, or check the one that it has built.
-
-Nothing is pickled. A reference is a dict with these keys:
-
-- `class` names the class, and `external` says that the instance was externalized.
-- `values` holds typed parameter values, and `texts` those that only their own Parameter can parse.
-  `large` names by digest those of either sort that are stored once, beside the plan.
-- `partial` says that this is not enough, so that only a parent's `requires()` can build the task.
-  Then `digests` vouches for the values that could not travel.
-- `renamed` says that the task's name in the plan is not Luigi's id. See `naming.py`.
-- `wired` names attributes that other tasks have set on it, and `own` those that it has set itself.
-
-A root or a yielded task has no `requires()` to come from, so it may also have:
-
-- `options`, the values of attributes such as `swf_retries` that were set on the instance.
-- `lent`, private parameters that equal one of the yielding task's, and `private`, the others.
-- `defaulted`, parameters that were left to their defaults.
-"""
+"""Write a task's `Reference`. `building.py` reads it."""
 
 import json
 from collections.abc import Collection
@@ -26,11 +9,12 @@ import luigi
 from luigi_swf._pipeline.transport import imports, instances, parameters, private, values
 from luigi_swf._protocol.limits import PLAN_VALUE_CHARS, TASK_VALUE_CHARS
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.payload import Json, compact
+from luigi_swf._protocol.payload import compact
+from luigi_swf._protocol.reference import FormName, Reference
 from luigi_swf.errors import PipelineError
 
 _INLINE_CHARS = 2_000
-_FORMS = ("values", "texts")
+_FORMS: tuple[FormName, ...] = ("values", "texts")
 
 
 class LargeValues:
@@ -40,7 +24,7 @@ class LargeValues:
         self.texts: dict[str, str] = {}
         self._chars = 0
 
-    def move_out(self, ref: Json) -> list[str]:
+    def move_out(self, ref: Reference) -> list[str]:
         """Shrink a reference. Return the names of the values that are past the limits."""
         if len(compact(ref)) <= _INLINE_CHARS:
             return []
@@ -63,7 +47,7 @@ class LargeValues:
         return too_large
 
 
-def forms(ref: Json, large: dict[str, str]) -> dict[str, Any]:
+def forms(ref: Reference, large: dict[str, str]) -> dict[str, Any]:
     """Return, for each parameter in a reference, its form and its data."""
     small = {name: [form, data] for form in _FORMS for name, data in ref.get(form, {}).items()}
     return small | {name: json.loads(large[key]) for name, key in ref.get("large", {}).items()}
@@ -74,7 +58,7 @@ def is_external(task: luigi.Task) -> bool:
     return run is None or run is NotImplemented
 
 
-def required(task: luigi.Task, wired: list[str], large: LargeValues, salt: str) -> Json:
+def required(task: luigi.Task, wired: list[str], large: LargeValues, salt: str) -> Reference:
     """Describe a task that a `requires()` has returned."""
     cls = _declared_class(task)
     ref, left_out = _by_value(task)
@@ -101,7 +85,7 @@ def standalone(
     large: LargeValues | None = None,
     defaulted: Collection[str] = (),
     lender: luigi.Task | None = None,
-) -> Json:
+) -> Reference:
     """Describe a root, or a task that `lender` has yielded.
 
     The caller must see to whatever is named under `private` and `wired`.
@@ -154,10 +138,10 @@ def _declared_class(task: luigi.Task) -> type[luigi.Task]:
     return cls
 
 
-def _by_value(task: luigi.Task) -> tuple[Json, list[str]]:
+def _by_value(task: luigi.Task) -> tuple[Reference, list[str]]:
     """Return the class and the public values, and the names of those that have no form."""
     cls = _declared_class(task)
-    ref: Json = {"class": imports.name_of(cls)}
+    ref: Reference = {"class": imports.name_of(cls)}
     left_out = []
     if is_external(task) and cls.run is not None:
         ref["external"] = True
@@ -171,7 +155,7 @@ def _by_value(task: luigi.Task) -> tuple[Json, list[str]]:
     return ref, left_out
 
 
-def form_of(param: Any, value: Any) -> tuple[str, Any] | None:
+def form_of(param: Any, value: Any) -> tuple[FormName, Any] | None:
     """Find a form from which the constructor arrives at this very value."""
     is_luigis = type(param).__module__ == "luigi.parameter"
     try:
@@ -186,6 +170,11 @@ def form_of(param: Any, value: Any) -> tuple[str, Any] | None:
     except Exception:
         pass
     return None
+
+
+def value_of(param: Any, form: list[Any]) -> Any:
+    """Undo `form_of`."""
+    return values.decode(form[1]) if form[0] == "values" else param.parse(form[1])
 
 
 def _as_luigi_sends(task: luigi.Task, name: str) -> str:

@@ -3,10 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, JobKind, NotifyJob, PlanJob, RunJob, SurveyJob, WorkflowJob
 from luigi_swf._protocol.limits import DECLINES, NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
@@ -25,6 +25,8 @@ _NOTIFY_SECONDS = 600
 _FAILED_IDS_TOLD = 20
 _MOST_DOUBLINGS = 5
 
+_Job = TypeVar("_Job", bound=WorkflowJob)
+
 
 def largest_that_fits(count: int, build: Callable[[int], Json]) -> tuple[int, Json] | None:
     """Build an activity for as many items as its input holds, or None if one is too many."""
@@ -39,7 +41,7 @@ def largest_that_fits(count: int, build: Callable[[int], Json]) -> tuple[int, Js
 
 
 def plan(workflow: Workflow, nodes: list[Node], task_list: str, serial: int) -> Json:
-    job = _job(workflow, JobKind.PLAN, nodes, task_list)
+    job = _job(PlanJob, workflow, nodes, task_list)
     control = {"tasks": [node.index for node in nodes]}
     activity_id = f"{names.PLAN_TYPE}~{workflow.run.last_event_id}.{serial}"
     return {
@@ -52,7 +54,7 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
     """Schedule an attempt of one task, or of a batch that its first task leads."""
     node = nodes[0]
     options, task_list = node.options, workflow.graph.list_of(node)
-    job = _job(workflow, JobKind.RUN, nodes, task_list)
+    job = _run_job(workflow, nodes, task_list)
     job.heartbeat = options.heartbeat or job.heartbeat
     job.own_heartbeat = options.heartbeat is not None
     job.start_to_close = options.start_to_close
@@ -83,7 +85,7 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
 
 def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> Json:
     task_list = workflow.graph.list_of(nodes[0])
-    job = _job(workflow, JobKind.RUN, nodes, task_list)
+    job = _run_job(workflow, nodes, task_list)
     job.family = names.swf_name(nodes[0].options.family)
     job.beats_each = not all(node.options.has_own_outputs for node in nodes)
     job.group = [
@@ -106,7 +108,7 @@ def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> 
 
 
 def survey(workflow: Workflow, lost: Activity) -> Json:
-    job = _job(workflow, JobKind.SURVEY, lost.members, lost.task_list)
+    job = _job(SurveyJob, workflow, lost.members, lost.task_list)
     control = {"surveys": lost.swf_id}
     return _activity(
         workflow, job, names.PLAN_TYPE, f"{lost.swf_id}~survey", lost.task_list, control
@@ -145,20 +147,18 @@ def notify(
     notices = channel.notices[:count]
     lists = lists_to_try(workflow, channel)
     task_list = lists[channel.misses % len(lists)]
-    job = _job(workflow, JobKind.NOTIFY, [workflow.graph.root], task_list)
+    job = _job(NotifyJob, workflow, [workflow.graph.root], task_list)
     if carries:
         job = dataclasses.replace(job, **notices_for_job(workflow, notices))
     else:
         job.notices_at = {"channel": name, "count": count, "event": workflow.run.last_event_id}
     job.start_to_close = _NOTIFY_SECONDS * math.ceil(count / NOTICES_PER_ALLOWANCE)
-    job.workflow = {"counts": workflow.counts(), "closing": workflow.course.verdict is not None}
-    if channel.declines < DECLINES:
-        job.workflow["may_decline"] = True
+    job.counts, job.may_decline = workflow.counts(), channel.declines < DECLINES
     if channel.is_bare:
-        job.context, job.workflow["is_bare"] = {}, True
+        job.context, job.is_bare = {}, True
         job.host = f"{workflow.chain.first_run_id}.bare {workflow.release.generation}"
     if notices[0].of_workflow:
-        job.workflow["failed"] = workflow.failed_ids()[:_FAILED_IDS_TOLD]
+        job.failed_tasks = workflow.failed_ids()[:_FAILED_IDS_TOLD]
     control = {"channel": name, "notices": count}
     activity_id = f"{names.NOTIFY_TYPE}~{workflow.run.last_event_id}.{serial}"
     return {
@@ -185,10 +185,16 @@ def _failed_among(group: Sequence[Node]) -> list[int]:
     return [n for n, dep in enumerate(sorted(group, key=lambda dep: dep.id)) if dep.state in BAD]
 
 
-def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -> Job:
-    launch, root, ours = workflow.launch, workflow.graph.root, workflow.membership
-    return Job(
-        kind=kind,
+def _run_job(workflow: Workflow, nodes: list[Node], task_list: str) -> RunJob:
+    job, ours = _job(RunJob, workflow, nodes, task_list), workflow.membership
+    job.own_families = ours.own_families() if ours.has_company else None
+    job.stale_families = staleness.stale_families(workflow)
+    return job
+
+
+def _job(cls: type[_Job], workflow: Workflow, nodes: list[Node], task_list: str) -> _Job:
+    launch, root = workflow.launch, workflow.graph.root
+    return cls(
         tasks=[node.id for node in nodes],
         refs=refs_for_job(nodes),
         context=workflow.context.for_jobs,
@@ -199,8 +205,6 @@ def _job(workflow: Workflow, kind: JobKind, nodes: list[Node], task_list: str) -
         lost_timeout=workflow.settings.lost_timeout,
         task_limit=launch.limits.tasks,
         root=root.id if root in nodes else None,
-        own_families=ours.own_families() if kind is JobKind.RUN and ours.has_company else None,
-        stale_families=staleness.stale_families(workflow) if kind is JobKind.RUN else [],
         release=workflow.release.for_job(workflow.now),
         revision=workflow.graph.revision,
         queued_at=round(workflow.now, 2),

@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, get_args
 
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import AnyJob, Job, RunJob
 from luigi_swf._protocol.lineage import Lineage, NewDependencies, PlannedTask
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.worker_info import WorkerInfo
@@ -39,7 +39,12 @@ CANCEL_REQUEST = b"cancel\n"
 IMPORTING = "importing"
 STARTING = "starting"  # finding a task that was planned before, and starting its process
 
-_decode_group = lru_cache(maxsize=64)(Job.decode)
+
+@lru_cache(maxsize=64)
+def _group(text: str) -> RunJob:
+    job = Job.decode(text)
+    assert isinstance(job, RunJob)
+    return job
 
 
 @dataclass
@@ -51,10 +56,10 @@ class Order:
     lineage: Lineage | None = None  # added by the host, for a new interpreter
     position: int | None = None  # of the task, if the job is a group
 
-    def decode(self) -> Job:
+    def decode(self) -> AnyJob:
         if self.position is None:
             return Job.decode(self.job)
-        return _decode_group(self.job).member(self.position)
+        return _group(self.job).member(self.position)
 
 
 @dataclass
@@ -62,6 +67,9 @@ class OrdersAhead:
     job: str  # a group
     info: WorkerInfo
     positions: list[int]
+
+    def decode(self) -> list[RunJob]:
+        return [*map(_group(self.job).member, self.positions)]
 
 
 @dataclass

@@ -13,7 +13,7 @@ from luigi_swf._pipeline import failures, reporting
 from luigi_swf._pipeline.session import Session
 from luigi_swf._pipeline.storage import parallel
 from luigi_swf._pipeline.transport import private
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, RunJob, WorkflowJob
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline
@@ -81,6 +81,7 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
         os.close(stored)
         assert isinstance(order, Order)
         job = order.decode()
+        assert isinstance(job, WorkflowJob)
 
         def ask(tasks: list[str], everything: bool = False) -> Lineage:
             assert order.lineage
@@ -99,7 +100,7 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
         os._exit(1)
 
 
-def outcome_of(job: Job, work: Callable[[], Result]) -> channel.JobResult:
+def outcome_of(work: Callable[[], Result]) -> channel.JobResult:
     try:
         result = work()
     except reporting.Cancelled:
@@ -125,7 +126,7 @@ def _work(
 ) -> NoReturn:
     def work_and_wait() -> Result:
         result = work()
-        if isinstance(result, Report) and job.kind is JobKind.RUN:
+        if isinstance(result, Report) and isinstance(job, RunJob):
             fork_hygiene.wait_for_helpers()
         return result
 
@@ -135,7 +136,7 @@ def _work(
     link.greet(greeting)
     if not link.wait_for_go():
         os._exit(0)
-    outcome = outcome_of(job, work_and_wait)
+    outcome = outcome_of(work_and_wait)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if owns_exit_handlers:
         atexit._run_exitfuncs()

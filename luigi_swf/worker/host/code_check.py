@@ -4,7 +4,7 @@ import os
 
 from luigi_swf._pipeline.code.release import Release
 from luigi_swf._pipeline.session import Ask
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import NotifyJob, WorkflowJob
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.release import Code, digest_of
 from luigi_swf._protocol.worker_info import WorkerInfo
@@ -17,7 +17,7 @@ class CodeCheck:
         self._release = Release()
         self._known: dict[str, Code] = {}  # by the digest that a job may give
 
-    def before_import(self, job: Job, info: WorkerInfo, ask: Ask) -> OtherCode | None:
+    def before_import(self, job: WorkflowJob, info: WorkerInfo, ask: Ask) -> OtherCode | None:
         """Turn to the workflow's own folder, if that is beside ours."""
         if not self._applies(job, ask):
             return None
@@ -32,7 +32,7 @@ class CodeCheck:
         return OtherCode("", other) if other else None
 
     def after_import(
-        self, job: Job, info: WorkerInfo, ask: Ask, on_disk: bool = False
+        self, job: WorkflowJob, info: WorkerInfo, ask: Ask, on_disk: bool = False
     ) -> OtherCode | None:
         """`on_disk` is for a new interpreter, which will import everything again."""
         release = self._release
@@ -43,7 +43,7 @@ class CodeCheck:
         folder = "" if job.release.get("may_move") else info.release_folder
         return OtherCode(module, release.matching_sibling(folder))
 
-    def for_report(self, job: Job, info: WorkerInfo) -> Json:
+    def for_report(self, job: WorkflowJob, info: WorkerInfo) -> Json:
         code, folder = (
             self._release.additions(job.task_list),
             os.path.basename(info.release_folder),
@@ -52,9 +52,9 @@ class CodeCheck:
         self._known[digest_of(whole)] = whole  # So the planner need not read the history.
         return {"code": code, "name": info.release_name, "folder": folder} if code else {}
 
-    def _applies(self, job: Job, ask: Ask) -> bool:
+    def _applies(self, job: WorkflowJob, ask: Ask) -> bool:
         """Mail must go out whatever has been deployed."""
-        if job.kind is JobKind.NOTIFY or not job.release:
+        if isinstance(job, NotifyJob) or not job.release:
             return False
         if (digest := job.release["digest"]) not in self._known:
             lineage = ask([], everything=True)

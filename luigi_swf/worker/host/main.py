@@ -18,7 +18,7 @@ from luigi_swf._pipeline import failures
 from luigi_swf._pipeline.session import Session
 from luigi_swf._pipeline.storage import parallel
 from luigi_swf._pipeline.transport import private
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import FireJob, PlanJob, RunJob, WorkflowJob
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import (
@@ -107,8 +107,7 @@ class Host:
         orders, session, forks = receive(descriptors[-1]), self._session, []
         may_fork = child.has_folder() and session and not self._why_not_fork(descriptors)
         if isinstance(orders, OrdersAhead) and session and may_fork:
-            for number, position in enumerate(orders.positions):
-                job = Order(orders.job, orders.info, position=position).decode()
+            for number, job in enumerate(orders.decode()):
                 if not session.is_ready(job):
                     break
                 own = descriptors[number * DESCRIPTORS : (number + 1) * DESCRIPTORS]
@@ -143,10 +142,10 @@ class Host:
     def _do(self, order: Order, link: Link, descriptors: list[int]) -> JobResult | None:
         """Return the job's outcome, or None if a child has taken it over."""
         job, info = order.decode(), order.info
-        if job.kind is JobKind.FIRE:
+        if isinstance(job, FireJob):
             from luigi_swf._pipeline.launch import firing
 
-            return child.outcome_of(job, partial(firing.do, job, info))
+            return child.outcome_of(partial(firing.do, job, info))
         check = partial(self._code.after_import, job, info, link.lineage)
         try:
             if not (self._session and self._session.is_loaded(job) and child.has_folder()):
@@ -167,7 +166,8 @@ class Host:
             link.send(Step(STARTING))
             if other := check():
                 return other
-            if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
+            is_unplanned = isinstance(job, RunJob) and job.unplanned
+            if not order.event and (isinstance(job, PlanJob) or is_unplanned or order.found):
                 parallel.forks = partial(in_forks, partial(self._why_not_fork, descriptors))
                 return self._plan(self._session, job, order, link)
             return self._start_child(self._session, job, order, link, descriptors)
@@ -177,7 +177,7 @@ class Host:
             parallel.forks = None
             self._watch_children()
 
-    def _plan(self, session: Session, job: Job, order: Order, link: Link) -> JobResult:
+    def _plan(self, session: Session, job: WorkflowJob, order: Order, link: Link) -> JobResult:
         session.find(job, link.lineage)
         link.send(Step())
 
@@ -187,13 +187,13 @@ class Host:
                 result.release = self._code.for_report(job, order.info)
             return result
 
-        outcome = child.outcome_of(job, plan)
+        outcome = child.outcome_of(plan)
         gc.collect()  # What is left now gets frozen, and then stays for good.
         # Planning may have imported more.
         return self._code.after_import(job, order.info, link.lineage) or outcome
 
     def _start_child(
-        self, session: Session, job: Job, order: Order, link: Link, descriptors: list[int]
+        self, session: Session, job: WorkflowJob, order: Order, link: Link, descriptors: list[int]
     ) -> OtherCode | None:
         was_ready = not order.event and session.is_ready(job)
         session.prepare(job, link.lineage, bool(order.event))

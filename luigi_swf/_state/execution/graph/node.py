@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+from luigi_swf._protocol.job import JobTask
 from luigi_swf._protocol.plan import Evidence, Options
 from luigi_swf._state.execution.graph.node_parts import Output, Planning, Tries
 from luigi_swf._state.execution.graph.task_states import State
@@ -90,5 +91,5 @@ class Node:
         return f"{self.options.family}({values})"
 
 
-def refs_for_job(nodes: Iterable[Node]) -> dict[str, dict[str, Any]]:
+def refs_for_job(nodes: Iterable[Node]) -> dict[str, JobTask]:
     return {node.id: {"ref": node.ref, "parents": len(node.dependants)} for node in nodes}
