@@ -2,7 +2,7 @@
 
 import luigi
 
-from luigi_swf._pipeline import failures, patches
+from luigi_swf._pipeline import construction, failures
 from luigi_swf._pipeline.launch import launching
 from luigi_swf._pipeline.plan.planner import Planner
 from luigi_swf._pipeline.settings import attributes, options
@@ -16,14 +16,14 @@ from luigi_swf.errors import PipelineError
 
 
 def show_plan(root: luigi.Task) -> int:
-    patches.watch_construction("dry-run")
+    construction.watch("dry-run")
     private.keep_arguments(type(root), root.param_kwargs)
     planner = Planner(None, task_limit(), fire_events=False)
     try:
         with private.masked_output():
             planner.start_at(naming.identity(root), root)
             entries = planner.walk()
-    except patches.TooManyTasks:
+    except construction.TooManyTasks:
         raise PipelineError(
             f"the workflow has more than {task_limit():,} tasks (max-tasks)"
         ) from None

@@ -12,6 +12,7 @@ from typing import Any
 import luigi
 from luigi.parameter import ParameterVisibility
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.settings import attributes
 from luigi_swf._pipeline.settings.declared_notifications import declared
 from luigi_swf._pipeline.transport import building, naming
@@ -20,8 +21,7 @@ from luigi_swf._protocol.payload import compact
 from luigi_swf._protocol.reference import Reference
 
 
-class Build(luigi.WrapperTask):
-    _visible_in_registry = False
+class Build(luigi_internals.UnlistedWrapper):
     tasks: Any = luigi.Parameter()  # names them, for people and for the workflow's id
     refs: Any = luigi.Parameter(significant=False, visibility=ParameterVisibility.HIDDEN)
     is_replacement = False

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import luigi
 
-from luigi_swf._pipeline import patches
+from luigi_swf._pipeline import construction, luigi_internals
 from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
@@ -16,7 +16,7 @@ from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.run import notifier, survey
 from luigi_swf._pipeline.run.attempt import Attempt
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.transport import building, defaults, private
+from luigi_swf._pipeline.transport import building, defaults, parameters, private
 from luigi_swf._protocol.job import NotifyJob, PlanJob, RunJob, WorkflowJob
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
@@ -47,8 +47,8 @@ class Session:
         building.handed.update(info.private_values)
         for text in [*info.private_flags.values(), *info.private_values.values()]:
             private.keep(spellings(text))
-        patches.watch_construction(job.wf_run_id)
-        patches.cache_parameter_lists()
+        construction.watch(job.wf_run_id)
+        luigi_internals.cache_parameter_lists(on_change=parameters.forget_classes)
 
     @property
     def fork_choice(self) -> bool | None:
@@ -102,7 +102,7 @@ class Session:
             if found and found.yielded is not None:
                 return planning.of_yield(task, found.yielded, found.values)
             return planning.again(task, is_incomplete=found is not None)
-        except patches.TooManyTasks:
+        except construction.TooManyTasks:
             return _too_many(job)
 
     def prepare(self, job: WorkflowJob, ask: Ask, is_event: bool) -> None:
@@ -123,7 +123,7 @@ class Session:
         self, job: WorkflowJob, info: WorkerInfo, event: list[str] | None
     ) -> Callable[[], Report | Failure | NewDependencies]:
         """Return what does a prepared job. That runs in a child, and may leave anything behind."""
-        patches.name_the_run(job.first_run_id)
+        luigi_internals.name_the_run(job.first_run_id)
         if isinstance(job, NotifyJob):
             return partial(notifier.send, job, info, self._task_for_hooks)
         if event:
@@ -151,7 +151,7 @@ class Session:
         if self._problems is None:
             problems = loading.load(context, info.private_flags)
             options.worker_config()
-            patches.name_the_run(job.first_run_id)
+            luigi_internals.name_the_run(job.first_run_id)
             self._problems = problems
         self._context = job.context
 
@@ -189,7 +189,7 @@ class Session:
 def _run(job: WorkflowJob, attempt: Attempt) -> Report | Failure | NewDependencies:
     try:
         return attempt.run()
-    except patches.TooManyTasks:
+    except construction.TooManyTasks:
         return _too_many(job)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import luigi
 
-from luigi_swf._pipeline import failures
+from luigi_swf._pipeline import failures, luigi_internals
 from luigi_swf._pipeline.code import script_source
 from luigi_swf._pipeline.transport import imports
 
@@ -85,7 +85,7 @@ def _register(handler: Handler) -> None:
 
 
 def _registered() -> Iterator[tuple[type, str, Any]]:
-    for cls, by_event in luigi.Task._event_callbacks.items():
+    for cls, by_event in luigi_internals.event_handlers().items():
         for event, functions in by_event.items():
             yield from ((cls, str(event), function) for function in functions)
 

@@ -9,7 +9,7 @@ import luigi.interface
 from luigi.setup_logging import InterfaceLogging
 
 from luigi_swf import config
-from luigi_swf._pipeline import patches
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.code import handlers
 from luigi_swf._pipeline.settings.declared_notifications import of_every_workflow
 from luigi_swf._pipeline.transport import imports
@@ -23,7 +23,7 @@ _is_importing = False
 def load(context: RunContext, private_flags: Json) -> list[str]:
     """Return a message for each of the launching script's handlers that is missing here."""
     problems = import_pipeline(context)
-    patches.apply_flags(context.flags | private_flags)
+    luigi_internals.apply_flags(context.flags | private_flags)
     if mock := sys.modules.get("luigi.mock"):
         mock.MockFileSystem().get_all_data()  # Starts the manager that its users share.
     _set_up_logging()
@@ -58,7 +58,7 @@ def _set_up_logging() -> None:
     setup: Any = InterfaceLogging
     # In luigi.toml our own `[logging] level` shares its table with Luigi's dictConfig.
     if "version" not in getattr(setup.config, "data", {}).get("logging", {}):
-        setup._section = lambda _: False
+        luigi_internals.ignore_logging_section()
     setup.setup(luigi.interface.core())
     root = logging.getLogger()
     if config.has_log_level() and not root.handlers:

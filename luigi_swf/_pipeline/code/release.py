@@ -11,9 +11,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
-from luigi.task_register import Register
-
 from luigi_swf import config
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.code import module_files
 from luigi_swf._protocol.release import Code, presence_key
 
@@ -145,7 +144,9 @@ class _Own:
         ignored = (*_SITE, *config.words("unversioned-modules"))
         self._ignored = tuple(f"{name.removesuffix('.*')}." for name in ignored)
         self._installed: set[str] = set()
-        for top in {cls.__module__.partition(".")[0] for cls in Register._reg} - _NOT_PIPELINES:
+        for top in {
+            cls.__module__.partition(".")[0] for cls in luigi_internals.task_classes()
+        } - _NOT_PIPELINES:
             self._installed.add(top)
             spec = _spec_of(sys.modules.get(top))
             if spec and module_files.is_installed(spec.origin or ""):

@@ -12,8 +12,8 @@ from typing import Any
 import luigi
 import luigi.retcodes  # It declares the --retcode flags.
 from luigi.cmdline_parser import CmdlineParser
-from luigi.task_register import Register
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.transport.private import configured, secrets
 from luigi_swf.errors import LuigiSwfError, PipelineError
 
@@ -52,7 +52,7 @@ def parsed_task(task_args: Sequence[str]) -> Iterator[luigi.Task]:
 
 def _check_values(parser: Any) -> None:
     """Luigi's own error for a value that does not parse leaves out the flag."""
-    for name, param in parser._get_task_cls().get_params():
+    for name, param in luigi_internals.root_class(parser).get_params():
         try:
             if given := getattr(parser.known_args, name):
                 param.parse(given)
@@ -83,7 +83,7 @@ class _Capture(io.TextIOBase):
 
 
 def _cause(error: BaseException) -> str:
-    secrets.texts.update(*map(configured, Register._reg))
+    secrets.texts.update(*map(configured, luigi_internals.task_classes()))
     # Luigi repeats the constructor's arguments, private ones too.
     message = re.sub(r"\[args=.*\]:", ":", str(error), flags=re.DOTALL)
     place = traceback.extract_tb(error.__traceback__)[-1]

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import luigi
-from luigi.cmdline_parser import CmdlineParser
 from luigi.task_register import Register, TaskClassException
 from luigi.tools.range import RangeBase
 
 from luigi_swf._mail.luigi_errors import schedule_mail
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.code import loading
 from luigi_swf._pipeline.launch import lateness, launching
 from luigi_swf._pipeline.launch.command_line import parsed_task
@@ -55,8 +54,7 @@ def launch_of(root: luigi.Task) -> Launch:
 
 def subject(args: list[str]) -> str:
     """Name a command line's module and family, and a Range task's own, but import nothing."""
-    luigis: Any = CmdlineParser
-    parser = luigis._build_parser()
+    parser = luigi_internals.new_parser()
     parser.add_argument("--of")
     given = parser.parse_known_args(args)[0]
     words = ["--module", given.core_module] * bool(given.core_module) + [str(given.root_task)]
@@ -69,8 +67,7 @@ def subject(args: list[str]) -> str:
 @contextmanager
 def _root(args: list[str]) -> Iterator[luigi.Task]:
     """Whoever adds a schedule may name only what `allowed-modules` allows."""
-    parser: Any = CmdlineParser
-    if module := parser._build_parser().parse_known_args(args)[0].core_module:
+    if module := luigi_internals.new_parser().parse_known_args(args)[0].core_module:
         loading.import_pipeline(RunContext(modules=[module]))
     with parsed_task(args) as root:
         imports.task_class(imports.name_of(type(root)))

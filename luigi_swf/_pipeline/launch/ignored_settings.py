@@ -6,9 +6,8 @@ import luigi
 import luigi.interface
 import luigi.scheduler
 import luigi.worker
-from luigi.parameter import _no_value
-from luigi.task_register import Register
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._protocol.payload import Json
 
 # What is not named here is ignored, so a setting that a later Luigi adds gets a warning too.
@@ -38,15 +37,12 @@ def warning(flags: Json) -> list[str]:
     config = luigi.configuration.get_config()
     sections = config.data if hasattr(config, "data") else config.sections()
     found += [f"[{section}]" for section in _IGNORED_SECTIONS if section in sections]
-    for cls in Register._reg:
+    for cls in luigi_internals.task_classes():
         if cls.__module__.partition(".")[0] != "luigi":
             found += [f"{cls.__name__}.{n}" for n in _IGNORED_ATTRIBUTES if vars(cls).get(n)]
     return [f"luigi-swf ignores these settings of Luigi's: {', '.join(found)}"] if found else []
 
 
 def _is_set(section: str, name: str, param: Any, flags: Json) -> bool:
-    places = [(section, name)]
-    if param._config_path:
-        places.append((param._config_path["section"], param._config_path["name"]))
-    is_configured = any(param._get_value_from_config(*place) is not _no_value for place in places)
+    is_configured = luigi_internals.is_in_config(param, section, name)
     return is_configured or bool(flags.get(f"{section}_{name}"))

@@ -3,7 +3,7 @@
 import datetime as dt
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import luigi
 from luigi.cmdline_parser import CmdlineParser
 from luigi.task import flatten
-from luigi.task_register import Register
 from luigi.tools.range import RangeBase
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.transport import defaults
 from luigi_swf._protocol.payload import Json
 
@@ -62,7 +62,7 @@ def _has_changed(unit: str, due: Json) -> bool:
 
 def _is_daily(param: Any) -> bool:
     is_dated = isinstance(param, luigi.DateParameter | luigi.DateIntervalParameter)
-    return is_dated or type(param._default) is dt.date
+    return is_dated or type(luigi_internals.default_of(param)) is dt.date
 
 
 def _defaults_used(most_tasks: int) -> list[tuple[str, Any]]:
@@ -70,35 +70,18 @@ def _defaults_used(most_tasks: int) -> list[tuple[str, Any]]:
     clocked = defaults.from_the_clock()
     if not clocked:
         return []
-    with _values_not_given() as asked:
+    with luigi_internals.values_not_given() as asked:
         parser: Any = CmdlineParser.get_instance()
         tasks = [parser.get_task_obj()]
         for task in islice(tasks, most_tasks):  # The list grows meanwhile.
             with suppress(Exception):  # Planning reports it, if it ever gets this far.
                 tasks += [each for each in flatten(task.requires()) if isinstance(each, luigi.Task)]
     # A Config may first be built in run().
-    for cls in Register._reg:
+    for cls in luigi_internals.task_classes():
         if issubclass(cls, luigi.Config):
             asked += [(cls.get_task_family(), *each) for each in cls.get_params()]
     return [
         (f"{family}.{name}", param)
         for family, name, param in dict.fromkeys(asked)
-        if param in clocked and param._get_value(family, name) is param._default
+        if param in clocked and luigi_internals.falls_to_default(param, family, name)
     ]
-
-
-@contextmanager
-def _values_not_given() -> Iterator[list[tuple[str, str, Any]]]:
-    """A task's value cannot tell us, since one that was passed may equal today's default."""
-    parameter: Any = luigi.Parameter
-    asked, original = [], parameter.task_value
-
-    def task_value(param: Any, family: str, name: str) -> Any:
-        asked.append((family, name, param))
-        return original(param, family, name)
-
-    parameter.task_value = task_value
-    try:
-        yield asked
-    finally:
-        parameter.task_value = original

@@ -11,6 +11,7 @@ from luigi.cmdline_parser import CmdlineParser
 from luigi.task_register import Register
 from luigi.tools.range import RangeBase
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import handlers, loading, release
 from luigi_swf._pipeline.launch import ignored_settings, script_changes
@@ -192,8 +193,9 @@ def _has_private_range_params(root: Any) -> bool:
 def _pipeline_classes() -> list[Any]:
     return [
         cls
-        for cls in Register._reg
-        if cls.__module__.partition(".")[0] != "luigi" and cls is not Build
+        for cls in luigi_internals.task_classes()
+        if cls.__module__.partition(".")[0] != "luigi"
+        and not issubclass(cls, luigi_internals.UnlistedWrapper)
     ]
 
 

@@ -26,9 +26,9 @@ from types import (
 from typing import Any
 
 import luigi
-from luigi.task_register import Register
 
 from luigi_swf import config
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.code.module_files import is_installed
 from luigi_swf._pipeline.transport import imports, instances, values
 
@@ -37,7 +37,8 @@ VAGUE, TIMELY = "?", "@"
 _COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, deque)
 # These change only when someone sets something. Other objects of libraries change with mere use.
 _HOLDERS = (Namespace, SimpleNamespace, ConfigParser)
-_NOT_SETTINGS = ("__", "_abc_", "_unconsumed_params")  # Python and Luigi keep these up
+# Python and Luigi keep these up.
+_NOT_SETTINGS = ("__", "_abc_", luigi_internals.WARNED_ATTRIBUTE)
 _DEPTH = 50
 _FIELDS, _FIELD_DEPTH = 200, 3
 
@@ -68,14 +69,13 @@ def of_tasks(tasks: Iterable[luigi.Task]) -> Iterator[tuple[str, object]]:
 
 
 def made_tasks() -> list[luigi.Task]:
-    register: Any = Register
-    made = (register._Register__instance_cache or {}).values()
+    made = luigi_internals.made_tasks()
     return [task for task in made if not isinstance(task, luigi.Config) and task.initialized()]
 
 
 def own_modules() -> list[str]:
     """Name the imported modules that define tasks, or that are no installed library."""
-    with_tasks = {cls.__module__ for cls in Register._reg}
+    with_tasks = {cls.__module__ for cls in luigi_internals.task_classes()}
     return [
         name
         for name, module in list(sys.modules.items())
@@ -134,9 +134,7 @@ class _Description:
             return list(base.__iter__(value))
         if (fields := _fields(value, self._own)) is not None:
             return [part for item in fields.items() for part in item]
-        with suppress(values.Unencodable):
-            return repr(values.encode(value))
-        return None
+        return values.as_text(value)
 
 
 def _fields(value: Any, own: set[str]) -> dict[Any, object] | None:
@@ -184,8 +182,6 @@ def _attributes(prefix: str, owner: Any) -> Iterator[tuple[str, object]]:
 
 
 def _settings() -> Iterator[tuple[str, object]]:
-    parser = luigi.configuration.get_config()
-    tables = getattr(parser, "data", None) or getattr(parser, "_sections", {})
-    for name, table in tables.items():
+    for name, table in luigi_internals.config_tables().items():
         if name != config.SECTION:  # Our own settings are the launcher's business.
             yield from ((f":the setting [{name}] {key}", str(v)) for key, v in table.items())

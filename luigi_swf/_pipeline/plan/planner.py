@@ -17,7 +17,7 @@ from luigi.parameter import ParameterVisibility
 from luigi.task import flatten
 from luigi.tools.range import RangeBase
 
-from luigi_swf._pipeline import patches
+from luigi_swf._pipeline import construction, luigi_internals
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.settings import attributes, options
@@ -125,7 +125,7 @@ class Planner:
 
     def _add(self, task_id: str, task: luigi.Task, parent: Found | None) -> Found:
         if len(self.found) >= self.task_limit:
-            raise patches.TooManyTasks
+            raise construction.TooManyTasks
         task = self.live.get(task_id, task)
         naming.remember(task_id, task)
         entry = Entry(task_id, self._share(Options(task.get_task_family(), self._here)))
@@ -204,7 +204,7 @@ class Planner:
         """Call the task's code in the block. `event` is the one that Luigi fires if that raises."""
         before, found.error_event = found.wired, event
         try:
-            with patches.limited(self.task_limit):
+            with construction.limited(self.task_limit):
                 yield
         except (Exception, SystemExit) as error:
             found.entry.finding, found.entry.deps, found.error = Finding.BROKEN, [], error
@@ -305,7 +305,7 @@ class Planner:
 
     def _is_heard_to_be_complete(self, wrapper: Found) -> bool:
         """Ask a wrapper as Luigi does, if a handler could tell. The walk goes below it anyway."""
-        handlers = luigi.Task._event_callbacks.values()
+        handlers = luigi_internals.event_handlers().values()
         is_heard = any(each.get(event) for each in handlers for event in _PLANNING_EVENTS)
         if wrapper.is_silent or not (self.fire_events and is_heard):
             return False

@@ -1,9 +1,7 @@
 """See the edges that ordinary planning does not: below a Range task, and those of a `yield`."""
 
-import copy
 import dis
 import inspect
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -14,6 +12,7 @@ from typing import Any
 import luigi
 from luigi.tools.range import RangeBase
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.settings import options
 from luigi_swf._pipeline.transport import building, naming
 from luigi_swf._pipeline.transport.references import is_external
@@ -24,13 +23,8 @@ def dependencies(task: luigi.Task) -> dict[str, luigi.Task]:
     """For a Range task, return its whole window and not only the next of what is missing."""
     if is_external(task):
         return {}
-    if not isinstance(task, RangeBase):
-        return naming.dependencies(task)
-    whole: Any = copy.copy(task)
-    vars(whole).pop("_cached_requires", None)
-    whole._missing_datetimes, whole._emit_metrics = list, lambda *_: None
-    whole.task_limit = sys.maxsize
-    return naming.dependencies(whole)
+    is_range = isinstance(task, RangeBase)
+    return naming.dependencies(luigi_internals.with_whole_window(task) if is_range else task)
 
 
 def families(tasks: Iterable[luigi.Task]) -> set[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import luigi
 
 from luigi_swf import tasks
-from luigi_swf._pipeline import patches, reporting
+from luigi_swf._pipeline import construction, luigi_internals, reporting
 from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.plan import whole_graph
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
@@ -189,7 +189,7 @@ class Attempt:
     def _drive(self, generator: Generator[Any, Any, Any]) -> Result | None:
         """Take `run()` past each yield whose tasks have run, up to the first whose have not."""
         settled, paths = set(self._job.yields), None
-        patches.on_construction.append(instances.note_arguments)
+        construction.note_arguments_from_now_on()
         while True:
             try:
                 asked = generator.send(paths)
@@ -197,7 +197,7 @@ class Attempt:
                 return None
             if not isinstance(asked, luigi.DynamicRequirements):
                 asked = luigi.DynamicRequirements(asked)
-            with patches.limited(self._job.task_limit):
+            with construction.limited(self._job.task_limit):
                 deps = naming.by_name(self._task, asked.flat_requirements, "run() must yield")
             name = digest(deps)
             self._note_failed(name, deps)
@@ -303,6 +303,8 @@ def _combined(members: list[luigi.Task]) -> luigi.Task:
     cls, given = type(members[0]), instances.arguments(members[0])
     for name in options.batched_names(cls):
         param = parameters.of_class(cls)[name]
-        given[name] = param._parse_list([param.serialize(getattr(each, name)) for each in members])
+        given[name] = luigi_internals.batched_value(
+            param, [getattr(each, name) for each in members]
+        )
     combined: luigi.Task = cls(**given)
     return combined

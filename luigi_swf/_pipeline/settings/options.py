@@ -14,6 +14,7 @@ from luigi.tools.range import RangeBase
 
 from luigi_swf import config, notify
 from luigi_swf._mail.luigi_errors import error_mail
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.settings import attributes, task_attribute
 from luigi_swf._pipeline.settings.declared_notifications import declared, of_every_workflow
 from luigi_swf._pipeline.transport import parameters, private
@@ -51,7 +52,11 @@ def has_hooks(task: luigi.Task) -> bool:
     cls = type(task)
     if cls.run is not luigi.Task.run or cls.on_success is not luigi.Task.on_success:
         return True
-    handlers = (found for base, found in task._event_callbacks.items() if isinstance(task, base))
+    handlers = (
+        found
+        for base, found in luigi_internals.event_handlers(task).items()
+        if isinstance(task, base)
+    )
     return any(found.get(event) for found in handlers for event in _RUN_EVENTS)
 
 

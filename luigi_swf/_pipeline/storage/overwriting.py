@@ -8,6 +8,7 @@ import luigi
 from luigi.target import FileSystemTarget
 from luigi.task import flatten
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.settings import options
 from luigi_swf._pipeline.transport.references import is_external
 
@@ -50,21 +51,11 @@ def prepare_to_run_again(task: luigi.Task, may_clear: bool) -> None:
         task.swf_clear()
     targets = [each for each in flatten(task.output()) if isinstance(each, FileSystemTarget)]
     by_path = {each.path: each for each in targets}
+
+    def clear(fs: Any, path: str) -> None:
+        if is_folder(by_path[path]):
+            fs.remove(path, recursive=True)
+
     with suppress(AttributeError, NotImplementedError):  # A target may do without an `fs`.
         for storage in {type(each.fs) for each in targets}:
-            _let_replace(storage, by_path)
-
-
-def _let_replace(storage: Any, targets: dict[str, Any]) -> None:
-    """`temporary_path()` refuses to replace an output, where `open("w")` does."""
-    refusing = storage.rename_dont_move
-
-    def rename(fs: Any, source: str, destination: str) -> None:
-        if destination in targets:
-            if is_folder(targets[destination]):
-                fs.remove(destination, recursive=True)
-            fs.move(source, destination)
-        else:
-            refusing(fs, source, destination)
-
-    storage.rename_dont_move = rename
+            luigi_internals.let_overwrite(storage, by_path, clear)

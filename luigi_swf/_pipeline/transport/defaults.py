@@ -12,16 +12,14 @@ import os
 import re
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import luigi
 from luigi.date_interval import DateInterval
-from luigi.parameter import _no_value
 from luigi.task import flatten
-from luigi.task_register import Register
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.transport import imports, origins, parameters, values
 from luigi_swf._protocol.limits import TASK_VALUE_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json, compact
@@ -41,28 +39,37 @@ class _Default(NamedTuple):
     param: Any
 
     @property
+    def value(self) -> Any:
+        return luigi_internals.default_of(self.param)
+
+    @property
     def origin(self) -> origins.Origin:
         # `@inherits` puts one Parameter into many classes. The first to have it declared it.
-        bases = (base for cls in Register._reg for base in cls.__mro__)
+        bases = (base for cls in luigi_internals.task_classes() for base in cls.__mro__)
         owner = next(base for base in bases if vars(base).get(self.name) is self.param)
         return origins.of(owner, self.name)
+
+    def is_used_by(self, task: luigi.Task) -> bool:
+        return parameters.is_same(task.param_kwargs[self.name], self.value)
 
 
 def to_carry(tasks: Iterable[luigi.Task]) -> Json:
     """Return the pins that these tasks call for, and that the workflow lacks."""
-    for cls in list(Register._reg):
+    for cls in list(luigi_internals.task_classes()):
         pin(cls)
     used = set()
     for task in tasks:
-        for key, name, param in _of_class(type(task)):
-            if key not in used and parameters.is_same(task.param_kwargs[name], param._default):
-                used.add(key)
-    candidates = {each.key: each for cls in Register._reg for each in _of_class(cls)}
-    shown = [candidates[key].param._default for key in used if key in candidates]
+        for each in _of_class(type(task)):
+            if each.key not in used and each.is_used_by(task):
+                used.add(each.key)
+    candidates = {
+        each.key: each for cls in luigi_internals.task_classes() for each in _of_class(cls)
+    }
+    shown = [candidates[key].value for key in used if key in candidates]
     carried: Json = {}
     for key, default in candidates.items():
         if key not in _held:
-            value = default.param._default
+            value = default.value
             is_shown = key in used or any(
                 value is each and _has_own_identity(each) for each in shown
             )
@@ -72,19 +79,15 @@ def to_carry(tasks: Iterable[luigi.Task]) -> Json:
 
 def left_alone(task: luigi.Task, names: Iterable[str]) -> list[str]:
     """Among these parameters, name those that have their default."""
-    same = {
-        name
-        for _, name, param in _of_class(type(task))
-        if parameters.is_same(task.param_kwargs[name], param._default)
-    }
+    same = {each.name for each in _of_class(type(task)) if each.is_used_by(task)}
     return [name for name in names if name in same]
 
 
 def from_the_clock() -> set[Any]:
     """Return the Parameters whose default reads the clock, or is a date that is not written out."""
     found = set()
-    for default in (each for cls in Register._reg for each in _of_class(cls)):
-        value, source = default.param._default, default.origin
+    for default in (each for cls in luigi_internals.task_classes() for each in _of_class(cls)):
+        value, source = default.value, default.origin
         years = re.findall(r"\d{4}", str(value))[:1] if _is_date(value) else ()
         if source.reads_clock or not source.literal_words.issuperset(years):
             found.add(default.param)
@@ -104,32 +107,32 @@ def pin(cls: type[luigi.Task]) -> None:
         return
     _pinned.add(cls)
     for default in _of_class(cls):
-        own = _own_values.setdefault(id(default.param), default.param._default)
+        own = _own_values.setdefault(id(default.param), default.value)
         held = _held_for(default)
         if "" in held:
-            default.param._default = values.decode(held[""])
+            luigi_internals.set_default(default.param, values.decode(held[""]))
             continue
         for suffix, lasting in held.items():
             if suffix.startswith(LASTING):
                 kept = _kept(default, own, suffix.removeprefix(LASTING), lasting)
-                default.param._default = default.param._default if kept is own else kept
+                if kept is not own:
+                    luigi_internals.set_default(default.param, kept)
 
 
 def outdated() -> frozenset[tuple[str, str]]:
     """Return the name and the former value, as JSON, of each default that a retry has changed."""
-    return _outdated(len(_held), len(Register._reg))
+    return _outdated(len(_held), len(luigi_internals.task_classes()))
 
 
 @lru_cache(maxsize=1)
 def _outdated(pin_count: int, class_count: int) -> frozenset[tuple[str, str]]:
     found = set()
-    for cls in list(Register._reg) if any(FORMER in key for key in _held) else ():
+    for cls in list(luigi_internals.task_classes()) if any(FORMER in key for key in _held) else ():
         for default in _of_class(cls):
             formers = {compact(v) for k, v in _held_for(default).items() if k.startswith(FORMER)}
             if formers:
                 pin(cls)
-            with suppress(values.Unencodable):
-                formers.discard(compact(values.encode(default.param._default)))
+            formers -= {values.as_text(default.value)}
             found |= {(default.name, text) for text in formers}
     return frozenset(found)
 
@@ -141,7 +144,7 @@ def _of_class(cls: type[luigi.Task]) -> list[_Default]:
     for name, param in parameters.of_class(cls).items():
         owner = next(base for base in cls.__mro__ if name in vars(base))
         is_ours = owner.__module__.partition(".")[0] != "luigi" and imports.is_reachable(owner)
-        has_default = param._default is not _no_value
+        has_default = luigi_internals.has_default(param)
         if is_ours and has_default and name not in parameters.private_names(cls):
             found.append(_Default(f"{owner.__module__}:{owner.__qualname__}.{name}", name, param))
     return found
@@ -168,12 +171,10 @@ def _suffixes(pin_count: int) -> dict[str, list[str]]:
 
 
 def _pins(default: _Default, is_shown: bool) -> Json:
-    value = default.param._default
-    try:
-        data = values.encode(value)
-    except values.Unencodable:
+    value = default.value
+    if (text := values.as_text(value)) is None:
         return {}
-    text, is_date = compact(data), _is_date(value)
+    data, is_date = json.loads(text), _is_date(value)
     dates = [] if is_date else [match[0] for match in _dates_in(text)]
     if not (is_shown or is_date or dates or _is_timestamp(value)):
         return {}
@@ -207,9 +208,7 @@ def _pins(default: _Default, is_shown: bool) -> Json:
 def _kept(default: _Default, own: Any, fingerprint: str, lasting: Json) -> Any:
     """Return the value that a lasting pin gives, or `own` if the code has been corrected since."""
     source = default.origin
-    try:
-        text = compact(values.encode(own))
-    except values.Unencodable:
+    if (text := values.as_text(own)) is None:
         return own
     matches = _dates_in(text)
     if not fingerprint:  # from format 1

@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import Any
 
 import luigi
-from luigi.task_register import Register
 
 from luigi_swf import config
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf.errors import PipelineError
 
 SCRIPT = "__main__"
@@ -87,8 +87,10 @@ def task_class(name: str) -> type[luigi.Task]:
 def _registered(module: str, family: str) -> Any:
     matches = [
         cls
-        for cls in Register._reg
-        if cls.__module__ == module and cls._visible_in_registry and cls.get_task_family() == family
+        for cls in luigi_internals.task_classes()
+        if cls.__module__ == module
+        and luigi_internals.is_found_by_name(cls)
+        and cls.get_task_family() == family
     ]
     if len(matches) != 1:
         raise PipelineError(

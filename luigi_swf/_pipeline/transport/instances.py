@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import luigi
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.transport import parameters
 
 _LUIGIS_OWN = frozenset(
     {
         "param_kwargs",
         "task_id",
-        "_Task__hash",
+        luigi_internals.HASH_ATTRIBUTE,
         "set_tracking_url",
         "set_status_message",
         "set_progress_percentage",
@@ -38,7 +39,7 @@ _given: dict[str, set[str]] = {}  # by task id, in an attempt that may yield
 
 
 def note_construction(task: luigi.Task, given: dict[str, Any]) -> None:
-    if has_own_init(type(task)) and id(task) not in _constructor_calls:
+    if id(task) not in _constructor_calls:
         attributes = {name: _snapshot(value) for name, value in vars(task).items()}
         _constructor_calls[id(task)] = _ConstructorCall(task, given, attributes)
 

@@ -114,12 +114,8 @@ def _texts(task: luigi.Task) -> dict[str, Any]:
 
 
 def _has_address(value: object, text: str) -> bool:
-    """In a value that travels as it is, an address is mere text."""
-    try:
-        values.encode(value)
-    except values.Unencodable:
-        return bool(ADDRESS.search(text))
-    return False
+    """Tell whether its text holds an address. In a value that can travel, that is mere text."""
+    return values.as_text(value) is None and bool(ADDRESS.search(text))
 
 
 def _telling(value: object) -> list[luigi.Task]:

@@ -28,6 +28,12 @@ def private_names(cls: type[luigi.Task]) -> tuple[str, ...]:
     return tuple(name for name, param in params if param.visibility == ParameterVisibility.PRIVATE)
 
 
+def forget_classes() -> None:
+    """Call when a class has gained or lost a parameter."""
+    of_class.cache_clear()
+    private_names.cache_clear()
+
+
 def public(task: luigi.Task) -> dict[str, str]:
     params = of_class(type(task))
     return {

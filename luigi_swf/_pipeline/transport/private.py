@@ -12,9 +12,8 @@ from typing import IO, Any
 
 import luigi
 from luigi.cmdline_parser import CmdlineParser
-from luigi.parameter import _no_value
-from luigi.task_register import Register
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.transport.parameters import of_class, private_names
 from luigi_swf._protocol import authors
 from luigi_swf._protocol.authors import Author
@@ -63,7 +62,7 @@ def configured(cls: type[luigi.Task]) -> set[str]:
 
 def without_own(text: str) -> str:
     """Mask the private values that each machine takes from its own config or environment."""
-    return _own_secrets(len(Register._reg)).mask(text)
+    return _own_secrets(len(luigi_internals.task_classes())).mask(text)
 
 
 def masked_author(by: Author) -> Author:
@@ -85,11 +84,11 @@ def _stretched(text: str, salt: str) -> str:
 @lru_cache(maxsize=1)
 def _own_secrets(class_count: int) -> Secrets:
     own = Secrets()
-    for cls in Register._reg:
+    for cls in luigi_internals.task_classes():
         own.texts |= configured(cls)
         for name in private_names(cls):
-            if (default := of_class(cls)[name]._default) is not _no_value:
-                own.texts |= spellings(default)
+            if luigi_internals.has_default(param := of_class(cls)[name]):
+                own.texts |= spellings(luigi_internals.default_of(param))
     return own
 
 
@@ -110,9 +109,8 @@ def _pass_on(held: IO[bytes], descriptor: int, original: int) -> None:
     os.dup2(original, descriptor)
     held.seek(0)
     if text := held.read().decode(errors="replace"):
-        keep(_own_secrets(len(Register._reg)).texts)
-        register: Any = Register
-        for task in list((register._Register__instance_cache or {}).values()):
+        keep(_own_secrets(len(luigi_internals.task_classes())).texts)
+        for task in list(luigi_internals.made_tasks()):
             keep_arguments(type(task), getattr(task, "param_kwargs", {}))
     with open(original, "w", errors="backslashreplace") as stream:
         stream.write(secrets.mask(text))

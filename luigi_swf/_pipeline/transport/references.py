@@ -6,6 +6,7 @@ from typing import Any
 
 import luigi
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.transport import imports, instances, parameters, private, values
 from luigi_swf._protocol.limits import PLAN_VALUE_CHARS, TASK_VALUE_CHARS
 from luigi_swf._protocol.names import digest
@@ -60,7 +61,7 @@ def is_external(task: luigi.Task) -> bool:
 
 def required(task: luigi.Task, wired: list[str], large: LargeValues, salt: str) -> Reference:
     """Describe a task that a `requires()` has returned."""
-    cls = _declared_class(task)
+    cls = luigi_internals.declared_class(task)
     ref, left_out = _by_value(task)
     left_out += large.move_out(ref)
     left_out += [n for n in parameters.private_names(cls) if not parameters.is_configured(task, n)]
@@ -130,17 +131,9 @@ def attribute_cannot_travel(task_id: str, name: str) -> PipelineError:
     )
 
 
-def _declared_class(task: luigi.Task) -> type[luigi.Task]:
-    """See through the copy that `externalize` makes of a class."""
-    cls = type(task)
-    while vars(cls).get("_visible_in_registry") is False and "__wrapped__" in vars(cls):
-        cls = vars(cls)["__wrapped__"]
-    return cls
-
-
 def _by_value(task: luigi.Task) -> tuple[Reference, list[str]]:
     """Return the class and the public values, and the names of those that have no form."""
-    cls = _declared_class(task)
+    cls = luigi_internals.declared_class(task)
     ref: Reference = {"class": imports.name_of(cls)}
     left_out = []
     if is_external(task) and cls.run is not None:

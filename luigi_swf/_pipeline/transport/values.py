@@ -22,6 +22,7 @@ from luigi import date_interval
 from luigi.freezing import FrozenOrderedDict
 
 from luigi_swf._pipeline.transport import imports
+from luigi_swf._protocol.payload import compact
 from luigi_swf.errors import PipelineError
 
 
@@ -80,6 +81,14 @@ def encode(value: Any) -> Any:
     if issubclass(kind, type) and issubclass(value, luigi.Task) and imports.is_reachable(value):
         return ["task-class", imports.name_of(value)]
     raise Unencodable(tag)
+
+
+def as_text(value: Any) -> str | None:
+    """Return a value's encoding as JSON text, or None if it has none."""
+    try:
+        return compact(encode(value))
+    except Unencodable:
+        return None
 
 
 def decode(data: Any) -> Any:
