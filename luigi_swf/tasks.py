@@ -2,8 +2,13 @@
 
 from collections.abc import Callable
 
-# A worker sets this in an attempt's process. It sends a heartbeat and tells of a cancel request.
-send_heartbeat: Callable[[], bool] | None = None
+_send_heartbeat: Callable[[], bool] | None = None
+
+
+def connect_heartbeat(send: Callable[[], bool]) -> None:
+    """For workers: have `heartbeat()` call `send`, which tells whether the task is to stop."""
+    global _send_heartbeat
+    _send_heartbeat = send
 
 
 class SwfHeartbeatCancel:
@@ -16,9 +21,9 @@ class SwfHeartbeatCancel:
     cancel_acked = False
 
     def heartbeat(self) -> None:
-        if send_heartbeat is not None and send_heartbeat():
+        if _send_heartbeat is not None and _send_heartbeat():
             self.cancel_requested = True
 
     def ack_cancel(self) -> None:
-        if send_heartbeat is not None:
+        if _send_heartbeat is not None:
             self.cancel_acked = True

@@ -29,30 +29,43 @@ class Reporter(Protocol):
     def keep_only(self, resources: dict[str, float]) -> None: ...
 
 
-# These are set in an attempt's process.
-reporter = cast(Reporter, None)
-held_resources: dict[str, float] = {}
+# The task's own code makes the calls below, and has no handle to pass.
+_reporter = cast(Reporter, None)
+_held: dict[str, float] = {}
+
+
+def connect(reporter: Reporter) -> None:
+    """Send what this process's task reports to this reporter."""
+    global _reporter
+    _reporter = reporter
+
+
+def hold(resources: dict[str, float]) -> None:
+    """Note the resources with which the task begins."""
+    _held.clear()
+    _held.update(resources)
 
 
 def set_tracking_url(url: object) -> None:
-    reporter.status("tracking_url", _brief(url))
+    _reporter.status("tracking_url", _brief(url))
 
 
 def set_status_message(message: object) -> None:
-    reporter.status("status", _brief(message))
+    _reporter.status("status", _brief(message))
 
 
 def set_progress_percentage(percentage: object) -> None:
     shown = round(percentage, 1) if isinstance(percentage, float) else percentage
-    reporter.status("progress", _brief(shown))
+    _reporter.status("progress", _brief(shown))
 
 
 def decrease_running_resources(amounts: dict[str, float]) -> None:
-    held = held_resources
-    lower = {name: max(0, held[name] - amount) for name, amount in amounts.items() if name in held}
-    if any(amount != held[name] for name, amount in lower.items()):
-        held.update(lower)
-        reporter.keep_only({lock_key(str(name)): amount for name, amount in held.items()})
+    lower = {
+        name: max(0, _held[name] - amount) for name, amount in amounts.items() if name in _held
+    }
+    if any(amount != _held[name] for name, amount in lower.items()):
+        _held.update(lower)
+        _reporter.keep_only({lock_key(str(name)): amount for name, amount in _held.items()})
 
 
 def _brief(value: object) -> str:

@@ -11,11 +11,15 @@ from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan.plan_reports import PlanReports
+from luigi_swf._pipeline.plan.planner import Planner
+from luigi_swf._pipeline.plan.previewing import PreviewPlanner
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.plan.unfinished import Unfinished
+from luigi_swf._pipeline.reporting import Reporter
 from luigi_swf._pipeline.run import notifier, survey
-from luigi_swf._pipeline.run.attempt import Attempt
+from luigi_swf._pipeline.run.attempt import Attempt, Result
 from luigi_swf._pipeline.settings import attributes, options
+from luigi_swf._pipeline.storage.parallel import Forks
 from luigi_swf._pipeline.transport import building, defaults, parameters, private
 from luigi_swf._protocol.job import NotifyJob, PlanJob, RunJob, WorkflowJob
 from luigi_swf._protocol.launch import RunContext
@@ -28,6 +32,9 @@ from luigi_swf._text import spellings
 from luigi_swf.errors import PipelineError
 
 _NOT_BY_VALUE = {"partial", "wired", "large", "lent", "depth"}
+
+# What a child does. It is given its line to the worker, and its means to fork.
+Work = Callable[[Reporter, Forks], Result]
 
 
 class Ask(Protocol):
@@ -44,8 +51,8 @@ class Session:
         self._preview: Preview | None = None
         self._reported: dict[str, set[str]] = {}  # by run id
         self._for_hooks: dict[str, luigi.Task | Exception] = {}
-        building.handed.update(info.private_values)
-        for text in [*info.private_flags.values(), *info.private_values.values()]:
+        private.hand_over(info.private_values)
+        for text in info.private_flags.values():
             private.keep(spellings(text))
         construction.watch(job.wf_run_id)
         luigi_internals.cache_parameter_lists(on_change=parameters.forget_classes)
@@ -80,19 +87,22 @@ class Session:
         info: WorkerInfo,
         found: NewDependencies | None,
         progress: Callable[[int], None],
+        forks: Forks,
     ) -> Report | Failure:
         """Do a job that is all planning, after `find`. The tasks stay in this process."""
         self._reported = {info.run_id: self._reported.get(info.run_id, set())}
-        planning = PlanReports(
-            job,
-            self._live,
+        planner = (partial(PreviewPlanner, preview=self._preview) if self._preview else Planner)(
+            job.task_list,
+            job.task_limit,
+            self._live.tasks,
             self._reported[info.run_id],
             info.interactive,
             self._unfinished,
             self._stale,
-            self._preview,
-            progress,
+            progress=progress,
+            forks=forks,
         )
+        planning = PlanReports(job, self._live, planner)
         try:
             if isinstance(job, PlanJob):
                 report = planning.of_job()
@@ -119,19 +129,17 @@ class Session:
             self._live.find(task_id, job)
             self._live.examine(task_id)
 
-    def work(
-        self, job: WorkflowJob, info: WorkerInfo, event: list[str] | None
-    ) -> Callable[[], Report | Failure | NewDependencies]:
+    def work(self, job: WorkflowJob, info: WorkerInfo, event: list[str] | None) -> Work:
         """Return what does a prepared job. That runs in a child, and may leave anything behind."""
         luigi_internals.name_the_run(job.first_run_id)
         if isinstance(job, NotifyJob):
-            return partial(notifier.send, job, info, self._task_for_hooks)
+            return lambda *_: notifier.send(job, info, self._task_for_hooks)
         if event:
-            return partial(self._fire, job.tasks[0], *event)
+            return lambda *_: self._fire(job.tasks[0], *event)
         if isinstance(job, RunJob):
             return partial(_run, job, Attempt(job, self._live, self._stale))
         members = [self._live.tasks[task_id] for task_id in job.tasks]
-        return lambda: Report(finished=survey.count_finished(members))
+        return lambda _, forks: Report(finished=survey.count_finished(members, forks))
 
     def is_loaded(self, job: WorkflowJob) -> bool:
         return job.context == self._context
@@ -186,9 +194,9 @@ class Session:
         return found
 
 
-def _run(job: WorkflowJob, attempt: Attempt) -> Report | Failure | NewDependencies:
+def _run(job: WorkflowJob, attempt: Attempt, reporter: Reporter, forks: Forks) -> Result:
     try:
-        return attempt.run()
+        return attempt.run(reporter, forks)
     except construction.TooManyTasks:
         return _too_many(job)
 

@@ -86,3 +86,31 @@ def test_an_optional_module_must_be_the_same_within_a_task_list(project, before,
     lines = "import sys", "sys.path.append('lib')", "def later():", "    import extra"
     project.write("flow.py", "\n".join(lines))
     assert json.loads(ask(after, ask(before))) == differing
+
+
+SIBLING = """
+import json, os, sys
+os.chdir(sys.argv[1])
+sys.path.insert(0, os.getcwd())
+from luigi_swf._pipeline.code.release import Release
+release = Release()
+import flow
+release.recorded = json.loads(sys.argv[2])
+found = release.matching_sibling(os.getcwd(), "a") if release.recorded else release.additions("a")
+print(json.dumps(found))
+"""
+
+
+@pytest.mark.parametrize(("planned", "other"), [("with", "without"), ("without", "with")])
+def test_a_sibling_folder_must_have_the_same_optional_modules(project, planned, other):
+    def ask(folder, recorded="{}"):
+        return project.call("python", "-c", SIBLING, f"releases/{folder}", recorded).stdout
+
+    for folder in ("with", "without", "edited"):
+        text = f"def later():\n    import extra\nIS_EDITED = {folder == 'edited'}"
+        project.write(f"releases/{folder}/flow.py", text)
+    project.write("releases/with/extra.py", "")
+    recorded = ask(planned)
+    assert json.loads(ask("edited", recorded)) == str(project.path / "releases" / planned)
+    assert json.loads(ask(other, recorded)) == str(project.path / "releases" / planned)
+    assert json.loads(ask(planned, recorded)) is None

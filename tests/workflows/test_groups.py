@@ -17,6 +17,7 @@ from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.results import Report
 from luigi_swf.errors import PipelineError
+from luigi_swf.worker.host.channel import MOST_AHEAD
 
 FAMILY = """
 class Root(luigi.WrapperTask):
@@ -231,6 +232,28 @@ def test_how_far_the_outputs_show_that_a_group_had_got(tmp_path, made, finished)
         if sign == "x":
             Path(task.path).touch()
     assert survey.count_finished(tasks) == finished
+
+
+def test_no_fork_is_made_ahead_once_the_code_has_changed(project):
+    project.write("late.py", "VERSION = 'old'")
+    project.pipeline(
+        """
+        class Part(Step):
+            n = luigi.IntParameter()
+            def work(self):
+                import late
+                note("versions", late.VERSION)
+                if count("versions") == 40:
+                    with open("late.py", "w") as file: file.write("VERSION = 'newer'")
+        """
+    )
+    project.write("flow.py", project.read("flow.py") + FAMILY)
+    project.server()
+    project.decider()
+    worker = project.worker(slots=1)
+    project.launch("Root")
+    eventually(lambda: "another version of the module late" in worker.output())
+    assert project.lines("versions").count("newer") <= MOST_AHEAD + 2  # those made before
 
 
 def test_outputs_that_tasks_share_show_nothing(tmp_path):

@@ -44,7 +44,7 @@ def refuse_launch_at_import() -> None:
 
 def import_pipeline(context: RunContext) -> list[str]:
     global _is_importing
-    imports.script_names[:] = context.script
+    imports.name_the_script(context.script)
     _is_importing = True
     try:
         for name in context.modules:

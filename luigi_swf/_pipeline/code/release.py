@@ -5,7 +5,7 @@ import os
 import secrets
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -40,35 +40,32 @@ class Release:
             self._scan()
             self._scanned_at = len(sys.modules)
         code = {name: digest for name in self._own if (digest := self._digest_here(name))}
-        code |= {presence_key(name, task_list): self._presence(name) for name in self._optional}
+        code |= {
+            presence_key(name, task_list): _presence(self._find(name)) for name in self._optional
+        }
         return {key: value for key, value in code.items() if key not in self.recorded}
 
     def difference(self, task_list: str | None, on_disk: bool = False) -> str | None:
         """Name a module that is not as recorded. It may lack those of other task lists."""
-        for key, wanted in self.recorded.items():
-            name = key.partition(" ")[0]
-            if key == name:
-                if self._digest_here(name, on_disk) not in (None, wanted):
-                    return name
-            elif key == presence_key(name, task_list) and self._presence(name) != wanted:
-                return name
-        return None
+        return self._compare(task_list, self._find, lambda name: self._digest_here(name, on_disk))
 
     def matches_on_disk(self, task_list: str | None) -> bool:
         importlib.invalidate_caches()
         self._located.clear()
         return not self.difference(task_list, on_disk=True)
 
-    def matching_sibling(self, folder: str, only: str | None = None) -> str | None:
-        """Look among the folders beside ours, and so take no path from the history on trust."""
+    def matching_sibling(
+        self, folder: str, task_list: str | None, only: str | None = None
+    ) -> str | None:
+        """Find a folder beside ours with the recorded code. No path is taken from the history."""
         here = Path(folder)
-        inside = [Path(entry) for entry in sys.path if Path(entry).is_relative_to(here)]
-        inside = [each for each in inside if not module_files.is_installed(f"{each}/")]
+        inside = [Path(entry).absolute() for entry in sys.path]
+        inside = [each for each in inside if _belongs_to(here, f"{each}/")]
         with suppress(OSError):
             for other in sorted(here.parent.iterdir(), reverse=True) if folder else ():
                 if other != here and only in (None, other.name) and not other.is_symlink():
                     path = [str(other / each.relative_to(here)) for each in inside]
-                    if self._is_all_in(path):
+                    if self._would_match(here, path, task_list):
                         return str(other)
         return None
 
@@ -91,14 +88,35 @@ class Release:
                     self._own[later] = found
                     stack.append((later, found))
 
-    def _is_all_in(self, path: list[str]) -> bool:
-        is_found = False
-        for name, wanted in self.recorded.items():
-            if " " not in name and (spec := module_files.locate(name, path)):
-                if module_files.digest(spec) != wanted:
-                    return False
-                is_found = True
-        return is_found
+    def _compare(
+        self,
+        task_list: str | None,
+        find: Callable[[str], ModuleSpec | None],
+        digest: Callable[[str], str | None],
+    ) -> str | None:
+        """Name the first module whose digest or presence is not the recorded one."""
+        for key, wanted in self.recorded.items():
+            name = key.partition(" ")[0]
+            if key == name:
+                if digest(name) not in (None, wanted):
+                    return name
+            elif key == presence_key(name, task_list) and _presence(find(name)) != wanted:
+                return name
+        return None
+
+    def _would_match(self, here: Path, path: list[str], task_list: str | None) -> bool:
+        """Tell whether a host would have the recorded code, with `path` in place of our folder."""
+
+        def find(name: str) -> ModuleSpec | None:
+            ours = self._find(name)
+            is_shared = ours and not _belongs_to(here, ours.origin or "")
+            return module_files.locate(name, path) or (ours if is_shared else None)
+
+        def digest(name: str) -> str | None:
+            return module_files.digest(spec) if (spec := find(name)) else None
+
+        has_any = any(module_files.locate(name, path) for name in self.recorded if " " not in name)
+        return has_any and not self._compare(task_list, find, digest)
 
     def _digest_here(self, name: str, on_disk: bool = False) -> str | None:
         spec = _spec_of(sys.modules.get(name))
@@ -111,11 +129,6 @@ class Release:
                 # Nobody knows which version was imported, so no other process has this code.
                 self._imported[name] = secrets.token_hex(6)
         return self._imported[name]
-
-    def _presence(self, name: str) -> str:
-        """An optional library may be installed on some machines only."""
-        spec = self._find(name)
-        return "yes" if spec and not module_files.is_installed(spec.origin or "") else "no"
 
     def _is_package(self, name: str) -> bool:
         """Tell whether a name below it may be a module of the pipeline's."""
@@ -170,6 +183,16 @@ class _Own:
     def has(self, name: str, spec: ModuleSpec) -> bool:
         is_with_tasks = name.partition(".")[0] in self._installed
         return is_with_tasks or not module_files.is_installed(spec.origin or "")
+
+
+def _presence(spec: ModuleSpec | None) -> str:
+    """Say "yes" of a module of the pipeline's. A library may be on some machines only."""
+    return "yes" if spec and not module_files.is_installed(spec.origin or "") else "no"
+
+
+def _belongs_to(folder: Path, path: str) -> bool:
+    """Tell whether a path lies in a release's folder, but not in a virtual environment there."""
+    return Path(path).absolute().is_relative_to(folder) and not module_files.is_installed(path)
 
 
 def _spec_of(module: object) -> ModuleSpec | None:

@@ -24,7 +24,7 @@ import luigi
 from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading, script_source
 from luigi_swf._pipeline.launch import snapshot
-from luigi_swf._pipeline.transport import building, imports, origins
+from luigi_swf._pipeline.transport import building, imports, origins, private
 from luigi_swf._pipeline.transport.imports import SCRIPT
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.payload import Json, compact
@@ -177,7 +177,7 @@ def _try_here(result: str) -> None:
     modules = _pipeline_modules(request["modules"])
     stages = [snapshot.take(modules)]
     with suppress(Exception):  # A first trial has no root.
-        building.handed.update(request["handed"])
+        private.hand_over(request["handed"])
         root = building.by_value(*request["root"])
         roots = root.members if isinstance(root, Build) else [root]
         stages.append(snapshot.take(modules))

@@ -1,8 +1,6 @@
 """Make the plans that a host reports: of a plan job, of a `yield`, and of a task planned anew."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 
 import luigi
@@ -11,8 +9,6 @@ from luigi_swf._pipeline import failures
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks, missing_attribute
 from luigi_swf._pipeline.plan.planner import Planner
 from luigi_swf._pipeline.plan.previewing import PreviewPlanner
-from luigi_swf._pipeline.plan.stale import Stale
-from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.transport import building, defaults, references
 from luigi_swf._protocol.job import (
@@ -20,35 +16,12 @@ from luigi_swf._protocol.job import (
 )
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.reference import Reference
-from luigi_swf._protocol.rerun import Preview
 from luigi_swf._protocol.results import Failure, Report
 
 
 class PlanReports:
-    def __init__(
-        self,
-        job: WorkflowJob,
-        live: LiveTasks,
-        reported: set[str],
-        interactive: bool,
-        unfinished: Unfinished,
-        stale: Stale,
-        preview: Preview | None,
-        progress: Callable[[int], None],
-    ) -> None:
-        """`reported` holds the tasks that this host has walked below, so that none is twice."""
-        self._job, self._live, self._reported = job, live, reported
-        self._is_preview = preview is not None
-        self._planner = (partial(PreviewPlanner, preview=preview) if preview else Planner)(
-            job.task_list,
-            job.task_limit,
-            live.tasks,
-            reported,
-            interactive,
-            unfinished,
-            stale,
-            progress=progress,
-        )
+    def __init__(self, job: WorkflowJob, live: LiveTasks, planner: Planner) -> None:
+        self._job, self._live, self._planner = job, live, planner
 
     def of_job(self) -> Report:
         asked = {}
@@ -98,7 +71,7 @@ class PlanReports:
         report.values = large.texts
         report.defaults = defaults.to_carry(f.task for f in planner.found.values())
         root = planner.found.get(job.root or "")
-        if self._is_preview:
+        if isinstance(planner, PreviewPlanner):
             errors = ((name, each.error) for name, each in planner.found.items() if each.error)
             report.problems = [
                 f"{n}: {failures.describe(e).summary}" for n, e in islice(errors, 20)
@@ -109,5 +82,5 @@ class PlanReports:
             except Exception as error:
                 report.fatal = failures.describe(error).reason
         self._live.adopt(planner.found)
-        self._reported.update(entry.id for entry in report.entries if entry.deps)
+        planner.reported.update(entry.id for entry in report.entries if entry.deps)
         return report

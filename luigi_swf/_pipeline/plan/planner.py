@@ -7,7 +7,7 @@ storage are instead put aside until nothing else is left, and are then asked tog
 
 import json
 from collections import deque
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -65,21 +65,23 @@ class Planner:
     task_list: str | None  # None if every list is ours
     task_limit: int
     live: Mapping[str, luigi.Task] = field(default_factory=dict)  # that this process has already
-    reported: Container[str] = ()  # tasks that an earlier plan has walked below
+    reported: set[str] = field(default_factory=set)  # an earlier plan has walked below these
     interactive: bool = False
     unfinished: Unfinished = field(default_factory=lambda: Unfinished({}))
     stale: Stale = field(default_factory=lambda: Stale({}))
     fire_events: bool = True
     progress: Callable[[int], None] = lambda asked: None
+    forks: parallel.Forks = parallel.no_forks
     found: dict[str, Found] = field(default_factory=dict)
     _shared: dict[Options, Options] = field(default_factory=dict)
     _stack: list[Found] = field(default_factory=list)
     _put_aside: deque[Found] = field(default_factory=deque)
-    _storage: parallel.Storage = field(default_factory=parallel.Storage)
     _asked: int = 0
 
     def __post_init__(self) -> None:
-        self._asks_in_forks = bool(parallel.scheduling_processes())
+        self._storage = parallel.Storage(self.forks)
+        has_forks = self.forks is not parallel.no_forks
+        self._asks_in_forks = has_forks and bool(parallel.scheduling_processes())
 
     def start_with(self, tasks: dict[str, luigi.Task]) -> None:
         """Plan the tasks that the decider asked for."""
@@ -188,7 +190,7 @@ class Planner:
             found.is_complete = answer
         if self._asks_in_forks:
             before = [each.wired for each in rest]
-            answers = parallel.complete_in_forks([each.task for each in rest])
+            answers = parallel.complete_in_forks([each.task for each in rest], self.forks)
             for found, wired, answer in zip(rest, before, answers, strict=True):
                 found.is_complete = answer
                 found.note_own(wired)
@@ -311,7 +313,9 @@ class Planner:
             return False
         with suppress(Exception):  # The task that raises will do so again, in its own name.
             real = list(options.real_tasks([wrapper.task]))
-            return all(map(self._is_on_our_list, real)) and all(parallel.are_complete(real))
+            return all(map(self._is_on_our_list, real)) and all(
+                parallel.are_complete(real, self.forks)
+            )
         return False
 
     def _note_records(self) -> None:

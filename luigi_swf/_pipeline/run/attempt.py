@@ -59,15 +59,16 @@ class Attempt:
         self._passed_yields: dict[str, Reference] = {}
         self._result: Result | None = None  # if it ends neither in success nor in an exception
 
-    def run(self) -> Result:
-        """Call in the attempt's own process. May raise Cancelled."""
-        job = self._job
+    def run(self, reporter: reporting.Reporter, forks: parallel.Forks) -> Result:
+        """Make the attempt, in a process of its own. May raise Cancelled."""
+        job, self._reporter, self._forks = self._job, reporter, forks
+        reporting.connect(reporter)
         if len(self._members) > 1:
             self._task = _combined(self._members)
             self._process = Process(self._task)
         task = self._task
         if job.only_check:
-            is_done = not job.is_stale and (options.is_wrapper(task) or is_complete_soon(task))
+            is_done = not job.is_stale and self._has_output(task)
             return Report(skipped=is_done, incomplete=not is_done)
         if task.disabled:
             return Failure(DISABLED, final=True)
@@ -76,6 +77,7 @@ class Attempt:
         cwd, process = os.getcwd(), self._process
         if not is_external(task):
             process.check_complete = self._demand_complete
+        process.cancel_requested = reporter.cancel_requested
         process.run_with(self._may_run, self._run_task)
         if failure := process.failure:
             failure.final = isinstance(
@@ -101,12 +103,12 @@ class Attempt:
             if self._result:
                 return False
         task, self._has_begun = self._task, True
-        reporting.held_resources = dict(task.process_resources() or {})
-        tasks.send_heartbeat = reporting.reporter.heartbeat
+        reporting.hold(task.process_resources() or {})
+        tasks.connect_heartbeat(self._reporter.heartbeat)
         timeout = self._config.timeout if task.worker_timeout is None else task.worker_timeout
         is_told = isinstance(task, tasks.SwfHeartbeatCancel)
         if timeout or is_told or self._job.own_heartbeat:
-            reporting.reporter.running(timeout, stops_itself=is_told)
+            self._reporter.running(timeout, stops_itself=is_told)
         return True
 
     def _reason_not_to_run(self) -> Result | None:
@@ -143,7 +145,7 @@ class Attempt:
         if isinstance(result, Generator):
             self._result = self._drive(result)
         is_acknowledged = getattr(self._task, "cancel_acked", False) and not self._result
-        if is_acknowledged and reporting.reporter.cancel_requested():
+        if is_acknowledged and self._reporter.cancel_requested():
             raise reporting.Cancelled
         if self._leftovers and not self._result:
             after_loss.demand_replaced(self._leftovers, self._members, self._job)
@@ -164,11 +166,18 @@ class Attempt:
 
     def _demand_complete(self, _: luigi.Task) -> bool:
         for member in self._members:
-            if not (options.is_wrapper(member) or is_complete_soon(member)):
+            if not self._has_output(member):
                 raise PipelineError(
                     f"run() finished, but the task is not complete: {missing(member)}"
                 )
         return True
+
+    def _has_output(self, task: luigi.Task) -> bool:
+        return options.is_wrapper(task) or is_complete_soon(task, self._reporter.heartbeat)
+
+    def _check_inputs(self, deps: dict[str, luigi.Task], trusts_runs: bool) -> None:
+        heartbeat = self._reporter.heartbeat
+        inputs.check(deps, self._live, self._is_ours, self._forks, heartbeat, trusts_runs)
 
     def _deps_are_as_planned(self) -> bool:
         job, task, config = self._job, self._task, self._config
@@ -183,7 +192,7 @@ class Attempt:
         # Luigi's cache holds every task that was complete or has run, and so all of these.
         is_trusted = job.trust_deps or config.cache_task_completion
         if deps and config.check_unfulfilled_deps and not is_trusted:
-            inputs.check(deps, self._live, self._is_ours, trusts_runs=options.is_wrapper(task))
+            self._check_inputs(deps, trusts_runs=options.is_wrapper(task))
         return True
 
     def _drive(self, generator: Generator[Any, Any, Any]) -> Result | None:
@@ -237,9 +246,9 @@ class Attempt:
         has_cleared = job.is_stale and bool(job.evidence) and hasattr(self._task, "swf_clear")
         try:
             if has_cleared and not job.failed:
-                inputs.check(deps, self._live, self._is_ours, trusts_runs=False)
+                self._check_inputs(deps, trusts_runs=False)
             elif config.check_unfulfilled_deps and not config.cache_task_completion:
-                inputs.check(deps, self._live, self._is_ours, trusts_runs=True)
+                self._check_inputs(deps, trusts_runs=True)
         except inputs.Unfulfilled as error:
             return error
         return None
@@ -292,7 +301,7 @@ class Attempt:
         if self._config.cache_task_completion:
             real = [each for each in real if self._live.to_run.get(each.task_id, True)]
         is_in_doubt = doubts_others and any(map(self._may_be_half_written, real))
-        return not is_in_doubt and all(parallel.are_complete(real))
+        return not is_in_doubt and all(parallel.are_complete(real, self._forks))
 
 
 def _is_replaced(task: luigi.Task) -> bool:

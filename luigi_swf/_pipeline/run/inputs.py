@@ -32,6 +32,8 @@ def check(
     deps: dict[str, luigi.Task],
     live: LiveTasks,
     is_ours: Callable[[luigi.Task], bool],
+    forks: parallel.Forks,
+    heartbeat: Callable[[], object],
     trusts_runs: bool,
 ) -> None:
     """Raises Unfulfilled. Only its own list may ask a task.
@@ -45,10 +47,10 @@ def check(
         if is_ours(dep) and not (trusts_runs and _has_run(dep_id, dep, live))
     }
     gone = {}
-    for dep_id, is_there in zip(asked, parallel.are_complete(asked.values()), strict=True):
+    for dep_id, is_there in zip(asked, parallel.are_complete(asked.values(), forks), strict=True):
         if not is_there and live.to_run.get(dep_id) is False:
             gone[dep_id] = asked[dep_id]
-        elif not (is_there or is_complete_soon(asked[dep_id])):
+        elif not (is_there or is_complete_soon(asked[dep_id], heartbeat)):
             raise Unfulfilled({dep_id: asked[dep_id]}, has_run=True)
     if gone:
         raise Unfulfilled(gone, has_run=False)

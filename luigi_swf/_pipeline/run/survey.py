@@ -11,13 +11,13 @@ import luigi
 from luigi_swf._pipeline.storage import outputs, parallel
 
 
-def count_finished(tasks: list[luigi.Task]) -> int:
+def count_finished(tasks: list[luigi.Task], forks: parallel.Forks = parallel.no_forks) -> int:
     """The last task with an output does not count, since it may have been writing that."""
     targets = [outputs.deciding(task) for task in tasks]
     places = dict(enumerate(map(outputs.places, targets)))
     if outputs.Kind.UNKNOWN in map(outputs.kind, targets) or outputs.shared(places):
         return 0
-    has_begun = list(parallel.are_complete(tasks))
+    has_begun = list(parallel.are_complete(tasks, forks))
     for position in reversed(range(1, len(tasks))):
         # In a chain, a task may remove its input.
         if has_begun[position] and tasks[position - 1] in tasks[position].deps():

@@ -2,6 +2,7 @@
 
 import os
 import queue
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -37,6 +38,7 @@ class Process(luigi_internals.HookedProcess):
             check_complete_on_run=config.check_complete_on_run,
         )
         self.check_complete: Any
+        self.cancel_requested: Callable[[], bool] = lambda: False
         self.error: BaseException | None = None
         self.failure: Failure | None = None
 
@@ -53,7 +55,7 @@ class Process(luigi_internals.HookedProcess):
     def handle_error(self, error: BaseException) -> Any:
         if isinstance(error, reporting.Cancelled | construction.TooManyTasks):
             raise error
-        if isinstance(error, SystemExit) and reporting.reporter.cancel_requested():
+        if isinstance(error, SystemExit) and self.cancel_requested():
             raise reporting.Cancelled from error  # as from ExternalProgramTask's own handler
         try:
             explanation = super().handle_error(error)

@@ -1,12 +1,12 @@
 """Ask whether a task is complete."""
 
 import time
+from collections.abc import Callable
 
 import luigi
 from luigi.task import flatten
 
 from luigi_swf import config
-from luigi_swf._pipeline import reporting
 from luigi_swf._pipeline.storage.outputs import has_luigis_complete
 from luigi_swf.errors import PipelineError
 
@@ -25,14 +25,14 @@ def is_quietly_complete(task: luigi.Task) -> bool:
     return has_outputs(task) if has_luigis_complete(task) else bool(task.complete())
 
 
-def is_complete_soon(task: luigi.Task) -> bool:
+def is_complete_soon(task: luigi.Task, heartbeat: Callable[[], object]) -> bool:
     """Ask of a task that has run. Storage may show its output a moment late."""
     started, pause = time.monotonic(), 0.05
     while not is_quietly_complete(task):
         left = started + config.number("late-output-sec", 10) - time.monotonic()
         if left <= 0 or (has_luigis_complete(task) and not flatten(task.output())):
             return False
-        reporting.reporter.heartbeat()
+        heartbeat()
         time.sleep(min(pause := 1.5 * pause, left, 0.5))
     return True
 

@@ -28,14 +28,16 @@ class Forks(Protocol):
         """Return the result for each item, or None where it could not be had."""
 
 
-# A host or an attempt sets this. Without it everything is asked in turn.
-forks: Forks | None = None
+def no_forks(work: Callable[[Any], Any], items: Sequence[Any], count: int) -> list[Any]:
+    """Answer nothing, so that everything is asked in turn."""
+    return [None] * len(items)
 
 
 class Storage:
     """Asks whether targets exist, and learns from the waits which sorts of them are slow."""
 
-    def __init__(self) -> None:
+    def __init__(self, forks: Forks) -> None:
+        self._forks = forks
         self._waits: dict[type, deque[float]] = defaultdict(lambda: deque(maxlen=_SAMPLES))
 
     def has(self, targets: list[Any]) -> bool:
@@ -51,8 +53,9 @@ class Storage:
         """Ask of slow ones in forks. None stands for any that the caller must ask in turn."""
         slow = [n for n, targets in enumerate(batch) if outputs.are_luigis_files(targets)]
         answers = {}
-        if forks and sum(self._wait(batch[n]) for n in slow) > _WORTH_SECONDS:
-            answers = dict(zip(slow, forks(_exist, [batch[n] for n in slow], _FORKS), strict=True))
+        if sum(self._wait(batch[n]) for n in slow) > _WORTH_SECONDS:
+            found = self._forks(_exist, [batch[n] for n in slow], _FORKS)
+            answers = dict(zip(slow, found, strict=True))
         return [answers.get(n) for n in range(len(batch))]
 
     def _wait(self, targets: list[Any]) -> float:
@@ -60,9 +63,9 @@ class Storage:
         return min(waits) if len(waits) == _SAMPLES else 0
 
 
-def are_complete(tasks: Iterable[luigi.Task]) -> Iterator[bool]:
+def are_complete(tasks: Iterable[luigi.Task], forks: Forks) -> Iterator[bool]:
     """Answer for each in order, and ask little further ahead than the caller reads."""
-    storage, rest = Storage(), deque(tasks)
+    storage, rest = Storage(forks), deque(tasks)
     while rest:
         batch = [rest.popleft()]
         targets = [outputs.deciding(batch[0])]
@@ -80,12 +83,12 @@ def scheduling_processes() -> int:
     """Return how many forks Luigi's `parallel_scheduling` asks for, if it is on."""
     core = luigi.interface.core()
     count = core.parallel_scheduling_processes or os.cpu_count() or 1
-    return count if core.parallel_scheduling and forks else 0
+    return count if core.parallel_scheduling else 0
 
 
-def complete_in_forks(tasks: list[luigi.Task]) -> list[bool | None]:
+def complete_in_forks(tasks: list[luigi.Task], forks: Forks) -> list[bool | None]:
     """Do as `parallel_scheduling` does, which sends each task back with its answer."""
-    if not (forks and tasks[1:]):
+    if not tasks[1:]:
         return [None] * len(tasks)
     results = forks(lambda task: (is_complete(task), vars(task)), tasks, scheduling_processes())
     for task, result in zip(tasks, results, strict=True):

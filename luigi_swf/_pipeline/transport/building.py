@@ -11,15 +11,13 @@ from luigi_swf._pipeline.transport import (
     instances,
     naming,
     parameters,
+    private,
     references,
     values,
 )
 from luigi_swf._protocol.payload import compact
 from luigi_swf._protocol.reference import Reference
 from luigi_swf.errors import PipelineError
-
-# The private values of the root, which a local run hands to its host directly.
-handed: dict[str, str] = {}
 
 
 def by_value(
@@ -90,7 +88,7 @@ def _build(
             raise PipelineError(f"{name!r} is not a private parameter of {ref['class']}")
         given[name] = lender.param_kwargs[source]
     for name in ref.get("private", ()):
-        if (text := handed.get(name + ref.get("handed_as", ""))) is None:
+        if (text := private.handed(name + ref.get("handed_as", ""))) is None:
             raise PipelineError(f"the private parameter {name!r} was not handed to this worker")
         given[name] = params[name].parse(text)
     task: luigi.Task = cls(**given)

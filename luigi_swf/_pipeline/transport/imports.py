@@ -18,8 +18,12 @@ _ALWAYS_ALLOWED = ("luigi.task", "luigi.tools.range", "luigi_swf._pipeline.build
 # Where Python says that a class made with type() comes from.
 _NO_MODULE = "abc"
 
-# The names under which the launching script may be imported. Set in a host, from the run's context.
 script_names: list[str] = []
+
+
+def name_the_script(names: list[str]) -> None:
+    """Say under which names this process may import the script that launched the workflow."""
+    script_names[:] = names
 
 
 def names_of_this_script() -> list[str]:

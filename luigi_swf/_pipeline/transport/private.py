@@ -21,17 +21,34 @@ from luigi_swf._text import Secrets, spellings
 
 _ROUNDS = 20_000
 
-# Every private value that this process has met.
-secrets = Secrets()
-# Told of each new one, before the pipeline can print it.
-listener: Callable[[set[str]], None] | None = None
+# The pipeline's own code constructs tasks, which is when private values are met and needed.
+secrets = Secrets()  # every one that this process has met
+_listener: Callable[[set[str]], None] | None = None
+_handed: dict[str, str] = {}
+
+
+def announce_to(listener: Callable[[set[str]], None] | None) -> None:
+    """Have each new private value told to this function, before the pipeline can print it."""
+    global _listener
+    _listener = listener
+
+
+def hand_over(values: dict[str, str]) -> None:
+    """Take the private values of a local run's roots, which no history holds."""
+    _handed.update(values)
+    for text in values.values():
+        keep(spellings(text))
+
+
+def handed(name: str) -> str | None:
+    return _handed.get(name)
 
 
 def keep(texts: set[str]) -> None:
     if fresh := texts - secrets.texts:
         secrets.texts |= fresh
-        if listener:
-            listener(fresh)
+        if _listener:
+            _listener(fresh)
 
 
 def keep_arguments(cls: Any, given: dict[str, Any]) -> None:

@@ -10,8 +10,11 @@ from functools import partial
 from typing import Any, NoReturn
 
 from luigi_swf._pipeline import failures, reporting
-from luigi_swf._pipeline.session import Session
+from luigi_swf._pipeline.reporting import Reporter
+from luigi_swf._pipeline.run.attempt import Result
+from luigi_swf._pipeline.session import Session, Work
 from luigi_swf._pipeline.storage import parallel
+from luigi_swf._pipeline.storage.parallel import Forks
 from luigi_swf._pipeline.transport import private
 from luigi_swf._protocol.job import Job, RunJob, WorkflowJob
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
@@ -22,8 +25,6 @@ from luigi_swf.worker.host.code_check import CodeCheck
 from luigi_swf.worker.host.fork_pool import in_forks
 from luigi_swf.worker.host.fork_safety import ForkSafety
 from luigi_swf.worker.host.link import Link
-
-Result = Report | Failure | NewDependencies
 
 
 def set_up_interpreter() -> None:
@@ -47,7 +48,7 @@ class Fork:
     """What a fork is made for."""
 
     job: Job
-    work: Callable[[], Result]
+    work: Work
     descriptors: list[int]
     was_ready: bool = True
 
@@ -65,8 +66,8 @@ def run_fork(fork: Fork, unwanted: set[int], choice: bool | None) -> NoReturn:
             os.close(source)
         fork_hygiene.disown()
         fork_hygiene.reseed()
-        parallel.forks = partial(in_forks, lambda: ForkSafety().why_not_fork(choice, {socket}))
-        _work(Link(socket), Started(os.getpid(), fork.was_ready), fork.job, fork.work)
+        forks = partial(in_forks, lambda: ForkSafety().why_not_fork(choice, {socket}))
+        _work(Link(socket), Started(os.getpid(), fork.was_ready), fork.job, fork.work, forks)
     finally:
         os._exit(1)
 
@@ -87,15 +88,16 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
             assert order.lineage
             return order.lineage
 
-        def work() -> Result:
+        def work(reporter: Reporter, forks: Forks) -> Result:
             code, session = CodeCheck(), Session(job, order.info)
             session.load(job, order.info, ask)
             session.prepare(job, ask, bool(order.event))
             if other := code.after_import(job, order.info, ask):
                 return Report(handed_back=f"its module {other.module} has just been replaced")
-            return session.work(job, order.info, order.event)()
+            return session.work(job, order.info, order.event)(reporter, forks)
 
-        _work(Link(socket), Started(os.getpid(), False, why), job, work, owns_exit_handlers=True)
+        greeting = Started(os.getpid(), False, why)
+        _work(Link(socket), greeting, job, work, parallel.no_forks, owns_exit_handlers=True)
     finally:
         os._exit(1)
 
@@ -121,16 +123,16 @@ def _work(
     link: Link,
     greeting: Started,
     job: Job,
-    work: Callable[[], Result],
+    work: Work,
+    forks: Forks,
     owns_exit_handlers: bool = False,
 ) -> NoReturn:
     def work_and_wait() -> Result:
-        result = work()
+        result = work(link, forks)
         if isinstance(result, Report) and isinstance(job, RunJob):
             fork_hygiene.wait_for_helpers()
         return result
 
-    reporting.reporter = link
     descendants.mark()
     fork_hygiene.set_own_handler(signal.SIGTERM, link.on_sigterm)
     link.greet(greeting)

@@ -26,9 +26,13 @@ class CodeCheck:
         is_elsewhere = planned_in and planned_in != os.path.basename(folder)
         if job.release.get("may_move"):
             return OtherCode("") if is_elsewhere and folder else None
-        other = self._release.matching_sibling(folder, planned_in) if is_elsewhere else None
+        other = (
+            self._release.matching_sibling(folder, job.task_list, planned_in)
+            if is_elsewhere
+            else None
+        )
         if other is None and self._release.difference(job.task_list):
-            other = self._release.matching_sibling(folder)
+            other = self._release.matching_sibling(folder, job.task_list)
         return OtherCode("", other) if other else None
 
     def after_import(
@@ -41,7 +45,16 @@ class CodeCheck:
         if release.matches_on_disk(job.task_list):
             return OtherCode(module, info.release_folder)
         folder = "" if job.release.get("may_move") else info.release_folder
-        return OtherCode(module, release.matching_sibling(folder))
+        return OtherCode(module, release.matching_sibling(folder, job.task_list))
+
+    def is_known_to_match(self, job: WorkflowJob) -> bool:
+        """Tell whether `after_import` would pass, without a line to the worker to ask on."""
+        if not job.release:
+            return True
+        if (code := self._known.get(job.release["digest"])) is None:
+            return False
+        self._release.recorded = code
+        return not self._release.difference(job.task_list)
 
     def for_report(self, job: WorkflowJob, info: WorkerInfo) -> Json:
         code, folder = (

@@ -36,7 +36,7 @@ class Link:
     def greet(self, greeting: Message) -> None:
         """Tell the worker every private value too, those to come as well."""
         self.send(greeting, channel.PrivateValues(list(private.secrets.texts)))
-        private.listener = lambda texts: self.send(channel.PrivateValues(list(texts)))
+        private.announce_to(lambda texts: self.send(channel.PrivateValues(list(texts))))
 
     def lineage(self, tasks: list[str], everything: bool = False) -> Lineage:
         self.send(channel.LineageWanted(tasks, everything))

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from luigi_swf._pipeline import failures
 from luigi_swf._pipeline.session import Session
-from luigi_swf._pipeline.storage import parallel
+from luigi_swf._pipeline.storage.parallel import Forks
 from luigi_swf._pipeline.transport import private
 from luigi_swf._protocol.job import FireJob, PlanJob, RunJob, WorkflowJob
 from luigi_swf._protocol.results import Failure, Report
@@ -107,7 +107,8 @@ class Host:
         orders, session, forks = receive(descriptors[-1]), self._session, []
         may_fork = child.has_folder() and session and not self._why_not_fork(descriptors)
         if isinstance(orders, OrdersAhead) and session and may_fork:
-            for number, job in enumerate(orders.decode()):
+            jobs = orders.decode()
+            for number, job in enumerate(jobs if self._code.is_known_to_match(jobs[0]) else ()):
                 if not session.is_ready(job):
                     break
                 own = descriptors[number * DESCRIPTORS : (number + 1) * DESCRIPTORS]
@@ -134,7 +135,7 @@ class Host:
         except ConnectionError:
             pass  # The worker has given the job up.
         finally:
-            private.listener = None
+            private.announce_to(None)
             os.dup2(self._own_output, 1)
             os.dup2(self._own_output, 2)
         _close(descriptors)
@@ -168,21 +169,22 @@ class Host:
                 return other
             is_unplanned = isinstance(job, RunJob) and job.unplanned
             if not order.event and (isinstance(job, PlanJob) or is_unplanned or order.found):
-                parallel.forks = partial(in_forks, partial(self._why_not_fork, descriptors))
-                return self._plan(self._session, job, order, link)
+                forks = partial(in_forks, partial(self._why_not_fork, descriptors))
+                return self._plan(self._session, job, order, link, forks)
             return self._start_child(self._session, job, order, link, descriptors)
         except BaseException as error:
             return Failed(failures.describe(error))
         finally:
-            parallel.forks = None
             self._watch_children()
 
-    def _plan(self, session: Session, job: WorkflowJob, order: Order, link: Link) -> JobResult:
+    def _plan(
+        self, session: Session, job: WorkflowJob, order: Order, link: Link, forks: Forks
+    ) -> JobResult:
         session.find(job, link.lineage)
         link.send(Step())
 
         def plan() -> Report | Failure:
-            result = session.plan(job, order.info, order.found, link.planned)
+            result = session.plan(job, order.info, order.found, link.planned, forks)
             if isinstance(result, Report) and result.entries:
                 result.release = self._code.for_report(job, order.info)
             return result
