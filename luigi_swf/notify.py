@@ -3,17 +3,23 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-__all__ = ["Callback", "Context", "Email", "Webhook"]
+__all__ = ["Callback", "Context", "Email", "Event", "Webhook"]
+
+TaskEvent = Literal["failure", "retry", "success"]
+WorkflowEvent = Literal[
+    "success", "failure", "cancel", "late", "stalled", "task-failure", "task-retry"
+]
+Event = Literal[TaskEvent, WorkflowEvent]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
     """What happened. For a workflow's event, the task fields describe the root task."""
 
-    event: str
-    scope: str
+    event: Event
+    scope: Literal["task", "workflow", "schedule"]
     task_id: str
     family: str
     parameters: dict[str, str] = field(default_factory=dict)
@@ -45,7 +51,7 @@ class Email:
     """Mail `to` an address, or a list of them. The templates are paths of Jinja files."""
 
     to: tuple[str, ...]
-    on: tuple[str, ...]
+    on: tuple[Event, ...]
     sender: str | None
     subject_template: str | os.PathLike[str] | None
     html_template: str | os.PathLike[str] | None
@@ -53,7 +59,7 @@ class Email:
     def __init__(
         self,
         to: str | Iterable[str],
-        on: str | Iterable[str] = ("failure",),
+        on: Event | Iterable[Event] = ("failure",),
         sender: str | None = None,
         subject_template: str | os.PathLike[str] | None = None,
         html_template: str | os.PathLike[str] | None = None,
@@ -72,10 +78,10 @@ class Callback:
     """Call `function` with the Context, on a worker."""
 
     function: Callable[[Context], object]
-    on: tuple[str, ...]
+    on: tuple[Event, ...]
 
     def __init__(
-        self, function: Callable[[Context], object], on: str | Iterable[str] = ("failure",)
+        self, function: Callable[[Context], object], on: Event | Iterable[Event] = ("failure",)
     ) -> None:
         vars(self).update(function=function, on=_as_tuple(on))
 
@@ -85,9 +91,9 @@ class Webhook:
     """POST JSON that Slack's incoming webhooks accept. The address is treated as a secret."""
 
     url: str | None = field(repr=False)
-    on: tuple[str, ...]
+    on: tuple[Event, ...]
 
-    def __init__(self, url: str | None, on: str | Iterable[str] = ("failure",)) -> None:
+    def __init__(self, url: str | None, on: Event | Iterable[Event] = ("failure",)) -> None:
         vars(self).update(url=url, on=_as_tuple(on))
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import luigi
 
 from luigi_swf._client.execution import Execution
-from luigi_swf._client.outcome import Outcome
+from luigi_swf._client.outcome import Outcome, TaskState
 from luigi_swf._pipeline.launch import launching
 from luigi_swf._pipeline.transport import naming
 from luigi_swf._protocol import names
@@ -33,7 +33,7 @@ from luigi_swf._task_logs import LogStore
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.server import Server
 
-__all__ = ["TestWorkflow", "run", "start"]
+__all__ = ["Outcome", "TaskState", "TestWorkflow", "run", "start"]
 
 _DOMAIN = _KEY = "test"
 _TICK_SECONDS = 0.01
@@ -100,7 +100,7 @@ class TestWorkflow:
         self._wait_until(has_ended, timeout, "the workflow to end")
         return Outcome.of(self._workflow)
 
-    def wait_for(self, task: TaskName, state: str, timeout: float = 60) -> None:
+    def wait_for(self, task: TaskName, state: TaskState, timeout: float = 60) -> None:
         """Skip waits until the task is in a state such as `running`, `backoff` or `failed`."""
         wanted = State(state)
 
@@ -121,7 +121,7 @@ class TestWorkflow:
     def cancel(self) -> None:
         self.execution.request_cancel()
 
-    def state(self, task: TaskName) -> str:
+    def state(self, task: TaskName) -> TaskState:
         return self._node(task).state.value
 
     def task_list(self, task: TaskName) -> str:

@@ -1,27 +1,46 @@
 """How a workflow ended."""
 
 from dataclasses import dataclass
+from typing import Literal, cast
 
 from luigi_swf._state.execution.graph.task_states import State
 from luigi_swf._state.execution.notices import failure_reason
 from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._state.execution.workflow import Workflow
 
+# The public spellings of `Ending` and `State`.
+WorkflowStatus = Literal["completed", "failed", "cancelled", "timed-out", "terminated"]
+TaskState = Literal[
+    "unplanned",
+    "planning",
+    "waiting",
+    "ready",
+    "queued",
+    "running",
+    "backoff",
+    "done",
+    "complete",
+    "marked",
+    "failed",
+    "blocked",
+    "cancelled",
+]
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """True only if the workflow completed."""
+    """How a workflow ended. It is true only if the workflow completed."""
 
-    status: str  # completed, failed, cancelled, timed-out or terminated
+    status: WorkflowStatus
     reason: str
     failed_tasks: list[str]
     errors: dict[str, str]  # the last error of each failed task
     skipped_tasks: list[str]  # what a completed workflow did without: failed, blocked or marked
-    counts: dict[str, int]  # tasks by state
+    counts: dict[TaskState, int]
 
     @property
     def succeeded(self) -> bool:
-        return self.status == Ending.COMPLETED
+        return self.status == "completed"
 
     def __bool__(self) -> bool:
         return self.succeeded
@@ -38,10 +57,10 @@ class Outcome:
         is_completed = workflow.run.ending is Ending.COMPLETED
         skipped = graph.in_state(State.FAILED, State.BLOCKED, State.MARKED) if is_completed else []
         return cls(
-            status=workflow.run.ending.value,
+            status=cast(WorkflowStatus, workflow.run.ending.value),
             reason=reason,
             failed_tasks=[node.id for node in failed],
             errors={node.id: node.tries.failure.summary for node in failed if node.tries.failure},
             skipped_tasks=[node.id for node in skipped],
-            counts=workflow.counts(),
+            counts=cast(dict[TaskState, int], workflow.counts()),
         )

@@ -14,7 +14,7 @@ from luigi_swf._pipeline.transport.private import secrets
 from luigi_swf._protocol.job import Notice, NotifyJob
 from luigi_swf._protocol.results import Report
 from luigi_swf._protocol.worker_info import WorkerInfo
-from luigi_swf.notify import Context, Email, Notification, Webhook
+from luigi_swf.notify import Context, Email, Event, Notification, Webhook
 
 _PROBLEMS_TOLD = 10
 
@@ -32,7 +32,7 @@ def send(job: NotifyJob, info: WorkerInfo, build: Callable[[str], luigi.Task]) -
         finders += [partial(_of_workflow, of_root), partial(_of_task, build, info.interactive)]
     for data in job.notices:
         notice = Notice(**data)
-        wanted: list[tuple[Notification, str]] = []
+        wanted: list[tuple[Notification, Event]] = []
         for find in finders:
             try:
                 wanted += [each for each in find(notice) if each not in wanted]
@@ -47,7 +47,7 @@ def send(job: NotifyJob, info: WorkerInfo, build: Callable[[str], luigi.Task]) -
     return Report(problems=[text[:500] for text in problems[:_PROBLEMS_TOLD]])
 
 
-_Wanted = Iterator[tuple[Notification, str]]
+_Wanted = Iterator[tuple[Notification, Event]]
 
 
 def _mail_of_every_workflow() -> list[Notification]:
@@ -57,7 +57,7 @@ def _mail_of_every_workflow() -> list[Notification]:
 
 def _of_workflow(find: Callable[[], list[Notification]], notice: Notice) -> _Wanted:
     event = notice.event if notice.of_workflow else f"task-{notice.event}"
-    return ((each, event) for each in find() if event in each.on)
+    return _asking_for(event, find())
 
 
 def _of_task(build: Callable[[str], luigi.Task], interactive: bool, notice: Notice) -> _Wanted:
@@ -68,10 +68,14 @@ def _of_task(build: Callable[[str], luigi.Task], interactive: bool, notice: Noti
     # Luigi does not mail about data that has yet to arrive.
     if not notice.missing_data and (luigis := error_mail(task, interactive)):
         wanted.append(luigis)
-    yield from ((each, notice.event) for each in wanted if notice.event in each.on)
+    yield from _asking_for(notice.event, wanted)
 
 
-def _context(event: str, notice: Notice, job: NotifyJob, info: WorkerInfo) -> Context:
+def _asking_for(event: str, notifications: list[Notification]) -> _Wanted:
+    return ((each, on) for each in notifications for on in set(each.on) if on == event)
+
+
+def _context(event: Event, notice: Notice, job: NotifyJob, info: WorkerInfo) -> Context:
     went_wrong = notice.event in ("failure", "retry")
     of_task = not notice.of_workflow
     place = ["--local"] if job.task_list is None else ["--domain", info.domain]

@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+from typing import get_args
 
 import luigi
 
@@ -10,22 +11,12 @@ from luigi_swf import config
 from luigi_swf._pipeline.settings import task_attribute
 from luigi_swf._pipeline.transport import private
 from luigi_swf.errors import ConfigError, PipelineError
-from luigi_swf.notify import Email, Notification, Webhook
+from luigi_swf.notify import Email, Notification, TaskEvent, Webhook, WorkflowEvent
 
 _EVENTS = {
-    "swf_notifications": ("failure", "retry", "success"),
-    "swf_wf_notifications": (
-        "success",
-        "failure",
-        "cancel",
-        "late",
-        "stalled",
-        "task-failure",
-        "task-retry",
-    ),
+    "swf_notifications": get_args(TaskEvent),
+    "swf_wf_notifications": get_args(WorkflowEvent),
 }
-
-
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
