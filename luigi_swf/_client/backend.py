@@ -52,7 +52,7 @@ class Backend:
         return ["--local"] if self.is_local else ["--domain", self.domain]
 
     def reconnect(self) -> None:
-        """For a process that may outlive its server. SWF's own address never changes."""
+        """Find a local server again after its restart. SWF's own address never changes."""
 
     @contextmanager
     def explained(self) -> Iterator[None]:

@@ -27,7 +27,10 @@ class Queue:
 def survey(
     workflows: dict[str, Workflow], now: float, firings: Iterable[tuple[str, str, float]] = ()
 ) -> dict[str, Queue]:
-    """`firings` are the schedules that wait for a worker: name, task list, and since when."""
+    """Return the queue of each task list.
+
+    `firings` are the schedules that wait for a worker: name, task list, and since when.
+    """
     found: dict[str, Queue] = {}
 
     def queue(name: str, workflow_id: str | None = None) -> Queue:

@@ -35,7 +35,7 @@ def pause_remark(workflow: Workflow) -> str:
 
 
 class Status:
-    """Valid until the record is refreshed."""
+    """Describes an execution and its tasks. Valid until the record is refreshed."""
 
     def __init__(self, record: Record, now: float) -> None:
         self.record = record
@@ -158,7 +158,10 @@ class Status:
         return dict(counts)
 
     def _lacks_decider(self) -> bool:
-        """A live decider takes a decision task at once, whatever the tasks are doing."""
+        """Tell whether a decision task has waited for long.
+
+        A live decider takes a decision task at once, whatever the tasks are doing.
+        """
         since = self.record.chronicle.undecided_since
         is_open_to_one = not (self._has_ended or self.record.workflow.run.deciding)
         return is_open_to_one and since is not None and since < self.now - SILENCE_SECONDS

@@ -51,7 +51,7 @@ class Build(luigi_internals.UnlistedWrapper):
         return self.members
 
     def trigger_event(self, event: str, *args: Any, **kwargs: Any) -> None:
-        """The pipeline's handlers are for its own tasks."""
+        """Fire nothing: the pipeline's handlers are for its own tasks."""
 
     @property
     def swf_wf_start_to_close_timeout(self) -> float:

@@ -15,7 +15,10 @@ _RUNNERS = (*_OUR_FOLDERS, luigi.worker.__file__)
 
 
 def describe(error: BaseException, explanation: object = None) -> Failure:
-    """`explanation` is what the task's `on_failure()` returned."""
+    """Make a Failure with masked texts, whose traceback begins in the pipeline's code.
+
+    `explanation` is what the task's `on_failure()` returned.
+    """
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_RUNNERS):
         frames = frames.tb_next
@@ -38,7 +41,10 @@ def describe(error: BaseException, explanation: object = None) -> Failure:
 
 
 def _is_import_error(error: BaseException | None) -> bool:
-    """Libraries wrap one in an error of their own, which says what to install."""
+    """Tell whether an ImportError is among its causes.
+
+    Libraries wrap one in an error of their own, which says what to install.
+    """
     seen = set()
     while error and not isinstance(error, ImportError) and id(error) not in seen:
         seen.add(id(error))

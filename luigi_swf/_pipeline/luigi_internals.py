@@ -46,7 +46,7 @@ def is_found_by_name(cls: Any) -> bool:
 
 
 class UnlistedWrapper(luigi.WrapperTask):
-    """Luigi does not find its subclasses by name, so they clash with none of the pipeline's."""
+    """A wrapper that Luigi does not find by name, so no pipeline's task clashes with it."""
 
     _visible_in_registry = False
 

@@ -164,7 +164,10 @@ class Session:
         self._context = job.context
 
     def _find_for_hooks(self, job: WorkflowJob, ask: Ask) -> dict[str, luigi.Task | Exception]:
-        """Mail must go out even if the pipeline is broken, so call as little of it as possible."""
+        """Return each of the job's tasks, or the error that building it raised.
+
+        Mail must go out even if the pipeline is broken, so call as little of it as possible.
+        """
         walker, self._live.root_id = LiveTasks(is_for_hooks=True), job.root or self._live.root_id
         found: dict[str, luigi.Task | Exception] = {}
         learn: Callable[[], None] = cache(lambda: walker.learn(job, partial(ask, everything=True)))

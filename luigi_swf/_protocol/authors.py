@@ -20,7 +20,7 @@ _CHARS = {"user": 64, "machine": 100, "via": 20, "reason": REASON_CHARS}
 
 
 def read(stored: object) -> Author:
-    """Anyone may send a signal, so keep only what has the right shape."""
+    """Return the fields of a stored author that have the right shape. Anyone may send a signal."""
     given = stored if isinstance(stored, dict) else {}
     return {
         name: cut(text, chars)

@@ -27,7 +27,7 @@ NOTICES_PER_ALLOWANCE = 1_000
 
 @dataclass(frozen=True)
 class Limits:
-    """They travel in a workflow's input, so that tests can shrink them."""
+    """A workflow's limits. They travel in its input, so that tests can shrink them."""
 
     history_events: int = 25_000
     open_activities: int = 1_000

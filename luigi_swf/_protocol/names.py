@@ -107,5 +107,5 @@ def lock_key(name: str) -> str:
 
 
 def is_slot_of(identity: str, worker: str) -> bool:
-    """A worker with several slots adds the number of each to its identity."""
+    """Tell whether an identity is a worker's own, or that with the number of a slot added."""
     return worker in (identity, identity.rpartition("-")[0])

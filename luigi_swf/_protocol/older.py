@@ -32,7 +32,10 @@ def upgrade(message: Json, format: int) -> None:
 
 
 def _rerun_from_2(stale: Json) -> Json:
-    """It lists the tasks to run "again", and the "paths" to them with each task's parents."""
+    """Return the Rerun for what format 2 stored as "stale".
+
+    That lists the tasks to run "again", and the "paths" to them with each task's parents.
+    """
     again, families, hidden = set(stale["again"]), Json(), Json()
     for task_id, each in stale["paths"].items():
         if task_id in again:
@@ -50,7 +53,10 @@ def _rerun_from_2(stale: Json) -> Json:
 
 
 def _from_1(message: Json) -> None:
-    """It names resources in clear, marks no default as lasting, and knows no broker."""
+    """Bring a message of format 1 to format 2.
+
+    Format 1 names resources in clear, marks no default as lasting, and knows no broker.
+    """
     is_launch = isinstance(message.get("root"), dict)
     plan = message["root"] if is_launch else message.get("entries", message)
     for options in plan.get("options", ()):

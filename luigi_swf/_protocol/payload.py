@@ -22,7 +22,7 @@ compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class NewerFormat(FormatError):
-    """A later release wrote the payload, so a daemon leaves it to one of that release."""
+    """A later release wrote the payload. A daemon leaves it to one of that release."""
 
 
 def encode(message: Json) -> str:

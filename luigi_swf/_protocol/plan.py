@@ -62,7 +62,7 @@ class Options:
         return from_json(cls, {**data, **texts, "holds": holds})
 
     def as_stale(self) -> "Options":
-        """Each such task gets an attempt of its own, which clears it."""
+        """Return these options for a stale task, which gets an attempt of its own to clear it."""
         return replace(self, is_stale=True, batch=None, may_group=False)
 
     def delay_after(self, failures: int) -> float:

@@ -9,7 +9,7 @@ _Class = TypedDict("_Class", {"class": str}, total=False)  # as `module:Class` o
 
 
 class Reference(_Class, total=False):
-    """It is stored as it is, so these keys are part of every format. Nothing is pickled."""
+    """Names a task's class and holds its values. The keys are stored, and nothing is pickled."""
 
     external: bool  # the instance was externalized
     values: dict[str, Any]  # parameter values that keep their types

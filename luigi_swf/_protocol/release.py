@@ -22,5 +22,8 @@ def presence_key(module: str, task_list: str | None) -> str:
 
 
 def first_difference(ours: Code, theirs: Code) -> str | None:
-    """Only modules that both have count, since task lists may need different ones."""
+    """Name a module that both have, with different digests.
+
+    Only modules that both have count, since task lists may need different ones.
+    """
     return next((name for name, each in theirs.items() if ours.get(name, each) != each), None)

@@ -170,7 +170,7 @@ class Line:
         return fresh
 
     def tick(self, now: float) -> None:
-        """Call before each decision."""
+        """Time the resending of what is unacknowledged. Call before each decision."""
         if self.resend_at is not None and now >= self.resend_at:
             self.sent, self.wants_answer, self.resend_at = self.acknowledged, True, None
             self.resend_seconds = min(2 * self.resend_seconds, _LONGEST_RESEND_SECONDS)
@@ -196,7 +196,10 @@ class Line:
         return messages
 
     def mark_sent(self, held_back: bool = False) -> None:
-        """Call after each decision. What failed to go out then counts as lost."""
+        """Note that the messages have gone out.
+
+        Call after each decision. What failed to go out then counts as lost.
+        """
         self.must_speak = self.wants_answer = False
         if not held_back:
             self.sent = self.acknowledged + len(self.outgoing)

@@ -29,7 +29,10 @@ def is_started_again(tags: Sequence[str]) -> bool:
 
 
 def of_params(params: dict[str, str]) -> list[str]:
-    """Take public parameters. If they do not fit, long values are cut and then the last dropped."""
+    """Return tags that hold a root's public parameters.
+
+    If they do not fit, long values are cut and then the last dropped.
+    """
     room = _PIECES * _PIECE_CHARS - len(_MORE)
     for limit in _VALUE_CHARS:
         kept = {name: cut(value, limit) for name, value in params.items()}
@@ -43,7 +46,7 @@ def of_params(params: dict[str, str]) -> list[str]:
 
 
 def params_in(tags: Sequence[str]) -> dict[str, str] | None:
-    """None if the tags are not ours, or come from format 1."""
+    """Return the root's parameters, or None if the tags are not ours or come from format 1."""
     with suppress(ValueError, RecursionError):
         found = json.loads(_joined(tags).removesuffix(_MORE))
         if isinstance(found, dict) and all(isinstance(each, str) for each in found.values()):

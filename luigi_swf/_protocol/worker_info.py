@@ -7,7 +7,7 @@ from luigi_swf._protocol.payload import Json
 
 @dataclass
 class WorkerInfo:
-    """It never leaves the machine, so it may hold private values."""
+    """Where a job runs. It never leaves the machine, so it may hold private values."""
 
     domain: str
     workflow_id: str

@@ -54,7 +54,10 @@ class ActivityRun:
         self._ahead = ForksAhead(Order(self._input, self._info), size)
 
     def run(self, ended: Callable[[JobEnd, float], None]) -> JobEnd:
-        """`ended` is told of each job or task, and how many seconds it took."""
+        """Do the job, report to SWF, and return how it ended.
+
+        `ended` is told of each job or task, and how many seconds it took.
+        """
         with self._lease as lease, closing(self._ahead):
             while True:
                 began, supervisor = time.monotonic(), self._next_supervisor()
@@ -135,7 +138,10 @@ class ActivityRun:
         self._answers(self._lease.task).tell_late(self._current, finished, why, has_more)
 
     def _wait_for(self, telling: threading.Thread) -> None:
-        """The retry should know of our late report. But we may still be cut off, and draining."""
+        """Wait until our late report is sent, or only briefly if the worker is draining.
+
+        The retry should know of that report, but we may still be cut off.
+        """
         telling.join(_LAST_WORD_SECONDS)
         while telling.is_alive() and not self._context.draining.is_set():
             telling.join(_TICK_SECONDS)

@@ -114,7 +114,7 @@ class Answers:
         return self.report(Report(parcel=parcel.name))
 
     def _get_cancel_requested(self) -> bool:
-        """AWS may refuse a cancel that nobody asked for, so have the decider ask.
+        """Have the decider ask to cancel the activity, since AWS may refuse an unasked cancel.
 
         Return False if the activity has closed meanwhile.
         """

@@ -14,7 +14,10 @@ from luigi_swf.worker.loop import LuigiSwfWorker
 
 
 class WorkerServer(Daemon):
-    """Further keyword arguments go to `LuigiSwfWorker`. `run` needs no index."""
+    """A worker as a daemon.
+
+    Further keyword arguments go to `LuigiSwfWorker`. `run` needs no index.
+    """
 
     role = "worker"
 

@@ -11,7 +11,7 @@ PROCESS_FAILURE_EVENT = "event.core.process_failure"
 
 @dataclass
 class Killed(Failed):
-    """We end the process."""
+    """The worker has ended the process."""
 
     event: str | None = None  # the Luigi event to fire for it
     is_left_to_swf: bool = False  # we do not report it, so that SWF records a timeout
@@ -31,7 +31,7 @@ class HandedBack:
 
 @dataclass
 class Unable:
-    """The machine is at fault, so another worker may do better."""
+    """The job cannot run on this machine, so another worker may do better."""
 
     failure: Failure
     is_cut_short: bool = False

@@ -25,10 +25,10 @@ _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.lim
 
 
 class HostPool:
-    """One host serves one workflow, so each new workflow sees the code that is deployed now.
+    """A worker's hosts. Each serves one workflow, so a new one sees the code deployed now.
 
-    A host holds what planning left on the tasks, so it stays while its workflow is open, unless
-    the idle ones take too much memory or too many descriptors.
+    A host holds what planning left on the tasks, so it stays while its workflow is open, unless the
+    idle ones take too much memory or too many descriptors.
     """
 
     def __init__(

@@ -67,7 +67,7 @@ def _pipe(undo: ExitStack) -> tuple[int, int]:
 
 
 def _send_soon(channel: socket.socket, data: bytes) -> None:
-    """Never blocks, though a busy host may not read for a while."""
+    """Send without blocking, though a busy host may not read for a while."""
     # If the host has died, the channel closes and says so.
     with suppress(ConnectionError):
         if rest := data[channel.send(data, socket.MSG_DONTWAIT) :]:
@@ -140,7 +140,7 @@ class HostProcess:
 
     @property
     def was_terminated(self) -> bool:
-        """We never send it SIGTERM."""
+        """Tell whether SIGTERM has ended it, which never comes from us."""
         return self._process.poll() == -signal.SIGTERM
 
     def submit(self, order: Order) -> ChildPipes:
@@ -170,7 +170,7 @@ class HostProcess:
             os.close(descriptor)
 
     def kill(self) -> None:
-        """Its attempts live on, since each has a process group of its own."""
+        """Kill the host. Its attempts live on, since each has a process group of its own."""
         self.is_retired = True
         if self._process.poll() is None:
             with suppress(OSError):

@@ -32,7 +32,7 @@ _LANDING_SECONDS = 1
 
 
 class Lease:
-    """Heartbeats go out for the length of its block, or until `stop`."""
+    """Sends an activity's heartbeats for the length of its block, or until `stop`."""
 
     def __init__(self, context: WorkerContext, task: Json, job: Job, polled_at: float) -> None:
         self.is_revoked = False
@@ -94,7 +94,7 @@ class Lease:
         return self._last_acknowledged >= sent_at
 
     def follow(self, refused: Json) -> bool:
-        """SWF no longer knows a task. Wait to learn whether another has taken its place."""
+        """Wait to learn whether another activity has replaced one that SWF no longer knows."""
         self._start_moving(refused)
         while self.task is refused and not (self.is_revoked or self._context.abort.is_set()):
             if time.monotonic() >= max(self.silence_limit, self._looking_until):
@@ -191,7 +191,10 @@ class Lease:
         return is_stopped or self.is_revoked or time.monotonic() >= self.silence_limit
 
     def _is_workflow_cancelled(self) -> bool:
-        """If it is not, the decider only meant to withdraw a queued task, which may go on."""
+        """Ask SWF whether the whole workflow is being cancelled.
+
+        If it is not, the decider only meant to withdraw a queued task, which may go on.
+        """
         run = {"domain": self._context.domain, "execution": self.task["workflowExecution"]}
         try:
             described = self._context.swf.describe_workflow_execution(**run)

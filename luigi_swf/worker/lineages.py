@@ -19,7 +19,7 @@ _READ_SECONDS = 600
 
 
 class Lineages:
-    """One for each host. It reads again only when a job shows that the graph has grown."""
+    """Answers one host's questions about the plan. It reads again only when the graph has grown."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -18,7 +18,10 @@ _LAST_UPLOAD_SECONDS = 20
 
 
 class LogFile:
-    """The file is made on the first write, so silence costs nothing. Only `close` waits."""
+    """Writes one attempt's log in the background.
+
+    The file is made on the first write, so silence costs nothing. Only `close` waits.
+    """
 
     def __init__(self, store: LogStore, location: str) -> None:
         self.spool = Spool(lambda chars: self._write(f"[{chars:,} characters were dropped]\n"))

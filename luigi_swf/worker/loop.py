@@ -88,7 +88,7 @@ class LuigiSwfWorker:
                 stop.set()
 
         def serve_alerts(task_list: str) -> None:
-            """This slot is a small extra one, so an alert gets out although all others are busy."""
+            """Poll for alerts in an extra slot, so that one gets out when all others are busy."""
             try:
                 polling.poll_until(stop, lambda: self._poll(task_list, worker, f"{worker}-alerts"))
             except ServiceError as error:

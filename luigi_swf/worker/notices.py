@@ -14,7 +14,10 @@ _READ_SECONDS = 120
 
 
 def filled_in(swf: Any, job: NotifyJob, info: WorkerInfo) -> NotifyJob:
-    """Raises botocore's errors, and HistoryLags."""
+    """Return the job with its notices, read from the history.
+
+    Raises botocore's errors, and HistoryLags.
+    """
     follower = Follower(swf, info.domain, info.workflow_id, info.run_id)
 
     def read() -> NotifyJob:

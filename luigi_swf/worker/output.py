@@ -28,7 +28,7 @@ printer = Spool(
 
 
 class Output:
-    """Nothing here raises, and only `close` waits."""
+    """Masks, logs and prints one job's output. Nothing here raises, and only `close` waits."""
 
     def __init__(self, log: LogFile | None = None, fields: dict[str, str] | None = None) -> None:
         """Without a log, the output is only passed on. With `fields`, it goes as JSON lines."""

@@ -15,7 +15,10 @@ _REMOTE_SECONDS = 5
 
 
 class ProgressFile:
-    """Nothing here waits or raises, and an attempt that is soon over writes nothing."""
+    """Writes one attempt's progress in the background.
+
+    Nothing here waits or raises, and an attempt that is soon over writes nothing.
+    """
 
     def __init__(self, store: LogStore, log_location: str) -> None:
         self._store, self._location = store, log_location

@@ -160,7 +160,7 @@ class Supervisor:
 
     @contextmanager
     def _process(self, host: HostProcess, pipes: ChildPipes) -> Iterator[ChildProcess]:
-        """Whatever goes wrong in the block, nothing runs on after it."""
+        """Yield the job's process, and kill it with its descendants if the block raises."""
         process = ChildProcess(host, pipes, self._order.info.workflow_id, self._output)
         with closing(process):
             try:
@@ -170,7 +170,10 @@ class Supervisor:
                 raise
 
     def _end(self, process: ChildProcess, ending: _Watched) -> None:
-        """Only an attempt that succeeded or yielded may leave detached processes behind."""
+        """Kill what is left of an attempt, as its ending calls for.
+
+        Only an attempt that succeeded or yielded may leave detached processes behind.
+        """
         if isinstance(ending, Killed) and ending.event == TIMEOUT_EVENT:
             if not ending.is_left_to_swf:
                 self._lease.last_sign_of_life = math.inf
@@ -181,7 +184,10 @@ class Supervisor:
             process.kill_with_descendants()
 
     def _is_evicted(self, ending: JobEnd | NewDependencies) -> bool:
-        """An interrupted task may also end with an error of its own clean-up."""
+        """Tell whether the end of a drain has interrupted the task.
+
+        An interrupted task may also end with an error of its own clean-up.
+        """
         was_interrupted = isinstance(ending, Interrupted) or (
             type(ending) is Failed and self._evicted_at < math.inf
         )
@@ -287,7 +293,7 @@ class Supervisor:
                 self._listener(message)
 
     def _reason_to_kill(self) -> Killed | Interrupted | None:
-        """Every deadline of an attempt is checked here."""
+        """Check every deadline of an attempt, and return the ending for one that has passed."""
         lease, job, now = self._lease, self._job, self._lease.now()
         has_lapsed = lease.is_revoked or now >= lease.silence_limit
         # SWF's clock started first, so its refusal may come just before our own deadline.

@@ -68,7 +68,7 @@ def changes(backend: Backend) -> list[Json]:
 
 
 def set_limit(backend: Backend, name: str, limit: float | None, by: Author) -> None:
-    """None goes back to the workers' config."""
+    """Set a resource's limit for the whole domain. None goes back to the workers' config."""
     tell_broker(backend, {"set": name, "limit": limit, "by": by})
 
 

@@ -67,13 +67,13 @@ def set_paused(backend: Backend, name: str, is_paused: bool, by: Author) -> None
 
 
 def trigger(backend: Backend, name: str, by: Author, nonce: str | None = None) -> None:
-    """Triggers with the same nonce count once."""
+    """Have a schedule fire now. Triggers with the same nonce count once."""
     if not _signal(backend, name, {"trigger": nonce or secrets.token_hex(6), "by": by}):
         raise _unknown(backend, name)
 
 
 def remove(backend: Backend, name: str, by: Author) -> None:
-    """The workflows that it has started go on."""
+    """End a schedule. The workflows that it has started go on."""
     with aws.ignoring("UnknownResourceFault"):
         backend.swf.terminate_workflow_execution(
             domain=backend.domain,

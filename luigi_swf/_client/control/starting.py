@@ -30,9 +30,10 @@ def start(
     nonce: str | None = None,
     may_overlap: bool = False,
 ) -> Execution:
-    """Raises AlreadyRunning if the root's id is open, unless it was started with this `nonce`.
+    """Start an execution, and return a handle on it.
 
-    With `may_overlap`, the new execution gets another id instead.
+    Raises AlreadyRunning if the root's id is open, unless it was started with this `nonce`. With
+    `may_overlap`, the new execution gets another id instead.
     """
     check_names(domain, version)
     launch, pieces = dataclasses.replace(launch, nonce=nonce or secrets.token_hex(8)).fitted()
@@ -71,7 +72,10 @@ def _start(
         return Execution(swf, domain, workflow_id, run_id)
 
     def is_temporary(error: Exception) -> bool:
-        """A new type may be unknown for a moment, and a clash may not be listed yet."""
+        """Tell whether to try again.
+
+        A new type may be unknown for a moment, and a clash may not be listed yet.
+        """
         return history.may_be_lag(error) or _is_clash(error) or aws.may_have_arrived(error)
 
     with aws.explained():
@@ -121,7 +125,10 @@ def _open_execution(swf: Any, domain: str, workflow_id: str) -> Execution | None
 
 
 def _if_ours(execution: Execution, launch: Launch) -> Execution:
-    """A start whose reply was lost is sent again, and then clashes with itself."""
+    """Return the open execution if this very launch has started it, and otherwise raise.
+
+    A start whose reply was lost is sent again, and then clashes with itself.
+    """
     where = (execution.swf, execution.domain, execution.workflowId, execution.runId)
     first = history.patiently(lambda: next(history.read(*where, maximumPageSize=1)))
     try:

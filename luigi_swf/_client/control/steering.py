@@ -79,7 +79,10 @@ def retry(
 
 
 def catch_up_if_closed(record: Record) -> None:
-    """A read may not yet show that a workflow has closed, but a signal's refusal does."""
+    """Send an empty signal, and read the record to its end if SWF refuses that.
+
+    A read may not yet show that a workflow has closed, but a signal's refusal does.
+    """
     nothing = payload.encode({"activity": ""})
     _is_taken(record, names.WITHDRAW_SIGNAL, [nothing])
 
@@ -137,7 +140,10 @@ def checked(record: Record, signal: str, tasks: Sequence[str]) -> list[Node]:
 
 
 def send(record: Record, signal: str, nodes: list[Node], by: Author) -> None:
-    """A retry names the failures that the record shows, so sending it twice does no more."""
+    """Send a signal about these tasks, or raise if the workflow has closed.
+
+    A retry names the failures that the record shows, so sending it twice does no more.
+    """
     refuse_unless_open(record)
     before = _standing(record, nodes)
     texts = _inputs(authors.line(by), [line_for(signal, node) for node in nodes])

@@ -12,7 +12,10 @@ logger = logging.getLogger("luigi_swf")
 
 
 def cancel(execution: Execution, by: Author) -> None:
-    """SWF's request has no field for an author. A signal after it could find the run closed."""
+    """Signal who is cancelling, and then request the cancel.
+
+    SWF's request has no field for an author. A signal after it could find the run closed.
+    """
     try:
         if by:
             execution.signal(names.CANCELLER_SIGNAL, authors.line(by))

@@ -59,7 +59,7 @@ class Chronicle:
         self._deciding_for: float | None = None  # since when the latest decision had been wanted
 
     def see(self, workflow: Workflow, event: Event) -> None:
-        """Call once an event has been folded."""
+        """Note the times that an event shows. Call once it has been folded."""
         self._note_activity(workflow, event)
         if len(workflow.graph.nodes) > (self._growth[-1][0] if self._growth else 0):
             self._growth.append((len(workflow.graph.nodes), event.time))
@@ -117,7 +117,10 @@ class Chronicle:
 
 
 def _causes(workflow: Workflow) -> Iterator[Cause]:
-    """This runs for each decision, so it looks only at what the broker has been asked about."""
+    """Yield what holds the workflow or its tasks back now.
+
+    This runs for each decision, so it looks only at what the broker has been asked about.
+    """
     ours = workflow.membership
     if workflow.is_paused:
         yield PAUSED

@@ -25,7 +25,10 @@ _NAMED = 5
 
 
 class _NotListed(HistoryLags, NotFound):
-    """Listings lag, so a run that has just started or closed may be in neither."""
+    """No listing has the run.
+
+    Listings lag, so a run that has just started or closed may be in neither.
+    """
 
 
 def find(

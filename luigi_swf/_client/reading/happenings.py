@@ -30,7 +30,7 @@ class Happenings(list[Json]):
         self._is_domain_paused = False
 
     def see(self, workflow: Workflow, event: Event) -> None:
-        """Call once an event has been folded."""
+        """Note what an event adds to the story. Call once it has been folded."""
         facts = event.attributes
         match event.type:
             case "WorkflowExecutionSignaled":

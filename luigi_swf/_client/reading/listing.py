@@ -150,7 +150,7 @@ def executions(backend: Backend, closed_limit: int, search: Search) -> list[List
 
 
 def whole_chains(runs: Iterable[Listed]) -> list[Listed]:
-    """Take open runs and then closed ones, the latest start first. A chain counts once."""
+    """Return one entry for each chain. Pass open runs and then closed ones, the latest first."""
     found: dict[str, Listed] = {}
     oldest_seen: dict[str, str] = {}
     for run in runs:

@@ -54,7 +54,7 @@ class Record:
 
     @classmethod
     def read(cls, backend: Backend, workflow_id: str, run_id: str) -> "Record":
-        """Take any run of the chain."""
+        """Read a whole chain, given any of its runs."""
         first = earliest_run(backend, workflow_id, run_id)
         return history.patiently(lambda: cls(backend, workflow_id, first), backend.lag_seconds)
 
@@ -63,7 +63,10 @@ class Record:
         self.read_at = time.time()
 
     def refresh_to_its_end(self) -> None:
-        """Call once SWF has said that it has closed, which a read may not show at once."""
+        """Read until the history shows the end.
+
+        Call once SWF has said that it has closed, which a read may not show at once.
+        """
 
         def read() -> None:
             self.refresh()
@@ -102,7 +105,10 @@ class Record:
         return self.workflow.now if self.has_ended else max(now, self.workflow.now)
 
     def end_of(self, attempt: Activity, now: float) -> float:
-        """An attempt that SWF never heard the end of lasted as long as its run."""
+        """Return when an attempt ended, or the present if it goes on.
+
+        An attempt that SWF never heard the end of lasted as long as its run.
+        """
         if attempt.ended_at:
             return attempt.ended_at
         if self.workflow.activities.is_under_way(attempt):

@@ -34,7 +34,10 @@ class Plan:
 
 
 def plan(backend: Backend, restart: Restart, request: Request, previews: Previews) -> Plan:
-    """Each preview may show tasks whose yields, or whose outputs, call for another."""
+    """Run previews until no more are needed, and return what to rerun.
+
+    Each preview may show tasks whose yields, or whose outputs, call for another.
+    """
     records, preview = YieldRecords(backend, restart.launch.root), Preview(keep=list(request.keep))
     while True:
         workflow = previews.of(restart, preview)

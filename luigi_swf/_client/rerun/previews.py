@@ -18,7 +18,10 @@ _SLOW_SECONDS = 10
 
 @dataclass
 class Previews:
-    """They have a workflow id and a type of their own, so no workflow's state or alarm changes."""
+    """Runs the previews of one rerun.
+
+    They have a workflow id and a type of their own, so no workflow's state or alarm changes.
+    """
 
     start: Callable[[Restart], Execution]
     seconds: int = _LONGEST_SECONDS  # for all of them together

@@ -51,7 +51,10 @@ class YieldRecords:
         return any(each.is_whole for each in self._by_task.get(task_id, ()))
 
     def of(self, task_id: str) -> Json:
-        """The latest whole record counts, with whatever later attempts have added."""
+        """Return the references of what a task has yielded.
+
+        The latest whole record counts, with whatever later attempts have added.
+        """
         refs: Json = {}
         for each in sorted(self._by_task.get(task_id, ()), key=lambda each: each.time):
             refs = each.refs if each.is_whole else refs | each.refs

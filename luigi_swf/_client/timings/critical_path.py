@@ -79,7 +79,7 @@ def longest(steps: Iterable[Step], count: int, least: float = 0.1) -> list[Step]
 
 
 class Timings:
-    """Valid until the record is refreshed."""
+    """Works out where an execution's time went. Valid until the record is refreshed."""
 
     def __init__(self, record: Record, now: float) -> None:
         self._record, self._workflow = record, record.workflow
@@ -230,7 +230,10 @@ class Timings:
 
 
 def _joined(steps: list[Step]) -> list[Step]:
-    """One wait may come in parts, as before and after its task was scheduled."""
+    """Merge neighbouring steps of one cause.
+
+    One wait may come in parts, as before and after its task was scheduled.
+    """
     joined: list[Step] = []
     for step in steps:
         if joined and joined[-1][:3] == step[:3] and step.entry is None:
@@ -241,7 +244,10 @@ def _joined(steps: list[Step]) -> list[Step]:
 
 
 def _steps(gaps: list[Gap], node: Node | None = None) -> list[Step]:
-    """Where causes alternate often, each becomes one step that is as long as all of its own."""
+    """Turn gaps into steps, one for each stretch of a cause.
+
+    Where causes alternate often, each becomes one step that is as long as all of its own.
+    """
     pieces = [each for gap in gaps for each in gap.causes.pieces(gap.start, gap.end, gap.otherwise)]
     if len(pieces) > _STEPS_IN_A_WAIT:
         seconds: dict[Cause, float] = defaultdict(float)

@@ -39,7 +39,10 @@ class Gap(NamedTuple):
 
 
 class Gaps:
-    """A pause counts first, then a task's own causes and its queue. A slow decider counts last."""
+    """Gives each idle moment a cause.
+
+    A pause counts first, then a task's own causes and its queue. A slow decider counts last.
+    """
 
     def __init__(self, record: Record, now: float) -> None:
         self._record, self._workflow, self._now = record, record.workflow, now
@@ -56,7 +59,10 @@ class Gaps:
         return [Gap(causes, _SCHEDULING, start, end)]
 
     def of_task(self, node: Node, earlier: list[Activity], start: float, end: float) -> list[Gap]:
-        """`earlier` are its attempts before that time."""
+        """Explain a task's wait from `start` to `end`.
+
+        `earlier` are its attempts before that time.
+        """
         holds, task_list = list(self._holds(node)), self._workflow.graph.list_of(node)
         own = [*self._after_failure(node, earlier), *self._noted_for(node)]
         own += (each for each in holds if len(each[1].all) <= _FEW_SPANS)

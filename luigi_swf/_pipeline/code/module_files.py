@@ -21,7 +21,7 @@ _digests: dict[str, tuple[object, str]] = {}  # by path, with what the file was 
 
 
 def locate(name: str, path: list[str] | None = None) -> ModuleSpec | None:
-    """Without a `path`, look wherever an import would."""
+    """Find a module's file on `path`, or else wherever an import would look."""
     top, *rest = name.split(".")
     try:
         if path is None:
@@ -37,7 +37,10 @@ def locate(name: str, path: list[str] | None = None) -> ModuleSpec | None:
 
 
 def digest(spec: ModuleSpec) -> str:
-    """It is the same wherever the module lies, and whichever line ends it has."""
+    """Return a digest of a module's file.
+
+    It is the same wherever the module lies, and whichever line ends it has.
+    """
     path = spec.origin or ""
     try:
         status = os.stat(getattr(spec.loader, "archive", path))
@@ -106,7 +109,7 @@ def _read(spec: ModuleSpec) -> bytes:
 
 
 def _without_paths(value: object) -> str:
-    """Compiled code holds the path at which it was compiled."""
+    """Spell out compiled code, but not the path at which it was compiled."""
     if isinstance(value, CodeType):
         return _without_paths((value.co_code, value.co_names, value.co_varnames, value.co_consts))
     if isinstance(value, tuple | frozenset):

@@ -22,7 +22,7 @@ _SITE = ("sitecustomize", "usercustomize")
 
 
 class Release:
-    """Make it before the pipeline is imported."""
+    """The code that this process has. Make it before the pipeline is imported."""
 
     def __init__(self) -> None:
         self.recorded: Code = {}  # the workflow's
@@ -151,7 +151,7 @@ def of_launcher(most: int) -> Code:
 
 
 class _Own:
-    """A module is the pipeline's if it is not installed, or is installed together with tasks."""
+    """Tells the pipeline's modules: those not installed, or installed together with tasks."""
 
     def __init__(self) -> None:
         ignored = (*_SITE, *config.words("unversioned-modules"))
@@ -196,6 +196,9 @@ def _belongs_to(folder: Path, path: str) -> bool:
 
 
 def _spec_of(module: object) -> ModuleSpec | None:
-    """Asking a lazy module or a proxy might run the pipeline's code."""
+    """Return where a plain module came from.
+
+    Asking a lazy module or a proxy might run the pipeline's code.
+    """
     spec = vars(module).get("__spec__") if type(module) is ModuleType else None
     return spec if spec and spec.has_location else None

@@ -51,7 +51,7 @@ def parsed_task(task_args: Sequence[str]) -> Iterator[luigi.Task]:
 
 
 def _check_values(parser: Any) -> None:
-    """Luigi's own error for a value that does not parse leaves out the flag."""
+    """Raise for a value that does not parse, and name its flag, which Luigi's own error omits."""
     for name, param in luigi_internals.root_class(parser).get_params():
         try:
             if given := getattr(parser.known_args, name):

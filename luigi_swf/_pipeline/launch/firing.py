@@ -41,7 +41,7 @@ def do(job: FireJob, info: WorkerInfo) -> Report:
 
 
 def launch_of(root: luigi.Task) -> Launch:
-    """Call while its command line is in force."""
+    """Build a launch that a schedule can store. Call while its command line is in force."""
     prepared = launching.prepare([root], has_script=False, are_parsed=True)
     prepared.refuse_private()
     wrapped = payload.encode({"launch": prepared.launch.encode()})
@@ -66,7 +66,7 @@ def subject(args: list[str]) -> str:
 
 @contextmanager
 def _root(args: list[str]) -> Iterator[luigi.Task]:
-    """Whoever adds a schedule may name only what `allowed-modules` allows."""
+    """Yield a command line's root task, if `allowed-modules` allows its module."""
     if module := luigi_internals.new_parser().parse_known_args(args)[0].core_module:
         loading.import_pipeline(RunContext(modules=[module]))
     with parsed_task(args) as root:

@@ -23,7 +23,10 @@ _DAY, _HOUR = "%F", "%F %H"
 
 
 def why_missed(root: luigi.Task, due: Json) -> str | None:
-    """Call while the root's command line is in force."""
+    """Say why it is too late to launch this root, or return None.
+
+    Call while the root's command line is in force.
+    """
     is_overtaken = due["next"] is not None and time.time() >= due["next"]
     is_new_day, is_new_hour = (_has_changed(unit, due) for unit in (_DAY, _HOUR))
     if not (is_new_hour or is_overtaken):
@@ -52,7 +55,10 @@ def causes(root: luigi.Task, is_named: bool, most_tasks: int = 0) -> Iterator[tu
 
 
 def _has_changed(unit: str, due: Json) -> bool:
-    """The code may read the clock in this machine's zone, in the schedule's, or in UTC."""
+    """Tell whether the day or hour has changed since the firing was due, in any of three zones.
+
+    The code may read the clock in this machine's zone, in the schedule's, or in UTC.
+    """
     return any(
         dt.datetime.fromtimestamp(due["time"], zone).strftime(unit)
         != dt.datetime.fromtimestamp(time.time(), zone).strftime(unit)

@@ -85,9 +85,10 @@ def prepare(
     are_parsed: bool = False,
     flags: Json | None = None,
 ) -> Prepared:
-    """`are_parsed` says that the roots come straight from a command line, untouched by a script.
+    """Check the roots, and build their launch.
 
-    With `is_test`, only the script's event handlers are looked at.
+    `are_parsed` says that the roots come straight from a command line, untouched by a script. With
+    `is_test`, only the script's event handlers are looked at.
     """
     loading.refuse_launch_at_import()
     for root in roots:
@@ -182,7 +183,10 @@ def families() -> list[str]:
 
 
 def _has_private_range_params(root: Any) -> bool:
-    """A Range task takes its task's parameters, private ones too, in a public one of its own."""
+    """Tell whether a Range task was given private values, and note them for masking.
+
+    A Range task takes its task's parameters, private ones too, in a public one of its own.
+    """
     of: Any = root.of if isinstance(root, RangeBase) else None
     if of and root.of_params.keys() & parameters.private_names(of):
         private.keep_arguments(of, dict(root.of_params))
@@ -210,7 +214,7 @@ def unknown_attributes(*roots: luigi.Task) -> list[str]:
 
 
 def _planning_lists(root: luigi.Task, is_local: bool) -> list[str]:
-    """A wrapper can be planned on the list of any task below it, so it waits for no one list."""
+    """Name the lists that can plan a root. For a wrapper, that of any task below it can."""
     found: dict[str, None] = {}
 
     def descend() -> None:
@@ -222,7 +226,10 @@ def _planning_lists(root: luigi.Task, is_local: bool) -> list[str]:
 
 
 def _options(root: luigi.Task, task_list: str) -> Options:
-    """Apart from the list, these matter only if planning cannot build the root."""
+    """Return the root's options.
+
+    Apart from the list, these matter only if planning cannot build the root.
+    """
     fallback = Options(root.get_task_family(), task_list)
     chosen: Options = _read_or_default(lambda: options.of_task(root, task_list, False), fallback)
     return dataclasses.replace(chosen, batch=None)

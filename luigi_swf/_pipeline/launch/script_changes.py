@@ -52,7 +52,10 @@ class Lost(NamedTuple):
 
 
 class Comparison:
-    """Make one before any of the pipeline's code is called for the launch."""
+    """Compares the launcher with a trial process.
+
+    Make one before any of the pipeline's code is called for the launch.
+    """
 
     def __init__(self, is_local: bool) -> None:
         self._modules = {name: sys.modules[name] for name in snapshot.own_modules()}

@@ -163,7 +163,7 @@ def _content(cell: CellType) -> object:
 
 
 def _home(module: str | None) -> str:
-    """A script has another name where it is imported."""
+    """Return a module's name, and the same one for a script whether it is run or imported."""
     return imports.SCRIPT if module in imports.script_names else str(module)
 
 

@@ -33,7 +33,7 @@ from luigi_swf.errors import PipelineError
 
 class LiveTasks:
     def __init__(self, is_for_hooks: bool = False) -> None:
-        """Mail must go out even if the pipeline is broken, so hooks get the fewest calls."""
+        """With `is_for_hooks` it calls little of the pipeline, as that may be broken."""
         self.tasks: dict[str, luigi.Task] = {}
         self.deps: dict[str, list[str]] = {}  # what requires() last returned here, unless nothing
         self.to_run: dict[str, bool] = {}  # for each task known to be planned: was it incomplete?
@@ -260,7 +260,10 @@ class LiveTasks:
         return not planned.yielded_by and bool({t for _, t in held} & {t for _, t in outdated})
 
     def _has_an_old_name(self, planned: PlannedTask) -> bool:
-        """Formats 1 and 2 named a task with an address otherwise. Its parent will plan it anew."""
+        """Tell whether it has the name that formats 1 and 2 gave a task with an address in its id.
+
+        Its parent will then plan it anew.
+        """
         returned = (
             self.tasks[n] for parent in planned.required_by for n in self.deps.get(parent, ())
         )

@@ -55,7 +55,7 @@ class Found:
         return [name for name in added if name != "run" and name not in self.own_attributes]
 
     def note_own(self, wired_before: list[str]) -> None:
-        """Call after its own code has run."""
+        """Count the attributes that have come since as its own. Call after its own code has run."""
         if fresh := [name for name in self.wired if name not in wired_before]:
             self.own_attributes = (*self.own_attributes, *fresh)
 
@@ -98,7 +98,10 @@ class Planner:
     def add_yield(
         self, by_id: str, by: luigi.Task, yielded: dict[str, tuple[luigi.Task, Reference]]
     ) -> None:
-        """The task that yields is noted too, so that the walk stops if it comes back to it."""
+        """Plan the tasks of a yield.
+
+        The task that yields is noted too, so that the walk stops if it comes back to it.
+        """
         self._add(by_id, by, None)
         for task_id, (task, ref) in yielded.items():
             if task_id not in self.found:
@@ -181,7 +184,10 @@ class Planner:
         self._count(1)
 
     def _ask_together(self) -> None:
-        """Any that gets no answer here is asked when its turn comes."""
+        """Ask a batch of the tasks that were put aside.
+
+        Any that gets no answer here is asked when its turn comes.
+        """
         count = min(len(self._put_aside), parallel.BATCH)
         batch = [self._put_aside.popleft() for _ in range(count)]
         answers = self._storage.has_each([list(each.targets) for each in batch])

@@ -36,7 +36,10 @@ class Stale:
         return whole_graph.built(task, self._rerun.hidden.get(task_id, {}), self._rerun.values)
 
     def is_made_from_stale(self, task_id: str, task: luigi.Task) -> bool:
-        """Raises PipelineError if that cannot be known."""
+        """Tell whether a task is named as stale, or depends on one that is.
+
+        Raises PipelineError if that cannot be known.
+        """
         stack, parents, unknown = [(task_id, task)], {task_id: ""}, None
         while stack:
             name, each = stack.pop()

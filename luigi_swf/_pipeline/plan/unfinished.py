@@ -19,7 +19,7 @@ from luigi_swf._protocol.plan import Evidence
 
 class Unfinished:
     def __init__(self, unfinished: Json) -> None:
-        """`RunContext.unfinished` says what these are."""
+        """Take a `RunContext.unfinished`."""
         self._known = unfinished
         self._begun = {
             task_id: each for task_id, each in unfinished.items() if "is_above" not in each
@@ -108,7 +108,10 @@ class Unfinished:
 
     @cached_property
     def _built(self) -> dict[str, luigi.Task]:
-        """One that can no longer be built is no longer needed, or is found by a requires()."""
+        """Build the unfinished tasks from their references, as far as that works.
+
+        One that can no longer be built is no longer needed, or is found by a requires().
+        """
         built = {}
         for task_id, each in self._known.items():
             with suppress(Exception):

@@ -20,7 +20,7 @@ from luigi_swf._protocol.reference import Reference
 
 
 def dependencies(task: luigi.Task) -> dict[str, luigi.Task]:
-    """For a Range task, return its whole window and not only the next of what is missing."""
+    """Return what a task requires: for a Range task its whole window, not only what is missing."""
     if is_external(task):
         return {}
     is_range = isinstance(task, RangeBase)
@@ -53,7 +53,10 @@ def built(
 
 
 def may_yield(task: luigi.Task) -> bool:
-    """Luigi goes by what `run()` returns, so only one that returns no value surely does not."""
+    """Tell whether a task's `run()` may give a generator.
+
+    Luigi goes by what `run()` returns, so only one that returns no value surely does not.
+    """
     if is_external(task):
         return False
     code = getattr(inspect.unwrap(task.run), "__code__", None)

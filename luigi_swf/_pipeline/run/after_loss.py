@@ -26,7 +26,10 @@ class Undecidable(PipelineError):
 
 
 def are_done(batch: list[luigi.Task], job: RunJob) -> bool:
-    """If they are not, make them ready to run again."""
+    """Tell whether a lost attempt had finished its tasks.
+
+    If they are not, make them ready to run again.
+    """
     done = [_is_done(task, job) for task in batch]
     if any(done) and not all(done):
         raise Undecidable(f"An attempt was lost with part of its batch done: {_WAYS_ON}")
@@ -46,7 +49,10 @@ def in_folders(batch: list[luigi.Task], job: RunJob) -> set[Entry]:
 
 
 def demand_replaced(leftovers: set[Entry], batch: list[luigi.Task], job: RunJob) -> None:
-    """Running again replaces a file, but it may only add to a folder."""
+    """Raise Undecidable if a file of the lost attempt is still in an output folder.
+
+    Running again replaces a file, but it may only add to a folder.
+    """
     if left := leftovers & in_folders(batch, job):
         raise Undecidable(
             f"It ran again, but {min(left)[0]} may be left from the lost attempt: remove the "

@@ -134,7 +134,10 @@ class Attempt:
         return None
 
     def _could_load_twice(self) -> bool:
-        """The preview cannot have checked a task that it did not see, or that was incomplete."""
+        """Tell whether running this stale task could repeat a load, unless the preview has checked.
+
+        The preview cannot have checked a task that it did not see, or that was incomplete.
+        """
         if self._job.yields or self._job.tasks[0] in self._stale.checked:
             return False
         with instances.unchanged(self._task):
@@ -223,7 +226,10 @@ class Attempt:
             paths = asked.paths
 
     def _may_be_stale(self, deps: dict[str, luigi.Task]) -> bool:
-        """Only the decider knows which tasks other executions' reruns have yet to redo."""
+        """Tell whether to leave these to the decider, since a rerun may have made one stale.
+
+        Only the decider knows which tasks other executions' reruns have yet to redo.
+        """
         families = set(self._job.stale_families)
         if any(map(self._stale.is_in_doubt, deps)) or DOMAIN_KEY in families:
             return True
@@ -232,7 +238,10 @@ class Attempt:
         )
 
     def _for_the_record(self, dep: luigi.Task) -> Reference:
-        """Luigi sends such a task nowhere, so one that cannot travel is no error."""
+        """Return a reference to a yielded task that was complete, or an empty partial one.
+
+        Luigi sends such a task nowhere, so one that cannot travel is no error.
+        """
         with suppress(Exception):
             ref = references.standalone(dep, [], lender=self._task)
             if not references.LargeValues().move_out(ref) and "large" not in ref:

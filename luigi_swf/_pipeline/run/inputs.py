@@ -36,7 +36,7 @@ def check(
     heartbeat: Callable[[], object],
     trusts_runs: bool,
 ) -> None:
-    """Raises Unfulfilled. Only its own list may ask a task.
+    """Raise Unfulfilled if a dependency on our own task list is not complete.
 
     With `trusts_runs`, it is enough that a task which has run checked its output then. That never
     holds for one that is named by its place, which on this host may be another.

@@ -51,7 +51,10 @@ _Wanted = Iterator[tuple[Notification, Event]]
 
 
 def _mail_of_every_workflow() -> list[Notification]:
-    """The config's callbacks are the site's, and may page someone. The kit can turn mail off."""
+    """Return only the config's mail, for the test kit.
+
+    The config's callbacks are the site's, and may page someone. The kit can turn mail off.
+    """
     return [each for each in of_every_workflow() if isinstance(each, Email)]
 
 
@@ -91,7 +94,7 @@ def _context(event: Event, notice: Notice, job: NotifyJob, info: WorkerInfo) -> 
         return base and f"{base.rstrip('/')}/#{urlencode({**query, 'action': action})}"
 
     def command(name: str, *flags: str) -> str:
-        """It names this run, so that an old mail starts nothing twice."""
+        """Spell a command that names this run, so that an old mail starts nothing twice."""
         return shlex.join(["luigi-swf", name, *place, *subject, f"--run-id={info.run_id}", *flags])
 
     can_mark = went_wrong and of_task

@@ -12,7 +12,10 @@ from luigi_swf._pipeline.storage import outputs, parallel
 
 
 def count_finished(tasks: list[luigi.Task], forks: parallel.Forks = parallel.no_forks) -> int:
-    """The last task with an output does not count, since it may have been writing that."""
+    """Return how many of a group's tasks their outputs show to have finished.
+
+    The last task with an output does not count, since it may have been writing that.
+    """
     targets = [outputs.deciding(task) for task in tasks]
     places = dict(enumerate(map(outputs.places, targets)))
     if outputs.Kind.UNKNOWN in map(outputs.kind, targets) or outputs.shared(places):

@@ -84,7 +84,7 @@ def seconds(task: luigi.Task, name: str, zero_allowed: bool = True) -> float | N
 
 
 def timeout(task: luigi.Task, name: str) -> int | None:
-    """SWF counts in whole seconds, so a fraction rounds up."""
+    """Return a time limit, rounded up to SWF's whole seconds, or None for no limit."""
     if read(task, name) in ("NONE", math.inf):
         return None
     value = seconds(task, name, zero_allowed=False)

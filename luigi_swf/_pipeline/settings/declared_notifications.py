@@ -55,7 +55,10 @@ def of_every_workflow() -> list[Notification]:
 
 
 def _webhook_fault(url: object) -> str | None:
-    """Only the workers need the address, so a machine may lack it."""
+    """Say what is wrong with an address, and note it as a secret.
+
+    Only the workers need the address, so a machine may lack it.
+    """
     if url is None or url == "":
         return None
     if not isinstance(url, str) or not re.fullmatch(r"\s*https?://[!-~]+\s*", url):

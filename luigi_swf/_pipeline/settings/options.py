@@ -122,7 +122,10 @@ def _may_group(task: luigi.Task, chosen: Options) -> bool:
 
 
 def _has_alarms(task: luigi.Task) -> bool:
-    """A property is not called: it may need what only the machine that syncs alarms has."""
+    """Tell whether a task may declare alarms.
+
+    A property is not called: it may need what only the machine that syncs alarms has.
+    """
     return bool(vars(task).get("swf_cw_alarms", getattr(type(task), "swf_cw_alarms", None)))
 
 
@@ -209,7 +212,10 @@ def _retry_policy(task: luigi.Task) -> Json:
 
 
 def _luigi_would_retry(task: luigi.Task) -> bool:
-    """Luigi's worker leaves when it has nothing to do, unless it is told to stay."""
+    """Tell whether Luigi's worker would still be there for a retry.
+
+    Luigi's worker leaves when it has nothing to do, unless it is told to stay.
+    """
     worker, delay = worker_config(), _scheduler_config().retry_delay
     if is_external(task) and not worker.retry_external_tasks:
         return False

@@ -21,12 +21,12 @@ def is_complete(task: luigi.Task) -> bool:
 
 
 def is_quietly_complete(task: luigi.Task) -> bool:
-    """Luigi's own complete() warns about a task without outputs each time that it is asked."""
+    """Ask whether a task is complete, without Luigi's warning about one that has no outputs."""
     return has_outputs(task) if has_luigis_complete(task) else bool(task.complete())
 
 
 def is_complete_soon(task: luigi.Task, heartbeat: Callable[[], object]) -> bool:
-    """Ask of a task that has run. Storage may show its output a moment late."""
+    """Wait a little for a task that has run to be complete. Storage may show its output late."""
     started, pause = time.monotonic(), 0.05
     while not is_quietly_complete(task):
         left = started + config.number("late-output-sec", 10) - time.monotonic()

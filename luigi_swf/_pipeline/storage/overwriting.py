@@ -16,7 +16,7 @@ _HEADER_BYTES = 512  # A compressed file has a size even if it is empty.
 
 
 def could_load_twice(task: luigi.Task) -> bool:
-    """Ask of a complete task. Running again replaces a file, but it may add to anything else."""
+    """Tell whether running a complete task again could add to its output, and not replace it."""
     does_nothing = getattr(task.run, "__func__", None) is luigi.Task.run
     if does_nothing or is_external(task) or options.is_wrapper(task) or hasattr(task, "swf_clear"):
         return False
@@ -25,7 +25,10 @@ def could_load_twice(task: luigi.Task) -> bool:
 
 
 def _holds_the_data(target: Any) -> bool:
-    """An empty file or a flag stands for work that was done elsewhere."""
+    """Tell whether a target is a file with content.
+
+    An empty file or a flag stands for work that was done elsewhere.
+    """
     if not isinstance(target, FileSystemTarget) or is_folder(target):
         return False
     if os.path.basename(target.path) == "_SUCCESS":
@@ -46,7 +49,10 @@ def is_folder(target: Any) -> bool:
 
 
 def prepare_to_run_again(task: luigi.Task, may_clear: bool) -> None:
-    """Call in the attempt's own process."""
+    """Call `swf_clear()` if allowed, and let the task overwrite its files.
+
+    Call in the attempt's own process.
+    """
     if may_clear and hasattr(task, "swf_clear"):
         task.swf_clear()
     targets = [each for each in flatten(task.output()) if isinstance(each, FileSystemTarget)]

@@ -46,7 +46,10 @@ def corrected(
 def as_planned(
     task_id: str, found: luigi.Task, ref: Reference, large: dict[str, str], salt: str
 ) -> luigi.Task:
-    """An id says nothing of insignificant, hidden or private values, so compare those here."""
+    """Return the task that was found, or a copy with the plan's values where they differ.
+
+    Its id says nothing of insignificant, hidden or private values, so those may differ.
+    """
     cls, given = type(found), instances.arguments(found)
     params, outdated = parameters.of_class(cls), {text for _, text in defaults.outdated()}
     for name, planned in ref.get("digests", {}).items():

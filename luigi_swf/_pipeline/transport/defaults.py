@@ -248,7 +248,7 @@ def _without_environment(text: str) -> str:
 
 
 def _has_own_identity(value: object) -> bool:
-    """Python shares small numbers and short strings, so their identity says nothing."""
+    """Tell whether `is` means anything for a value. Python shares small numbers and strings."""
     return len(str(value)) >= 8
 
 

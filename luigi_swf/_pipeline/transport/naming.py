@@ -66,7 +66,10 @@ def unsteady(task: luigi.Task) -> list[str]:
 
 
 def _name_below(parent: luigi.Task, task: luigi.Task, alike: Counter[str]) -> str:
-    """`alike` counts the parent's earlier tasks that only their addresses tell apart."""
+    """Name one of a parent's dependencies.
+
+    `alike` counts the parent's earlier tasks that only their addresses tell apart.
+    """
     if not (names := unsteady(task)):
         return str(task.task_id)
     if all(_is_everywhere(task, name) for name in names):

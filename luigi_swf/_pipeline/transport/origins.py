@@ -33,7 +33,7 @@ def of(owner: type, name: str) -> Origin:
 
 @cache
 def named(home: str, path: str) -> Origin:
-    """Take a module, and a global or a class attribute in it."""
+    """Trace a global or a class attribute of a module to the code that it comes from."""
     *owners, name = path.split(".")
     scope = _module_scope(home)
     for part in owners:

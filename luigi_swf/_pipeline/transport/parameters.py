@@ -29,7 +29,7 @@ def private_names(cls: type[luigi.Task]) -> tuple[str, ...]:
 
 
 def forget_classes() -> None:
-    """Call when a class has gained or lost a parameter."""
+    """Drop what is cached here. Call when a class has gained or lost a parameter."""
     of_class.cache_clear()
     private_names.cache_clear()
 

@@ -83,12 +83,15 @@ def without_own(text: str) -> str:
 
 
 def masked_author(by: Author) -> Author:
-    """Call once the pipeline is loaded. A reason may quote a command line."""
+    """Mask private values in an author's reason, which may quote a command line.
+
+    Call once the pipeline is loaded.
+    """
     return authors.read({**by, "reason": without_own(secrets.mask(by.get("reason", "")))})
 
 
 def digest(text: str, salt: str) -> str:
-    """Vouch for a private value in public. It is slow and short, so that guessing is of no use."""
+    """Return a digest of a private value. It is slow and short, so that guessing is of no use."""
     return _stretched(without_own(text), salt)
 
 

@@ -198,12 +198,15 @@ _PARTS: dict[str, Any] = {
 
 
 def encode(message: Message) -> bytes:
-    """The first line break ends whatever a killed writer has left unfinished."""
+    """Return a message as one line, between two line breaks.
+
+    The first line break ends whatever a killed writer has left unfinished.
+    """
     return f"\n{_to_json([type(message).__name__, message])}\n".encode()
 
 
 def decode(line: bytes | bytearray) -> Message:
-    """Raises ValueError for a line that was cut short."""
+    """Read one line's message. Raises ValueError for a line that was cut short."""
     name, fields = json.loads(line)
     message: Message = _built(_TYPES[name], fields)
     return message

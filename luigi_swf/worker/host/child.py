@@ -36,7 +36,7 @@ def set_up_interpreter() -> None:
 
 
 def has_folder() -> bool:
-    """Old releases get pruned, and one may have been our working directory."""
+    """Tell whether our working directory still exists. Old releases get pruned."""
     try:
         return bool(os.getcwd())
     except FileNotFoundError:
@@ -54,7 +54,10 @@ class Fork:
 
 
 def run_fork(fork: Fork, unwanted: set[int], choice: bool | None) -> NoReturn:
-    """`unwanted` are the host's other descriptors, and `choice` is the root's `swf_wf_fork`."""
+    """Set a new fork up, do its job, and exit.
+
+    `unwanted` are the host's other descriptors, and `choice` is the root's `swf_wf_fork`.
+    """
     try:
         for descriptor in unwanted:
             os.close(descriptor)

@@ -38,7 +38,10 @@ class CodeCheck:
     def after_import(
         self, job: WorkflowJob, info: WorkerInfo, ask: Ask, on_disk: bool = False
     ) -> OtherCode | None:
-        """`on_disk` is for a new interpreter, which will import everything again."""
+        """Return None if the host has the job's code, or else how it differs and where to turn.
+
+        `on_disk` is for a new interpreter, which will import everything again.
+        """
         release = self._release
         if not (self._applies(job, ask) and (module := release.difference(job.task_list, on_disk))):
             return None
@@ -66,7 +69,10 @@ class CodeCheck:
         return {"code": code, "name": info.release_name, "folder": folder} if code else {}
 
     def _applies(self, job: WorkflowJob, ask: Ask) -> bool:
-        """Mail must go out whatever has been deployed."""
+        """Fetch the job's recorded code, and tell whether to check it.
+
+        Mail must go out whatever has been deployed.
+        """
         if isinstance(job, NotifyJob) or not job.release:
             return False
         if (digest := job.release["digest"]) not in self._known:

@@ -16,7 +16,7 @@ _VARIABLE = "LUIGI_SWF_ATTEMPT"
 
 
 def mark() -> None:
-    """Call in the attempt's process."""
+    """Set the variable by which this attempt's descendants are found."""
     os.environ[_VARIABLE] = f"{os.getppid()}.{os.getpid()}"
 
 

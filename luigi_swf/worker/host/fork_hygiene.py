@@ -97,7 +97,7 @@ def disown() -> None:
 
 
 def reseed() -> None:
-    """Python seeds `random` anew in a fork. Do so for numpy, unless the pipeline set a seed."""
+    """Seed numpy anew, as Python does `random` in a fork, unless the pipeline has set a seed."""
     generator = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
     if generator and getattr(generator._bit_generator, "_seed_seq", None) is not None:
         generator.seed()

@@ -16,7 +16,10 @@ _work: list[Callable[[], Any]] = []
 def in_forks(
     why_not_fork: Callable[[], str], work: Callable[[Any], Any], items: Sequence[Any], count: int
 ) -> list[Any]:
-    """Implements `parallel.Forks`. They stay in our process group, and so end with us."""
+    """Return each item's result, or None where it could not be had. See `parallel.Forks`.
+
+    The forks stay in our process group, and so end with us.
+    """
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 

@@ -17,7 +17,7 @@ _PROGRESS_SECONDS = (2, 60)
 
 
 class Link:
-    """Implements `reporting.Reporter`."""
+    """Sends a job's messages to the worker. It is also the task's `reporting.Reporter`."""
 
     def __init__(self, descriptor: int) -> None:
         self._socket = descriptor
@@ -44,7 +44,7 @@ class Link:
         return answer if isinstance(answer, Lineage) else Lineage(problem="the job has ended")
 
     def planned(self, tasks: int) -> None:
-        """Each report is a signal to the workflow, so they come ever more seldom."""
+        """Report planning's progress, ever more seldom, since each report is a signal."""
         now, (shortest, longest) = time.monotonic(), _PROGRESS_SECONDS
         if now > self._progress_at + min(max(shortest, (now - self._began) / 4), longest):
             self._progress_at = now
@@ -75,7 +75,10 @@ class Link:
         self.send(ResourcesKept(resources))
 
     def cancel_requested(self) -> bool:
-        """After `GO`, the worker writes nothing to a child but a cancel request."""
+        """Tell whether the worker has asked us to stop.
+
+        After `GO`, the worker writes nothing to a child but a cancel request.
+        """
         self._cancel_seen = self._cancel_seen or channel.is_readable(self._socket)
         return self._cancel_seen
 

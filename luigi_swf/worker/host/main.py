@@ -81,7 +81,10 @@ class Host:
             self.end()
 
     def end(self, *_: object) -> NoReturn:
-        """The worker has gone. Leave nothing that could run beside the retries of its attempts."""
+        """Kill the host and all its children, since the worker has gone.
+
+        Nothing may run on beside the retries of its attempts.
+        """
         try:
             signal.signal(signal.SIGIO, signal.SIG_IGN)
             # Their own lifelines may have ended them a moment before ours ended us.
@@ -103,7 +106,10 @@ class Host:
             self._fork_ahead(descriptors)
 
     def _fork_ahead(self, descriptors: list[int]) -> None:
-        """The worker brings any task that gets no fork here again, when its turn comes."""
+        """Fork for a group's next tasks, as far as the host has them ready and has their code.
+
+        The worker brings any task that gets no fork here again, when its turn comes.
+        """
         orders, session, forks = receive(descriptors[-1]), self._session, []
         may_fork = child.has_folder() and session and not self._why_not_fork(descriptors)
         if isinstance(orders, OrdersAhead) and session and may_fork:
@@ -218,7 +224,10 @@ class Host:
         return None
 
     def _watch_children(self) -> None:
-        """Call after the pipeline's code has run, as that may have set a handler of its own."""
+        """Have the end of a child wake the host, and reap those that have ended.
+
+        Call after the pipeline's code has run, as that may have set a handler of its own.
+        """
         signal.signal(signal.SIGCHLD, _ignore)
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         self._reap()
@@ -291,7 +300,7 @@ def _close(descriptors: list[int]) -> None:
 
 
 def _ignore(*_: object) -> None:
-    """Python writes to the wake-up descriptor only for a signal that has a handler."""
+    """Do nothing. Python writes to the wake-up descriptor only for a signal that has a handler."""
 
 
 def main(control: int, life: int, seed: str) -> None:
