@@ -50,8 +50,9 @@ class ActivityRun:
         self._current, self._name = job, self._id
         self._log: str | None = None
         self._input: str = task["input"]
-        size = len(job.group) if isinstance(job, RunJob) else 0
-        self._ahead = ForksAhead(Order(self._input, self._info), size)
+        self._ahead = ForksAhead(
+            self._input, self._info, len(job.group) if isinstance(job, RunJob) else 0
+        )
 
     def run(self, ended: Callable[[JobEnd, float], None]) -> JobEnd:
         """Do the job, report to SWF, and return how it ended.

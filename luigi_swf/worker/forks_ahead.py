@@ -8,7 +8,8 @@ from collections import deque
 from contextlib import suppress
 from itertools import takewhile
 
-from luigi_swf.worker.host.channel import MOST_AHEAD, Order, OrdersAhead
+from luigi_swf._protocol.worker_info import WorkerInfo
+from luigi_swf.worker.host.channel import MOST_AHEAD, OrdersAhead
 from luigi_swf.worker.host_process import ChildPipes, HostProcess
 
 _RESERVE = 2
@@ -17,8 +18,8 @@ _room = threading.Semaphore(2 * MOST_AHEAD + 2 * _RESERVE)
 
 
 class ForksAhead:
-    def __init__(self, order: Order, size: int) -> None:
-        self._whole, self._size = order, size
+    def __init__(self, job: str, info: WorkerInfo, size: int) -> None:
+        self._job, self._info, self._size = job, info, size
         self._host: HostProcess | None = None
         self._forks: deque[ChildPipes] = deque()  # for the tasks after the current one
 
@@ -44,7 +45,7 @@ class ForksAhead:
         positions = list(takewhile(lambda _: _room.acquire(blocking=False), wanted))
         forks = []
         with suppress(OSError, RuntimeError):  # These tasks then get their forks in turn.
-            orders = OrdersAhead(self._whole.job, self._whole.info, positions)
+            orders = OrdersAhead(self._job, self._info, positions)
             forks = host.order_ahead(orders) if positions else []
         self._forks += forks
         for _ in positions[len(forks) :]:

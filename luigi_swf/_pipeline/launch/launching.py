@@ -144,10 +144,8 @@ def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tupl
     ref = refs[0] if is_single else references.standalone(root, [], large)
     first_list, *other_lists = _planning_lists(root, is_local)
     entry = Entry(naming.identity(root), _options(root, first_list), ref=ref)
-    entry.params, entry.priority = (
-        shown_params(root),
-        _read_or_default(lambda: options.priority(root), 0),
-    )
+    entry.params = shown_params(root)
+    entry.priority = _read_or_default(lambda: options.priority(root), 0)
     settings = options.machine_settings() | _read_or_default(
         lambda: options.workflow_settings(root), {}
     )
@@ -216,12 +214,8 @@ def unknown_attributes(*roots: luigi.Task) -> list[str]:
 def _planning_lists(root: luigi.Task, is_local: bool) -> list[str]:
     """Name the lists that can plan a root. For a wrapper, that of any task below it can."""
     found: dict[str, None] = {}
-
-    def descend() -> None:
-        for name in options.real_lists(root) if not is_local else ():
-            found[name] = None
-
-    _read_or_default(descend, None)
+    lists = () if is_local else options.real_lists(root)
+    _read_or_default(lambda: found.update((name, None) for name in lists), None)
     return list(found)[:_PLANNING_LISTS] or [options.own_list(root)]
 
 

@@ -345,7 +345,9 @@ class Planner:
         task, task_list = found.task, self._here
         if options.has_hooks(task):
             named = attributes.task_list(task)
-            task_list = named or (options.first_real_list(task) if has_deps else task_list)
+            if has_deps and not named:
+                named = next(options.real_lists(task), None) or options.own_list(task)
+            task_list = named or task_list
         placed = replace(found.entry.options, task_list=task_list)
         found.entry.options = self._share(placed)
 

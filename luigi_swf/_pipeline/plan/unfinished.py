@@ -18,8 +18,9 @@ from luigi_swf._protocol.plan import Evidence
 
 
 class Unfinished:
+    """Answers the planner's questions from a `RunContext.unfinished`."""
+
     def __init__(self, unfinished: Json) -> None:
-        """Take a `RunContext.unfinished`."""
         self._known = unfinished
         self._begun = {
             task_id: each for task_id, each in unfinished.items() if "is_above" not in each

@@ -18,7 +18,7 @@ from luigi_swf.errors import PipelineError
 _WAYS_ON = "`luigi-swf retry` runs it again, and `luigi-swf mark-done` goes on without that"
 
 
-Entry = tuple[str, int | None]  # a file's path, and when it was written if that can be told
+Leftover = tuple[str, int | None]  # a file's path, and when it was written if that can be told
 
 
 class Undecidable(PipelineError):
@@ -36,7 +36,7 @@ def are_done(batch: list[luigi.Task], job: RunJob) -> bool:
     return all(done)
 
 
-def in_folders(batch: list[luigi.Task], job: RunJob) -> set[Entry]:
+def in_folders(batch: list[luigi.Task], job: RunJob) -> set[Leftover]:
     """List what is in the output folders, unless it is to stay there."""
     return {
         (path, os.lstat(path).st_mtime_ns if isinstance(target, luigi.LocalTarget) else None)
@@ -48,7 +48,7 @@ def in_folders(batch: list[luigi.Task], job: RunJob) -> set[Entry]:
     }
 
 
-def demand_replaced(leftovers: set[Entry], batch: list[luigi.Task], job: RunJob) -> None:
+def demand_replaced(leftovers: set[Leftover], batch: list[luigi.Task], job: RunJob) -> None:
     """Raise Undecidable if a file of the lost attempt is still in an output folder.
 
     Running again replaces a file, but it may only add to a folder.

@@ -54,7 +54,7 @@ class Attempt:
         self._is_top = any(map(live.is_top, job.tasks))
         self._process = Process(self._task)
         self._has_begun = False
-        self._leftovers: set[after_loss.Entry] = set()
+        self._leftovers: set[after_loss.Leftover] = set()
         self._may_yield = whole_graph.may_yield(self._task)
         self._passed_yields: dict[str, Reference] = {}
         self._result: Result | None = None  # if it ends neither in success nor in an exception

@@ -80,10 +80,6 @@ def real_lists(wrapper: luigi.Task) -> Iterator[str]:
     return map(own_list, real_tasks([wrapper]))
 
 
-def first_real_list(wrapper: luigi.Task) -> str:
-    return next(real_lists(wrapper), None) or own_list(wrapper)
-
-
 def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
     attributes.no_retry_on(task)
     count, fraction = attributes.tolerance(task)

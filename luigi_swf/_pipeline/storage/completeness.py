@@ -22,7 +22,10 @@ def is_complete(task: luigi.Task) -> bool:
 
 def is_quietly_complete(task: luigi.Task) -> bool:
     """Ask whether a task is complete, without Luigi's warning about one that has no outputs."""
-    return has_outputs(task) if has_luigis_complete(task) else bool(task.complete())
+    if not has_luigis_complete(task):
+        return bool(task.complete())
+    targets = flatten(task.output())
+    return bool(targets) and all(each.exists() for each in targets)
 
 
 def is_complete_soon(task: luigi.Task, heartbeat: Callable[[], object]) -> bool:
@@ -35,11 +38,6 @@ def is_complete_soon(task: luigi.Task, heartbeat: Callable[[], object]) -> bool:
         heartbeat()
         time.sleep(min(pause := 1.5 * pause, left, 0.5))
     return True
-
-
-def has_outputs(task: luigi.Task) -> bool:
-    targets = flatten(task.output())
-    return bool(targets) and all(each.exists() for each in targets)
 
 
 def missing(task: luigi.Task) -> str:

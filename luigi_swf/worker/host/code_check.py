@@ -60,10 +60,8 @@ class CodeCheck:
         return not self._release.difference(job.task_list)
 
     def for_report(self, job: WorkflowJob, info: WorkerInfo) -> Json:
-        code, folder = (
-            self._release.additions(job.task_list),
-            os.path.basename(info.release_folder),
-        )
+        code = self._release.additions(job.task_list)
+        folder = os.path.basename(info.release_folder)
         whole = self._release.recorded | code
         self._known[digest_of(whole)] = whole  # So the planner need not read the history.
         return {"code": code, "name": info.release_name, "folder": folder} if code else {}

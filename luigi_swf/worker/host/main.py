@@ -74,7 +74,9 @@ class Host:
                     request, descriptors, _, _ = socket.recv_fds(self._control, 1, most)
                     if not request:
                         return
-                    self._obey(request, descriptors)
+                    for descriptor in descriptors:
+                        os.set_inheritable(descriptor, False)
+                    (self._take_job if request == JOB else self._fork_ahead)(descriptors)
         except Exception:
             traceback.print_exc()
         finally:
@@ -97,14 +99,6 @@ class Host:
             os.killpg(os.getpid(), signal.SIGKILL)
             os._exit(1)
 
-    def _obey(self, request: bytes, descriptors: list[int]) -> None:
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        if request == JOB:
-            self._take_job(descriptors)
-        else:
-            self._fork_ahead(descriptors)
-
     def _fork_ahead(self, descriptors: list[int]) -> None:
         """Fork for a group's next tasks, as far as the host has them ready and has their code.
 
@@ -124,6 +118,7 @@ class Host:
             self._fork(forks)
         except OSError:
             _close([each for fork in forks for each in fork.descriptors])
+        self._watch_children()
 
     def _take_job(self, descriptors: list[int]) -> None:
         channel, stdout, stderr, _ = descriptors
@@ -243,7 +238,10 @@ class Host:
         return own or self._safety.why_not_fork(self._session.fork_choice, ours)
 
     def _fork(self, forks: list[child.Fork]) -> None:
-        """Start them in order. After an OSError, the list holds those that did not start."""
+        """Start them in order. After an OSError, the list holds those that did not start.
+
+        Call `_watch_children` afterwards.
+        """
         if not forks:
             return
         assert self._session
@@ -264,7 +262,6 @@ class Host:
         finally:
             for pid in pids:
                 self._adopt(pid, forks.pop(0).descriptors)
-            self._watch_children()
 
     def _adopt(self, pid: int, descriptors: list[int]) -> None:
         """Keep the child's channel, to tell the worker if it dies."""
