@@ -104,6 +104,7 @@ def _globals_set_by(function: str, own: list[str]) -> Iterator[str]:
 
 @cache
 def _nodes(module: str) -> list[ast.AST]:
-    with suppress(OSError, SyntaxError, TypeError):
-        return list(ast.walk(ast.parse(inspect.getsource(sys.modules[module]))))
+    if getattr(sys.modules[module], "__file__", None):  # Else `inspect` may warn, and then raises.
+        with suppress(OSError, SyntaxError, TypeError):
+            return list(ast.walk(ast.parse(inspect.getsource(sys.modules[module]))))
     return []
