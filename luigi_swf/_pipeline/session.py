@@ -6,28 +6,35 @@ from typing import Protocol
 
 import luigi
 
-from luigi_swf._pipeline import patches
+from luigi_swf._pipeline import construction, luigi_internals
+from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan.plan_reports import PlanReports
+from luigi_swf._pipeline.plan.planner import Planner
+from luigi_swf._pipeline.plan.previewing import PreviewPlanner
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.plan.unfinished import Unfinished
+from luigi_swf._pipeline.reporting import Reporter
 from luigi_swf._pipeline.run import notifier, survey
-from luigi_swf._pipeline.run.attempt import Attempt
+from luigi_swf._pipeline.run.attempt import Attempt, Result
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.stand_in import Build
-from luigi_swf._pipeline.transport import defaults, private, rebuilding
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._pipeline.storage.parallel import Forks
+from luigi_swf._pipeline.transport import building, defaults, parameters, private
+from luigi_swf._protocol.job import NotifyJob, PlanJob, RunJob, WorkflowJob
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.rerun import Preview
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._text import spellings
 from luigi_swf.errors import PipelineError
 
 _NOT_BY_VALUE = {"partial", "wired", "large", "lent", "depth"}
+
+# What a child does. It is given its line to the worker, and its means to fork.
+Work = Callable[[Reporter, Forks], Result]
 
 
 class Ask(Protocol):
@@ -36,7 +43,7 @@ class Ask(Protocol):
 
 
 class Session:
-    def __init__(self, job: Job, around: Surroundings) -> None:
+    def __init__(self, job: WorkflowJob, info: WorkerInfo) -> None:
         self._live = LiveTasks()
         self._context: Json | None = None  # as the latest job gave it
         self._problems: list[str] | None = None  # None until the pipeline is imported
@@ -44,11 +51,11 @@ class Session:
         self._preview: Preview | None = None
         self._reported: dict[str, set[str]] = {}  # by run id
         self._for_hooks: dict[str, luigi.Task | Exception] = {}
-        rebuilding.handed.update(around.private_values)
-        for text in [*around.private_flags.values(), *around.private_values.values()]:
+        private.hand_over(info.private_values)
+        for text in info.private_flags.values():
             private.keep(spellings(text))
-        patches.watch_construction(job.wf_run_id)
-        patches.cache_parameter_lists()
+        construction.watch(job.wf_run_id)
+        luigi_internals.cache_parameter_lists(on_change=parameters.forget_classes)
 
     @property
     def fork_choice(self) -> bool | None:
@@ -57,43 +64,47 @@ class Session:
         return attributes.fork(root) if isinstance(root, luigi.Task) else None
 
     @property
-    def objection_to_forks(self) -> str:
+    def why_not_fork(self) -> str:
         """Say why this process is no longer like one that has only planned, if it is not."""
         task_id = self._live.asked_twice
         return task_id and f"{task_id} has its own complete(), and a requires() that remembers"
 
-    def is_ready(self, job: Job) -> bool:
+    def is_ready(self, job: WorkflowJob) -> bool:
         """Tell whether an attempt can start without the host doing anything for it."""
-        is_attempt = job.kind is JobKind.RUN and not job.unplanned
-        return is_attempt and self.is_loaded(job) and self._live.is_ready(job)
+        if not isinstance(job, RunJob) or job.unplanned:
+            return False
+        return self.is_loaded(job) and self._live.is_ready(job)
 
-    def find(self, job: Job, ask: Ask) -> None:
+    def find(self, job: WorkflowJob, ask: Ask) -> None:
         """Come by the tasks that are to be planned."""
         self._live.learn(job, ask)
-        if job.kind is JobKind.RUN:
+        if isinstance(job, RunJob):
             self._live.find(job.tasks[0], job)
 
     def plan(
         self,
-        job: Job,
-        around: Surroundings,
+        job: WorkflowJob,
+        info: WorkerInfo,
         found: NewDependencies | None,
         progress: Callable[[int], None],
+        forks: Forks,
     ) -> Report | Failure:
         """Do a job that is all planning, after `find`. The tasks stay in this process."""
-        self._reported = {around.run_id: self._reported.get(around.run_id, set())}
-        planning = PlanReports(
-            job,
-            self._live,
-            self._reported[around.run_id],
-            around.interactive,
+        self._reported = {info.run_id: self._reported.get(info.run_id, set())}
+        planner = (partial(PreviewPlanner, preview=self._preview) if self._preview else Planner)(
+            job.task_list,
+            job.task_limit,
+            self._live.tasks,
+            self._reported[info.run_id],
+            info.interactive,
             self._unfinished,
             self._stale,
-            self._preview,
-            progress,
+            progress=progress,
+            forks=forks,
         )
+        planning = PlanReports(job, self._live, planner)
         try:
-            if job.kind is JobKind.PLAN:
+            if isinstance(job, PlanJob):
                 report = planning.of_job()
                 report.problems += self._problems or []
                 return report
@@ -101,13 +112,14 @@ class Session:
             if found and found.yielded is not None:
                 return planning.of_yield(task, found.yielded, found.values)
             return planning.again(task, is_incomplete=found is not None)
-        except patches.TooManyTasks:
+        except construction.TooManyTasks:
             return _too_many(job)
 
-    def prepare(self, job: Job, ask: Ask, is_event: bool) -> None:
+    def prepare(self, job: WorkflowJob, ask: Ask, is_event: bool) -> None:
         """Do here what a child needs to have been done."""
-        if is_event or job.kind is JobKind.NOTIFY:
-            self._for_hooks = {} if job.workflow.get("is_bare") else self._find_for_hooks(job, ask)
+        if is_event or isinstance(job, NotifyJob):
+            is_bare = isinstance(job, NotifyJob) and job.is_bare
+            self._for_hooks = {} if is_bare else self._find_for_hooks(job, ask)
             root = self._for_hooks.get(job.tasks[0])
             if isinstance(root, Exception) and not is_event:
                 raise root  # Another worker may do better.
@@ -117,24 +129,22 @@ class Session:
             self._live.find(task_id, job)
             self._live.examine(task_id)
 
-    def work(
-        self, job: Job, around: Surroundings, event: list[str] | None
-    ) -> Callable[[], Report | Failure | NewDependencies]:
+    def work(self, job: WorkflowJob, info: WorkerInfo, event: list[str] | None) -> Work:
         """Return what does a prepared job. That runs in a child, and may leave anything behind."""
-        patches.name_the_run(job.first_run_id)
-        if job.kind is JobKind.NOTIFY:
-            return partial(notifier.send, job, around, self._task_for_hooks)
+        luigi_internals.name_the_run(job.first_run_id)
+        if isinstance(job, NotifyJob):
+            return lambda *_: notifier.send(job, info, self._task_for_hooks)
         if event:
-            return partial(self._fire, job.tasks[0], *event)
-        if job.kind is JobKind.SURVEY:
-            members = [self._live.tasks[task_id] for task_id in job.tasks]
-            return lambda: Report(finished=survey.count_finished(members))
-        return partial(_run, job, Attempt(job, self._live, self._stale))
+            return lambda *_: self._fire(job.tasks[0], *event)
+        if isinstance(job, RunJob):
+            return partial(_run, job, Attempt(job, self._live, self._stale))
+        members = [self._live.tasks[task_id] for task_id in job.tasks]
+        return lambda _, forks: Report(finished=survey.count_finished(members, forks))
 
-    def is_loaded(self, job: Job) -> bool:
+    def is_loaded(self, job: WorkflowJob) -> bool:
         return job.context == self._context
 
-    def load(self, job: Job, around: Surroundings, ask: Ask) -> None:
+    def load(self, job: WorkflowJob, info: WorkerInfo, ask: Ask) -> None:
         """Import the pipeline, and take the job's defaults. This comes before all else."""
         whole = job.context
         if "digest" in whole:
@@ -147,14 +157,17 @@ class Session:
         self._unfinished, self._stale = Unfinished(context.unfinished), Stale(context.rerun)
         self._preview = Preview(**context.preview) if context.preview else None
         if self._problems is None:
-            problems = loading.load(context, around.private_flags)
+            problems = loading.load(context, info.private_flags)
             options.worker_config()
-            patches.name_the_run(job.first_run_id)
+            luigi_internals.name_the_run(job.first_run_id)
             self._problems = problems
         self._context = job.context
 
-    def _find_for_hooks(self, job: Job, ask: Ask) -> dict[str, luigi.Task | Exception]:
-        """Mail must go out even if the pipeline is broken, so call as little of it as possible."""
+    def _find_for_hooks(self, job: WorkflowJob, ask: Ask) -> dict[str, luigi.Task | Exception]:
+        """Return each of the job's tasks, or the error that building it raised.
+
+        Mail must go out even if the pipeline is broken, so call as little of it as possible.
+        """
         walker, self._live.root_id = LiveTasks(is_for_hooks=True), job.root or self._live.root_id
         found: dict[str, luigi.Task | Exception] = {}
         learn: Callable[[], None] = cache(lambda: walker.learn(job, partial(ask, everything=True)))
@@ -164,7 +177,7 @@ class Session:
                 if task_id in self._live.tasks and not isinstance(self._live.tasks[task_id], Build):
                     found[task_id] = self._live.tasks[task_id]
                 elif _NOT_BY_VALUE.isdisjoint(ref):
-                    found[task_id] = rebuilding.by_value(task_id, ref, {})
+                    found[task_id] = building.by_value(task_id, ref, {})
                 else:
                     learn()
                     found[task_id] = walker.find(task_id, job)
@@ -184,14 +197,14 @@ class Session:
         return found
 
 
-def _run(job: Job, attempt: Attempt) -> Report | Failure | NewDependencies:
+def _run(job: WorkflowJob, attempt: Attempt, reporter: Reporter, forks: Forks) -> Result:
     try:
-        return attempt.run()
-    except patches.TooManyTasks:
+        return attempt.run(reporter, forks)
+    except construction.TooManyTasks:
         return _too_many(job)
 
 
-def _too_many(job: Job) -> Report:
+def _too_many(job: WorkflowJob) -> Report:
     return Report(
         fatal=f"The workflow has more than {job.task_limit:,} tasks: "
         "does a requires() go on without end? If not, raise max-tasks"

@@ -62,7 +62,7 @@ class Options:
         return from_json(cls, {**data, **texts, "holds": holds})
 
     def as_stale(self) -> "Options":
-        """Each such task gets an attempt of its own, which clears it."""
+        """Return these options for a stale task, which gets an attempt of its own to clear it."""
         return replace(self, is_stale=True, batch=None, may_group=False)
 
     def delay_after(self, failures: int) -> float:
@@ -108,7 +108,7 @@ class Entry:
     id: str
     options: Options
     finding: Finding = Finding.UNPLANNED
-    ref: Any = None  # how a worker builds it; see `_pipeline/transport/references.py`
+    ref: Any = None  # a Reference, by which a worker builds it
     anchor: str | None = None  # the task that a worker must build first, to build this one
     params: dict[str, str] | str = field(default_factory=dict)  # public ones, for people
     priority: float = 0

@@ -9,10 +9,10 @@ from contextlib import closing
 from functools import partial
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, RunJob
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._text import cut, cut_middle, one_line
 from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.context import WorkerContext
@@ -37,10 +37,10 @@ class ActivityRun:
         self._context, self._job, self._worker = context, job, worker
         self._id: str = task["activityId"]
         self._lease = Lease(context, task, job, polled_at)
-        self._group = GroupRun(job) if job.group else None
+        self._group = GroupRun(job) if isinstance(job, RunJob) and job.group else None
         execution = task["workflowExecution"]
         where = (context.domain, execution["workflowId"], execution["runId"])
-        self._around = Surroundings(
+        self._info = WorkerInfo(
             *where,
             context.interactive,
             context.is_test,
@@ -50,10 +50,15 @@ class ActivityRun:
         self._current, self._name = job, self._id
         self._log: str | None = None
         self._input: str = task["input"]
-        self._ahead = ForksAhead(Order(self._input, self._around), len(job.group))
+        self._ahead = ForksAhead(
+            self._input, self._info, len(job.group) if isinstance(job, RunJob) else 0
+        )
 
     def run(self, ended: Callable[[JobEnd, float], None]) -> JobEnd:
-        """`ended` is told of each job or task, and how many seconds it took."""
+        """Do the job, report to SWF, and return how it ended.
+
+        `ended` is told of each job or task, and how many seconds it took.
+        """
         with self._lease as lease, closing(self._ahead):
             while True:
                 began, supervisor = time.monotonic(), self._next_supervisor()
@@ -75,11 +80,10 @@ class ActivityRun:
                 group.go_on(report, ended_at, self._log)
 
     def _next_supervisor(self) -> Supervisor:
-        order, details, ahead = Order(self._input, self._around), {}, None
+        order, details, ahead = Order(self._input, self._info), {}, None
         if self._group:
             position = order.position = self._group.position
-            self._current = self._job.member(position)
-            self._name = self._job.group[position]["name"]
+            self._current, self._name = self._group.current, self._group.current_name
             details = {"group": {"finished": position}}
             ahead = partial(self._ahead.take, position=position)
         about = (self._current, order, self._name, self._listen, ahead)
@@ -92,7 +96,7 @@ class ActivityRun:
         """Put on record that the current task has finished, and tell whether the next may begin."""
         if not (group.may_go_on(report) and self._is_wanted()):
             return False
-        if not self._job.beats_each:
+        if not group.beats_each:
             return True
         progress = {"finished": group.position + 1}
         self._lease.details = {"group": progress, "host": self._context.host_name}
@@ -135,7 +139,10 @@ class ActivityRun:
         self._answers(self._lease.task).tell_late(self._current, finished, why, has_more)
 
     def _wait_for(self, telling: threading.Thread) -> None:
-        """The retry should know of our late report. But we may still be cut off, and draining."""
+        """Wait until our late report is sent, or only briefly if the worker is draining.
+
+        The retry should know of that report, but we may still be cut off.
+        """
         telling.join(_LAST_WORD_SECONDS)
         while telling.is_alive() and not self._context.draining.is_set():
             telling.join(_TICK_SECONDS)
@@ -146,7 +153,7 @@ class ActivityRun:
                 logger.info("Handing %s back: %s", self._name, ending.reason)
             case Interrupted():
                 logger.info("%s was cancelled", self._name)
-            case Planned() if self._job.kind is JobKind.RUN:
+            case Planned() if isinstance(self._job, RunJob):
                 logger.info("%s waits", self._name)
             case Planned():
                 logger.info("Finished %s", self._name)
@@ -186,7 +193,7 @@ class ActivityRun:
                 unable = {
                     "worker": self._worker,
                     "traceback": cut_middle(ending.failure.traceback, 4_000),
-                    "others": [] if is_alone else self._context.inability.others(self._worker),
+                    "others": [] if is_alone else self._context.backoff.busy_workers(self._worker),
                     "has_other_code": seconds is not None,
                 }
                 answers.hand_back(cut(ending.failure.summary, 1_000), ending.is_cut_short, unable)
@@ -194,7 +201,7 @@ class ActivityRun:
                 answers.cancel(answers.report(Report()))
             case Planned() if self._group:
                 answers.cancel(answers.report(self._group.whole(Report.decode(ending.text))))
-            case Planned() if self._job.kind is JobKind.RUN:
+            case Planned() if isinstance(self._job, RunJob):
                 answers.cancel(ending.text)
             case Planned():
                 answers.complete(ending.text)

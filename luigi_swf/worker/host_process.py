@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING
 
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._text import Secrets
 from luigi_swf.worker.host.channel import (
     AHEAD,
@@ -67,7 +67,7 @@ def _pipe(undo: ExitStack) -> tuple[int, int]:
 
 
 def _send_soon(channel: socket.socket, data: bytes) -> None:
-    """Never blocks, though a busy host may not read for a while."""
+    """Send without blocking, though a busy host may not read for a while."""
     # If the host has died, the channel closes and says so.
     with suppress(ConnectionError):
         if rest := data[channel.send(data, socket.MSG_DONTWAIT) :]:
@@ -88,7 +88,7 @@ class HostProcess:
         self.is_retired = False
         self.release_folder = ""  # if the worker follows a link
         self.differs_since = 0.0  # it has had other code than its workflow's since then
-        self.around: Surroundings | None = None  # of its latest job
+        self.info: WorkerInfo | None = None  # of its latest job
         self.next_check = 0.0  # when to ask whether its workflow is still open
         self.secrets = Secrets()  # the private values that the host or a child has announced
         self._lineages: Lineages | None = None
@@ -140,7 +140,7 @@ class HostProcess:
 
     @property
     def was_terminated(self) -> bool:
-        """We never send it SIGTERM."""
+        """Tell whether SIGTERM has ended it, which never comes from us."""
         return self._process.poll() == -signal.SIGTERM
 
     def submit(self, order: Order) -> ChildPipes:
@@ -170,7 +170,7 @@ class HostProcess:
             os.close(descriptor)
 
     def kill(self) -> None:
-        """Its attempts live on, since each has a process group of its own."""
+        """Kill the host. Its attempts live on, since each has a process group of its own."""
         self.is_retired = True
         if self._process.poll() is None:
             with suppress(OSError):

@@ -14,7 +14,7 @@ import threading
 import time
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, RunJob
 from luigi_swf._protocol.limits import HEARTBEAT_CHARS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import aws
@@ -32,7 +32,7 @@ _LANDING_SECONDS = 1
 
 
 class Lease:
-    """Heartbeats go out for the length of its block, or until `stop`."""
+    """Sends an activity's heartbeats for the length of its block, or until `stop`."""
 
     def __init__(self, context: WorkerContext, task: Json, job: Job, polled_at: float) -> None:
         self.is_revoked = False
@@ -94,7 +94,7 @@ class Lease:
         return self._last_acknowledged >= sent_at
 
     def follow(self, refused: Json) -> bool:
-        """SWF no longer knows a task. Wait to learn whether another has taken its place."""
+        """Wait to learn whether another activity has replaced one that SWF no longer knows."""
         self._start_moving(refused)
         while self.task is refused and not (self.is_revoked or self._context.abort.is_set()):
             if time.monotonic() >= max(self.silence_limit, self._looking_until):
@@ -159,7 +159,7 @@ class Lease:
 
     def _start_moving(self, refused: Json) -> None:
         with self._mover_lock:
-            if self._job.kind is not JobKind.RUN or self._stopped.is_set():
+            if not isinstance(self._job, RunJob) or self._stopped.is_set():
                 self.is_revoked = True
             elif self.task is refused and not (self._mover or self.is_revoked):
                 self._is_in_doubt, self._looking_until = True, time.monotonic() + SHORT_LAG_SECONDS
@@ -191,7 +191,10 @@ class Lease:
         return is_stopped or self.is_revoked or time.monotonic() >= self.silence_limit
 
     def _is_workflow_cancelled(self) -> bool:
-        """If it is not, the decider only meant to withdraw a queued task, which may go on."""
+        """Ask SWF whether the whole workflow is being cancelled.
+
+        If it is not, the decider only meant to withdraw a queued task, which may go on.
+        """
         run = {"domain": self._context.domain, "execution": self.task["workflowExecution"]}
         try:
             described = self._context.swf.describe_workflow_execution(**run)

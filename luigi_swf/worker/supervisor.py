@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import FireJob, Job, NotifyJob, RunJob, WorkflowJob
 from luigi_swf._protocol.limits import CLEANUP_SECONDS
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.payload import Json
@@ -62,17 +62,17 @@ class Supervisor:
     ) -> None:
         """`name` is that of its log. The listener gets each message, and None now and then."""
         self._context, self._lease, self._job, self._order = context, lease, job, order
-        self._name, self._listener, around = name, listener, order.around
+        self._name, self._listener, info = name, listener, order.info
         self._take_fork = take_fork
-        self.log_location = context.logs.location(
-            around.domain, around.workflow_id, around.run_id, name
-        )
+        self.log_location = context.logs.location(info.domain, info.workflow_id, info.run_id, name)
         self._log = LogFile(context.logs, self.log_location)
         self._progress = ProgressFile(context.logs, self.log_location)
-        fields = {"workflow": around.workflow_id, "activity": name}
+        fields = {"workflow": info.workflow_id, "activity": name}
         self._output = Output(self._log, fields if context.prints_json else None)
         # A plan job has no task if it only looks for a worker.
-        self._subject = f"Task {job.tasks[0]}" if job.tasks else "Planning"
+        tasks = job.tasks if isinstance(job, WorkflowJob) else []
+        self._subject = f"Task {tasks[0]}" if tasks else "Planning"
+        self._has_own_heartbeat = isinstance(job, RunJob) and job.own_heartbeat
         self._stops_itself = False
         self._is_cut_short = False  # its run() may have begun, and has not told how it ended
         self._worker_timeout: float = 0
@@ -81,7 +81,7 @@ class Supervisor:
     def finish(self, ending: JobEnd) -> str | None:
         """Do what is left once the process has ended. Return where its log is, if it has one."""
         self._progress.close()
-        if isinstance(ending, Killed) and ending.event and self._job.kind is JobKind.RUN:
+        if isinstance(ending, Killed) and ending.event and isinstance(self._job, RunJob):
             self._fire(ending.event, ending.failure.reason)
         if isinstance(ending, Unable) and ending.other_code_seconds is not None:
             logger.info("Handing %s back: %s", self._name, ending.failure.reason)
@@ -95,11 +95,11 @@ class Supervisor:
     def run(self) -> JobEnd:
         logger.info("Starting %s", self._name)
         try:
-            if self._job.notices_at:
+            if isinstance(self._job, NotifyJob) and self._job.notices_at:
                 with aws.explained():
-                    whole = notices.filled_in(self._context.swf, self._job, self._order.around)
+                    whole = notices.filled_in(self._context.swf, self._job, self._order.info)
                 self._order.job = whole.encode()
-            if after := self._job.firing.get("after"):
+            if isinstance(self._job, FireJob) and (after := self._job.firing.get("after")):
                 with aws.explained():
                     closed_at = history.closed_at(self._context.swf, self._context.domain, *after)
                 found: Json = {"is_busy": True} if closed_at is None else {"closed_at": closed_at}
@@ -121,20 +121,20 @@ class Supervisor:
         """Give an order to the host. If that dies before it gets to it, give it to the next."""
         job, take_fork = self._job, None if order.found else self._take_fork
         for _ in range(_SUBMISSIONS):
-            with self._context.hosts.use(job.host, order.around) as host:
+            with self._context.hosts.use(job.host, order.info) as host:
                 if not self._lease.wait_until_fresh():
                     return self._given_up("was not started")
-                order.around.release_folder = host.release_folder
+                order.info.release_folder = host.release_folder
                 # The worker's name for its release does not go with the link.
                 is_named = host.release_folder == self._context.hosts.first_target
-                order.around.release_name = self._context.release_name * is_named
+                order.info.release_name = self._context.release_name * is_named
                 pipes = (take_fork and take_fork(host)) or host.submit(order)
                 try:
                     with self._process(host, pipes) as process:
                         ending = self._watch(process, may_hand_back=not order.found)
                         self._end(process, ending)
                 finally:
-                    host.is_retired |= job.kind is JobKind.FIRE
+                    host.is_retired |= isinstance(job, FireJob)
                 if isinstance(ending, OtherCode):
                     if ending.folder is None:
                         return self._has_other_code(host, ending)
@@ -160,8 +160,8 @@ class Supervisor:
 
     @contextmanager
     def _process(self, host: HostProcess, pipes: ChildPipes) -> Iterator[ChildProcess]:
-        """Whatever goes wrong in the block, nothing runs on after it."""
-        process = ChildProcess(host, pipes, self._order.around.workflow_id, self._output)
+        """Yield the job's process, and kill it with its descendants if the block raises."""
+        process = ChildProcess(host, pipes, self._order.info.workflow_id, self._output)
         with closing(process):
             try:
                 yield process
@@ -170,7 +170,10 @@ class Supervisor:
                 raise
 
     def _end(self, process: ChildProcess, ending: _Watched) -> None:
-        """Only an attempt that succeeded or yielded may leave detached processes behind."""
+        """Kill what is left of an attempt, as its ending calls for.
+
+        Only an attempt that succeeded or yielded may leave detached processes behind.
+        """
         if isinstance(ending, Killed) and ending.event == TIMEOUT_EVENT:
             if not ending.is_left_to_swf:
                 self._lease.last_sign_of_life = math.inf
@@ -181,7 +184,10 @@ class Supervisor:
             process.kill_with_descendants()
 
     def _is_evicted(self, ending: JobEnd | NewDependencies) -> bool:
-        """An interrupted task may also end with an error of its own clean-up."""
+        """Tell whether the end of a drain has interrupted the task.
+
+        An interrupted task may also end with an error of its own clean-up.
+        """
         was_interrupted = isinstance(ending, Interrupted) or (
             type(ending) is Failed and self._evicted_at < math.inf
         )
@@ -213,7 +219,7 @@ class Supervisor:
 
     def _has_other_code(self, host: HostProcess, found: OtherCode) -> Unable:
         host.differs_since = host.differs_since or time.monotonic()
-        name = self._order.around.release_name
+        name = self._order.info.release_name
         what = f"version of the module {found.module}" if found.module else "release"
         reason = f"it has another {what}" + f" ({name})" * bool(name)
         return Unable(Failure(reason), other_code_seconds=time.monotonic() - host.differs_since)
@@ -243,7 +249,7 @@ class Supervisor:
             if must_stop and not process.has_begun:
                 return Interrupted()
             if process.pid and not process.has_begun:
-                self._is_cut_short = job.kind is JobKind.RUN
+                self._is_cut_short = isinstance(job, RunJob)
                 process.begin()
             if is_evicted:
                 self._evicted_at = min(self._evicted_at, lease.now())
@@ -268,11 +274,11 @@ class Supervisor:
 
     def _take(self, process: ChildProcess, message: channel.Message) -> None:
         lease, now = self._lease, self._lease.now()
-        if self._job.own_heartbeat and isinstance(message, channel.Running | channel.Heartbeat):
+        if self._has_own_heartbeat and isinstance(message, channel.Running | channel.Heartbeat):
             lease.last_sign_of_life = now
         match message:
-            case channel.LineageWanted():
-                about = (self._context.swf, self._job, self._order.around, message)
+            case channel.LineageWanted() if isinstance(self._job, WorkflowJob):
+                about = (self._context.swf, self._job, self._order.info, message)
                 process.answer(partial(process.host.lineages.answer, *about))
             case channel.Running():
                 self._stops_itself, self._worker_timeout = message.stops_itself, message.timeout
@@ -287,7 +293,7 @@ class Supervisor:
                 self._listener(message)
 
     def _reason_to_kill(self) -> Killed | Interrupted | None:
-        """Every deadline of an attempt is checked here."""
+        """Check every deadline of an attempt, and return the ending for one that has passed."""
         lease, job, now = self._lease, self._job, self._lease.now()
         has_lapsed = lease.is_revoked or now >= lease.silence_limit
         # SWF's clock started first, so its refusal may come just before our own deadline.
@@ -327,7 +333,7 @@ class Supervisor:
         deadline = time.monotonic() + _HANDLER_SECONDS
         with (
             suppress(OSError, RuntimeError),
-            self._context.hosts.use(self._job.host, order.around) as host,
+            self._context.hosts.use(self._job.host, order.info) as host,
             self._process(host, host.submit(order)) as process,
         ):
             while time.monotonic() < deadline and not self._context.abort.is_set():

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-from luigi_swf._client.reading.chronicle import Cause, Stint
+from luigi_swf._client.reading.chronicle import Cause, OtherActivity
 from luigi_swf._client.reading.record import Record
 from luigi_swf._client.timings.gaps import Gap, Gaps
 from luigi_swf._client.timings.spans import Layers, Span, Spans
@@ -53,7 +53,7 @@ class Step(NamedTuple):
 class _Work(NamedTuple):
     """An attempt of a task, by its place among that task's, or else planning."""
 
-    job: Activity | Stint
+    job: Activity | OtherActivity
     node: Node | None = None
     entry: int = 0
 
@@ -79,14 +79,16 @@ def longest(steps: Iterable[Step], count: int, least: float = 0.1) -> list[Step]
 
 
 class Timings:
-    """Valid until the record is refreshed."""
+    """Works out where an execution's time went. Valid until the record is refreshed."""
 
     def __init__(self, record: Record, now: float) -> None:
         self._record, self._workflow = record, record.workflow
         self._now = now
         self.start, self.end = record.workflow.chain.started_at, record.latest_time(now)
         self._gaps = Gaps(record, now)
-        plans = [each for each in record.chronicle.stints.values() if each.kind is JobKind.PLAN]
+        plans = [
+            each for each in record.chronicle.other_activities.values() if each.kind is JobKind.PLAN
+        ]
         self._plans = list(map(_Work, plans))
         self._plan_of = {task: _Work(each) for each in plans for task in each.tasks}
 
@@ -228,7 +230,10 @@ class Timings:
 
 
 def _joined(steps: list[Step]) -> list[Step]:
-    """One wait may come in parts, as before and after its task was scheduled."""
+    """Merge neighbouring steps of one cause.
+
+    One wait may come in parts, as before and after its task was scheduled.
+    """
     joined: list[Step] = []
     for step in steps:
         if joined and joined[-1][:3] == step[:3] and step.entry is None:
@@ -239,7 +244,10 @@ def _joined(steps: list[Step]) -> list[Step]:
 
 
 def _steps(gaps: list[Gap], node: Node | None = None) -> list[Step]:
-    """Where causes alternate often, each becomes one step that is as long as all of its own."""
+    """Turn gaps into steps, one for each stretch of a cause.
+
+    Where causes alternate often, each becomes one step that is as long as all of its own.
+    """
     pieces = [each for gap in gaps for each in gap.causes.pieces(gap.start, gap.end, gap.otherwise)]
     if len(pieces) > _STEPS_IN_A_WAIT:
         seconds: dict[Cause, float] = defaultdict(float)

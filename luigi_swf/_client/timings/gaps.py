@@ -13,7 +13,7 @@ from luigi_swf._client.reading.chronicle import (
     OTHERS,
     PAUSED,
     Cause,
-    Stint,
+    OtherActivity,
 )
 from luigi_swf._client.reading.record import Record
 from luigi_swf._client.timings import spans
@@ -39,7 +39,10 @@ class Gap(NamedTuple):
 
 
 class Gaps:
-    """A pause counts first, then a task's own causes and its queue. A slow decider counts last."""
+    """Gives each idle moment a cause.
+
+    A pause counts first, then a task's own causes and its queue. A slow decider counts last.
+    """
 
     def __init__(self, record: Record, now: float) -> None:
         self._record, self._workflow, self._now = record, record.workflow, now
@@ -56,7 +59,10 @@ class Gaps:
         return [Gap(causes, _SCHEDULING, start, end)]
 
     def of_task(self, node: Node, earlier: list[Activity], start: float, end: float) -> list[Gap]:
-        """`earlier` are its attempts before that time."""
+        """Explain a task's wait from `start` to `end`.
+
+        `earlier` are its attempts before that time.
+        """
         holds, task_list = list(self._holds(node)), self._workflow.graph.list_of(node)
         own = [*self._after_failure(node, earlier), *self._noted_for(node)]
         own += (each for each in holds if len(each[1].all) <= _FEW_SPANS)
@@ -92,8 +98,8 @@ class Gaps:
 
     @cached_property
     def _notifying(self) -> Spans:
-        stints = self._record.chronicle.stints.values()
-        return Spans(_span(each) for each in stints if each.kind is JobKind.NOTIFY)
+        other_activities = self._record.chronicle.other_activities.values()
+        return Spans(_span(each) for each in other_activities if each.kind is JobKind.NOTIFY)
 
     def _after_failure(self, node: Node, attempts: list[Activity]) -> Iterator[_Layer]:
         spent = [each for each in attempts if each.result in ("failed", "timed-out")]
@@ -122,9 +128,9 @@ class Gaps:
         for cause, during in self._record.chronicle.spans.items():
             if cause.task:
                 found[cause.task].append((cause, Spans(during)))
-        for stint in self._record.chronicle.stints.values():
-            for task in stint.tasks if stint.kind is JobKind.RUN else ():
-                found[task].append((self.queued(stint.task_list), Spans([_span(stint)])))
+        for other in self._record.chronicle.other_activities.values():
+            for task in other.tasks if other.kind is JobKind.RUN else ():
+                found[task].append((self.queued(other.task_list), Spans([_span(other)])))
         return found
 
     def _holds(self, node: Node) -> Iterator[_Layer]:
@@ -157,5 +163,5 @@ class Gaps:
         return self._backlogs[task_list]
 
 
-def _span(stint: Stint) -> tuple[float, float]:
-    return stint.scheduled_at, stint.ended_at or math.inf
+def _span(other: OtherActivity) -> tuple[float, float]:
+    return other.scheduled_at, other.ended_at or math.inf

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import luigi
-from luigi.cmdline_parser import CmdlineParser
 from luigi.task_register import Register, TaskClassException
 from luigi.tools.range import RangeBase
 
 from luigi_swf._mail.luigi_errors import schedule_mail
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.code import loading
 from luigi_swf._pipeline.launch import lateness, launching
 from luigi_swf._pipeline.launch.command_line import parsed_task
@@ -17,10 +16,10 @@ from luigi_swf._pipeline.settings.declared_notifications import declared, of_eve
 from luigi_swf._pipeline.transport import imports
 from luigi_swf._pipeline.transport.private import secrets
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import FireJob
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.results import Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf.errors import PipelineError
 from luigi_swf.notify import Context
 
@@ -28,9 +27,9 @@ from luigi_swf.notify import Context
 _MOST_CHARS = 30_000
 
 
-def do(job: Job, around: Surroundings) -> Report:
+def do(job: FireJob, info: WorkerInfo) -> Report:
     if "alert" in job.firing:
-        return _alert(job, around)
+        return _alert(job, info)
     with _root(job.firing["args"]) as root:
         if why := lateness.why_missed(root, job.firing["due"]):
             return Report(fired={"missed": why})
@@ -42,7 +41,7 @@ def do(job: Job, around: Surroundings) -> Report:
 
 
 def launch_of(root: luigi.Task) -> Launch:
-    """Call while its command line is in force."""
+    """Build a launch that a schedule can store. Call while its command line is in force."""
     prepared = launching.prepare([root], has_script=False, are_parsed=True)
     prepared.refuse_private()
     wrapped = payload.encode({"launch": prepared.launch.encode()})
@@ -55,8 +54,7 @@ def launch_of(root: luigi.Task) -> Launch:
 
 def subject(args: list[str]) -> str:
     """Name a command line's module and family, and a Range task's own, but import nothing."""
-    luigis: Any = CmdlineParser
-    parser = luigis._build_parser()
+    parser = luigi_internals.new_parser()
     parser.add_argument("--of")
     given = parser.parse_known_args(args)[0]
     words = ["--module", given.core_module] * bool(given.core_module) + [str(given.root_task)]
@@ -68,16 +66,15 @@ def subject(args: list[str]) -> str:
 
 @contextmanager
 def _root(args: list[str]) -> Iterator[luigi.Task]:
-    """Whoever adds a schedule may name only what `allowed-modules` allows."""
-    parser: Any = CmdlineParser
-    if module := parser._build_parser().parse_known_args(args)[0].core_module:
+    """Yield a command line's root task, if `allowed-modules` allows its module."""
+    if module := luigi_internals.new_parser().parse_known_args(args)[0].core_module:
         loading.import_pipeline(RunContext(modules=[module]))
     with parsed_task(args) as root:
         imports.task_class(imports.name_of(type(root)))
         yield root
 
 
-def _alert(job: Job, around: Surroundings) -> Report:
+def _alert(job: FireJob, info: WorkerInfo) -> Report:
     from luigi_swf._mail.delivery import deliver, lacks_address
 
     wanted = [*of_every_workflow(), *schedule_mail()]
@@ -91,9 +88,9 @@ def _alert(job: Job, around: Surroundings) -> Report:
         family=job.firing["name"],
         exception=job.firing["alert"]["text"],
         traceback=job.firing["alert"]["traceback"],
-        domain=around.domain,
-        workflow_id=around.workflow_id,
-        run_id=around.run_id,
+        domain=info.domain,
+        workflow_id=info.workflow_id,
+        run_id=info.run_id,
     )
     told = [
         each for n, each in enumerate(wanted) if "failure" in each.on and each not in wanted[:n]

@@ -3,7 +3,7 @@
 import datetime as dt
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import luigi
 from luigi.cmdline_parser import CmdlineParser
 from luigi.task import flatten
-from luigi.task_register import Register
 from luigi.tools.range import RangeBase
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.transport import defaults
 from luigi_swf._protocol.payload import Json
 
@@ -23,7 +23,10 @@ _DAY, _HOUR = "%F", "%F %H"
 
 
 def why_missed(root: luigi.Task, due: Json) -> str | None:
-    """Call while the root's command line is in force."""
+    """Say why it is too late to launch this root, or return None.
+
+    Call while the root's command line is in force.
+    """
     is_overtaken = due["next"] is not None and time.time() >= due["next"]
     is_new_day, is_new_hour = (_has_changed(unit, due) for unit in (_DAY, _HOUR))
     if not (is_new_hour or is_overtaken):
@@ -52,7 +55,10 @@ def causes(root: luigi.Task, is_named: bool, most_tasks: int = 0) -> Iterator[tu
 
 
 def _has_changed(unit: str, due: Json) -> bool:
-    """The code may read the clock in this machine's zone, in the schedule's, or in UTC."""
+    """Tell whether the day or hour has changed since the firing was due, in any of three zones.
+
+    The code may read the clock in this machine's zone, in the schedule's, or in UTC.
+    """
     return any(
         dt.datetime.fromtimestamp(due["time"], zone).strftime(unit)
         != dt.datetime.fromtimestamp(time.time(), zone).strftime(unit)
@@ -62,7 +68,7 @@ def _has_changed(unit: str, due: Json) -> bool:
 
 def _is_daily(param: Any) -> bool:
     is_dated = isinstance(param, luigi.DateParameter | luigi.DateIntervalParameter)
-    return is_dated or type(param._default) is dt.date
+    return is_dated or type(luigi_internals.default_of(param)) is dt.date
 
 
 def _defaults_used(most_tasks: int) -> list[tuple[str, Any]]:
@@ -70,35 +76,18 @@ def _defaults_used(most_tasks: int) -> list[tuple[str, Any]]:
     clocked = defaults.from_the_clock()
     if not clocked:
         return []
-    with _values_not_given() as asked:
+    with luigi_internals.values_not_given() as asked:
         parser: Any = CmdlineParser.get_instance()
         tasks = [parser.get_task_obj()]
         for task in islice(tasks, most_tasks):  # The list grows meanwhile.
             with suppress(Exception):  # Planning reports it, if it ever gets this far.
                 tasks += [each for each in flatten(task.requires()) if isinstance(each, luigi.Task)]
     # A Config may first be built in run().
-    for cls in Register._reg:
+    for cls in luigi_internals.task_classes():
         if issubclass(cls, luigi.Config):
             asked += [(cls.get_task_family(), *each) for each in cls.get_params()]
     return [
         (f"{family}.{name}", param)
         for family, name, param in dict.fromkeys(asked)
-        if param in clocked and param._get_value(family, name) is param._default
+        if param in clocked and luigi_internals.falls_to_default(param, family, name)
     ]
-
-
-@contextmanager
-def _values_not_given() -> Iterator[list[tuple[str, str, Any]]]:
-    """A task's value cannot tell us, since one that was passed may equal today's default."""
-    parameter: Any = luigi.Parameter
-    asked, original = [], parameter.task_value
-
-    def task_value(param: Any, family: str, name: str) -> Any:
-        asked.append((family, name, param))
-        return original(param, family, name)
-
-    parameter.task_value = task_value
-    try:
-        yield asked
-    finally:
-        parameter.task_value = original

@@ -11,12 +11,13 @@ from luigi.cmdline_parser import CmdlineParser
 from luigi.task_register import Register
 from luigi.tools.range import RangeBase
 
+from luigi_swf._pipeline import luigi_internals
+from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import handlers, loading, release
 from luigi_swf._pipeline.launch import ignored_settings, script_changes
 from luigi_swf._pipeline.plan.planner import shown_params
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.settings.declared_notifications import of_every_workflow
-from luigi_swf._pipeline.stand_in import Build
 from luigi_swf._pipeline.transport import (
     defaults,
     imports,
@@ -31,6 +32,7 @@ from luigi_swf._protocol.launch import Launch, RunContext, Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Options
+from luigi_swf._protocol.reference import Reference
 from luigi_swf._text import spellings
 from luigi_swf.errors import PipelineError
 
@@ -83,9 +85,10 @@ def prepare(
     are_parsed: bool = False,
     flags: Json | None = None,
 ) -> Prepared:
-    """`are_parsed` says that the roots come straight from a command line, untouched by a script.
+    """Check the roots, and build their launch.
 
-    With `is_test`, only the script's event handlers are looked at.
+    `are_parsed` says that the roots come straight from a command line, untouched by a script. With
+    `is_test`, only the script's event handlers are looked at.
     """
     loading.refuse_launch_at_import()
     for root in roots:
@@ -141,10 +144,8 @@ def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tupl
     ref = refs[0] if is_single else references.standalone(root, [], large)
     first_list, *other_lists = _planning_lists(root, is_local)
     entry = Entry(naming.identity(root), _options(root, first_list), ref=ref)
-    entry.params, entry.priority = (
-        shown_params(root),
-        _read_or_default(lambda: options.priority(root), 0),
-    )
+    entry.params = shown_params(root)
+    entry.priority = _read_or_default(lambda: options.priority(root), 0)
     settings = options.machine_settings() | _read_or_default(
         lambda: options.workflow_settings(root), {}
     )
@@ -155,7 +156,9 @@ def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tupl
     return launch, handed
 
 
-def _reference(root: luigi.Task, large: references.LargeValues | None, is_parsed: bool) -> Json:
+def _reference(
+    root: luigi.Task, large: references.LargeValues | None, is_parsed: bool
+) -> Reference:
     wired = [] if is_parsed else [n for n in instances.set_by_script(root) if n != "run"]
     typed = CmdlineParser.get_instance().known_args if is_parsed else None
     defaulted = defaults.left_alone(
@@ -178,7 +181,10 @@ def families() -> list[str]:
 
 
 def _has_private_range_params(root: Any) -> bool:
-    """A Range task takes its task's parameters, private ones too, in a public one of its own."""
+    """Tell whether a Range task was given private values, and note them for masking.
+
+    A Range task takes its task's parameters, private ones too, in a public one of its own.
+    """
     of: Any = root.of if isinstance(root, RangeBase) else None
     if of and root.of_params.keys() & parameters.private_names(of):
         private.keep_arguments(of, dict(root.of_params))
@@ -189,8 +195,9 @@ def _has_private_range_params(root: Any) -> bool:
 def _pipeline_classes() -> list[Any]:
     return [
         cls
-        for cls in Register._reg
-        if cls.__module__.partition(".")[0] != "luigi" and cls is not Build
+        for cls in luigi_internals.task_classes()
+        if cls.__module__.partition(".")[0] != "luigi"
+        and not issubclass(cls, luigi_internals.UnlistedWrapper)
     ]
 
 
@@ -205,19 +212,18 @@ def unknown_attributes(*roots: luigi.Task) -> list[str]:
 
 
 def _planning_lists(root: luigi.Task, is_local: bool) -> list[str]:
-    """A wrapper can be planned on the list of any task below it, so it waits for no one list."""
+    """Name the lists that can plan a root. For a wrapper, that of any task below it can."""
     found: dict[str, None] = {}
-
-    def descend() -> None:
-        for name in options.real_lists(root) if not is_local else ():
-            found[name] = None
-
-    _read_or_default(descend, None)
+    lists = () if is_local else options.real_lists(root)
+    _read_or_default(lambda: found.update((name, None) for name in lists), None)
     return list(found)[:_PLANNING_LISTS] or [options.own_list(root)]
 
 
 def _options(root: luigi.Task, task_list: str) -> Options:
-    """Apart from the list, these matter only if planning cannot build the root."""
+    """Return the root's options.
+
+    Apart from the list, these matter only if planning cannot build the root.
+    """
     fallback = Options(root.get_task_family(), task_list)
     chosen: Options = _read_or_default(lambda: options.of_task(root, task_list, False), fallback)
     return dataclasses.replace(chosen, batch=None)

@@ -21,10 +21,10 @@ from typing import Any, NamedTuple
 
 import luigi
 
+from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading, script_source
 from luigi_swf._pipeline.launch import snapshot
-from luigi_swf._pipeline.stand_in import Build
-from luigi_swf._pipeline.transport import declarations, imports, rebuilding
+from luigi_swf._pipeline.transport import building, imports, origins, private
 from luigi_swf._pipeline.transport.imports import SCRIPT
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.payload import Json, compact
@@ -33,7 +33,7 @@ _TRIAL = """\
 import sys
 result, *sys.path[:] = sys.argv[1:]
 sys.argv[:] = ["luigi-swf"]
-from luigi_swf._pipeline import script_changes
+from luigi_swf._pipeline.launch import script_changes
 script_changes._try_here(result)
 """
 # A script may set these for its own launch.
@@ -52,7 +52,10 @@ class Lost(NamedTuple):
 
 
 class Comparison:
-    """Make one before any of the pipeline's code is called for the launch."""
+    """Compares the launcher with a trial process.
+
+    Make one before any of the pipeline's code is called for the launch.
+    """
 
     def __init__(self, is_local: bool) -> None:
         self._modules = {name: sys.modules[name] for name in snapshot.own_modules()}
@@ -140,14 +143,14 @@ def _name(key: str) -> str:
 def _is_timely(key: str, description: str) -> bool:
     """Tell whether a value may differ only because it was made earlier."""
     module, _, name = key.partition(":")
-    source = module and declarations.named(module, name.partition("/")[0])
+    source = module and origins.named(module, name.partition("/")[0])
     may_be_a_time = "/" not in name or snapshot.TIMELY in description
     return bool(source and (source.reads_clock or source.is_random) and may_be_a_time)
 
 
 def _has_set(key: str) -> bool:
     module, _, name = key.partition(":")
-    return bool(module) and declarations.named(module, name.partition("/")[0]).has_set
+    return bool(module) and origins.named(module, name.partition("/")[0]).has_set
 
 
 def _variables_set_by_script() -> list[str]:
@@ -177,8 +180,8 @@ def _try_here(result: str) -> None:
     modules = _pipeline_modules(request["modules"])
     stages = [snapshot.take(modules)]
     with suppress(Exception):  # A first trial has no root.
-        rebuilding.handed.update(request["handed"])
-        root = rebuilding.by_value(*request["root"])
+        private.hand_over(request["handed"])
+        root = building.by_value(*request["root"])
         roots = root.members if isinstance(root, Build) else [root]
         stages.append(snapshot.take(modules))
         for method in request["methods"]:

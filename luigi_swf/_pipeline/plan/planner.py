@@ -7,7 +7,7 @@ storage are instead put aside until nothing else is left, and are then asked tog
 
 import json
 from collections import deque
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,7 +17,7 @@ from luigi.parameter import ParameterVisibility
 from luigi.task import flatten
 from luigi.tools.range import RangeBase
 
-from luigi_swf._pipeline import patches
+from luigi_swf._pipeline import construction, luigi_internals
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.settings import attributes, options
@@ -27,8 +27,8 @@ from luigi_swf._pipeline.transport import instances, naming, parameters, private
 from luigi_swf._pipeline.transport.references import LargeValues
 from luigi_swf._protocol import names
 from luigi_swf._protocol.limits import SHOWN_VALUE_CHARS
-from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Finding, Options
+from luigi_swf._protocol.reference import Reference
 from luigi_swf._text import cut
 from luigi_swf.errors import PipelineError
 
@@ -55,7 +55,7 @@ class Found:
         return [name for name in added if name != "run" and name not in self.own_attributes]
 
     def note_own(self, wired_before: list[str]) -> None:
-        """Call after its own code has run."""
+        """Count the attributes that have come since as its own. Call after its own code has run."""
         if fresh := [name for name in self.wired if name not in wired_before]:
             self.own_attributes = (*self.own_attributes, *fresh)
 
@@ -65,21 +65,23 @@ class Planner:
     task_list: str | None  # None if every list is ours
     task_limit: int
     live: Mapping[str, luigi.Task] = field(default_factory=dict)  # that this process has already
-    reported: Container[str] = ()  # tasks that an earlier plan has walked below
+    reported: set[str] = field(default_factory=set)  # an earlier plan has walked below these
     interactive: bool = False
     unfinished: Unfinished = field(default_factory=lambda: Unfinished({}))
     stale: Stale = field(default_factory=lambda: Stale({}))
     fire_events: bool = True
     progress: Callable[[int], None] = lambda asked: None
+    forks: parallel.Forks = parallel.no_forks
     found: dict[str, Found] = field(default_factory=dict)
     _shared: dict[Options, Options] = field(default_factory=dict)
     _stack: list[Found] = field(default_factory=list)
     _put_aside: deque[Found] = field(default_factory=deque)
-    _storage: parallel.Storage = field(default_factory=parallel.Storage)
     _asked: int = 0
 
     def __post_init__(self) -> None:
-        self._asks_in_forks = bool(parallel.scheduling_processes())
+        self._storage = parallel.Storage(self.forks)
+        has_forks = self.forks is not parallel.no_forks
+        self._asks_in_forks = has_forks and bool(parallel.scheduling_processes())
 
     def start_with(self, tasks: dict[str, luigi.Task]) -> None:
         """Plan the tasks that the decider asked for."""
@@ -94,9 +96,12 @@ class Planner:
         return found
 
     def add_yield(
-        self, by_id: str, by: luigi.Task, yielded: dict[str, tuple[luigi.Task, Json]]
+        self, by_id: str, by: luigi.Task, yielded: dict[str, tuple[luigi.Task, Reference]]
     ) -> None:
-        """The task that yields is noted too, so that the walk stops if it comes back to it."""
+        """Plan the tasks of a yield.
+
+        The task that yields is noted too, so that the walk stops if it comes back to it.
+        """
         self._add(by_id, by, None)
         for task_id, (task, ref) in yielded.items():
             if task_id not in self.found:
@@ -117,15 +122,15 @@ class Planner:
         """Give a reference to each task that a `requires()` has returned, and that may run."""
         for found in self.found.values():
             if found.parent and found.entry.finding is not Finding.COMPLETE:
-                found.entry.ref = references.required(found.task, found.wired, large, salt)
+                ref = found.entry.ref = references.required(found.task, found.wired, large, salt)
                 if found.entry.id != found.task.task_id:
-                    found.entry.ref["renamed"] = True
+                    ref["renamed"] = True
                 if found.own_attributes:
-                    found.entry.ref["own"] = list(found.own_attributes)
+                    ref["own"] = list(found.own_attributes)
 
     def _add(self, task_id: str, task: luigi.Task, parent: Found | None) -> Found:
         if len(self.found) >= self.task_limit:
-            raise patches.TooManyTasks
+            raise construction.TooManyTasks
         task = self.live.get(task_id, task)
         naming.remember(task_id, task)
         entry = Entry(task_id, self._share(Options(task.get_task_family(), self._here)))
@@ -179,7 +184,10 @@ class Planner:
         self._count(1)
 
     def _ask_together(self) -> None:
-        """Any that gets no answer here is asked when its turn comes."""
+        """Ask a batch of the tasks that were put aside.
+
+        Any that gets no answer here is asked when its turn comes.
+        """
         count = min(len(self._put_aside), parallel.BATCH)
         batch = [self._put_aside.popleft() for _ in range(count)]
         answers = self._storage.has_each([list(each.targets) for each in batch])
@@ -188,7 +196,7 @@ class Planner:
             found.is_complete = answer
         if self._asks_in_forks:
             before = [each.wired for each in rest]
-            answers = parallel.complete_in_forks([each.task for each in rest])
+            answers = parallel.complete_in_forks([each.task for each in rest], self.forks)
             for found, wired, answer in zip(rest, before, answers, strict=True):
                 found.is_complete = answer
                 found.note_own(wired)
@@ -204,7 +212,7 @@ class Planner:
         """Call the task's code in the block. `event` is the one that Luigi fires if that raises."""
         before, found.error_event = found.wired, event
         try:
-            with patches.limited(self.task_limit):
+            with construction.limited(self.task_limit):
                 yield
         except (Exception, SystemExit) as error:
             found.entry.finding, found.entry.deps, found.error = Finding.BROKEN, [], error
@@ -305,13 +313,15 @@ class Planner:
 
     def _is_heard_to_be_complete(self, wrapper: Found) -> bool:
         """Ask a wrapper as Luigi does, if a handler could tell. The walk goes below it anyway."""
-        handlers = luigi.Task._event_callbacks.values()
+        handlers = luigi_internals.event_handlers().values()
         is_heard = any(each.get(event) for each in handlers for event in _PLANNING_EVENTS)
         if wrapper.is_silent or not (self.fire_events and is_heard):
             return False
         with suppress(Exception):  # The task that raises will do so again, in its own name.
             real = list(options.real_tasks([wrapper.task]))
-            return all(map(self._is_on_our_list, real)) and all(parallel.are_complete(real))
+            return all(map(self._is_on_our_list, real)) and all(
+                parallel.are_complete(real, self.forks)
+            )
         return False
 
     def _note_records(self) -> None:
@@ -335,7 +345,9 @@ class Planner:
         task, task_list = found.task, self._here
         if options.has_hooks(task):
             named = attributes.task_list(task)
-            task_list = named or (options.first_real_list(task) if has_deps else task_list)
+            if has_deps and not named:
+                named = next(options.real_lists(task), None) or options.own_list(task)
+            task_list = named or task_list
         placed = replace(found.entry.options, task_list=task_list)
         found.entry.options = self._share(placed)
 

@@ -12,14 +12,15 @@ from luigi.task import flatten
 
 from luigi_swf._pipeline.storage import outputs
 from luigi_swf._pipeline.storage.completeness import is_quietly_complete
-from luigi_swf._pipeline.transport import rebuilding
+from luigi_swf._pipeline.transport import building
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
 
 
 class Unfinished:
+    """Answers the planner's questions from a `RunContext.unfinished`."""
+
     def __init__(self, unfinished: Json) -> None:
-        """`RunContext.unfinished` says what these are."""
         self._known = unfinished
         self._begun = {
             task_id: each for task_id, each in unfinished.items() if "is_above" not in each
@@ -108,10 +109,13 @@ class Unfinished:
 
     @cached_property
     def _built(self) -> dict[str, luigi.Task]:
-        """One that can no longer be built is no longer needed, or is found by a requires()."""
+        """Build the unfinished tasks from their references, as far as that works.
+
+        One that can no longer be built is no longer needed, or is found by a requires().
+        """
         built = {}
         for task_id, each in self._known.items():
             with suppress(Exception):
-                if "partial" not in each["ref"] and not rebuilding.corrected(each["ref"], {}):
-                    built[task_id] = rebuilding.by_value(task_id, each["ref"], {})
+                if "partial" not in each["ref"] and not building.corrected(each["ref"], {}):
+                    built[task_id] = building.by_value(task_id, each["ref"], {})
         return built

@@ -1,9 +1,7 @@
 """See the edges that ordinary planning does not: below a Range task, and those of a `yield`."""
 
-import copy
 import dis
 import inspect
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -14,23 +12,19 @@ from typing import Any
 import luigi
 from luigi.tools.range import RangeBase
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.settings import options
-from luigi_swf._pipeline.transport import naming, rebuilding
+from luigi_swf._pipeline.transport import building, naming
 from luigi_swf._pipeline.transport.references import is_external
-from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.reference import Reference
 
 
 def dependencies(task: luigi.Task) -> dict[str, luigi.Task]:
-    """For a Range task, return its whole window and not only the next of what is missing."""
+    """Return what a task requires: for a Range task its whole window, not only what is missing."""
     if is_external(task):
         return {}
-    if not isinstance(task, RangeBase):
-        return naming.dependencies(task)
-    whole: Any = copy.copy(task)
-    vars(whole).pop("_cached_requires", None)
-    whole._missing_datetimes, whole._emit_metrics = list, lambda *_: None
-    whole.task_limit = sys.maxsize
-    return naming.dependencies(whole)
+    is_range = isinstance(task, RangeBase)
+    return naming.dependencies(luigi_internals.with_whole_window(task) if is_range else task)
 
 
 def families(tasks: Iterable[luigi.Task]) -> set[str]:
@@ -46,18 +40,23 @@ def families(tasks: Iterable[luigi.Task]) -> set[str]:
     return found
 
 
-def built(parent: luigi.Task, refs: Json, large: dict[str, str]) -> dict[str, luigi.Task]:
+def built(
+    parent: luigi.Task, refs: dict[str, Reference], large: dict[str, str]
+) -> dict[str, luigi.Task]:
     """Build those of a task's recorded dependencies that today's code can."""
     found = {}
     for task_id, ref in refs.items():
         with suppress(Exception):
             if "partial" not in ref:
-                found[task_id] = rebuilding.by_value(task_id, ref, large, parent)
+                found[task_id] = building.by_value(task_id, ref, large, parent)
     return found
 
 
 def may_yield(task: luigi.Task) -> bool:
-    """Luigi goes by what `run()` returns, so only one that returns no value surely does not."""
+    """Tell whether a task's `run()` may give a generator.
+
+    Luigi goes by what `run()` returns, so only one that returns no value surely does not.
+    """
     if is_external(task):
         return False
     code = getattr(inspect.unwrap(task.run), "__code__", None)

@@ -8,45 +8,51 @@ import os
 import luigi
 
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.storage import outputs, replacing
+from luigi_swf._pipeline.storage import outputs, overwriting
 from luigi_swf._pipeline.storage.completeness import is_quietly_complete
 from luigi_swf._pipeline.transport import instances
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import RunJob
 from luigi_swf._protocol.plan import Evidence
 from luigi_swf.errors import PipelineError
 
 _WAYS_ON = "`luigi-swf retry` runs it again, and `luigi-swf mark-done` goes on without that"
 
 
-Entry = tuple[str, int | None]  # a file's path, and when it was written if that can be told
+Leftover = tuple[str, int | None]  # a file's path, and when it was written if that can be told
 
 
 class Undecidable(PipelineError):
     """A person must say whether the task is to run again."""
 
 
-def are_done(batch: list[luigi.Task], job: Job) -> bool:
-    """If they are not, make them ready to run again."""
+def are_done(batch: list[luigi.Task], job: RunJob) -> bool:
+    """Tell whether a lost attempt had finished its tasks.
+
+    If they are not, make them ready to run again.
+    """
     done = [_is_done(task, job) for task in batch]
     if any(done) and not all(done):
         raise Undecidable(f"An attempt was lost with part of its batch done: {_WAYS_ON}")
     return all(done)
 
 
-def in_folders(batch: list[luigi.Task], job: Job) -> set[Entry]:
+def in_folders(batch: list[luigi.Task], job: RunJob) -> set[Leftover]:
     """List what is in the output folders, unless it is to stay there."""
     return {
         (path, os.lstat(path).st_mtime_ns if isinstance(target, luigi.LocalTarget) else None)
         for task in batch
         if not (job.yields or attributes.rerun_on_loss(task))
         for target in outputs.deciding(task)
-        if outputs.kind([target]) is outputs.Kind.FILES and replacing.is_folder(target)
+        if outputs.kind([target]) is outputs.Kind.FILES and overwriting.is_folder(target)
         for path in target.fs.listdir(target.path)
     }
 
 
-def demand_replaced(leftovers: set[Entry], batch: list[luigi.Task], job: Job) -> None:
-    """Running again replaces a file, but it may only add to a folder."""
+def demand_replaced(leftovers: set[Leftover], batch: list[luigi.Task], job: RunJob) -> None:
+    """Raise Undecidable if a file of the lost attempt is still in an output folder.
+
+    Running again replaces a file, but it may only add to a folder.
+    """
     if left := leftovers & in_folders(batch, job):
         raise Undecidable(
             f"It ran again, but {min(left)[0]} may be left from the lost attempt: remove the "
@@ -54,7 +60,7 @@ def demand_replaced(leftovers: set[Entry], batch: list[luigi.Task], job: Job) ->
         )
 
 
-def _is_done(task: luigi.Task, job: Job) -> bool:
+def _is_done(task: luigi.Task, job: RunJob) -> bool:
     if getattr(task.run, "__func__", None) is luigi.Task.run:
         return False
     if (choice := attributes.rerun_on_loss(task)) is False:
@@ -75,7 +81,7 @@ def _is_done(task: luigi.Task, job: Job) -> bool:
                 "An attempt did not finish, and its output may be whole or half written: "
                 f"{_WAYS_ON}. With {means} it runs again by itself"
             )
-    replacing.prepare_to_run_again(task, may_clear and (looks_complete or job.is_stale))
+    overwriting.prepare_to_run_again(task, may_clear and (looks_complete or job.is_stale))
     return False
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import luigi
 
 from luigi_swf import tasks
-from luigi_swf._pipeline import patches, reporting
+from luigi_swf._pipeline import construction, luigi_internals, reporting
+from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.plan import whole_graph
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.run import after_loss, inputs
 from luigi_swf._pipeline.run.task_process import Process
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.stand_in import Build
-from luigi_swf._pipeline.storage import outputs, parallel, replacing
+from luigi_swf._pipeline.storage import outputs, overwriting, parallel
 from luigi_swf._pipeline.storage.completeness import (
     is_complete,
     is_complete_soon,
@@ -25,11 +25,13 @@ from luigi_swf._pipeline.storage.completeness import (
 )
 from luigi_swf._pipeline.transport import defaults, instances, naming, parameters, references
 from luigi_swf._pipeline.transport.references import is_external
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import (
+    RunJob,
+)
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import LOST
+from luigi_swf._protocol.reference import Reference
 from luigi_swf._protocol.results import DISABLED, Failure, Report
 from luigi_swf._protocol.sharing import DOMAIN_KEY, family_key
 from luigi_swf.errors import PipelineError
@@ -43,7 +45,7 @@ Result = Report | Failure | NewDependencies
 
 
 class Attempt:
-    def __init__(self, job: Job, live: LiveTasks, stale: Stale) -> None:
+    def __init__(self, job: RunJob, live: LiveTasks, stale: Stale) -> None:
         self._job, self._live, self._stale = job, live, stale
         members = [live.tasks[task_id] for task_id in job.tasks]
         self._members = [each for each in members if not _is_replaced(each)] or members[:1]
@@ -52,20 +54,21 @@ class Attempt:
         self._is_top = any(map(live.is_top, job.tasks))
         self._process = Process(self._task)
         self._has_begun = False
-        self._leftovers: set[after_loss.Entry] = set()
+        self._leftovers: set[after_loss.Leftover] = set()
         self._may_yield = whole_graph.may_yield(self._task)
-        self._passed_yields: Json = {}
+        self._passed_yields: dict[str, Reference] = {}
         self._result: Result | None = None  # if it ends neither in success nor in an exception
 
-    def run(self) -> Result:
-        """Call in the attempt's own process. May raise Cancelled."""
-        job = self._job
+    def run(self, reporter: reporting.Reporter, forks: parallel.Forks) -> Result:
+        """Make the attempt, in a process of its own. May raise Cancelled."""
+        job, self._reporter, self._forks = self._job, reporter, forks
+        reporting.connect(reporter)
         if len(self._members) > 1:
             self._task = _combined(self._members)
             self._process = Process(self._task)
         task = self._task
         if job.only_check:
-            is_done = not job.is_stale and (options.is_wrapper(task) or is_complete_soon(task))
+            is_done = not job.is_stale and self._has_output(task)
             return Report(skipped=is_done, incomplete=not is_done)
         if task.disabled:
             return Failure(DISABLED, final=True)
@@ -74,6 +77,7 @@ class Attempt:
         cwd, process = os.getcwd(), self._process
         if not is_external(task):
             process.check_complete = self._demand_complete
+        process.cancel_requested = reporter.cancel_requested
         process.run_with(self._may_run, self._run_task)
         if failure := process.failure:
             failure.final = isinstance(
@@ -99,12 +103,12 @@ class Attempt:
             if self._result:
                 return False
         task, self._has_begun = self._task, True
-        reporting.held_resources = dict(task.process_resources() or {})
-        tasks.send_heartbeat = reporting.reporter.heartbeat
+        reporting.hold(task.process_resources() or {})
+        tasks.connect_heartbeat(self._reporter.heartbeat)
         timeout = self._config.timeout if task.worker_timeout is None else task.worker_timeout
         is_told = isinstance(task, tasks.SwfHeartbeatCancel)
         if timeout or is_told or self._job.own_heartbeat:
-            reporting.reporter.running(timeout, stops_itself=is_told)
+            self._reporter.running(timeout, stops_itself=is_told)
         return True
 
     def _reason_not_to_run(self) -> Result | None:
@@ -126,22 +130,25 @@ class Attempt:
             self._leftovers = after_loss.in_folders(self._members, job)
         elif is_stale:
             # Going on after a yield is no new attempt, unless one has failed.
-            replacing.prepare_to_run_again(task, may_clear=bool(job.evidence or not job.yields))
+            overwriting.prepare_to_run_again(task, may_clear=bool(job.evidence or not job.yields))
         return None
 
     def _could_load_twice(self) -> bool:
-        """The preview cannot have checked a task that it did not see, or that was incomplete."""
+        """Tell whether running this stale task could repeat a load, unless the preview has checked.
+
+        The preview cannot have checked a task that it did not see, or that was incomplete.
+        """
         if self._job.yields or self._job.tasks[0] in self._stale.checked:
             return False
         with instances.unchanged(self._task):
-            return replacing.could_load_twice(self._task) and is_quietly_complete(self._task)
+            return overwriting.could_load_twice(self._task) and is_quietly_complete(self._task)
 
     def _run_task(self) -> bool:
         result = self._task.run()
         if isinstance(result, Generator):
             self._result = self._drive(result)
         is_acknowledged = getattr(self._task, "cancel_acked", False) and not self._result
-        if is_acknowledged and reporting.reporter.cancel_requested():
+        if is_acknowledged and self._reporter.cancel_requested():
             raise reporting.Cancelled
         if self._leftovers and not self._result:
             after_loss.demand_replaced(self._leftovers, self._members, self._job)
@@ -162,11 +169,18 @@ class Attempt:
 
     def _demand_complete(self, _: luigi.Task) -> bool:
         for member in self._members:
-            if not (options.is_wrapper(member) or is_complete_soon(member)):
+            if not self._has_output(member):
                 raise PipelineError(
                     f"run() finished, but the task is not complete: {missing(member)}"
                 )
         return True
+
+    def _has_output(self, task: luigi.Task) -> bool:
+        return options.is_wrapper(task) or is_complete_soon(task, self._reporter.heartbeat)
+
+    def _check_inputs(self, deps: dict[str, luigi.Task], trusts_runs: bool) -> None:
+        heartbeat = self._reporter.heartbeat
+        inputs.check(deps, self._live, self._is_ours, self._forks, heartbeat, trusts_runs)
 
     def _deps_are_as_planned(self) -> bool:
         job, task, config = self._job, self._task, self._config
@@ -181,13 +195,13 @@ class Attempt:
         # Luigi's cache holds every task that was complete or has run, and so all of these.
         is_trusted = job.trust_deps or config.cache_task_completion
         if deps and config.check_unfulfilled_deps and not is_trusted:
-            inputs.check(deps, self._live, self._is_ours, trusts_runs=options.is_wrapper(task))
+            self._check_inputs(deps, trusts_runs=options.is_wrapper(task))
         return True
 
     def _drive(self, generator: Generator[Any, Any, Any]) -> Result | None:
         """Take `run()` past each yield whose tasks have run, up to the first whose have not."""
         settled, paths = set(self._job.yields), None
-        patches.on_construction.append(instances.note_arguments)
+        construction.note_arguments_from_now_on()
         while True:
             try:
                 asked = generator.send(paths)
@@ -195,7 +209,7 @@ class Attempt:
                 return None
             if not isinstance(asked, luigi.DynamicRequirements):
                 asked = luigi.DynamicRequirements(asked)
-            with patches.limited(self._job.task_limit):
+            with construction.limited(self._job.task_limit):
                 deps = naming.by_name(self._task, asked.flat_requirements, "run() must yield")
             name = digest(deps)
             self._note_failed(name, deps)
@@ -212,7 +226,10 @@ class Attempt:
             paths = asked.paths
 
     def _may_be_stale(self, deps: dict[str, luigi.Task]) -> bool:
-        """Only the decider knows which tasks other executions' reruns have yet to redo."""
+        """Tell whether to leave these to the decider, since a rerun may have made one stale.
+
+        Only the decider knows which tasks other executions' reruns have yet to redo.
+        """
         families = set(self._job.stale_families)
         if any(map(self._stale.is_in_doubt, deps)) or DOMAIN_KEY in families:
             return True
@@ -220,8 +237,11 @@ class Attempt:
             map(family_key, whole_graph.families(deps.values()))
         )
 
-    def _for_the_record(self, dep: luigi.Task) -> Json:
-        """Luigi sends such a task nowhere, so one that cannot travel is no error."""
+    def _for_the_record(self, dep: luigi.Task) -> Reference:
+        """Return a reference to a yielded task that was complete, or an empty partial one.
+
+        Luigi sends such a task nowhere, so one that cannot travel is no error.
+        """
         with suppress(Exception):
             ref = references.standalone(dep, [], lender=self._task)
             if not references.LargeValues().move_out(ref) and "large" not in ref:
@@ -235,9 +255,9 @@ class Attempt:
         has_cleared = job.is_stale and bool(job.evidence) and hasattr(self._task, "swf_clear")
         try:
             if has_cleared and not job.failed:
-                inputs.check(deps, self._live, self._is_ours, trusts_runs=False)
+                self._check_inputs(deps, trusts_runs=False)
             elif config.check_unfulfilled_deps and not config.cache_task_completion:
-                inputs.check(deps, self._live, self._is_ours, trusts_runs=True)
+                self._check_inputs(deps, trusts_runs=True)
         except inputs.Unfulfilled as error:
             return error
         return None
@@ -290,7 +310,7 @@ class Attempt:
         if self._config.cache_task_completion:
             real = [each for each in real if self._live.to_run.get(each.task_id, True)]
         is_in_doubt = doubts_others and any(map(self._may_be_half_written, real))
-        return not is_in_doubt and all(parallel.are_complete(real))
+        return not is_in_doubt and all(parallel.are_complete(real, self._forks))
 
 
 def _is_replaced(task: luigi.Task) -> bool:
@@ -301,6 +321,8 @@ def _combined(members: list[luigi.Task]) -> luigi.Task:
     cls, given = type(members[0]), instances.arguments(members[0])
     for name in options.batched_names(cls):
         param = parameters.of_class(cls)[name]
-        given[name] = param._parse_list([param.serialize(getattr(each, name)) for each in members])
+        given[name] = luigi_internals.batched_value(
+            param, [getattr(each, name) for each in members]
+        )
     combined: luigi.Task = cls(**given)
     return combined

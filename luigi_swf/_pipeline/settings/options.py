@@ -14,6 +14,7 @@ from luigi.tools.range import RangeBase
 
 from luigi_swf import config, notify
 from luigi_swf._mail.luigi_errors import error_mail
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.settings import attributes, task_attribute
 from luigi_swf._pipeline.settings.declared_notifications import declared, of_every_workflow
 from luigi_swf._pipeline.transport import parameters, private
@@ -51,7 +52,11 @@ def has_hooks(task: luigi.Task) -> bool:
     cls = type(task)
     if cls.run is not luigi.Task.run or cls.on_success is not luigi.Task.on_success:
         return True
-    handlers = (found for base, found in task._event_callbacks.items() if isinstance(task, base))
+    handlers = (
+        found
+        for base, found in luigi_internals.event_handlers(task).items()
+        if isinstance(task, base)
+    )
     return any(found.get(event) for found in handlers for event in _RUN_EVENTS)
 
 
@@ -73,10 +78,6 @@ def real_tasks(tasks: list[luigi.Task]) -> Iterator[luigi.Task]:
 
 def real_lists(wrapper: luigi.Task) -> Iterator[str]:
     return map(own_list, real_tasks([wrapper]))
-
-
-def first_real_list(wrapper: luigi.Task) -> str:
-    return next(real_lists(wrapper), None) or own_list(wrapper)
 
 
 def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
@@ -117,7 +118,10 @@ def _may_group(task: luigi.Task, chosen: Options) -> bool:
 
 
 def _has_alarms(task: luigi.Task) -> bool:
-    """A property is not called: it may need what only the machine that syncs alarms has."""
+    """Tell whether a task may declare alarms.
+
+    A property is not called: it may need what only the machine that syncs alarms has.
+    """
     return bool(vars(task).get("swf_cw_alarms", getattr(type(task), "swf_cw_alarms", None)))
 
 
@@ -204,7 +208,10 @@ def _retry_policy(task: luigi.Task) -> Json:
 
 
 def _luigi_would_retry(task: luigi.Task) -> bool:
-    """Luigi's worker leaves when it has nothing to do, unless it is told to stay."""
+    """Tell whether Luigi's worker would still be there for a retry.
+
+    Luigi's worker leaves when it has nothing to do, unless it is told to stay.
+    """
     worker, delay = worker_config(), _scheduler_config().retry_delay
     if is_external(task) and not worker.retry_external_tasks:
         return False

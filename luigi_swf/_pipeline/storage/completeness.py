@@ -1,12 +1,12 @@
 """Ask whether a task is complete."""
 
 import time
+from collections.abc import Callable
 
 import luigi
 from luigi.task import flatten
 
 from luigi_swf import config
-from luigi_swf._pipeline import reporting
 from luigi_swf._pipeline.storage.outputs import has_luigis_complete
 from luigi_swf.errors import PipelineError
 
@@ -21,25 +21,23 @@ def is_complete(task: luigi.Task) -> bool:
 
 
 def is_quietly_complete(task: luigi.Task) -> bool:
-    """Luigi's own complete() warns about a task without outputs each time that it is asked."""
-    return has_outputs(task) if has_luigis_complete(task) else bool(task.complete())
+    """Ask whether a task is complete, without Luigi's warning about one that has no outputs."""
+    if not has_luigis_complete(task):
+        return bool(task.complete())
+    targets = flatten(task.output())
+    return bool(targets) and all(each.exists() for each in targets)
 
 
-def is_complete_soon(task: luigi.Task) -> bool:
-    """Ask of a task that has run. Storage may show its output a moment late."""
+def is_complete_soon(task: luigi.Task, heartbeat: Callable[[], object]) -> bool:
+    """Wait a little for a task that has run to be complete. Storage may show its output late."""
     started, pause = time.monotonic(), 0.05
     while not is_quietly_complete(task):
         left = started + config.number("late-output-sec", 10) - time.monotonic()
         if left <= 0 or (has_luigis_complete(task) and not flatten(task.output())):
             return False
-        reporting.reporter.heartbeat()
+        heartbeat()
         time.sleep(min(pause := 1.5 * pause, left, 0.5))
     return True
-
-
-def has_outputs(task: luigi.Task) -> bool:
-    targets = flatten(task.output())
-    return bool(targets) and all(each.exists() for each in targets)
 
 
 def missing(task: luigi.Task) -> str:

@@ -8,18 +8,22 @@ from types import ModuleType
 from typing import Any
 
 import luigi
-from luigi.task_register import Register
 
 from luigi_swf import config
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf.errors import PipelineError
 
 SCRIPT = "__main__"
-_ALWAYS_ALLOWED = ("luigi.task", "luigi.tools.range", "luigi_swf._pipeline.stand_in")
+_ALWAYS_ALLOWED = ("luigi.task", "luigi.tools.range", "luigi_swf._pipeline.build_wrapper")
 # Where Python says that a class made with type() comes from.
 _NO_MODULE = "abc"
 
-# The names under which the launching script may be imported. Set in a host, from the run's context.
 script_names: list[str] = []
+
+
+def name_the_script(names: list[str]) -> None:
+    """Say under which names this process may import the script that launched the workflow."""
+    script_names[:] = names
 
 
 def names_of_this_script() -> list[str]:
@@ -87,8 +91,10 @@ def task_class(name: str) -> type[luigi.Task]:
 def _registered(module: str, family: str) -> Any:
     matches = [
         cls
-        for cls in Register._reg
-        if cls.__module__ == module and cls._visible_in_registry and cls.get_task_family() == family
+        for cls in luigi_internals.task_classes()
+        if cls.__module__ == module
+        and luigi_internals.is_found_by_name(cls)
+        and cls.get_task_family() == family
     ]
     if len(matches) != 1:
         raise PipelineError(

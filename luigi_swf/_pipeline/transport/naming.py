@@ -66,7 +66,10 @@ def unsteady(task: luigi.Task) -> list[str]:
 
 
 def _name_below(parent: luigi.Task, task: luigi.Task, alike: Counter[str]) -> str:
-    """`alike` counts the parent's earlier tasks that only their addresses tell apart."""
+    """Name one of a parent's dependencies.
+
+    `alike` counts the parent's earlier tasks that only their addresses tell apart.
+    """
     if not (names := unsteady(task)):
         return str(task.task_id)
     if all(_is_everywhere(task, name) for name in names):
@@ -114,12 +117,8 @@ def _texts(task: luigi.Task) -> dict[str, Any]:
 
 
 def _has_address(value: object, text: str) -> bool:
-    """In a value that travels as it is, an address is mere text."""
-    try:
-        values.encode(value)
-    except values.Unencodable:
-        return bool(ADDRESS.search(text))
-    return False
+    """Tell whether its text holds an address. In a value that can travel, that is mere text."""
+    return values.as_text(value) is None and bool(ADDRESS.search(text))
 
 
 def _telling(value: object) -> list[luigi.Task]:

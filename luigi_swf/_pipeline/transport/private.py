@@ -12,9 +12,8 @@ from typing import IO, Any
 
 import luigi
 from luigi.cmdline_parser import CmdlineParser
-from luigi.parameter import _no_value
-from luigi.task_register import Register
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.transport.parameters import of_class, private_names
 from luigi_swf._protocol import authors
 from luigi_swf._protocol.authors import Author
@@ -22,17 +21,34 @@ from luigi_swf._text import Secrets, spellings
 
 _ROUNDS = 20_000
 
-# Every private value that this process has met.
-secrets = Secrets()
-# Told of each new one, before the pipeline can print it.
-listener: Callable[[set[str]], None] | None = None
+# The pipeline's own code constructs tasks, which is when private values are met and needed.
+secrets = Secrets()  # every one that this process has met
+_listener: Callable[[set[str]], None] | None = None
+_handed: dict[str, str] = {}
+
+
+def announce_to(listener: Callable[[set[str]], None] | None) -> None:
+    """Have each new private value told to this function, before the pipeline can print it."""
+    global _listener
+    _listener = listener
+
+
+def hand_over(values: dict[str, str]) -> None:
+    """Take the private values of a local run's roots, which no history holds."""
+    _handed.update(values)
+    for text in values.values():
+        keep(spellings(text))
+
+
+def handed(name: str) -> str | None:
+    return _handed.get(name)
 
 
 def keep(texts: set[str]) -> None:
     if fresh := texts - secrets.texts:
         secrets.texts |= fresh
-        if listener:
-            listener(fresh)
+        if _listener:
+            _listener(fresh)
 
 
 def keep_arguments(cls: Any, given: dict[str, Any]) -> None:
@@ -63,16 +79,19 @@ def configured(cls: type[luigi.Task]) -> set[str]:
 
 def without_own(text: str) -> str:
     """Mask the private values that each machine takes from its own config or environment."""
-    return _own_secrets(len(Register._reg)).mask(text)
+    return _own_secrets(len(luigi_internals.task_classes())).mask(text)
 
 
 def masked_author(by: Author) -> Author:
-    """Call once the pipeline is loaded. A reason may quote a command line."""
+    """Mask private values in an author's reason, which may quote a command line.
+
+    Call once the pipeline is loaded.
+    """
     return authors.read({**by, "reason": without_own(secrets.mask(by.get("reason", "")))})
 
 
 def digest(text: str, salt: str) -> str:
-    """Vouch for a private value in public. It is slow and short, so that guessing is of no use."""
+    """Return a digest of a private value. It is slow and short, so that guessing is of no use."""
     return _stretched(without_own(text), salt)
 
 
@@ -85,11 +104,11 @@ def _stretched(text: str, salt: str) -> str:
 @lru_cache(maxsize=1)
 def _own_secrets(class_count: int) -> Secrets:
     own = Secrets()
-    for cls in Register._reg:
+    for cls in luigi_internals.task_classes():
         own.texts |= configured(cls)
         for name in private_names(cls):
-            if (default := of_class(cls)[name]._default) is not _no_value:
-                own.texts |= spellings(default)
+            if luigi_internals.has_default(param := of_class(cls)[name]):
+                own.texts |= spellings(luigi_internals.default_of(param))
     return own
 
 
@@ -110,9 +129,8 @@ def _pass_on(held: IO[bytes], descriptor: int, original: int) -> None:
     os.dup2(original, descriptor)
     held.seek(0)
     if text := held.read().decode(errors="replace"):
-        keep(_own_secrets(len(Register._reg)).texts)
-        register: Any = Register
-        for task in list((register._Register__instance_cache or {}).values()):
+        keep(_own_secrets(len(luigi_internals.task_classes())).texts)
+        for task in list(luigi_internals.made_tasks()):
             keep_arguments(type(task), getattr(task, "param_kwargs", {}))
     with open(original, "w", errors="backslashreplace") as stream:
         stream.write(secrets.mask(text))

@@ -22,10 +22,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, get_args
 
-from luigi_swf._protocol.job import Job
+from luigi_swf._protocol.job import AnyJob, Job, RunJob
 from luigi_swf._protocol.lineage import Lineage, NewDependencies, PlannedTask
 from luigi_swf._protocol.results import Failure, Report
-from luigi_swf._protocol.surroundings import Surroundings
+from luigi_swf._protocol.worker_info import WorkerInfo
 
 # On the control socket
 JOB = b"j"  # read the order, prepare for it, then fork
@@ -39,29 +39,37 @@ CANCEL_REQUEST = b"cancel\n"
 IMPORTING = "importing"
 STARTING = "starting"  # finding a task that was planned before, and starting its process
 
-_decode_group = lru_cache(maxsize=64)(Job.decode)
+
+@lru_cache(maxsize=64)
+def _group(text: str) -> RunJob:
+    job = Job.decode(text)
+    assert isinstance(job, RunJob)
+    return job
 
 
 @dataclass
 class Order:
     job: str  # the activity's input
-    around: Surroundings
+    info: WorkerInfo
     event: list[str] | None = None  # a Luigi event and its message, to fire instead of running
     found: NewDependencies | None = None  # to plan instead of running
     lineage: Lineage | None = None  # added by the host, for a new interpreter
     position: int | None = None  # of the task, if the job is a group
 
-    def decode(self) -> Job:
+    def decode(self) -> AnyJob:
         if self.position is None:
             return Job.decode(self.job)
-        return _decode_group(self.job).member(self.position)
+        return _group(self.job).member(self.position)
 
 
 @dataclass
 class OrdersAhead:
     job: str  # a group
-    around: Surroundings
+    info: WorkerInfo
     positions: list[int]
+
+    def decode(self) -> list[RunJob]:
+        return [*map(_group(self.job).member, self.positions)]
 
 
 @dataclass
@@ -181,7 +189,7 @@ Message = (
 _to_json = json.JSONEncoder(default=vars, check_circular=False).encode
 _TYPES = {cls.__name__: cls for cls in get_args(Message)}
 _PARTS: dict[str, Any] = {
-    "around": Surroundings,
+    "info": WorkerInfo,
     "found": NewDependencies,
     "lineage": Lineage,
     "report": Report,
@@ -190,12 +198,15 @@ _PARTS: dict[str, Any] = {
 
 
 def encode(message: Message) -> bytes:
-    """The first line break ends whatever a killed writer has left unfinished."""
+    """Return a message as one line, between two line breaks.
+
+    The first line break ends whatever a killed writer has left unfinished.
+    """
     return f"\n{_to_json([type(message).__name__, message])}\n".encode()
 
 
 def decode(line: bytes | bytearray) -> Message:
-    """Raises ValueError for a line that was cut short."""
+    """Read one line's message. Raises ValueError for a line that was cut short."""
     name, fields = json.loads(line)
     message: Message = _built(_TYPES[name], fields)
     return message

@@ -10,20 +10,21 @@ from functools import partial
 from typing import Any, NoReturn
 
 from luigi_swf._pipeline import failures, reporting
-from luigi_swf._pipeline.session import Session
+from luigi_swf._pipeline.reporting import Reporter
+from luigi_swf._pipeline.run.attempt import Result
+from luigi_swf._pipeline.session import Session, Work
 from luigi_swf._pipeline.storage import parallel
+from luigi_swf._pipeline.storage.parallel import Forks
 from luigi_swf._pipeline.transport import private
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import Job, RunJob, WorkflowJob
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import channel, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import Order, Started
 from luigi_swf.worker.host.code_check import CodeCheck
+from luigi_swf.worker.host.fork_pool import in_forks
 from luigi_swf.worker.host.fork_safety import ForkSafety
-from luigi_swf.worker.host.helpers import in_forks
 from luigi_swf.worker.host.link import Link
-
-Result = Report | Failure | NewDependencies
 
 
 def set_up_interpreter() -> None:
@@ -35,7 +36,7 @@ def set_up_interpreter() -> None:
 
 
 def has_folder() -> bool:
-    """Old releases get pruned, and one may have been our working directory."""
+    """Tell whether our working directory still exists. Old releases get pruned."""
     try:
         return bool(os.getcwd())
     except FileNotFoundError:
@@ -47,13 +48,16 @@ class Fork:
     """What a fork is made for."""
 
     job: Job
-    work: Callable[[], Result]
+    work: Work
     descriptors: list[int]
     was_ready: bool = True
 
 
 def run_fork(fork: Fork, unwanted: set[int], choice: bool | None) -> NoReturn:
-    """`unwanted` are the host's other descriptors, and `choice` is the root's `swf_wf_fork`."""
+    """Set a new fork up, do its job, and exit.
+
+    `unwanted` are the host's other descriptors, and `choice` is the root's `swf_wf_fork`.
+    """
     try:
         for descriptor in unwanted:
             os.close(descriptor)
@@ -65,8 +69,8 @@ def run_fork(fork: Fork, unwanted: set[int], choice: bool | None) -> NoReturn:
             os.close(source)
         fork_hygiene.disown()
         fork_hygiene.reseed()
-        parallel.forks = partial(in_forks, lambda: ForkSafety().objection(choice, {socket}))
-        _work(Link(socket), Started(os.getpid(), fork.was_ready), fork.job, fork.work)
+        forks = partial(in_forks, lambda: ForkSafety().why_not_fork(choice, {socket}))
+        _work(Link(socket), Started(os.getpid(), fork.was_ready), fork.job, fork.work, forks)
     finally:
         os._exit(1)
 
@@ -81,25 +85,27 @@ def run_new_interpreter(stored: int, socket: int, life: int, why: str) -> NoRetu
         os.close(stored)
         assert isinstance(order, Order)
         job = order.decode()
+        assert isinstance(job, WorkflowJob)
 
         def ask(tasks: list[str], everything: bool = False) -> Lineage:
             assert order.lineage
             return order.lineage
 
-        def work() -> Result:
-            code, session = CodeCheck(), Session(job, order.around)
-            session.load(job, order.around, ask)
+        def work(reporter: Reporter, forks: Forks) -> Result:
+            code, session = CodeCheck(), Session(job, order.info)
+            session.load(job, order.info, ask)
             session.prepare(job, ask, bool(order.event))
-            if other := code.after_import(job, order.around, ask):
+            if other := code.after_import(job, order.info, ask):
                 return Report(handed_back=f"its module {other.module} has just been replaced")
-            return session.work(job, order.around, order.event)()
+            return session.work(job, order.info, order.event)(reporter, forks)
 
-        _work(Link(socket), Started(os.getpid(), False, why), job, work, owns_exit_handlers=True)
+        greeting = Started(os.getpid(), False, why)
+        _work(Link(socket), greeting, job, work, parallel.no_forks, owns_exit_handlers=True)
     finally:
         os._exit(1)
 
 
-def outcome_of(job: Job, work: Callable[[], Result]) -> channel.JobResult:
+def outcome_of(work: Callable[[], Result]) -> channel.JobResult:
     try:
         result = work()
     except reporting.Cancelled:
@@ -120,22 +126,22 @@ def _work(
     link: Link,
     greeting: Started,
     job: Job,
-    work: Callable[[], Result],
+    work: Work,
+    forks: Forks,
     owns_exit_handlers: bool = False,
 ) -> NoReturn:
     def work_and_wait() -> Result:
-        result = work()
-        if isinstance(result, Report) and job.kind is JobKind.RUN:
+        result = work(link, forks)
+        if isinstance(result, Report) and isinstance(job, RunJob):
             fork_hygiene.wait_for_helpers()
         return result
 
-    reporting.reporter = link
     descendants.mark()
     fork_hygiene.set_own_handler(signal.SIGTERM, link.on_sigterm)
     link.greet(greeting)
     if not link.wait_for_go():
         os._exit(0)
-    outcome = outcome_of(job, work_and_wait)
+    outcome = outcome_of(work_and_wait)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if owns_exit_handlers:
         atexit._run_exitfuncs()

@@ -16,9 +16,9 @@ from typing import NoReturn
 
 from luigi_swf._pipeline import failures
 from luigi_swf._pipeline.session import Session
-from luigi_swf._pipeline.storage import parallel
+from luigi_swf._pipeline.storage.parallel import Forks
 from luigi_swf._pipeline.transport import private
-from luigi_swf._protocol.job import Job, JobKind
+from luigi_swf._protocol.job import FireJob, PlanJob, RunJob, WorkflowJob
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import (
@@ -39,8 +39,8 @@ from luigi_swf.worker.host.channel import (
     receive,
 )
 from luigi_swf.worker.host.code_check import CodeCheck
+from luigi_swf.worker.host.fork_pool import in_forks
 from luigi_swf.worker.host.fork_safety import ForkSafety
-from luigi_swf.worker.host.helpers import in_forks
 from luigi_swf.worker.host.link import Link
 from luigi_swf.worker.host.new_interpreter import StartupState
 
@@ -74,14 +74,19 @@ class Host:
                     request, descriptors, _, _ = socket.recv_fds(self._control, 1, most)
                     if not request:
                         return
-                    self._obey(request, descriptors)
+                    for descriptor in descriptors:
+                        os.set_inheritable(descriptor, False)
+                    (self._take_job if request == JOB else self._fork_ahead)(descriptors)
         except Exception:
             traceback.print_exc()
         finally:
             self.end()
 
     def end(self, *_: object) -> NoReturn:
-        """The worker has gone. Leave nothing that could run beside the retries of its attempts."""
+        """Kill the host and all its children, since the worker has gone.
+
+        Nothing may run on beside the retries of its attempts.
+        """
         try:
             signal.signal(signal.SIGIO, signal.SIG_IGN)
             # Their own lifelines may have ended them a moment before ours ended us.
@@ -94,30 +99,26 @@ class Host:
             os.killpg(os.getpid(), signal.SIGKILL)
             os._exit(1)
 
-    def _obey(self, request: bytes, descriptors: list[int]) -> None:
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, False)
-        if request == JOB:
-            self._take_job(descriptors)
-        else:
-            self._fork_ahead(descriptors)
-
     def _fork_ahead(self, descriptors: list[int]) -> None:
-        """The worker brings any task that gets no fork here again, when its turn comes."""
+        """Fork for a group's next tasks, as far as the host has them ready and has their code.
+
+        The worker brings any task that gets no fork here again, when its turn comes.
+        """
         orders, session, forks = receive(descriptors[-1]), self._session, []
-        may_fork = child.has_folder() and session and not self._objection(descriptors)
+        may_fork = child.has_folder() and session and not self._why_not_fork(descriptors)
         if isinstance(orders, OrdersAhead) and session and may_fork:
-            for number, position in enumerate(orders.positions):
-                job = Order(orders.job, orders.around, position=position).decode()
+            jobs = orders.decode()
+            for number, job in enumerate(jobs if self._code.is_known_to_match(jobs[0]) else ()):
                 if not session.is_ready(job):
                     break
                 own = descriptors[number * DESCRIPTORS : (number + 1) * DESCRIPTORS]
-                forks.append(child.Fork(job, session.work(job, orders.around, None), own))
+                forks.append(child.Fork(job, session.work(job, orders.info, None), own))
         _close(descriptors[len(forks) * DESCRIPTORS :])
         try:
             self._fork(forks)
         except OSError:
             _close([each for fork in forks for each in fork.descriptors])
+        self._watch_children()
 
     def _take_job(self, descriptors: list[int]) -> None:
         channel, stdout, stderr, _ = descriptors
@@ -135,31 +136,31 @@ class Host:
         except ConnectionError:
             pass  # The worker has given the job up.
         finally:
-            private.listener = None
+            private.announce_to(None)
             os.dup2(self._own_output, 1)
             os.dup2(self._own_output, 2)
         _close(descriptors)
 
     def _do(self, order: Order, link: Link, descriptors: list[int]) -> JobResult | None:
         """Return the job's outcome, or None if a child has taken it over."""
-        job, around = order.decode(), order.around
-        if job.kind is JobKind.FIRE:
+        job, info = order.decode(), order.info
+        if isinstance(job, FireJob):
             from luigi_swf._pipeline.launch import firing
 
-            return child.outcome_of(job, partial(firing.do, job, around))
-        check = partial(self._code.after_import, job, around, link.lineage)
+            return child.outcome_of(partial(firing.do, job, info))
+        check = partial(self._code.after_import, job, info, link.lineage)
         try:
             if not (self._session and self._session.is_loaded(job) and child.has_folder()):
                 link.send(Step(IMPORTING))
                 if not child.has_folder():
                     return Failed(Failure("The worker's working directory has been removed"))
                 if not self._session and (
-                    other := self._code.before_import(job, around, link.lineage)
+                    other := self._code.before_import(job, info, link.lineage)
                 ):
                     return other
-                self._session = self._session or Session(job, around)
+                self._session = self._session or Session(job, info)
                 try:
-                    self._session.load(job, around, link.lineage)
+                    self._session.load(job, info, link.lineage)
                 except Exception:
                     if other := check():  # Another release need not have the workflow's modules.
                         return other
@@ -167,41 +168,43 @@ class Host:
             link.send(Step(STARTING))
             if other := check():
                 return other
-            if not order.event and (job.kind is JobKind.PLAN or job.unplanned or order.found):
-                parallel.forks = partial(in_forks, partial(self._objection, descriptors))
-                return self._plan(self._session, job, order, link)
+            is_unplanned = isinstance(job, RunJob) and job.unplanned
+            if not order.event and (isinstance(job, PlanJob) or is_unplanned or order.found):
+                forks = partial(in_forks, partial(self._why_not_fork, descriptors))
+                return self._plan(self._session, job, order, link, forks)
             return self._start_child(self._session, job, order, link, descriptors)
         except BaseException as error:
             return Failed(failures.describe(error))
         finally:
-            parallel.forks = None
             self._watch_children()
 
-    def _plan(self, session: Session, job: Job, order: Order, link: Link) -> JobResult:
+    def _plan(
+        self, session: Session, job: WorkflowJob, order: Order, link: Link, forks: Forks
+    ) -> JobResult:
         session.find(job, link.lineage)
         link.send(Step())
 
         def plan() -> Report | Failure:
-            result = session.plan(job, order.around, order.found, link.planned)
+            result = session.plan(job, order.info, order.found, link.planned, forks)
             if isinstance(result, Report) and result.entries:
-                result.release = self._code.for_report(job, order.around)
+                result.release = self._code.for_report(job, order.info)
             return result
 
-        outcome = child.outcome_of(job, plan)
+        outcome = child.outcome_of(plan)
         gc.collect()  # What is left now gets frozen, and then stays for good.
         # Planning may have imported more.
-        return self._code.after_import(job, order.around, link.lineage) or outcome
+        return self._code.after_import(job, order.info, link.lineage) or outcome
 
     def _start_child(
-        self, session: Session, job: Job, order: Order, link: Link, descriptors: list[int]
+        self, session: Session, job: WorkflowJob, order: Order, link: Link, descriptors: list[int]
     ) -> OtherCode | None:
         was_ready = not order.event and session.is_ready(job)
         session.prepare(job, link.lineage, bool(order.event))
-        why = self._objection(descriptors)
+        why = self._why_not_fork(descriptors)
         # Finding the task may have imported more.
         is_in_doubt = why or not was_ready
         if is_in_doubt and (
-            other := self._code.after_import(job, order.around, link.lineage, bool(why))
+            other := self._code.after_import(job, order.info, link.lineage, bool(why))
         ):
             return other
         if why:
@@ -211,12 +214,15 @@ class Host:
             self._interpreters[interpreter.pid] = interpreter
             self._adopt(interpreter.pid, descriptors)
         else:
-            work = session.work(job, order.around, order.event)
+            work = session.work(job, order.info, order.event)
             self._fork([child.Fork(job, work, descriptors, was_ready)])
         return None
 
     def _watch_children(self) -> None:
-        """Call after the pipeline's code has run, as that may have set a handler of its own."""
+        """Have the end of a child wake the host, and reap those that have ended.
+
+        Call after the pipeline's code has run, as that may have set a handler of its own.
+        """
         signal.signal(signal.SIGCHLD, _ignore)
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         self._reap()
@@ -225,14 +231,17 @@ class Host:
         sockets = (self._control, self._woken, self._waker)
         return {*(each.fileno() for each in sockets), self._own_output, *self._children.values()}
 
-    def _objection(self, descriptors: list[int]) -> str:
+    def _why_not_fork(self, descriptors: list[int]) -> str:
         assert self._session
         ours = {*self._own_descriptors(), *descriptors}
-        own = self._session.objection_to_forks
-        return own or self._safety.objection(self._session.fork_choice, ours)
+        own = self._session.why_not_fork
+        return own or self._safety.why_not_fork(self._session.fork_choice, ours)
 
     def _fork(self, forks: list[child.Fork]) -> None:
-        """Start them in order. After an OSError, the list holds those that did not start."""
+        """Start them in order. After an OSError, the list holds those that did not start.
+
+        Call `_watch_children` afterwards.
+        """
         if not forks:
             return
         assert self._session
@@ -253,7 +262,6 @@ class Host:
         finally:
             for pid in pids:
                 self._adopt(pid, forks.pop(0).descriptors)
-            self._watch_children()
 
     def _adopt(self, pid: int, descriptors: list[int]) -> None:
         """Keep the child's channel, to tell the worker if it dies."""
@@ -289,7 +297,7 @@ def _close(descriptors: list[int]) -> None:
 
 
 def _ignore(*_: object) -> None:
-    """Python writes to the wake-up descriptor only for a signal that has a handler."""
+    """Do nothing. Python writes to the wake-up descriptor only for a signal that has a handler."""
 
 
 def main(control: int, life: int, seed: str) -> None:

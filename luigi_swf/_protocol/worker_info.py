@@ -6,8 +6,8 @@ from luigi_swf._protocol.payload import Json
 
 
 @dataclass
-class Surroundings:
-    """It never leaves the machine, so it may hold private values."""
+class WorkerInfo:
+    """Where a job runs. It never leaves the machine, so it may hold private values."""
 
     domain: str
     workflow_id: str

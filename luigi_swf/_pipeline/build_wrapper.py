@@ -12,21 +12,22 @@ from typing import Any
 import luigi
 from luigi.parameter import ParameterVisibility
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.settings import attributes
 from luigi_swf._pipeline.settings.declared_notifications import declared
-from luigi_swf._pipeline.transport import naming, rebuilding
+from luigi_swf._pipeline.transport import building, naming
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.payload import Json, compact
+from luigi_swf._protocol.payload import compact
+from luigi_swf._protocol.reference import Reference
 
 
-class Build(luigi.WrapperTask):
-    _visible_in_registry = False
+class Build(luigi_internals.UnlistedWrapper):
     tasks: Any = luigi.Parameter()  # names them, for people and for the workflow's id
     refs: Any = luigi.Parameter(significant=False, visibility=ParameterVisibility.HIDDEN)
     is_replacement = False
 
     @classmethod
-    def of(cls, members: list[luigi.Task], refs: list[Json]) -> "Build":
+    def of(cls, members: list[luigi.Task], refs: list[Reference]) -> "Build":
         ids = [naming.identity(each) for each in members]
         families = "+".join(sorted({each.get_task_family() for each in members}))
         build: Build = cls(
@@ -44,13 +45,13 @@ class Build(luigi.WrapperTask):
     @cached_property
     def members(self) -> list[luigi.Task]:
         refs = json.loads(self.refs).items()
-        return [rebuilding.corrected(r, {}) or rebuilding.by_value(id, r, {}) for id, r in refs]
+        return [building.corrected(r, {}) or building.by_value(id, r, {}) for id, r in refs]
 
     def requires(self) -> list[luigi.Task]:
         return self.members
 
     def trigger_event(self, event: str, *args: Any, **kwargs: Any) -> None:
-        """The pipeline's handlers are for its own tasks."""
+        """Fire nothing: the pipeline's handlers are for its own tasks."""
 
     @property
     def swf_wf_start_to_close_timeout(self) -> float:
