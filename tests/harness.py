@@ -65,8 +65,8 @@ class Step(luigi.Task):
 _LAUNCH_WITH = """
 import json, sys, flow
 from luigi_swf._swf import aws
-from luigi_swf._client.starting import start
-from luigi_swf._pipeline import launching
+from luigi_swf._client.control.starting import start
+from luigi_swf._pipeline.launch import launching
 from luigi_swf._protocol.limits import Limits
 launch = launching.prepare([getattr(flow, sys.argv[1])()]).launch
 launch.limits = Limits(**json.loads(sys.argv[2]))
