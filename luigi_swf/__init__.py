@@ -4,13 +4,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from luigi_swf._version import __version__
-from luigi_swf.tasks import SwfAttributes, SwfHeartbeatCancel
+from luigi_swf.tasks import JobFailed, SwfAttributes, SwfExternalJob, SwfHeartbeatCancel
 
 if TYPE_CHECKING:
     from luigi_swf._cli.scripts import build, run
     from luigi_swf.executor import LuigiSwfExecutor
 
-__all__ = ["LuigiSwfExecutor", "SwfAttributes", "SwfHeartbeatCancel", "__version__", "build", "run"]
+__all__ = [
+    "JobFailed",
+    "LuigiSwfExecutor",
+    "SwfAttributes",
+    "SwfExternalJob",
+    "SwfHeartbeatCancel",
+    "__version__",
+    "build",
+    "run",
+]
 _MODULES = {
     "LuigiSwfExecutor": "luigi_swf.executor",
     "build": "luigi_swf._cli.scripts",

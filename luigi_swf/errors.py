@@ -30,3 +30,7 @@ class AlreadyRunning(ServiceError):
         super().__init__(message)
         self.execution = execution
         self.has_same_input = has_same_input
+
+
+class JobFailed(Exception):
+    """For `SwfExternalJob.poll()` to raise: the outside job has ended without success."""

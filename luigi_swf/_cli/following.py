@@ -16,8 +16,8 @@ from luigi_swf._client.outcome import Outcome
 from luigi_swf._client.status import pause_remark
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.names import ALERT_LIST
-from luigi_swf._state.execution.graph.node import Node
-from luigi_swf._state.execution.graph.task_states import SETTLED, State
+from luigi_swf._state.execution.graph.node import Node, waiting_text
+from luigi_swf._state.execution.graph.task_states import AWAITING, SETTLED, State
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.parts.membership import FIRST_PING_SECONDS
 from luigi_swf._state.execution.parts.run import Ending
@@ -130,6 +130,9 @@ class _Progress:
     def _remarks(self, workflow: Workflow, is_live: object) -> list[str]:
         remarks = [one_line(note) for note in workflow.notes.latest]
         remarks += [] if is_live else _planning(workflow)
+        if any(workflow.graph.counts[state] for state in AWAITING) and not workflow.run.ending:
+            awaiting = [n for n in workflow.graph.in_state(*AWAITING) if n.wait and n.wait.text]
+            remarks += [one_line(f"{n.id} {waiting_text(n)}") for n in awaiting[:_LISTED]]
         ours = workflow.membership
         holders = (
             node.output.running_in
@@ -198,7 +201,8 @@ def _listing(title: str, nodes: list[Node]) -> Iterator[str]:
 
 def _counts(workflow: Workflow) -> str:
     words = {"complete": "already complete", "marked": "marked done", "backoff": "to be retried"}
-    return ", ".join(f"{n} {words.get(state, state)}" for state, n in workflow.counts().items())
+    counts = workflow.counts().items()
+    return ", ".join(f"{n} {words.get(state, state.replace('-', ' '))}" for state, n in counts)
 
 
 def _planning(workflow: Workflow) -> list[str]:

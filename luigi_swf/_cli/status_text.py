@@ -24,9 +24,13 @@ _WORDS = {
     "marked": "marked done",
     "backoff": "in backoff",
     "not-run": "not run",
+    "awaiting-data": "awaiting data",
+    "awaiting-job": "awaiting a job",
 }
 # The waits that someone may have to act on come first.
 _WAIT_ORDER = (
+    "data",
+    "job",
     "backoff",
     "paused",
     "execution",
@@ -135,7 +139,10 @@ def _waiting(status: Status) -> Iterator[str]:
 
     def describe(node: Node) -> Iterator[str]:
         wait = waits[node]
-        yield _short(wait.text + (f", until {clock(wait.until)}" if wait.until else ""))
+        until = f", until {clock(wait.until)}" if wait.until else ""
+        yield _short(wait.text + ("" if wait.since else until))
+        if wait.since:
+            yield f"since {clock(wait.since)}{until}"
 
     nodes = sorted(waits, key=lambda node: _WAIT_ORDER.index(waits[node].kind))
     yield from _section("Waiting", [n for n in nodes if n.state is not State.BLOCKED], describe)

@@ -17,6 +17,8 @@ TaskState = Literal[
     "ready",
     "queued",
     "running",
+    "awaiting-data",
+    "awaiting-job",
     "backoff",
     "done",
     "complete",

@@ -22,8 +22,9 @@ INTERRUPTED = "interrupted"
 NOT_RUN = "not-run"
 # Once the workflow has closed, nothing in it runs or waits.
 _WHEN_CLOSED = {
-    **dict.fromkeys((State.RUNNING, State.BACKOFF), INTERRUPTED),
+    **dict.fromkeys((State.RUNNING, State.BACKOFF, State.AWAITING_JOB), INTERRUPTED),
     **dict.fromkeys((*NOT_PLANNED, State.WAITING, State.READY, State.QUEUED), NOT_RUN),
+    State.AWAITING_DATA: NOT_RUN,
 }
 _REASON_CHARS = 1_000
 

@@ -9,8 +9,8 @@ from luigi_swf._protocol import names
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.plan import MUTEX
 from luigi_swf._protocol.sharing import SHARED
-from luigi_swf._state.execution.graph.node import Gate, Node
-from luigi_swf._state.execution.graph.task_states import BAD, SETTLED, State
+from luigi_swf._state.execution.graph.node import Gate, Node, awaited_thing
+from luigi_swf._state.execution.graph.task_states import AWAITING, BAD, SETTLED, State
 from luigi_swf._state.execution.parts.activity import Activity
 
 
@@ -18,13 +18,15 @@ class Wait(NamedTuple):
     kind: str  # as in docs/reference/commands.md
     text: str
     until: float | None = None
+    since: float | None = None
 
 
 class Waits:
     def __init__(self, record: Record, now: float) -> None:
         self._workflow = workflow = record.workflow
         self._has_ended = record.has_ended
-        self._holders: dict[str, str] = {}
+        jobs = workflow.activities.outside_jobs
+        self._holders = {name: node.id for node in jobs for name, _ in node.options.holds}
         self._untaken: set[Node] = set()
         self._planners: dict[Node, Activity] = {}
         self._behind: dict[Node, Activity] = {}  # in a group that has begun
@@ -64,6 +66,9 @@ class Waits:
             first = next(dep for dep in node.deps if dep.state not in SETTLED)
             noun = "dependency" if node.open_deps == 1 else "dependencies"
             return Wait("dependency", f"waits for its {noun} {_and_more(first, node.open_deps)}")
+        if node.state in AWAITING and node.wait:
+            kind = "data" if node.state is State.AWAITING_DATA else "job"
+            return Wait(kind, awaited_thing(node), node.wait.until, node.wait.since)
         if node.state is State.BACKOFF:
             return Wait(
                 "backoff", f"in backoff after attempt {node.tries.attempts}", node.tries.due
@@ -121,7 +126,7 @@ class Waits:
         ):
             name = node.options.name_of_hold(shared[0])
             return Wait("resource", f"waits for the resource {name}, which other workflows use too")
-        if workflow.activities.attempts >= (workflow.launch.max_running or math.inf):
+        if workflow.tasks_under_way >= (workflow.launch.max_running or math.inf):
             return Wait(
                 "scheduling", f"waits, as only {workflow.launch.max_running} may run at a time"
             )

@@ -16,12 +16,12 @@ from luigi_swf._pipeline.plan.previewing import PreviewPlanner
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.reporting import Reporter
-from luigi_swf._pipeline.run import notifier, survey
+from luigi_swf._pipeline.run import look, notifier, survey
 from luigi_swf._pipeline.run.attempt import Attempt, Result
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.storage.parallel import Forks
 from luigi_swf._pipeline.transport import building, defaults, parameters, private
-from luigi_swf._protocol.job import NotifyJob, PlanJob, RunJob, WorkflowJob
+from luigi_swf._protocol.job import LookJob, NotifyJob, PlanJob, RunJob, WorkflowJob
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.lineage import Lineage, NewDependencies
 from luigi_swf._protocol.payload import Json
@@ -139,6 +139,8 @@ class Session:
         if isinstance(job, RunJob):
             return partial(_run, job, Attempt(job, self._live, self._stale))
         members = [self._live.tasks[task_id] for task_id in job.tasks]
+        if isinstance(job, LookJob):
+            return lambda _, forks: look.take(job, members, forks)
         return lambda _, forks: Report(finished=survey.count_finished(members, forks))
 
     def is_loaded(self, job: WorkflowJob) -> bool:

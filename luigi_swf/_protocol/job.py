@@ -19,6 +19,7 @@ class JobKind(str, Enum):
     NOTIFY = "notify"
     SURVEY = "survey"
     FIRE = "fire"
+    LOOK = "look"
 
 
 class OlderJob(FormatError):
@@ -50,6 +51,7 @@ class Job:
     lost_timeout: int = 120  # `heartbeat` may be the task's own
     start_to_close: int | None = None
     queued_at: float = 0
+    deadline: float | None = None  # the workflow's, after which a cancel request stops the job
 
     @property
     def is_timed_by_swf(self) -> bool:
@@ -128,6 +130,15 @@ class SurveyJob(WorkflowJob):
 
 
 @dataclass(kw_only=True)
+class LookJob(WorkflowJob):
+    """Ask whether late data has come, or poll or cancel an outside job. See `waiting.py`."""
+
+    kind = JobKind.LOOK
+    handle: str | None = None  # of the one task's outside job
+    cancels: bool = False
+
+
+@dataclass(kw_only=True)
 class NotifyJob(WorkflowJob):
     """Send notices. The first task is the root."""
 
@@ -168,6 +179,8 @@ class RunJob(WorkflowJob):
     # The keys of the families that have stale tasks, or DOMAIN_KEY if there are too many to tell.
     stale_families: list[str] = field(default_factory=list)
 
+    outside: Json = field(default_factory=dict)  # an OutsideStep
+
     # A group
     group: list[GroupMember] = field(default_factory=list)
     family: str = ""  # its activity type does not name it
@@ -196,7 +209,7 @@ class RunJob(WorkflowJob):
         return stored | {"failed": {name: list(accumulate(steps)) for name, steps in gaps.items()}}
 
 
-AnyJob = PlanJob | RunJob | SurveyJob | NotifyJob | FireJob
+AnyJob = PlanJob | RunJob | SurveyJob | LookJob | NotifyJob | FireJob
 _TYPES: dict[JobKind, type[AnyJob]] = {cls.kind: cls for cls in get_args(AnyJob)}
 
 

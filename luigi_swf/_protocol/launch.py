@@ -7,7 +7,13 @@ from typing import Any
 
 from luigi_swf._protocol import names, payload, tags
 from luigi_swf._protocol.formats import NEWEST_FORMAT, from_json, to_json
-from luigi_swf._protocol.limits import DECISION_SECONDS, PAYLOAD_CHARS, YEAR_SECONDS, Limits
+from luigi_swf._protocol.limits import (
+    DEADLINE_GRACE_SECONDS,
+    DECISION_SECONDS,
+    PAYLOAD_CHARS,
+    YEAR_SECONDS,
+    Limits,
+)
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._protocol.plan import Entry, pack_entries, unpack_entries
@@ -44,6 +50,7 @@ class RunContext:
     handlers: list[dict[str, str]] = field(default_factory=list)
     # Tasks that were begun and not finished before a `retry` started the workflow again, by id.
     # Each has its "ref", its "parents", its "evidence", and "must_run" if someone has said so.
+    # One with an outside "job" has that job's token and handle.
     # The tasks above them are here too, with "is_above" in place of those two.
     unfinished: dict[str, Any] = field(default_factory=dict)
     rerun: dict[str, Any] = field(default_factory=dict)  # a Rerun
@@ -62,6 +69,7 @@ class Continued:
     deadline: float
     cancel_requested: bool = False
     has_attempts: bool = False  # some were running, and go on in this run
+    is_overdue: bool = False  # this run is only there for SWF to time it out
 
 
 @dataclass
@@ -112,11 +120,12 @@ class Launch:
 
     def attributes(self, version: str, decision_list: str) -> dict[str, Any]:
         """Return what starts it, as a call or as a decision."""
+        lifetime = (self.timeout or YEAR_SECONDS) + DEADLINE_GRACE_SECONDS
         return {
             "workflowType": {"name": self.type_name, "version": version},
             "taskList": {"name": decision_list},
             "input": self.encode(),
-            "executionStartToCloseTimeout": str(self.timeout or YEAR_SECONDS),
+            "executionStartToCloseTimeout": str(min(lifetime, YEAR_SECONDS)),
             "taskStartToCloseTimeout": str(DECISION_SECONDS),
             "childPolicy": "TERMINATE",
             "tagList": self._tags(),

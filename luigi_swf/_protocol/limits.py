@@ -21,6 +21,8 @@ GRACE_SECONDS = 3
 # Between SIGTERM and SIGKILL, for a task that has timed out.
 CLEANUP_SECONDS = 5
 REPLANS = 10
+# SWF's own timeout comes this long after a workflow's deadline, so that people can be told.
+DEADLINE_GRACE_SECONDS = 600
 # A delivery gets its allowance of time once for each of so many notices.
 NOTICES_PER_ALLOWANCE = 1_000
 

@@ -8,10 +8,11 @@ DECISION_TASK_LIST = "luigi"
 DEFAULT_TASK_LIST = "default"
 DEFAULT_VERSION = "unspecified"
 
-# Our own activity types keep planning, mail and groups out of the tasks' CloudWatch metrics.
+# Our own activity types keep planning, mail, groups and waits out of the tasks' CloudWatch metrics.
 PLAN_TYPE = "luigi-swf.plan"
 NOTIFY_TYPE = "luigi-swf.notify"
 GROUP_TYPE = "luigi-swf.group"
+LOOK_TYPE = "luigi-swf.look"
 
 # The workflow id, type and decision task list of a domain's broker.
 BROKER = "luigi-swf.broker"

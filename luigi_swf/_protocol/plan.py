@@ -8,6 +8,7 @@ from luigi_swf._protocol import payload
 from luigi_swf._protocol.formats import from_json, to_json
 from luigi_swf._protocol.names import DEFAULT_TASK_LIST
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.waiting import DEFAULT_INTERVAL
 
 MUTEX = "mutex:"
 RESOURCE = "resource:"
@@ -45,6 +46,9 @@ class Options:
     is_left_over: bool = False  # it is stale only since another execution's rerun has left it so
     is_passed: bool = False  # it does not run, and is in the graph for a stale task below it
     can_clear: bool = False  # it has swf_clear()
+    is_outside_job: bool = False  # it is a SwfExternalJob
+    wait_timeout: float | None = None  # for its job, or for its data if it is external
+    wait_interval: float = DEFAULT_INTERVAL
     has_old_output: bool = False  # of a stale task, or of any in a preview: it looks complete
     # A preview also says whether run() may have yielded, and whether running again may do harm.
     may_yield: bool = False

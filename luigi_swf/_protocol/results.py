@@ -45,7 +45,14 @@ class Report:
     group: Json = field(default_factory=dict)  # a GroupProgress
     finished: int = 0  # of a survey: how many of its tasks the outputs show to be done
     release: Json = field(default_factory=dict)  # see `release.py`
+    looks: list[tuple[str, str]] = field(default_factory=list)  # each task's `Answer` and text
+    handle: str | None = None  # as JSON, of an outside job that goes on
     fired: Json = field(default_factory=dict)  # see `schedule.py`
+
+    @property
+    def is_a_success(self) -> bool:
+        """If not, its activity closes as cancelled, which CloudWatch does not count."""
+        return not (self.incomplete or self.handed_back) and self.handle is None
 
     def encode(self) -> str:
         data = to_json(self)
@@ -72,8 +79,9 @@ class Failure:
     missing_data: bool = False
     missing_module: bool = False
     never_began: bool = False  # run() was not called, so the output is as it was
-    asks_a_person: bool = False  # whether to run it after a loss; `retry` says yes
+    asks_a_person: bool = False  # whether to run it again, which `retry` answers with yes
     gone: list[str] = field(default_factory=list)  # dependencies that are complete no longer
+    job_has_failed: bool = False  # it raised JobFailed
     timed_out: bool = False  # in a local run, whose worker keeps the time
     host: str = ""
     log: str | None = None

@@ -17,7 +17,16 @@ from luigi_swf._ui.query import Query
 PAGE = 50
 _NEIGHBOURS = 12
 _ATTEMPTS = 50
-_URGENT = (State.FAILED, INTERRUPTED, State.BACKOFF, State.RUNNING, State.BLOCKED, State.QUEUED)
+_URGENT = (
+    State.FAILED,
+    INTERRUPTED,
+    State.BACKOFF,
+    State.RUNNING,
+    State.AWAITING_DATA,
+    State.AWAITING_JOB,
+    State.BLOCKED,
+    State.QUEUED,
+)
 _URGENCY = {state: rank for rank, state in enumerate(dict.fromkeys([*_URGENT, NOT_RUN, *State]))}
 _NAMED = 200
 

@@ -12,7 +12,7 @@ _NEVER_MERGED = 500
 _FINEST_STEPS = 400
 _STEPS_DRAWN = 300
 _STEPS_LISTED = 15
-_PHASES = ("planning", "queue", "resource", "execution", "backoff")
+_PHASES = ("planning", "queue", "resource", "execution", "backoff", "data", "job")
 
 
 def timeline(status: Status) -> Json:

@@ -159,6 +159,8 @@ class ActivityRun:
                 logger.info("Finished %s", self._name)
             case Finished() if ending.report.handed_back:
                 logger.info("Handing %s back: %s", self._name, ending.report.handed_back)
+            case Finished() if ending.report.handle is not None:
+                logger.info("%s waits for its outside job", self._name)
             case Finished() if not ending.report.incomplete:
                 if ending.report.lacks_address:
                     logger.warning("Leaving %s to another: a webhook has no address", self._name)
@@ -178,7 +180,7 @@ class ActivityRun:
         match ending:
             case Failed():
                 return answers.fail(ending.failure)
-            case Finished() if not (ending.report.incomplete or ending.report.handed_back):
+            case Finished() if ending.report.is_a_success:
                 report = self._group.whole(ending.report) if self._group else ending.report
                 return answers.complete(answers.report(report))
             case Finished():

@@ -48,6 +48,8 @@ def outcome(ending: JobEnd, is_attempt: bool) -> str:
             return "handed-back"
         case Finished() if ending.report.incomplete:
             return "checked"
+        case Finished() if ending.report.handle is not None:
+            return "submitted"
         case Finished():
             return "skipped" if ending.report.skipped else "succeeded"
         case Planned():

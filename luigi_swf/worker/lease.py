@@ -155,7 +155,8 @@ class Lease:
         self._answered.set()
         self.is_withdrawn |= bool(reply.get("cancelRequested"))
         if reply.get("cancelRequested") and not self.cancel_requested:
-            self.cancel_requested = self._is_workflow_cancelled()
+            is_overdue = time.time() >= (self._job.deadline or math.inf)
+            self.cancel_requested = is_overdue or self._is_workflow_cancelled()
 
     def _start_moving(self, refused: Json) -> None:
         with self._mover_lock:

@@ -188,9 +188,9 @@ def test_parameters_of_any_size_fit_into_tags(count):
 
     assert len(made) <= 3 and max(map(len, made)) <= 256
     assert tags.hold_all_params(made) == (found == params) == (count < 60)
-    assert every(
-        params[name].startswith(value.removesuffix("...")) for name, value in found.items()
-    )
+    starts = {name: params[name][: len(text.removesuffix("..."))] for name, text in found.items()}
+    assert starts == {name: text.removesuffix("...") for name, text in found.items()}
+    assert bool(found) == bool(params)
 
 
 def test_text_is_shown_as_people_expect():

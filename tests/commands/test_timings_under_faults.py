@@ -24,6 +24,7 @@ def check(record, now):
     assert edges[::2] == pytest.approx(edges[1::2], abs=1e-4)
     assert every(before <= after + 1e-4 for before, after in pairwise(edges))
     assert timings.phases().keys() <= KINDS.keys()
+    assert record.workflow.graph.nodes
     for node in record.workflow.graph.nodes:
         waits = [seconds for _, seconds in timings.waits(node)]
         assert min(waits, default=0) > -1e-4 and sum(waits) < timings.end - timings.start + 1e-4

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs
 
 import boto3
 import pytest
-from harness import DOMAIN, events, eventually
+from harness import DOMAIN, events, eventually, every
 from moto.server import ThreadedMotoServer
 
 PIPELINE = """
@@ -67,7 +67,7 @@ LAUNCH_LARGE = f"""
 import dataclasses, flow
 from luigi_swf import LuigiSwfExecutor
 from luigi_swf._swf import aws
-from luigi_swf._client.starting import start
+from luigi_swf._client.control.starting import start
 from luigi_swf._pipeline.launch.launching import prepare
 from luigi_swf._protocol.limits import Limits
 
@@ -257,6 +257,7 @@ def test_policies_match_what_each_role_does(project, roles, policies, moto_port)
 
 
 def test_policies_name_their_resources(policies):
+    assert every(policy["Statement"] for policy in policies.values())
     for policy in policies.values():
         for statement in policy["Statement"]:
             (service,) = {action.partition(":")[0] for action in statement["Action"]}

@@ -94,6 +94,7 @@ def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:
     """Return each use of a resource: its key and name, "holders", "waiters" or "", and by whom."""
     uses: list[Any] = []
     held = {each.nodes[0]: each.holds for each in workflow.activities.open.values() if each.holds}
+    held |= {node: dict(node.options.holds) for node in workflow.activities.outside_jobs}
     for node in workflow.graph.nodes:
         for key, amount in node.holds if not node.output.found_complete else ():
             if not key.startswith(RESOURCE) or node.state is State.COMPLETE:

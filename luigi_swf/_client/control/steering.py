@@ -16,7 +16,7 @@ from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.limits import PAYLOAD_CHARS
 from luigi_swf._state.execution.graph.node import Node
-from luigi_swf._state.execution.graph.task_states import BAD, State
+from luigi_swf._state.execution.graph.task_states import AWAITING, BAD, State
 from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._state.execution.sharing.staleness import left_undone
 from luigi_swf._state.execution.tasks.task_signals import line_for, objection
@@ -25,7 +25,7 @@ from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._swf import aws
 from luigi_swf.errors import LuigiSwfError, ServiceError
 
-RETRIABLE = (State.FAILED, State.BACKOFF)
+RETRIABLE = (State.FAILED, State.BACKOFF, *AWAITING)
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,8 @@ def for_rerun(record: Record) -> Restart:
     again = launch_again(record)
     if successors.latest(record):
         again.launch.context.unfinished = {}  # A later execution knows better.
+    for each in again.launch.context.unfinished.values():
+        each.pop("job", None)  # It was made from the old data.
     return again
 
 

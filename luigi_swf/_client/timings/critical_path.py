@@ -26,13 +26,15 @@ KINDS = {
     "resource": "Waiting for a resource or mutex",
     "execution": "Waiting for another workflow",
     "backoff": "Backoff",
+    "data": "Late data",
+    "job": "Outside jobs",
     "operator": "Waiting for a retry or a mark",
     "paused": "Paused",
     "decider": "Waiting for a decider",
     "notifying": "Sending notifications",
     "scheduling": "Scheduling",
 }
-_PENDING = (State.READY, State.QUEUED, State.BACKOFF)
+_PENDING = (State.READY, State.QUEUED, State.BACKOFF, State.AWAITING_DATA, State.AWAITING_JOB)
 _STEPS_IN_A_WAIT = 10
 _NO_CAUSES: Layers[Cause] = Layers(())
 

@@ -64,7 +64,11 @@ class Gaps:
         `earlier` are its attempts before that time.
         """
         holds, task_list = list(self._holds(node)), self._workflow.graph.list_of(node)
-        own = [*self._after_failure(node, earlier), *self._noted_for(node)]
+        own = [
+            *self._after_failure(node, earlier),
+            *self._noted_for(node),
+            *_awaited(node, earlier),
+        ]
         own += (each for each in holds if len(each[1].all) <= _FEW_SPANS)
         shared = self._layers(
             *(each for each in holds if len(each[1].all) > _FEW_SPANS),
@@ -150,6 +154,10 @@ class Gaps:
             node = self._workflow.graph.by_id.get(task_id)
             for name, amount in node.options.holds if node and not attempt.only_asks else ():
                 end = self._record.end_of(attempt, self._now)
+                if attempt.result == "submitted":  # The job has it until the task's next attempt.
+                    own = self._record.attempts_of(task_id)
+                    later = (a.scheduled_at for a in own if a.scheduled_at >= end)
+                    end = next(later, self._record.latest_time(self._now))
                 found[name].append((attempt.scheduled_at, end, amount))
         return found
 
@@ -161,6 +169,13 @@ class Gaps:
                 if each.task_list == task_list
             )
         return self._backlogs[task_list]
+
+
+def _awaited(node: Node, attempts: list[Activity]) -> Iterator[_Layer]:
+    if node.options.is_external and node.options.wait_timeout:
+        yield Cause("data", "waiting for its data"), Spans([(0, math.inf)])
+    elif attempts and attempts[-1].result == "submitted":
+        yield Cause("job", "waiting for its outside job"), Spans([(0, math.inf)])
 
 
 def _span(other: OtherActivity) -> tuple[float, float]:

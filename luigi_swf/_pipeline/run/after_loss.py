@@ -15,7 +15,7 @@ from luigi_swf._protocol.job import RunJob
 from luigi_swf._protocol.plan import Evidence
 from luigi_swf.errors import PipelineError
 
-_WAYS_ON = "`luigi-swf retry` runs it again, and `luigi-swf mark-done` goes on without that"
+WAYS_ON = "`luigi-swf retry` runs it again, and `luigi-swf mark-done` goes on without that"
 
 
 Leftover = tuple[str, int | None]  # a file's path, and when it was written if that can be told
@@ -32,7 +32,7 @@ def are_done(batch: list[luigi.Task], job: RunJob) -> bool:
     """
     done = [_is_done(task, job) for task in batch]
     if any(done) and not all(done):
-        raise Undecidable(f"An attempt was lost with part of its batch done: {_WAYS_ON}")
+        raise Undecidable(f"An attempt was lost with part of its batch done: {WAYS_ON}")
     return all(done)
 
 
@@ -64,22 +64,24 @@ def _is_done(task: luigi.Task, job: RunJob) -> bool:
     if getattr(task.run, "__func__", None) is luigi.Task.run:
         return False
     if (choice := attributes.rerun_on_loss(task)) is False:
-        raise Undecidable(f"An attempt was lost, and swf_rerun_on_loss is False: {_WAYS_ON}")
+        raise Undecidable(f"An attempt was lost, and swf_rerun_on_loss is False: {WAYS_ON}")
     # If it runs, it must find what the calls in planning left.
     with instances.unchanged(task):
         kind = outputs.kind(outputs.deciding(task))
         looks_complete = not options.is_wrapper(task) and _looks_complete(task, kind)
-    # After a yield, clearing could take what the yielded tasks have written.
-    may_clear = hasattr(task, "swf_clear") and (job.is_stale or not job.yields)
+    # After a yield, clearing could take what the yielded tasks have written. So it could a job's.
+    may_clear = hasattr(task, "swf_clear") and (job.is_stale or not job.yields) and not job.outside
     if looks_complete and choice is None:
         has_finished = job.evidence == Evidence.VANISHED and not job.is_stale
         if kind is outputs.Kind.MARKERS and has_finished:
             return True
         if kind is not outputs.Kind.FILES and not may_clear:
-            means = "swf_rerun_on_loss = True" + " or swf_clear()" * (not job.yields)
+            means = "swf_rerun_on_loss = True" + " or swf_clear()" * (
+                not (job.yields or job.outside)
+            )
             raise Undecidable(
                 "An attempt did not finish, and its output may be whole or half written: "
-                f"{_WAYS_ON}. With {means} it runs again by itself"
+                f"{WAYS_ON}. With {means} it runs again by itself"
             )
     overwriting.prepare_to_run_again(task, may_clear and (looks_complete or job.is_stale))
     return False

@@ -13,7 +13,7 @@ from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.plan import whole_graph
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan.stale import Stale
-from luigi_swf._pipeline.run import after_loss, inputs
+from luigi_swf._pipeline.run import after_loss, inputs, outside_job
 from luigi_swf._pipeline.run.task_process import Process
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.storage import outputs, overwriting, parallel
@@ -25,16 +25,15 @@ from luigi_swf._pipeline.storage.completeness import (
 )
 from luigi_swf._pipeline.transport import defaults, instances, naming, parameters, references
 from luigi_swf._pipeline.transport.references import is_external
-from luigi_swf._protocol.job import (
-    RunJob,
-)
+from luigi_swf._protocol.job import RunJob
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.plan import LOST
 from luigi_swf._protocol.reference import Reference
 from luigi_swf._protocol.results import DISABLED, Failure, Report
 from luigi_swf._protocol.sharing import DOMAIN_KEY, family_key
-from luigi_swf.errors import PipelineError
+from luigi_swf._protocol.waiting import BadHandle, OutsideStep
+from luigi_swf.errors import JobFailed, PipelineError
 
 _NO_DEPS = digest([])
 _UNSAFE = (
@@ -53,6 +52,7 @@ class Attempt:
         self._config = options.worker_config()
         self._is_top = any(map(live.is_top, job.tasks))
         self._process = Process(self._task)
+        self._step = OutsideStep(**job.outside) if job.outside else None
         self._has_begun = False
         self._leftovers: set[after_loss.Leftover] = set()
         self._may_yield = whole_graph.may_yield(self._task)
@@ -80,9 +80,12 @@ class Attempt:
         process.cancel_requested = reporter.cancel_requested
         process.run_with(self._may_run, self._run_task)
         if failure := process.failure:
-            failure.final = isinstance(
+            # In both cases a retry could start a job beside one that is running.
+            failure.asks_a_person = isinstance(process.error, BadHandle | outside_job.StillRunning)
+            failure.final = failure.asks_a_person or isinstance(
                 process.error, (after_loss.Undecidable, *attributes.no_retry_on(task))
             )
+            failure.job_has_failed = isinstance(process.error, JobFailed)
             failure.never_began = not self._has_begun
             if isinstance(process.error, inputs.Unfulfilled):
                 failure.gone = process.error.task_ids
@@ -114,6 +117,8 @@ class Attempt:
     def _reason_not_to_run(self) -> Result | None:
         job, task = self._job, self._task
         task.swf_failed_deps = []
+        if self._step and self._step.handle is not None:
+            return self._reason_not_to_finish(self._step)
         if not self._deps_are_as_planned():
             return NewDependencies()
         if _is_replaced(task):
@@ -121,17 +126,33 @@ class Attempt:
         is_stale = job.is_stale and not options.is_wrapper(task)
         if is_stale and self._could_load_twice():
             return Failure(_UNSAFE, final=True, never_began=True)
-        if job.evidence in LOST:
+        if self._step:
             try:
-                if after_loss.are_done(self._members, job):
-                    return Report(skipped=True)
+                outside_job.refuse_a_second_job(task, job, self._step)
             except after_loss.Undecidable as error:
-                return Failure(str(error), final=True, never_began=True, asks_a_person=True)
+                return _ask_a_person(error)
+        if job.evidence in LOST and not self._step:
+            if result := self._after_loss():
+                return result
             self._leftovers = after_loss.in_folders(self._members, job)
         elif is_stale:
             # Going on after a yield is no new attempt, unless one has failed.
             overwriting.prepare_to_run_again(task, may_clear=bool(job.evidence or not job.yields))
         return None
+
+    def _reason_not_to_finish(self, step: OutsideStep) -> Result | None:
+        """The job has been submitted, so its dependencies were as they should be."""
+        if self._job.failed:
+            deps = naming.dependencies(self._task)
+            self._note_failed(digest(deps), deps)
+        is_repeat = step.was_finishing and outside_job.has_own(self._task, "finish")
+        return self._after_loss() if is_repeat else None
+
+    def _after_loss(self) -> Result | None:
+        try:
+            return Report(skipped=True) if after_loss.are_done(self._members, self._job) else None
+        except after_loss.Undecidable as error:
+            return _ask_a_person(error)
 
     def _could_load_twice(self) -> bool:
         """Tell whether running this stale task could repeat a load, unless the preview has checked.
@@ -144,6 +165,9 @@ class Attempt:
             return overwriting.could_load_twice(self._task) and is_quietly_complete(self._task)
 
     def _run_task(self) -> bool:
+        if self._step:
+            self._result = outside_job.take_step(self._task, self._job, self._step)
+            return self._result is not None
         result = self._task.run()
         if isinstance(result, Generator):
             self._result = self._drive(result)
@@ -311,6 +335,10 @@ class Attempt:
             real = [each for each in real if self._live.to_run.get(each.task_id, True)]
         is_in_doubt = doubts_others and any(map(self._may_be_half_written, real))
         return not is_in_doubt and all(parallel.are_complete(real, self._forks))
+
+
+def _ask_a_person(error: after_loss.Undecidable) -> Failure:
+    return Failure(str(error), final=True, never_began=True, asks_a_person=True)
 
 
 def _is_replaced(task: luigi.Task) -> bool:

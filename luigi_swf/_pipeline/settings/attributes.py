@@ -33,6 +33,8 @@ KNOWN = frozenset(
         "swf_clear",
         "swf_group",
         "swf_rerun_on_loss",
+        "swf_wait_timeout",
+        "swf_wait_interval",
         "swf_wf_start_to_close_timeout",
         "swf_wf_retry_window",
         "swf_wf_notifications",
@@ -89,6 +91,12 @@ def timeout(task: luigi.Task, name: str) -> int | None:
         return None
     value = seconds(task, name, zero_allowed=False)
     return None if value is None else math.ceil(value)
+
+
+def wait_timeout(task: luigi.Task) -> float | None:
+    """No workflow lasts over a year, so that stands for `math.inf`."""
+    is_endless = read(task, "swf_wait_timeout") == math.inf
+    return YEAR_SECONDS if is_endless else seconds(task, "swf_wait_timeout", zero_allowed=False)
 
 
 def task_list(task: luigi.Task) -> str | None:

@@ -16,6 +16,7 @@ from luigi_swf import config, notify
 from luigi_swf._mail.luigi_errors import error_mail
 from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.settings import attributes, task_attribute
+from luigi_swf._pipeline.settings.attributes import BadAttribute
 from luigi_swf._pipeline.settings.declared_notifications import declared, of_every_workflow
 from luigi_swf._pipeline.transport import parameters, private
 from luigi_swf._pipeline.transport.references import is_external
@@ -23,8 +24,10 @@ from luigi_swf._protocol import names
 from luigi_swf._protocol.limits import YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import MUTEX, RESOURCE, Options
+from luigi_swf._protocol.waiting import DEFAULT_INTERVAL
 from luigi_swf._text import cut
 from luigi_swf.errors import ConfigError
+from luigi_swf.tasks import SwfExternalJob
 
 _LUIGIS_FOR_EVER = 999_999_999
 _MAX_TASKS = 450_000
@@ -100,6 +103,7 @@ def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
         notify=_events(task, "swf_notifications", error_mail(task, interactive)),
         **_retry_policy(task),
         **_batching(task),
+        **_waiting(task),
     )
     return replace(chosen, may_group=True) if _may_group(task, chosen) else chosen
 
@@ -114,7 +118,7 @@ def _may_group(task: luigi.Task, chosen: Options) -> bool:
         task.worker_timeout,
     )
     needs_an_activity = any(timeouts) or chosen.holds or chosen.batch or _has_alarms(task)
-    return not (needs_an_activity or chosen.wrapper or is_external(task))
+    return not (needs_an_activity or chosen.wrapper or chosen.is_outside_job or is_external(task))
 
 
 def _has_alarms(task: luigi.Task) -> bool:
@@ -182,6 +186,22 @@ def _holds(task: luigi.Task) -> Json:
     }
 
 
+def _waiting(task: luigi.Task) -> Json:
+    timeout, name = attributes.wait_timeout(task), task.task_id
+    is_job = isinstance(task, SwfExternalJob) and not is_external(task)
+    if not (is_job or timeout):
+        return {}
+    if not (is_job or is_external(task)):
+        raise BadAttribute(f"{name}: only an ExternalTask or a SwfExternalJob has swf_wait_timeout")
+    if is_job and getattr(task.run, "__func__", None) is not SwfExternalJob.run:
+        raise BadAttribute(f"{name}: list SwfExternalJob before luigi.Task, and define no run()")
+    for method in ("submit", "poll") if is_job else ():
+        if getattr(type(task), method) is getattr(SwfExternalJob, method):
+            raise BadAttribute(f"{name}: a SwfExternalJob needs a {method}() method")
+    interval = attributes.seconds(task, "swf_wait_interval", zero_allowed=False) or DEFAULT_INTERVAL
+    return {"is_outside_job": is_job, "wait_timeout": timeout, "wait_interval": interval}
+
+
 def _retry_policy(task: luigi.Task) -> Json:
     retries = attributes.retries(task)
     delay = attributes.seconds(task, "swf_retry_delay")
@@ -220,7 +240,7 @@ def _luigi_would_retry(task: luigi.Task) -> bool:
 
 def _batching(task: luigi.Task) -> Json:
     batched = batched_names(type(task))
-    if not batched or not task.batchable or is_external(task):
+    if not batched or not task.batchable or is_external(task) or isinstance(task, SwfExternalJob):
         return {}
     # One run has one set of private values, and the history must not tell them apart.
     if not all(parameters.is_configured(task, n) for n in parameters.private_names(type(task))):

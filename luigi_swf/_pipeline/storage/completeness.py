@@ -41,8 +41,10 @@ def is_complete_soon(task: luigi.Task, heartbeat: Callable[[], object]) -> bool:
 
 
 def missing(task: luigi.Task) -> str:
+    """Say what an incomplete task lacks."""
     targets = flatten(task.output())
-    absent = [_place(each) for each in targets if not each.exists()]
+    is_the_one = len(targets) == 1 and has_luigis_complete(task)
+    absent = [_place(each) for each in targets if is_the_one or not each.exists()]
     if not absent:
         return "complete() is false" if targets else "it has no output, and complete() is false"
     more = f" and {len(absent) - _NAMED} more" if len(absent) > _NAMED else ""

@@ -45,6 +45,7 @@ def save(workflow: Workflow, late_starts: Iterable[Event] = ()) -> Parcel:
         **workflow.refusals.save(),
         "settings": to_json(workflow.settings),
         "membership": ours.save(),
+        "outside_jobs": [node.index for node in activities.outside_jobs],
         "carried": list(map(carrying.save, carried)),
         "lost_groups": list(map(carrying.save, lost)),
     }
@@ -60,6 +61,8 @@ def restore(workflow: Workflow, text: str) -> None:
     workflow.refusals.restore(message, workflow.now)
     workflow.settings = Settings(**message["settings"])
     workflow.graph = graph = saving.restored(message, format, workflow.launch.only_list)
+    for index in message.get("outside_jobs", ()):
+        workflow.activities.begin_outside_job(graph.nodes[index])
     if format >= 2:
         workflow.membership = Membership.restored(message["membership"], graph)
         carrying.restore(workflow, message["carried"], message["lost_groups"])

@@ -15,9 +15,9 @@ def check(workflow: Workflow) -> None:
         delays.waiting_since.clear()
     if now >= _late_at(workflow):
         delays.is_late = True
-        counts = ", ".join(f"{count:,} {state}" for state, count in workflow.counts().items())
-        text = f"Late: it has not finished in {duration(settings.late_after or 0)} ({counts})"
-        notices.of_delay(workflow, "late", text + ", and it is paused" * workflow.is_paused)
+        text = f"Late: it has not finished in {duration(settings.late_after or 0)}"
+        text += ", and it is paused" * workflow.is_paused
+        notices.of_delay(workflow, "late", f"{text}. {notices.what_is_left(workflow)}")
     for name, due in _stalls_at(workflow).items():
         if now < due:
             continue
@@ -67,7 +67,7 @@ def _has_work_waiting(workflow: Workflow, name: str) -> bool:
     queued = (each for each in workflow.activities.open.values() if each.started_at is None)
     is_queued = any(each.task_list == name and each.kind is not JobKind.NOTIFY for each in queued)
     is_requeued = any(not lane.holds for *_, lane in graph.ready.heads.get(name, ()))
-    is_capped = workflow.activities.attempts >= (workflow.launch.max_running or math.inf)
+    is_capped = workflow.tasks_under_way >= (workflow.launch.max_running or math.inf)
     return (
         is_queued
         or is_between

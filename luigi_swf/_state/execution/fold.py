@@ -24,9 +24,11 @@ from luigi_swf._state.execution.graph.task_states import GOOD, State
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.parts.run import ENDINGS, Ending
 from luigi_swf._state.execution.sharing import conversation, staleness
-from luigi_swf._state.execution.tasks import attempts
+from luigi_swf._state.execution.tasks import attempts, outside_jobs
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._swf.events import Event
+
+_TO_RUN = (State.READY, State.BACKOFF, State.AWAITING_DATA)
 
 
 def replay(run_id: str, events: Iterable[Event], journal: list[Activity] | None = None) -> Workflow:
@@ -81,6 +83,7 @@ def _before_decision(workflow: Workflow) -> None:
     """End the graces and backoffs that are due, and give a verdict if no work is left."""
     if workflow.chain.restoring:
         return
+    course, activities = workflow.course, workflow.activities
     carrying.give_up_overdue(workflow)
     for key, due in list(workflow.activities.timed_out.items()):
         # Without timers the workflow is failing, so nothing will start beside the attempt.
@@ -89,21 +92,22 @@ def _before_decision(workflow: Workflow) -> None:
     has_no_surveys = workflow.stopping or workflow.release.moving_because
     for swf_id in list(workflow.activities.lost_groups) if has_no_surveys else ():
         activity_events.end_survey(workflow, swf_id, None)
+    if workflow.now >= workflow.deadline and not (course.verdict or course.is_aborted):
+        course.time_out()
+        notices.of_deadline(workflow)
+    outside_jobs.stop_if_due(workflow)
     moving.move_if_due(workflow)
     graph = workflow.graph
-    graph.end_backoffs(workflow.now)
+    graph.end_timers(workflow.now)
     if workflow.context.awaited and workflow.now >= workflow.launch_deadline:
         workflow.course.fail("Part of the workflow's large input never arrived: launch it again")
     conversation.before_verdict(workflow)
     stalls.free_stalled_holds(workflow)
-    waiting = graph.counts[State.READY] or graph.unplanned or graph.counts[State.BACKOFF]
+    waiting = graph.unplanned or any(graph.counts[state] for state in _TO_RUN)
     if workflow.launch.is_preview:
-        waiting = graph.unplanned
-    if (
-        workflow.activities.jobs
-        or workflow.activities.lost_groups
-        or (waiting and not workflow.stopping)
-    ):
+        waiting = bool(graph.unplanned)
+    is_busy = activities.jobs or activities.lost_groups or activities.outside_jobs
+    if is_busy or course.is_overdue or (waiting and not workflow.stopping):
         workflow.course.go_on()
     elif workflow.course.verdict is None or _was_rescued(workflow):
         is_good = graph.root.state in GOOD or workflow.launch.is_preview

@@ -9,6 +9,7 @@ from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.node_parts import TROUBLED
 from luigi_swf._state.execution.graph.task_states import GOOD, State
 from luigi_swf._state.execution.sharing import conversation, staleness
+from luigi_swf._state.execution.tasks import outside_jobs
 from luigi_swf._state.execution.tasks.unfinished import unfinished
 from luigi_swf._state.execution.workflow import Workflow
 
@@ -25,6 +26,7 @@ def move_if_due(workflow: Workflow) -> None:
         return
     releases.tell(workflow, f"Leaving the release {ours.label} to be planned afresh: {why}")
     ours.leave(done=old.counts[State.DONE])
+    outside_jobs.leave_all(workflow)
     _carry_over_context(workflow)
     if workflow.membership.member:
         conversation.leave(
@@ -37,7 +39,7 @@ def move_if_due(workflow: Workflow) -> None:
         has_a_past = node.output.outcome or node.tries.failures or node.output.evidence in TROUBLED
         if node is old.root:
             _keep_past(graph.root, node)
-        elif has_a_past or node.state in _KEPT or node.id in told_of:
+        elif has_a_past or node.wait or node.state in _KEPT or node.id in told_of:
             entry = Entry(node.id, node.options, ref=node.ref_text, params=node.params_text)
             kept = graph.add(entry, node.state if node.state in _KEPT else State.CANCELLED)
             kept.tries.waived = node.state is State.MARKED
@@ -64,5 +66,6 @@ def _carry_over_context(workflow: Workflow) -> None:
 def _keep_past(node: Node, old: Node) -> None:
     """People and other executions must still see what it has done. Its retries begin again."""
     node.output = replace(old.output, found_complete=False, running_in="")
+    node.wait = old.wait if old.options.is_external else None  # Its timeout stays.
     node.tries.activities = old.tries.activities
     node.tries.attempts = old.tries.attempts if old.state is State.DONE else 0

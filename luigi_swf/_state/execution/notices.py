@@ -5,16 +5,17 @@ from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.job import Notice
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Failure
-from luigi_swf._state.execution.graph.node import Node, refs_for_job
-from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._state.execution.graph.node import Node, refs_for_job, waiting_text
+from luigi_swf._state.execution.graph.task_states import AWAITING, State
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.parts.outbox import Channel
 from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._state.execution.workflow import Workflow
-from luigi_swf._text import cut, cut_middle
+from luigi_swf._text import cut, cut_middle, duration
 
 _TRACEBACK_CHARS = 8_000
 _TRIES = 4
+_WAITS_TOLD = 10
 _WORKFLOW_EVENTS = {
     Ending.COMPLETED: "success",
     Ending.FAILED: "failure",
@@ -64,6 +65,25 @@ def of_workflow(workflow: Workflow, verdict: Ending) -> None:
             error = cut(f"{first.id}: {first.tries.failure.summary}", 500)
             notice.exception = workflow.course.fatal or f"{error}\n{cut(notice.exception, 400)}"
     workflow.outbox.add(workflow.graph.list_of(root), notice)
+
+
+def of_deadline(workflow: Workflow) -> None:
+    """Tell of a passed deadline, on the alert list: overdue tasks may fill the workers' slots."""
+    limit = f"swf_wf_start_to_close_timeout ({duration(workflow.launch.timeout or 0)})"
+    text = f"Timed out: it has passed {limit}. {what_is_left(workflow)}"
+    if "failure" in workflow.settings.notify:
+        of_delay(workflow, "failure", text)
+    else:
+        workflow.notes.add(text)
+
+
+def what_is_left(workflow: Workflow) -> str:
+    """Count the tasks by state, and name the first that are awaited."""
+    counts = ", ".join(f"{count:,} {state}" for state, count in workflow.counts().items())
+    awaiting = workflow.graph.in_state(*AWAITING)
+    lines = [f"{node.id} {waiting_text(node)}" for node in awaiting[:_WAITS_TOLD]]
+    more = len(awaiting) - len(lines)
+    return "\n".join([f"Its tasks: {counts}", *lines, *[f"and {more:,} more wait"] * bool(more)])
 
 
 def of_delay(workflow: Workflow, event: str, text: str) -> None:

@@ -90,6 +90,7 @@ def _gives_up(workflow: Workflow, event: Event, subject: str) -> bool:
 
 def _fail(workflow: Workflow, message: str) -> None:
     workflow.course.fail(message)
+    workflow.refusals.is_fatal = True
     workflow.chain.stop_restoring()  # Copying the checkpoint takes both markers and timers.
 
 

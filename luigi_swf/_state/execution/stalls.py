@@ -28,10 +28,11 @@ def free_stalled_holds(workflow: Workflow) -> None:
     queued = [each for each in workflow.activities.open.values() if each.started_at is None]
     if not queued:
         return
-    is_in_the_way = in_the_way_test(workflow, workflow.activities.attempts)
+    is_in_the_way = in_the_way_test(workflow, workflow.tasks_under_way)
     for activity in queued:
         name = activity.task_list
-        if activity.cancel_requested or activity.kind is JobKind.NOTIFY:
+        is_new_work = not workflow.activities.serves_an_outside_job(activity)
+        if activity.cancel_requested or activity.kind is JobKind.NOTIFY or not is_new_work:
             continue
         if activity.kind is JobKind.PLAN and not activity.nodes and name not in lists.stalled:
             workflow.activities.withdraw(activity)  # It was only there to find a worker.

@@ -2,8 +2,10 @@
 
 import copy
 import dataclasses
+import math
 
 from luigi_swf._protocol.launch import Launch
+from luigi_swf._protocol.limits import DEADLINE_GRACE_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcels
 from luigi_swf._protocol.plan import LOST, MUTEX, RESOURCE, Evidence
@@ -67,6 +69,17 @@ class Workflow:
         return self.chain.started_at + _LAUNCH_SECONDS
 
     @property
+    def deadline(self) -> float:
+        """When `swf_wf_start_to_close_timeout` ends it. Before format 3, only SWF saw to that."""
+        has_one = self.launch.timeout and self.launch.format >= 3 and not self.launch.is_preview
+        return self.chain.deadline - DEADLINE_GRACE_SECONDS if has_one else math.inf
+
+    @property
+    def tasks_under_way(self) -> int:
+        """What `swf_wf_max_running` limits."""
+        return self.activities.attempts + self.graph.counts[State.AWAITING_JOB]
+
+    @property
     def home_list(self) -> str:
         """The list on which planning began, and so the one most likely to have a worker."""
         lists = [self.launch.root.options.task_list, *self.launch.other_lists]
@@ -78,7 +91,7 @@ class Workflow:
         # Once the root has succeeded, tasks that are left below a marked one need not start.
         excused = self.graph.root.state in GOOD and self.graph.counts[State.MARKED] > 0
         course = self.course
-        return course.cancel_requested or course.winding_down or course.fatal is not None or excused
+        return course.is_aborted or course.winding_down or course.fatal is not None or excused
 
     @property
     def is_paused(self) -> bool:

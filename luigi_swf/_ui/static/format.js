@@ -34,4 +34,5 @@ export const parameters = (params) =>
 
 export const label = (name, values) => (values ? `${name}(${values})` : name);
 
-export const waitText = (wait) => (wait.until ? `${wait.text}, until ${clock(wait.until)}` : wait.text);
+export const waitText = (wait) =>
+  [wait.text, wait.since && `since ${clock(wait.since)}`, wait.until && `until ${clock(wait.until)}`].filter(Boolean).join(", ");

@@ -6,15 +6,15 @@ import { number } from "./format.js";
 const TONES = {
   good: { sign: "✓", states: ["done", "succeeded", "completed"] },
   calm: { sign: "✓", states: ["complete", "skipped", "marked"] },
-  active: { sign: "▸", states: ["running", "planning", "working"] },
+  active: { sign: "▸", states: ["running", "planning", "working", "awaiting-job"] },
   bad: { sign: "✕", states: ["failed", "timed-out", "terminated", "dead", "not-launched"] },
-  warning: { sign: "↻", states: ["backoff", "lost", "busy"] },
+  warning: { sign: "↻", states: ["backoff", "awaiting-data", "lost", "busy"] },
   blocked: { sign: "!", states: ["blocked", "interrupted", "cancelled", "paused"] },
-  next: { sign: "›", states: ["queued", "ready", "suspended", "handed-back", "checked"] },
+  next: { sign: "›", states: ["queued", "ready", "suspended", "submitted", "handed-back", "checked"] },
   idle: { sign: "…", states: ["waiting", "unplanned", "not-run"] },
 };
 const ORDER = Object.values(TONES).flatMap((each) => each.states);
-const URGENT = ["failed", "backoff", "running", "interrupted", "blocked", "cancelled", "queued", "ready", "waiting", "not-run", "marked", "done"];
+const URGENT = ["failed", "backoff", "awaiting-data", "running", "awaiting-job", "interrupted", "blocked", "cancelled", "queued", "ready", "waiting", "not-run", "marked", "done"];
 const WORDS = { complete: "already complete", marked: "marked done" };
 
 export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].states.includes(state)) ?? "idle";

@@ -41,6 +41,9 @@ def _leftovers(workflow: Workflow, member: Member, since: float) -> Json:
             result = [task_key(node.id), node.output.outcome, node.output.outcome_at]
             results.setdefault(family_key(node.options.family), []).append(result)
     closed_at = workflow.run.end.time if workflow.run.end else workflow.now
+    for node in workflow.activities.outside_jobs if member.closed_at is None else ():
+        result = [task_key(node.id), AttemptEnd.CUT_SHORT, closed_at]  # Nobody follows it any more.
+        results.setdefault(family_key(node.options.family), []).append(result)
     # If it left and joined again, its attempts belong to the later member.
     under_way = conversation.attempts_under_way(workflow) if member.closed_at is None else ()
     attempts = [

@@ -18,7 +18,7 @@ from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._state.execution.sharing import conversation
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._text import cut
-from luigi_swf.decider.execution import scheduling
+from luigi_swf.decider.execution import looking, scheduling
 from luigi_swf.decider.execution.reply import Reply
 
 # How long a full history waits for queued activities to start before it withdraws them.
@@ -27,14 +27,19 @@ _PATIENCE_SECONDS = 10
 _YOUNG_SECONDS = 3
 _LOOK_SECONDS = 2
 _LISTED = 50
+_SUBMIT_SECONDS = 60
 
 
 def decide(workflow: Workflow, checkpoint: Parcel | None = None) -> list[Json]:
     """Return the decisions. A `restoring` run needs the `checkpoint` of the run before it."""
     reply, pacing = Reply(workflow), workflow.refusals
     is_paused = pacing.paused_until > workflow.now
+    if workflow.chain.continued and workflow.chain.continued.is_overdue:
+        return []
     if workflow.chain.restoring and not is_paused:
         _copy_checkpoint(workflow, reply, checkpoint)
+    elif _may_time_out(workflow) and not is_paused:
+        _continue_as_new(workflow, reply, is_overdue=True)
     elif _must_continue(workflow, reply, is_paused):
         _continue_as_new(workflow, reply)
     elif is_paused:
@@ -59,6 +64,18 @@ def fail_for(workflow: Workflow, reason: str) -> list[Json]:
     reply.add("RecordMarker", markerName=names.REFUSED_MARKER, details=cut(reason, 2_000))
     reply.wake_at(workflow.now)
     return reply.finish()
+
+
+def _may_time_out(workflow: Workflow) -> bool:
+    """Tell whether all is done that must be after the deadline.
+
+    No decision closes a run as timed out, which alarms and listings go by. So it continues as a
+    run that may last one second.
+    """
+    activities, is_allowed = workflow.activities, not workflow.refusals.rollover_forbidden
+    is_submitting = any(map(_submits, activities.open.values()))
+    has_duties = workflow.outbox or activities.outside_jobs or is_submitting
+    return workflow.course.is_overdue and is_allowed and not has_duties
 
 
 def _history_is_full(workflow: Workflow, reply: Reply) -> bool:
@@ -92,6 +109,7 @@ def _must_continue(workflow: Workflow, reply: Reply, is_paused: bool) -> bool:
 def _schedule_work(workflow: Workflow, reply: Reply) -> None:
     scheduling.schedule_carried(workflow, reply)
     scheduling.schedule_notifications(workflow, reply)
+    looking.schedule(workflow, reply)
     if workflow.context.awaited and not workflow.stopping:
         reply.wake_at(workflow.launch_deadline)
     elif not workflow.starts_nothing:
@@ -108,8 +126,11 @@ def _schedule_work(workflow: Workflow, reply: Reply) -> None:
     if not (reply.has_events() or workflow.refusals.rollover_forbidden or reply.scheduled):
         reply.wake_at(_may_leave_at(workflow) if workflow.activities.open else math.inf)
     # In a full history no retry can start, and each needless timer would eat into the margin.
-    if workflow.graph.backoffs and not workflow.stopping and reply.has_events():
-        reply.wake_at(workflow.graph.backoffs[0][0])
+    has_timers = workflow.activities.outside_jobs or not workflow.stopping
+    if workflow.graph.timers and has_timers and reply.has_events():
+        reply.wake_at(workflow.graph.timers[0][0])
+    if not (workflow.course.verdict or workflow.course.is_aborted):
+        reply.wake_at(workflow.deadline)
     if workflow.course.window_ends is not None and not workflow.course.verdict:
         reply.wake_at(workflow.course.window_ends)
     reply.wake_at(delays.wake_at(workflow, about_to_queue=bool(reply.scheduled)))
@@ -121,15 +142,10 @@ def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
     """Return the activities to cancel. A started one stops only if the workflow is cancelled."""
     activities = workflow.activities.open
     if workflow.starts_nothing:
-        return (
-            each
-            for key, each in activities.items()
-            if key in workflow.activities.to_withdraw
-            or (
-                each.kind is not JobKind.NOTIFY
-                and (workflow.course.cancel_requested or each.started_at is None or _has_more(each))
-            )
-        )
+        chosen = workflow.activities.to_withdraw
+        halted = [a for key, a in activities.items() if key in chosen or _halts(workflow, a, reply)]
+        if halted or not workflow.activities.outside_jobs:
+            return halted
     if not reply.has_events() and (queued := _left_in_queues(workflow, reply)) is not None:
         progress_at = workflow.now if reply.scheduled else workflow.activities.progress_at
         patience_ends = progress_at + _PATIENCE_SECONDS
@@ -137,6 +153,28 @@ def _to_withdraw(workflow: Workflow, reply: Reply) -> Iterable[Activity]:
             return queued
         reply.wake_at(patience_ends)
     return (activities[key] for key in workflow.activities.to_withdraw)
+
+
+def _halts(workflow: Workflow, activity: Activity, reply: Reply) -> bool:
+    """Tell whether to cancel an activity of a workflow that starts nothing."""
+    if activity.kind is JobKind.NOTIFY or activity.cancels:
+        return False
+    if not workflow.course.is_aborted:
+        goes_on = workflow.activities.serves_an_outside_job(activity)
+        is_new_work = not goes_on or bool(workflow.release.moving_because)
+        return is_new_work and (activity.started_at is None or _has_more(activity))
+    patience_ends = (activity.started_at or 0) + _SUBMIT_SECONDS
+    if _submits(activity) and workflow.now < patience_ends:
+        reply.wake_at(patience_ends)  # Without its handle, the job could not be cancelled.
+        return False
+    return True
+
+
+def _submits(activity: Activity) -> bool:
+    if activity.kind is not JobKind.RUN or activity.started_at is None:
+        return False
+    node = activity.nodes[0]
+    return node.options.is_outside_job and not (node.wait and node.wait.handle)
 
 
 def _has_more(activity: Activity) -> bool:
@@ -169,7 +207,7 @@ def _copy_checkpoint(workflow: Workflow, reply: Reply, checkpoint: Parcel | None
     reply.wake_at(workflow.now)  # Markers do not wake the decider.
 
 
-def _continue_as_new(workflow: Workflow, reply: Reply) -> None:
+def _continue_as_new(workflow: Workflow, reply: Reply, is_overdue: bool = False) -> None:
     start = workflow.run.start
     continued = Continued(
         workflow.chain.first_run_id,
@@ -177,14 +215,16 @@ def _continue_as_new(workflow: Workflow, reply: Reply) -> None:
         workflow.chain.started_at,
         workflow.chain.deadline,
         workflow.course.cancel_requested,
-        has_attempts=bool(workflow.activities.attempts or workflow.activities.lost_groups),
+        has_attempts=bool(workflow.tasks_under_way or workflow.activities.lost_groups),
+        is_overdue=is_overdue,
     )
+    seconds = 0 if is_overdue else int(workflow.chain.deadline - workflow.now)
     # SWF would take whatever is left out from the type's defaults, not from this run.
     kept = ("taskList", "taskStartToCloseTimeout", "childPolicy", "tagList", "taskPriority")
     reply.add(
         "ContinueAsNewWorkflowExecution",
         input=dataclasses.replace(workflow.launch, continued=continued).encode(),
-        executionStartToCloseTimeout=str(max(1, int(workflow.chain.deadline - workflow.now))),
+        executionStartToCloseTimeout=str(max(1, seconds)),
         workflowTypeVersion=start["workflowType"]["version"],
         **{name: start[name] for name in kept if name in start},
     )

@@ -59,7 +59,7 @@ def watch_for_stalls(workflow: Workflow, reply: Reply, scheduled: list[Lane]) ->
     lanes = {lane for lane in scheduled if lane.holds or workflow.launch.max_running}
     if not lanes:
         return
-    is_in_the_way = stalls.in_the_way_test(workflow, workflow.activities.attempts + len(scheduled))
+    is_in_the_way = stalls.in_the_way_test(workflow, workflow.tasks_under_way + len(scheduled))
     if any(is_in_the_way(lane.task_list, dict(lane.holds)) for lane in lanes):
         reply.wake_at(workflow.now + stalls.STALL_SECONDS)
 

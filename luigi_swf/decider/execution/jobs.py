@@ -6,7 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from luigi_swf._protocol import names, payload
-from luigi_swf._protocol.job import Job, JobKind, NotifyJob, PlanJob, RunJob, SurveyJob, WorkflowJob
+from luigi_swf._protocol.formats import to_json
+from luigi_swf._protocol.job import (
+    Job,
+    JobKind,
+    LookJob,
+    NotifyJob,
+    PlanJob,
+    RunJob,
+    SurveyJob,
+    WorkflowJob,
+)
 from luigi_swf._protocol.limits import DECLINES, NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
@@ -17,11 +27,12 @@ from luigi_swf._state.execution.notices import lists_to_try
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.parts.outbox import QUEUE_SECONDS, Channel
 from luigi_swf._state.execution.sharing import staleness
+from luigi_swf._state.execution.tasks import outside_jobs
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf.decider.execution import fairness
 
 _REMEMBERED_YIELDS = 1_500
-_NOTIFY_SECONDS = 600
+_NOTIFY_SECONDS = _LOOK_SECONDS = 600
 _FAILED_IDS_TOLD = 20
 _MOST_DOUBLINGS = 5
 
@@ -68,6 +79,8 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
     required = _digest_of_required(node)
     job.requires = None if options.fixed_requires or len(nodes) > 1 else required
     job.yields = list(node.yields or ())[-_REMEMBERED_YIELDS:]
+    if options.is_outside_job:
+        job.outside = to_json(outside_jobs.next_step(workflow, node))
     if node.bad_deps:
         groups = {required: node.required, **(node.yields or {})}
         job.failed = {name: bad for name, group in groups.items() if (bad := _failed_among(group))}
@@ -115,6 +128,17 @@ def survey(workflow: Workflow, lost: Activity) -> Json:
     )
 
 
+def look(workflow: Workflow, nodes: list[Node], serial: int, cancels: bool = False) -> Json:
+    task_list, wait = workflow.graph.list_of(nodes[0]), nodes[0].wait
+    job = _job(LookJob, workflow, nodes, task_list)
+    job.handle, job.cancels = wait.handle if wait else None, cancels
+    limits = (node.options.start_to_close or _LOOK_SECONDS for node in nodes)
+    job.start_to_close = min(max(limits) + len(nodes) - 1, YEAR_SECONDS)
+    control = {"awaited": [node.index for node in nodes], "cancels": cancels}
+    activity_id = f"{names.LOOK_TYPE}~{workflow.run.last_event_id}.{serial}"
+    return _activity(workflow, job, names.LOOK_TYPE, activity_id, task_list, control)
+
+
 def carry(workflow: Workflow, activity: Activity) -> Json:
     """Schedule again what its worker is running already, with the time that it has left."""
     options, is_timed = activity.nodes[0].options, activity.heartbeat < math.inf
@@ -129,7 +153,7 @@ def carry(workflow: Workflow, activity: Activity) -> Json:
         "activityType": {"name": name, "version": workflow.run.start["workflowType"]["version"]},
         "activityId": activity.swf_id,
         "control": payload.encode({"kind": JobKind.RUN, "is_carried": True}),
-        "input": payload.encode({"is_cancelled": workflow.course.cancel_requested}),
+        "input": payload.encode({"is_cancelled": workflow.course.is_aborted}),
         "taskList": {"name": names.carry_list(activity.run_id, activity.swf_id)},
         "scheduleToStartTimeout": until(activity.carried_until),
         "scheduleToCloseTimeout": "NONE",
@@ -208,6 +232,7 @@ def _job(cls: type[_Job], workflow: Workflow, nodes: list[Node], task_list: str)
         release=workflow.release.for_job(workflow.now),
         revision=workflow.graph.revision,
         queued_at=round(workflow.now, 2),
+        deadline=workflow.deadline if workflow.deadline < math.inf else None,
     )
 
 

@@ -153,9 +153,7 @@ def _schedule_attempts(
         in_flight = workflow.activities.jobs + reply.scheduled.total()
         if (slots and graph.priorities_differ and in_flight >= slots) or not reply.can_schedule():
             break
-        if workflow.activities.attempts + len(scheduled) >= (
-            workflow.launch.max_running or math.inf
-        ):
+        if workflow.tasks_under_way + len(scheduled) >= (workflow.launch.max_running or math.inf):
             break
         count = grouping.share(workflow, lane, size, grouped[lane]) if is_trial else 1
         if lane.batch:

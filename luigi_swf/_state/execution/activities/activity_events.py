@@ -9,12 +9,12 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._state.execution import notices, releases, stalls
-from luigi_swf._state.execution.activities import carrying, groups
+from luigi_swf._state.execution.activities import carrying, groups, looks
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import GOOD, Move, State
 from luigi_swf._state.execution.parts import hand_backs
 from luigi_swf._state.execution.parts.activity import Activity, Group
-from luigi_swf._state.execution.tasks import attempts, evidence, plans, rebuilding
+from luigi_swf._state.execution.tasks import attempts, evidence, outside_jobs, plans, rebuilding
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._swf.events import Event
 from luigi_swf._text import cut
@@ -43,6 +43,8 @@ def scheduled(workflow: Workflow, event: Event) -> None:
         notice_count=control.get("notices", 0),
         is_trial=control.get("is_trial", False),
         surveys=control.get("surveys", ""),
+        awaited=[graph.nodes[index] for index in control.get("awaited", ())],
+        cancels=control.get("cancels", False),
         format=format,
     )
     if attributes["heartbeatTimeout"] != "NONE":
@@ -53,8 +55,14 @@ def scheduled(workflow: Workflow, event: Event) -> None:
         activity.id = names.activity_id(nodes[0].id, nodes[0].tries.activities + 1)
     if activity.kind is JobKind.RUN:
         activity.holds, activity.only_asks = dict(nodes[0].holds), nodes[0].only_asks
+        if nodes[0] in workflow.activities.outside_jobs:
+            activity.holds = {}  # The job has them.
+        elif nodes[0].options.is_outside_job and not activity.only_asks:
+            nodes[0].tries.token = outside_jobs.token_for(workflow, nodes[0])
         for node in activity.nodes:
             node.tries.activities += 1
+    for node in activity.awaited:
+        graph.awake.pop(node, None)
     if activity.is_trial:
         workflow.family_times.watch(nodes[0].options.family)
     if lost := _surveyed(workflow, activity):
@@ -100,6 +108,8 @@ def completed(workflow: Workflow, event: Event) -> None:
             plans.note_wiring(workflow, report)
         plans.take(workflow, report, activity)
         plans.leave_to_attempts(workflow, activity)
+    elif activity.kind is JobKind.LOOK:
+        looks.answered(workflow, activity, report.looks)
     elif activity.kind is JobKind.SURVEY:
         end_survey(workflow, activity.surveys, report.finished)
     else:
@@ -165,7 +175,10 @@ def failed(workflow: Workflow, event: Event) -> None:
         plans.leave_to_attempts(workflow, activity)
     elif activity.kind is JobKind.SURVEY:
         _lose(workflow, activity)
+    elif activity.kind is JobKind.LOOK:
+        looks.failed(workflow, activity, failure)
     elif failure.gone and rebuilding.start(workflow, activity, failure.gone):
+        outside_jobs.end(workflow, activity.nodes[0])
         activity.result = "suspended"
         if not failure.never_began:
             evidence.after_attempt(workflow, activity, AttemptEnd.SUSPENDED)
@@ -175,7 +188,9 @@ def failed(workflow: Workflow, event: Event) -> None:
     else:
         activity.result, activity.failure = "timed-out" if failure.timed_out else "failed", failure
         if not failure.never_began:
-            evidence.after_attempt(workflow, activity, AttemptEnd.FAILED)
+            # Then its outside job may still be running.
+            end = AttemptEnd.CUT_SHORT if failure.asks_a_person else AttemptEnd.FAILED
+            evidence.after_attempt(workflow, activity, end)
         for node in activity.nodes:
             attempts.fail(workflow, node, failure, activity)
 
@@ -196,14 +211,20 @@ def cancelled(workflow: Workflow, event: Event) -> None:
         _put_back(workflow, activity)
     elif report.handed_back:
         _hand_back(workflow, activity, report)
+    elif report.handle is not None:
+        activity.result = "submitted"
+        evidence.after_attempt(workflow, activity, AttemptEnd.SUSPENDED)
+        outside_jobs.note_submitted(workflow, activity.nodes[0], report.handle)
     elif activity.kind is JobKind.RUN and (report.entries or report.fatal):
         activity.result = "suspended"
         evidence.after_attempt(workflow, activity, AttemptEnd.SUSPENDED)
+        outside_jobs.end(workflow, activity.nodes[0])
         plans.suspend(workflow, activity, report)
-    elif activity.started_at is None or workflow.course.cancel_requested:
+    elif activity.started_at is None or workflow.course.is_aborted:
         activity.result = "cancelled"
         if activity.kind is JobKind.RUN and activity.started_at is not None:
             evidence.after_attempt(workflow, activity, AttemptEnd.CUT_SHORT)
+            outside_jobs.note_cut_short(workflow, activity)
         _put_back(workflow, activity)
     else:
         _lose(workflow, activity)
@@ -238,6 +259,8 @@ def timed_out(workflow: Workflow, event: Event) -> None:
             activity.failure = Failure.overran("swf_start_to_close_timeout", options.start_to_close)
         elif options.heartbeat:
             activity.failure = Failure.overran("swf_heartbeat_timeout", options.heartbeat)
+    elif activity.kind is JobKind.LOOK and event.attributes["timeoutType"] != "HEARTBEAT":
+        activity.failure = Failure("Timed out: the look has hung")
     workflow.activities.timed_out[key] = event.time + GRACE_SECONDS
     if activity.killed_for is not None:
         workflow.activities.timed_out[key] = event.time
@@ -319,6 +342,7 @@ def _put_back(workflow: Workflow, activity: Activity) -> None:
         notices.not_taken(workflow, activity)
     if lost := _surveyed(workflow, activity):
         lost.is_surveyed = False
+    looks.put_back(workflow, activity)
     for node in activity.nodes:
         if activity.kind is JobKind.RUN:
             attempts.resume(workflow, node)
@@ -329,6 +353,10 @@ def _put_back(workflow: Workflow, activity: Activity) -> None:
 def _lose(workflow: Workflow, activity: Activity) -> None:
     if activity.kind is JobKind.NOTIFY:
         notices.undelivered(workflow, activity, f"the worker {activity.where} was lost")
+    elif activity.kind is JobKind.LOOK and activity.failure:
+        looks.failed(workflow, activity, activity.failure)
+    elif activity.kind is JobKind.LOOK:
+        looks.put_back(workflow, activity)
     elif activity.kind is JobKind.SURVEY:
         if lost := _surveyed(workflow, activity):
             lost.is_surveyed, lost.surveys = False, lost.surveys + 1
@@ -347,6 +375,7 @@ def _lose(workflow: Workflow, activity: Activity) -> None:
         )
         activity.result, activity.failure = "lost", failure
         evidence.after_attempt(workflow, activity, AttemptEnd.VANISHED)
+        outside_jobs.note_cut_short(workflow, activity)
         for node in activity.nodes:
             attempts.lose(workflow, node, failure, activity)
 
@@ -359,6 +388,7 @@ def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
     if report.cut_short and activity.kind is JobKind.RUN:
         activity.was_cut_short = True
         evidence.after_attempt(workflow, activity, AttemptEnd(report.cut_short))
+        outside_jobs.note_cut_short(workflow, activity)
     failure = None
     if report.unable.get("has_other_code"):
         releases.handed_back(workflow, activity, report)
@@ -367,6 +397,9 @@ def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
     if activity.kind is JobKind.NOTIFY:
         if failure:
             notices.give_up(workflow, activity, failure.reason)
+    elif failure and workflow.activities.serves_an_outside_job(activity):
+        workflow.course.fail(failure.reason)
+        _put_back(workflow, activity)
     elif failure and not workflow.stopping:
         activity.result, activity.failure = "failed", failure
         workflow.course.fail(failure.reason)
@@ -385,7 +418,7 @@ def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
 def _failure_if_none_can(workflow: Workflow, task_list: str, report: Report) -> Failure | None:
     """Count a worker that cannot run the pipeline. Return a failure once none of its list can."""
     tried = hand_backs.count(workflow.unable, task_list, report, workflow.now)
-    if tried.seconds < workflow.settings.lost_timeout / 3:
+    if not tried.is_certain(workflow.settings.lost_timeout):
         return None
     why = f"No worker of the task list {task_list} can run it ({tried.workers})"
     reason = cut(f"{why}: {report.handed_back}", 2_000)

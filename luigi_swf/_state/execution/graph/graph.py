@@ -59,7 +59,8 @@ class Graph:
         self.unplanned: dict[str, dict[int, Node]] = {}
         self.unsettled_by_list: Counter[str] = Counter()
         self.to_run_by_family: Counter[str] = Counter()  # planned, and not settled
-        self.backoffs: list[tuple[float, int]] = []  # a heap of due time and task index
+        self.timers: list[tuple[float, int]] = []  # a heap of due time and task index
+        self.awake: dict[Node, None] = {}  # awaiting tasks whose next step is due
         self.reopened = 0  # how many complete tasks were planned again
         self.priorities_differ = False
         self.has_stale_tasks = False  # in the domain, by other executions' reruns
@@ -120,6 +121,7 @@ class Graph:
                 old, left = node.options.has_old_output, node.options.is_left_over
                 options = replace(options.as_stale(), has_old_output=old, is_left_over=left)
             node.options = self._shared_options.setdefault(options, options)
+            node.wait = node.wait if options.is_external and options.wait_timeout else None
             node.priority = max(node.priority, entry.priority)
             self.priorities_differ |= node.priority != self.root.priority
             node.planning.broken = entry.finding is Finding.BROKEN
@@ -186,23 +188,38 @@ class Graph:
 
     def review(self, node: Node) -> None:
         """Put a task that is free to run into the state that its dependencies call for."""
-        node.tries.due = None
         self.move(node, self._by_deps(node))
 
     def back_off(self, node: Node, due: float) -> None:
-        node.tries.due = due
-        heapq.heappush(self.backoffs, (due, node.index))
         self.move(node, Move.WILL_RETRY)
+        self.sleep(node, due)
 
-    def end_backoffs(self, now: float) -> None:
-        while self.backoffs:
-            due, index = self.backoffs[0]
-            is_current = self.nodes[index].tries.due == due
-            if is_current and due > now:
+    def watch_timeout(self, node: Node) -> None:
+        """End a wait for data at its time, even if no worker has taken its look."""
+        if node.state is State.AWAITING_DATA and node.wait and node.wait.until is not None:
+            heapq.heappush(self.timers, (node.wait.until, node.index))
+
+    def sleep(self, node: Node, due: float) -> None:
+        node.tries.due = due
+        self.awake.pop(node, None)
+        heapq.heappush(self.timers, (due, node.index))
+
+    def wake(self, node: Node) -> None:
+        """Let the next decision take the next step for a task that awaits something."""
+        node.tries.due, self.awake[node] = None, None
+
+    def end_timers(self, now: float) -> None:
+        while self.timers:
+            due, index = self.timers[0]
+            node = self.nodes[index]
+            is_timeout = node.state is State.AWAITING_DATA and node.wait and node.wait.until == due
+            if (is_timeout or node.tries.due == due) and due > now:
                 break
-            heapq.heappop(self.backoffs)
-            if is_current:
-                self.review(self.nodes[index])
+            heapq.heappop(self.timers)
+            if is_timeout or (node.tries.due == due and node.state is State.BACKOFF):
+                self.review(node)
+            elif node.tries.due == due:
+                self.wake(node)
 
     def move(self, node: Node, move: Move) -> None:
         affected = self._set(node, move)
@@ -255,7 +272,10 @@ class Graph:
         if old not in move.before:
             raise AssertionError(f"{node.id} is {old.value}, and cannot make the move {move.name}")
         self._leave(node)
-        node.state = state
+        node.state, node.tries.due = state, None
+        self.awake.pop(node, None)
+        if state in GOOD:
+            node.wait = None
         self._close_gate(node)
         self._enter(node)
         concerns_reruns = node.options.is_stale or node.options.can_clear

@@ -3,13 +3,16 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from enum import Enum
 from typing import Any
 
 from luigi_swf._protocol.job import JobTask
 from luigi_swf._protocol.plan import Evidence, Options
-from luigi_swf._state.execution.graph.node_parts import Output, Planning, Tries
+from luigi_swf._protocol.waiting import Answer
+from luigi_swf._state.execution.graph.node_parts import Output, Planning, Tries, Wait
 from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._text import cut
 
 
 class Gate(Enum):
@@ -48,6 +51,7 @@ class Node:
     planning: Planning = field(default_factory=Planning)
     tries: Tries = field(default_factory=Tries)
     output: Output = field(default_factory=Output)
+    wait: Wait | None = None
 
     @property
     def only_asks(self) -> bool:
@@ -93,3 +97,29 @@ class Node:
 
 def refs_for_job(nodes: Iterable[Node]) -> dict[str, JobTask]:
     return {node.id: {"ref": node.ref, "parents": len(node.dependants)} for node in nodes}
+
+
+def waiting_text(node: Node) -> str:
+    """Say what an awaiting task waits for, since when and until when."""
+    wait = node.wait
+    assert wait
+    times = f"since {_utc(wait.since)}" + (f", until {_utc(wait.until)}" if wait.until else "")
+    return f"{awaited_thing(node)} ({times})"
+
+
+def awaited_thing(node: Node) -> str:
+    wait = node.wait
+    assert wait
+    has_erred = wait.answer == Answer.ERROR
+    if node.options.is_external:
+        found = f"the last look failed: {wait.text}" if has_erred else wait.text
+        return "waits for its data" + (f": {found}" if found else "")
+    if wait.handle is None:
+        return f"waits to submit its outside job again, with the same token {node.tries.token}"
+    call = "cancel()" if wait.failed_cancels else "poll"
+    error = f"; the last {call} failed: {wait.text}" if has_erred else ""
+    return f"waits for its outside job {cut(wait.handle, 200)}{error}"
+
+
+def _utc(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, timezone.utc):%Y-%m-%d %H:%M} UTC"

@@ -1,4 +1,4 @@
-"""What has happened to one task: in planning, in its attempts, and to its output.
+"""What has happened to one task: in planning, in its attempts, to its output, and while it waits.
 
 A checkpoint stores these fields under their names, so the names are part of the format.
 """
@@ -12,8 +12,10 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.sharing import AttemptEnd
+from luigi_swf._protocol.waiting import Answer
 from luigi_swf._text import cut_middle
 
+MOST_IN_A_LOOK = 256
 _KEPT_TRACEBACK_CHARS = 1_500
 _UNFINISHED = (Evidence.SPOILED, Evidence.CUT_SHORT)
 TROUBLED = (*_UNFINISHED, Evidence.VANISHED)
@@ -44,10 +46,11 @@ class Tries:
     outages: int = 0  # attempts that were killed for want of SWF, which count for nothing
     extra_attempts: int = 0  # granted by `retry` signals
     failure: Failure | None = None  # the latest one, until it succeeds
-    due: float | None = None  # when its backoff ends
+    due: float | None = None  # when its backoff ends, or its next look is due
     resuming: bool = False  # its next activity continues an attempt, as after a yield
     mark_pending: bool = False  # it was marked done while queued, and is being withdrawn
     waived: bool = False  # it was marked or tolerated a failure, so complete() may still say no
+    token: str = ""  # for submitting its outside job, until a job with that token has ended
 
     def begin(self) -> None:
         self.attempts += not self.resuming
@@ -77,7 +80,7 @@ class Tries:
             self.losses, self.outages, self.lost_activity = self.losses - 1, self.outages + 1, ""
 
     def mark(self) -> None:
-        self.waived, self.mark_pending, self.due = True, False, None
+        self.waived, self.mark_pending = True, False
 
     def save(self) -> Json:
         return to_json(self) | ({"failure": to_json(self.failure)} if self.failure else {})
@@ -142,6 +145,29 @@ class Output:
         made.evidence = Evidence(made.evidence)
         made.outcome = made.outcome and AttemptEnd(made.outcome).value  # one string for all
         return made
+
+
+@dataclass(slots=True)
+class Wait:
+    """For late data, or for an outside job."""
+
+    since: float
+    until: float | None
+    answer: str = Answer.NOT_YET  # of the latest look
+    text: str = ""  # what that found missing, or its error
+    looked_at_with: int = (
+        MOST_IN_A_LOOK  # at most so many tasks, and fewer after a look has crashed or hung
+    )
+    handle: str | None = None  # of the job, as JSON, once it is known
+    was_finishing: bool = False  # an attempt may have begun finish()
+    failed_cancels: int = 0
+
+    def is_over(self, now: float) -> bool:
+        return self.until is not None and now >= self.until
+
+    @property
+    def has_result(self) -> bool:
+        return self.answer in (Answer.READY, Answer.JOB_FAILED)
 
 
 def _own_fields(cls: Any, row: Json) -> Json:

@@ -1,6 +1,5 @@
 """Write a graph into a checkpoint, and read it back."""
 
-import heapq
 import json
 from collections.abc import Container
 
@@ -10,8 +9,8 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Evidence, Options
 from luigi_swf._state.execution.graph.graph import Graph
 from luigi_swf._state.execution.graph.node import Node
-from luigi_swf._state.execution.graph.node_parts import Output, Planning, Tries
-from luigi_swf._state.execution.graph.task_states import GOOD, State
+from luigi_swf._state.execution.graph.node_parts import Output, Planning, Tries, Wait
+from luigi_swf._state.execution.graph.task_states import AWAITING, GOOD, State
 
 # For activities that cannot be carried, which are open only if the history overflowed.
 _LEFT_BEHIND = {
@@ -43,8 +42,12 @@ def restored(saved: Json, format: int, only_list: str | None) -> Graph:
         node.output = Output.restored(row)
         if format == 1 and node.tries.losses and not node.tries.failures:
             node.output.evidence = Evidence.VANISHED
+        node.wait = Wait(**row["wait"]) if "wait" in row else None
         if node.tries.due is not None:
-            heapq.heappush(graph.backoffs, (node.tries.due, node.index))
+            graph.sleep(node, node.tries.due)
+        elif node.state in AWAITING:
+            graph.wake(node)
+        graph.watch_timeout(node)
         if "required" in row or "yields" in row:
             edges.append((node, row.get("required", ()), row.get("yields")))
     for node, required, yields in edges:
@@ -61,7 +64,11 @@ def _row(node: Node, kinds: dict[Options, int], goes_on: bool) -> Json:
     row |= {name: value for name in ("anchor", "priority") if (value := getattr(node, name))}
     row |= node.planning.save() | node.tries.save() | node.output.save()
     row["state"] = node.state if goes_on else _LEFT_BEHIND.get(node.state, node.state)
-    if not goes_on and row.pop("mark_pending", False):
+    if node.wait:
+        row["wait"] = to_json(node.wait)
+        if node.options.is_outside_job and row["state"] is State.WAITING:
+            row["state"] = State.AWAITING_JOB
+    if not (goes_on or row["state"] is State.AWAITING_JOB) and row.pop("mark_pending", False):
         row.update(state=State.MARKED, waived=True)
     if node.state in GOOD:
         row.pop("failure", None)

@@ -8,6 +8,8 @@ The decider takes a ready task into an *attempt*: queued, then running. An attem
 a result, as after a `yield` or a lost worker, sends the task back to follow its dependencies. So
 does the end of a backoff, and a `retry` signal for a task that has failed.
 
+A task may also *await* late data before its attempt, or an outside job between two parts of it.
+
 `Move` names each thing that can happen to a task, with the states before and after it. The code
 that sees it happen calls `Graph.move` with that name, and a move from any other state is an error.
 """
@@ -23,6 +25,8 @@ class State(str, Enum):
     READY = "ready"  # free to run, once its mutex and resources are
     QUEUED = "queued"  # scheduled, but no worker has taken it
     RUNNING = "running"  # a worker has taken it
+    AWAITING_DATA = "awaiting-data"  # it is external, and its output is not there yet
+    AWAITING_JOB = "awaiting-job"  # its outside job is running
     BACKOFF = "backoff"  # it failed, and waits for the time of its retry
     DONE = "done"  # it ran and succeeded
     COMPLETE = "complete"  # it was complete already
@@ -36,15 +40,16 @@ NOT_PLANNED = frozenset({State.UNPLANNED, State.PLANNING})
 GOOD = frozenset({State.DONE, State.COMPLETE, State.MARKED})
 BAD = frozenset({State.FAILED, State.BLOCKED})
 SETTLED = GOOD | BAD
+AWAITING = frozenset({State.AWAITING_DATA, State.AWAITING_JOB})
 
 
 FOLLOWS_DEPS = frozenset({State.WAITING, State.BLOCKED, State.READY})
 
 _IN_ATTEMPT = frozenset({State.QUEUED, State.RUNNING})
-_UNDER_WAY = NOT_PLANNED | FOLLOWS_DEPS | _IN_ATTEMPT
+_UNDER_WAY = NOT_PLANNED | FOLLOWS_DEPS | _IN_ATTEMPT | AWAITING
 _HAS_FAILED = frozenset({State.BACKOFF, State.FAILED})
 # From `PLANNING` only if that has crashed: the task's own attempt then plans it.
-_REVIEWED = FOLLOWS_DEPS | _IN_ATTEMPT | _HAS_FAILED | {State.PLANNING}
+_REVIEWED = FOLLOWS_DEPS | _IN_ATTEMPT | _HAS_FAILED | {State.PLANNING, State.AWAITING_DATA}
 
 
 class Move(Enum):
@@ -63,12 +68,17 @@ class Move(Enum):
     DEPS_SETTLED = _REVIEWED, State.READY
 
     # An attempt: `activity_events.py` and `attempts.py`
-    SCHEDULED = {State.READY, State.WAITING}, State.QUEUED  # a group may take a chain at once
+    # From `WAITING` only in a group, which may take a chain at once.
+    SCHEDULED = {State.READY, State.WAITING, State.AWAITING_JOB}, State.QUEUED
     STARTED = {State.QUEUED}, State.RUNNING
     SUCCEEDED = {State.RUNNING}, State.DONE
     WILL_RETRY = {State.RUNNING}, State.BACKOFF
     # One that is too large to send, or needs more of a resource than there is, never starts.
     FAILED = {State.RUNNING, State.UNPLANNED, State.READY}, State.FAILED
+
+    # Waiting: `waiting.py`. A task may also take up a job that was submitted before it was planned.
+    DATA_IS_MISSING = {State.READY}, State.AWAITING_DATA
+    JOB_GOES_ON = _IN_ATTEMPT | FOLLOWS_DEPS, State.AWAITING_JOB
 
     # People: `task_signals.py`
     MARKED = _UNDER_WAY | _HAS_FAILED, State.MARKED

@@ -66,6 +66,8 @@ class Activity:
     group: Group | None = None
     is_trial: bool = False  # it may prove that its family can be grouped
     surveys: str = ""  # the `swf_id` of the lost group that it looks into
+    awaited: list[Node] = field(default_factory=list)  # those that it looks at
+    cancels: bool = False  # their outside job
     planned: int = 0  # how many tasks it has planned so far, as its worker last said
     taken_at: float = 0  # when a worker last got it from a poll
     is_carried: bool = False  # it began in an earlier run, and its worker has yet to come to this

@@ -9,11 +9,20 @@ from luigi_swf._state.execution.parts.run import Ending
 @dataclass
 class Course:
     cancel_requested: bool = False  # by an operator; the next run's input carries it
+    is_overdue: bool = False  # its deadline has passed, so it stops everything and times out
     winding_down: bool = False  # running tasks may finish, and then it is cancelled
     is_paused_alone: bool = False  # by a signal of its own, as opposed to the domain's pause
     fatal: str | None = None  # an error that fails the whole workflow, such as a cycle
     window_ends: float | None = None  # until then a failing workflow waits for signals
     verdict: Ending | None = None  # how it will close, once its notifications are sent
+
+    @property
+    def is_aborted(self) -> bool:
+        """Whether even running tasks are to stop."""
+        return self.cancel_requested or self.is_overdue
+
+    def time_out(self) -> None:
+        self.is_overdue, self.window_ends = True, None
 
     def cancel(self) -> None:
         self.cancel_requested = True
@@ -48,11 +57,12 @@ class Course:
         return self.verdict
 
     def save(self) -> Json:
-        kept = ("winding_down", "fatal", "window_ends", "verdict")
+        kept = ("is_overdue", "winding_down", "fatal", "window_ends", "verdict")
         return {name: getattr(self, name) for name in kept} | {"is_paused": self.is_paused_alone}
 
     def restore(self, saved: Json) -> None:
         self.fatal, self.window_ends = saved["fatal"], saved["window_ends"]
         self.verdict = saved["verdict"] and Ending(saved["verdict"])
+        self.is_overdue = saved.get("is_overdue", False)
         self.winding_down = saved.get("winding_down", False)
         self.is_paused_alone = saved.get("is_paused", False)

@@ -21,6 +21,10 @@ class HandBacks:
     seconds: float = 0  # for which the job has been on offer, with nobody else in sight
     machines: dict[str, str] = field(default_factory=dict)  # by worker
 
+    def is_certain(self, lost_timeout: float) -> bool:
+        """Tell whether any worker that could do the job would have come by now."""
+        return self.seconds >= lost_timeout / 3
+
     @property
     def workers(self) -> str:
         names = sorted(located(worker, host) for worker, host in self.machines.items())

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from luigi_swf._protocol.job import JobKind
+from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.parts.activity import Activity
 
 
@@ -17,6 +18,7 @@ class OpenActivities:
         self.to_carry: dict[int, None] = {}  # from an earlier run, under keys below 0 until then
         self.timed_out: dict[int, float] = {}  # when their process must be gone
         self.lost_groups: dict[str, Activity] = {}  # by `swf_id`, until a survey has looked
+        self.outside_jobs: dict[Node, None] = {}  # these keep their holds without an activity
         self.held: dict[str, float] = {}  # the amount in use of each mutex and resource
         self.progress_at = now  # when one was last scheduled or started
         self.queue_withdrawn = False  # queued ones were withdrawn, so that this run can end
@@ -41,7 +43,7 @@ class OpenActivities:
         self.open[key], self.keys[activity.swf_id] = activity, key
         self._count(activity, 1)
         for name, amount in activity.holds.items():
-            self.held[name] = self.held.get(name, 0) + amount
+            self._hold(name, amount)
 
     def schedule(self, key: int, activity: Activity) -> None:
         self.add(key, activity)
@@ -67,9 +69,23 @@ class OpenActivities:
         """Give back all that an activity holds, except for the amounts to keep."""
         for name, amount in activity.holds.items():
             activity.holds[name] = kept = max(0, min(amount, keep.get(name, 0)))
-            self.held[name] = round(self.held.get(name, 0) - (amount - kept), 9)
-            if not self.held[name]:
-                del self.held[name]
+            self._hold(name, kept - amount)
+
+    def begin_outside_job(self, node: Node) -> None:
+        self.outside_jobs[node] = None
+        for name, amount in node.options.holds:
+            self._hold(name, amount)
+
+    def end_outside_job(self, node: Node) -> None:
+        del self.outside_jobs[node]
+        for name, amount in node.options.holds:
+            self._hold(name, -amount)
+
+    def serves_an_outside_job(self, activity: Activity) -> bool:
+        """Tell whether it goes on with a task that has begun, and so is not new work."""
+        return any(
+            node in self.outside_jobs for node in (*activity.nodes[:1], *activity.awaited[:1])
+        )
 
     def withdraw(self, activity: Activity) -> None:
         """Have the next decision ask SWF to cancel it."""
@@ -92,6 +108,11 @@ class OpenActivities:
         old_key, self.keys[swf_id] = self.keys[swf_id], key
         del self.to_carry[old_key]
         self.open[key] = self.open.pop(old_key)
+
+    def _hold(self, name: str, change: float) -> None:
+        self.held[name] = round(self.held.get(name, 0) + change, 9)
+        if not self.held[name]:
+            del self.held[name]
 
     def _count(self, activity: Activity, change: int) -> None:
         self.by_list[activity.task_list] += change

@@ -25,6 +25,7 @@ class Refusals:
     timer_refusals: int = 0
     timers_forbidden: bool = False
     rollover_forbidden: bool = False
+    is_fatal: bool = False  # the workflow fails for a refusal
     rate: int | None = None  # activities a second, once SWF has throttled us
     _rate_set_at: float = 0
     _second: int = 0

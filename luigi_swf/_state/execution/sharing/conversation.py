@@ -31,7 +31,7 @@ from luigi_swf._state.execution.tasks import attempts, evidence, rebuilding
 from luigi_swf._state.execution.workflow import Workflow
 
 _LONGEST_PING_SECONDS = 300
-_UNDER_WAY = (State.QUEUED, State.RUNNING)
+_UNDER_WAY = (State.QUEUED, State.RUNNING, State.AWAITING_JOB)
 
 
 def before_verdict(workflow: Workflow) -> None:
@@ -107,7 +107,7 @@ def needs_of(activity: Activity, node: Node) -> dict[str, float]:
 
 
 def holds_lowered(workflow: Workflow, activity: Activity) -> None:
-    if (leader := activity.nodes[0]) in workflow.membership.claims:
+    if (leader := activity.nodes[0]) in workflow.membership.claims and activity.holds:
         workflow.membership.line.put("keep", task_key(leader.id), needs_of(activity, leader))
 
 
@@ -136,11 +136,10 @@ def _join(workflow: Workflow) -> None:
     for node in graph.nodes:
         node.output.running_in = ""
         graph.to_gate[node] = None
-    for activity in attempts_under_way(workflow):
-        for node in activity.members:
-            _hold(workflow, activity, node)
-            ours.tasks[task_key(node.id)] = node
-            _use(workflow, [*gates.topics_of(node), task_key(node.id)])
+    for node, needs in _tasks_under_way(workflow).items():
+        _hold(workflow, node, needs)
+        ours.tasks[task_key(node.id)] = node
+        _use(workflow, [*gates.topics_of(node), task_key(node.id)])
     staleness.announce(workflow)
     _use(workflow, [DOMAIN_KEY])
 
@@ -224,10 +223,10 @@ def _tell_changes(workflow: Workflow, changed: dict[str, bool]) -> None:
         if node.state not in _UNDER_WAY and not gates.is_still_wanted(workflow, node, claim):
             gates.release(ours, node)
             graph.to_gate[node] = None
-    for activity in attempts_under_way(workflow) if changed else ():
-        for node in activity.members:
-            if node not in ours.claims and SHARED in gates.modes_of(ours, node):
-                _hold(workflow, activity, node)
+    has_taken_up_a_job = any(node.state is State.AWAITING_JOB for node in nodes)
+    for node, needs in _tasks_under_way(workflow).items() if changed or has_taken_up_a_job else ():
+        if node not in ours.claims and SHARED in gates.modes_of(ours, node):
+            _hold(workflow, node, needs)
     if wanted := {node for node in named if node.state is State.QUEUED and not node.only_asks}:
         _start_over(workflow, wanted.__contains__)  # It may be far back in our queue.
     ours.line.put_keys("returned", (key for key, is_recall in changed.items() if is_recall))
@@ -268,10 +267,18 @@ def _use(workflow: Workflow, keys: Iterable[str]) -> None:
     ours.line.put_keys("use", fresh)
 
 
-def _hold(workflow: Workflow, activity: Activity, node: Node) -> None:
+def _tasks_under_way(workflow: Workflow) -> dict[Node, dict[str, float]]:
+    """Return the resources that each holds."""
+    attempting = {
+        n: needs_of(each, n) for each in attempts_under_way(workflow) for n in each.members
+    }
+    return attempting | {node: gates.needs(node) for node in workflow.activities.outside_jobs}
+
+
+def _hold(workflow: Workflow, node: Node, needs: dict[str, float]) -> None:
     ours = workflow.membership
     ours.claims[node] = OwnClaim(0, node.tries.activities - 1, is_granted=True)
-    ours.line.put("hold", task_key(node.id), needs_of(activity, node))
+    ours.line.put("hold", task_key(node.id), needs)
 
 
 def _ping_if_waiting(workflow: Workflow) -> None:

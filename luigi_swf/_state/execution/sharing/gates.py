@@ -18,9 +18,11 @@ from luigi_swf._state.execution.graph.ready import Lane
 from luigi_swf._state.execution.graph.task_states import Move, State
 from luigi_swf._state.execution.parts.membership import Membership, OwnClaim
 from luigi_swf._state.execution.sharing import staleness
+from luigi_swf._state.execution.tasks import late_data
 from luigi_swf._state.execution.workflow import Workflow
 
 _CLAIMS_PER_LANE = 100
+_BEGUN = (State.RUNNING, State.AWAITING_JOB)
 
 
 def topics_of(node: Node) -> list[str]:
@@ -29,7 +31,7 @@ def topics_of(node: Node) -> list[str]:
     return family + [name for name, _ in node.options.holds if name.startswith(RESOURCE)]
 
 
-def _needs(node: Node) -> dict[str, float]:
+def needs(node: Node) -> dict[str, float]:
     return {name: amount for name, amount in node.holds if name.startswith(RESOURCE)}
 
 
@@ -66,7 +68,8 @@ def set_gates(workflow: Workflow) -> dict[Node, staleness.Hindrance]:
                 else:
                     ours.reruns.waiting[node] = hindrance.text
             elif not node.output.found_complete:
-                graph.set_gate(node, _gate(workflow, node, modes))
+                if not late_data.waits_first(workflow, node):
+                    graph.set_gate(node, _gate(workflow, node, modes))
             elif node.output.running_in:
                 ours.watched[node] = None
             elif "" not in modes:
@@ -102,8 +105,8 @@ def _gate(workflow: Workflow, node: Node, modes: list[str]) -> Gate:
     if "" in modes:
         return Gate.CLOSED
     # One that needs more than there is goes on, to be failed.
-    needs = _needs(node).items()
-    is_hopeless = any(n not in ours.overrides and a > workflow.capacity(n) for n, a in needs)
+    wanted = needs(node).items()
+    is_hopeless = any(n not in ours.overrides and a > workflow.capacity(n) for n, a in wanted)
     return Gate.CLAIMABLE if SHARED in modes and not is_hopeless else Gate.OPEN
 
 
@@ -112,9 +115,13 @@ def make_claims(workflow: Workflow) -> None:
     ours, graph = workflow.membership, workflow.graph
     if not graph.claimable.lanes:
         return
-    unstarted = [n for n in ours.claims if n.state is not State.RUNNING and not n.output.running_in]
+    unstarted = [n for n in ours.claims if n.state not in _BEGUN and not n.output.running_in]
     in_lane = Counter(graph.lane(node)._replace(is_granted=False) for node in unstarted)
-    room = (workflow.launch.max_running or math.inf) - len(unstarted) - graph.counts[State.RUNNING]
+    room = (
+        (workflow.launch.max_running or math.inf)
+        - len(unstarted)
+        - sum(graph.counts[state] for state in _BEGUN)
+    )
     for lane, heap in sorted(graph.claimable.lanes.items(), key=lambda item: item[1][0][:2]):
         if _is_stalled(workflow, heap[0][3]):
             continue
@@ -125,7 +132,7 @@ def make_claims(workflow: Workflow) -> None:
             ours.claims[node] = OwnClaim(ours.claims_made, node.tries.activities)
             ours.tasks[key := task_key(node.id)] = node
             priority = node.priority + workflow.launch.priority
-            ours.line.put("claim", key, _needs(node), priority, ours.claims_made)
+            ours.line.put("claim", key, needs(node), priority, ours.claims_made)
             graph.set_gate(node, Gate.CLOSED)
 
 

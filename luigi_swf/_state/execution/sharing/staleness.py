@@ -165,7 +165,10 @@ def let_go_if_stuck(workflow: Workflow) -> None:
     """Leave to others the tasks behind our yields: the rerun that we wait for may need them."""
     ours, graph, rerun = workflow.membership.reruns, workflow.graph, workflow.context.rerun
     is_stuck = ours.waiting and not (
-        workflow.activities.jobs or graph.unplanned or graph.ready.lanes
+        workflow.activities.jobs
+        or workflow.activities.outside_jobs
+        or graph.unplanned
+        or graph.ready.lanes
     )
     if rerun and is_stuck and 0 < ours.asked == ours.accepted and not ours.has_let_go:
         unreached = {n: family for n, family in rerun.families.items() if n not in graph.by_id}

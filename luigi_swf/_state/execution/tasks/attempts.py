@@ -7,8 +7,9 @@ from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.node_parts import TROUBLED
 from luigi_swf._state.execution.graph.task_states import Move, State
 from luigi_swf._state.execution.parts.activity import Activity
-from luigi_swf._state.execution.tasks import evidence
+from luigi_swf._state.execution.tasks import evidence, late_data, outside_jobs
 from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._text import duration
 
 
 def begin(workflow: Workflow, activity: Activity) -> None:
@@ -30,7 +31,7 @@ def succeed_all(workflow: Workflow, activity: Activity, was_skipped: bool = Fals
 
 def _succeed(workflow: Workflow, node: Node, activity: Activity, was_skipped: bool) -> None:
     if node.options.is_external and node.output.evidence in TROUBLED:
-        reason = "Missing external data: another workflow has begun it and has not finished"
+        reason = f"Missing external data: {late_data.UNFINISHED_ELSEWHERE}"
         activity.result, activity.failure = "failed", Failure(reason, missing_data=True)
         fail(workflow, node, activity.failure, activity)
         return
@@ -42,6 +43,7 @@ def _succeed(workflow: Workflow, node: Node, activity: Activity, was_skipped: bo
         workflow.graph.review(node)
         return
     node.output.settle()
+    outside_jobs.end(workflow, node)
     # A dependency is open again if it was retried after its failure had been tolerated.
     node.tries.waived = node.bad_deps + node.open_deps > 0 or (
         node.options.wrapper and any(dep.tries.waived for dep in node.deps)
@@ -55,15 +57,22 @@ def lose(workflow: Workflow, node: Node, failure: Failure, activity: Activity) -
         fail(workflow, node, failure, activity)
         return
     resume(workflow, node)
-    if node.state is State.READY:
+    if node.state in (State.READY, State.AWAITING_JOB):
         notices.of_task(workflow, "retry", node, activity, failure)
 
 
 def fail(workflow: Workflow, node: Node, failure: Failure, activity: Activity | None) -> None:
+    if late_data.waits_on(node, failure, activity):
+        resume(workflow, node)
+        return
+    if node.wait and node.options.is_external and not failure.final:
+        failure.reason += f" (after waiting for {duration(workflow.now - node.wait.since)})"
+        failure.final = True
+    outside_jobs.end(workflow, node, failure)
     node.tries.fail(failure)
     node.planning.replans = 0
     has_budget = node.retries is None or node.tries.failures <= node.retries
-    if node.tries.mark_pending or workflow.course.cancel_requested:
+    if node.tries.mark_pending or workflow.course.is_aborted:
         resume(workflow, node)
     elif failure.final or not has_budget:
         workflow.graph.move(node, Move.FAILED)
@@ -85,9 +94,11 @@ def mark(workflow: Workflow, node: Node) -> None:
 
 def resume(workflow: Workflow, node: Node) -> None:
     """Let a task run again, unless it was marked done or the workflow cancelled meanwhile."""
-    if node.tries.mark_pending:
+    if node in workflow.activities.outside_jobs:
+        outside_jobs.go_on(workflow, node)
+    elif node.tries.mark_pending:
         mark(workflow, node)
-    elif workflow.course.cancel_requested:
+    elif workflow.course.is_aborted:
         workflow.graph.move(node, Move.CANCELLED)
     else:
         workflow.graph.review(node)

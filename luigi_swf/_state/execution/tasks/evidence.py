@@ -8,6 +8,8 @@ from luigi_swf._state.execution.graph.task_states import FOLLOWS_DEPS, GOOD, Sta
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.workflow import Workflow
 
+_IDLE = (*FOLLOWS_DEPS, State.BACKOFF, State.FAILED, State.AWAITING_DATA)
+
 
 def after_attempt(workflow: Workflow, activity: Activity, outcome: AttemptEnd) -> None:
     for node in () if activity.only_asks else activity.nodes:
@@ -57,11 +59,7 @@ def hear(
 
 def forget_setbacks(workflow: Workflow, node: Node) -> None:
     """A rerun has redone it or someone has marked it, so `complete()` is to be believed."""
-    if node.output.evidence in TROUBLED and node.state in (
-        *FOLLOWS_DEPS,
-        State.BACKOFF,
-        State.FAILED,
-    ):
+    if node.output.evidence in TROUBLED and node.state in _IDLE:
         _learn(workflow, node, AttemptEnd.SUCCEEDED, ran_in="")
 
 
@@ -71,5 +69,5 @@ def _learn(workflow: Workflow, node: Node, outcome: AttemptEnd, ran_in: str) -> 
         graph.set_gate(node, Gate.CLOSED)
         graph.to_gate[node] = None
     node.output.learn(outcome, ran_in, node.options.is_external, workflow.now)
-    if outcome is AttemptEnd.SUCCEEDED and node.state is State.BACKOFF:
+    if outcome is AttemptEnd.SUCCEEDED and node.state in (State.BACKOFF, State.AWAITING_DATA):
         graph.review(node)

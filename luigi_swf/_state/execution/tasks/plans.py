@@ -12,7 +12,7 @@ from luigi_swf._state.execution.graph.graph import describe_cycle
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import State
 from luigi_swf._state.execution.parts.activity import Activity
-from luigi_swf._state.execution.tasks import attempts, task_signals
+from luigi_swf._state.execution.tasks import attempts, outside_jobs, task_signals
 from luigi_swf._state.execution.workflow import Workflow
 
 
@@ -26,6 +26,7 @@ def take(workflow: Workflow, report: Report, by: Activity, replanned: Node | Non
     planned = workflow.graph.merge(report.entries, replanned)
     _refuse_cycle(workflow, planned)
     task_signals.mark_earlier(workflow)
+    outside_jobs.take_up(workflow, planned)
     workflow.membership.to_announce += planned
     for node in planned:
         node.output.planned_at = node.output.planned_at or by.started_at or 0

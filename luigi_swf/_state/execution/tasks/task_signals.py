@@ -7,7 +7,7 @@ from luigi_swf._protocol import names
 from luigi_swf._protocol.plan import LOST, Evidence
 from luigi_swf._state.execution.graph.lookup import Lookup
 from luigi_swf._state.execution.graph.node import Node
-from luigi_swf._state.execution.graph.task_states import GOOD, State
+from luigi_swf._state.execution.graph.task_states import AWAITING, GOOD, State
 from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._state.execution.tasks import attempts
 from luigi_swf._state.execution.workflow import Workflow
@@ -23,6 +23,8 @@ def objection(signal: str, node: Node) -> str | None:
         return f"{node.id} is from the plan of an earlier release"
     if signal == names.MARK_DONE_SIGNAL and node.state is State.RUNNING:
         return f"{node.id} is running"
+    if signal == names.MARK_DONE_SIGNAL and node.wait and node.options.is_outside_job:
+        return f"{node.id} has an outside job under way"
     return None
 
 
@@ -71,6 +73,10 @@ def apply(workflow: Workflow, signal: str, text: str) -> None:
 
 
 def _retry(workflow: Workflow, node: Node) -> None:
+    if node.state in AWAITING and not workflow.release.lacking:
+        if node.tries.due is not None:  # Its next look comes now.
+            workflow.graph.wake(node)
+        return
     node.tries.extra_attempts += 1
     has_failed = node.state in (State.FAILED, State.BACKOFF)
     workflow.release.note_retry(loads_afresh=has_failed)

@@ -4,6 +4,7 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import LOST, Evidence
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import GOOD, State
+from luigi_swf._state.execution.tasks import outside_jobs
 from luigi_swf._state.execution.workflow import Workflow
 
 
@@ -14,14 +15,17 @@ def unfinished(workflow: Workflow) -> Json:
     for node in workflow.graph.nodes:
         # An attempt that was handed back has left nothing.
         has_begun = node.output.outcome or node.tries.failures or node in perhaps_begun
+        has_job = node.options.is_outside_job and node.tries.token
         if node.state in GOOD or node.output.evidence is Evidence.ELSEWHERE:
             found.pop(node.id, None)
-        elif (has_begun or node.state is State.RUNNING) and not node.options.does_nothing:
+        elif (
+            has_begun or (has_job and node.wait) or node.state is State.RUNNING
+        ) and not node.options.does_nothing:
             found[node.id] = {
                 "ref": node.ref,
                 "parents": [each.id for each in node.dependants],
                 "evidence": _evidence(node).value,
-            }
+            } | ({"job": outside_jobs.for_later(node)} if has_job else {})
     nodes = workflow.graph.by_id
     stack = [parent for each in found if each in nodes for parent in nodes[each].dependants]
     while stack:
@@ -33,6 +37,8 @@ def unfinished(workflow: Workflow) -> Json:
 
 
 def _evidence(node: Node) -> Evidence:
+    if node.wait:
+        return Evidence.CUT_SHORT
     if node.state in (State.RUNNING, State.QUEUED) and node.output.evidence not in LOST:
         is_first = node.output.evidence is Evidence.NONE
         return Evidence.VANISHED if is_first else Evidence.CUT_SHORT

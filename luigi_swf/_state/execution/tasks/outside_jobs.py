@@ -1,0 +1,183 @@
+"""Follow a task's outside job, from the attempt that may have submitted it to the one that ends it.
+
+For all that time the task counts as running. It keeps its token, its holds and its claim at the
+broker, so that no lost worker can lead to a second job.
+"""
+
+import math
+
+from luigi_swf._protocol.names import digest
+from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.results import Failure
+from luigi_swf._protocol.sharing import AttemptEnd
+from luigi_swf._protocol.waiting import Answer, OutsideStep
+from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.node_parts import Wait
+from luigi_swf._state.execution.graph.task_states import FOLLOWS_DEPS, Move, State
+from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.tasks import evidence
+from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._text import cut
+
+_TOKEN_CHARS = 32  # Athena takes no fewer, and EMR no more than 64.
+_CANCEL_TRIES = 4
+_CANCEL_PAUSE_SECONDS = 5
+
+
+def token_for(workflow: Workflow, node: Node) -> str:
+    """Return the token of the task's next activity."""
+    named = f"{workflow.chain.first_run_id} {node.tries.activities} {node.id}"
+    return node.tries.token or digest([named], _TOKEN_CHARS)
+
+
+def next_step(workflow: Workflow, node: Node) -> OutsideStep:
+    step = OutsideStep(token_for(workflow, node))
+    if wait := node.wait:
+        step.is_repeat, step.handle, step.was_finishing = True, wait.handle, wait.was_finishing
+        step.has_succeeded, step.is_overdue = (
+            wait.answer == Answer.READY,
+            _has_overrun(wait, workflow),
+        )
+    return step
+
+
+def needs_an_attempt(workflow: Workflow, wait: Wait) -> bool:
+    """Tell whether the next step is an attempt, as opposed to a look."""
+    is_due = wait.handle is None or wait.has_result or _has_overrun(wait, workflow)
+    return is_due and not workflow.course.is_aborted
+
+
+def note_submitted(workflow: Workflow, node: Node, handle: str) -> None:
+    wait = _begin(workflow, node)
+    wait.handle, wait.answer, node.tries.resuming = handle, Answer.NOT_YET, True
+    workflow.graph.move(node, Move.JOB_GOES_ON)
+    _sleep(workflow, node, wait)
+
+
+def note_cut_short(workflow: Workflow, attempt: Activity) -> None:
+    """Assume that an attempt which ended without a word has done its step."""
+    node = attempt.nodes[0]
+    if node.options.is_outside_job and not attempt.only_asks:
+        wait = _begin(workflow, node)
+        wait.was_finishing = wait.handle is not None
+
+
+def go_on(workflow: Workflow, node: Node) -> None:
+    workflow.graph.move(node, Move.JOB_GOES_ON)
+    workflow.graph.wake(node)
+
+
+def take_answer(workflow: Workflow, node: Node, look: Activity, answer: str, text: str) -> None:
+    if node.state is not State.AWAITING_JOB or (wait := node.wait) is None:
+        return
+    if not look.cancels:
+        wait.answer, wait.text = answer, text
+        if wait.has_result:
+            workflow.graph.wake(node)
+        else:
+            _sleep(workflow, node, wait)
+    elif answer == Answer.READY:
+        _stop(workflow, node)
+    elif answer == Answer.ERROR and wait.failed_cancels + 1 < _CANCEL_TRIES:
+        wait.answer, wait.text, wait.failed_cancels = answer, text, wait.failed_cancels + 1
+        workflow.graph.sleep(node, workflow.now + _CANCEL_PAUSE_SECONDS)
+    else:
+        _leave_running(workflow, node, text)
+
+
+def end(workflow: Workflow, node: Node, failure: Failure | None = None) -> None:
+    """Give back what the task holds. Its token stays if nobody knows what `submit()` has done."""
+    has_ended = (node.wait and node.wait.handle is not None) or (failure and failure.job_has_failed)
+    # The same token would bring back a job whose output swf_clear() has taken.
+    if has_ended or (node.options.is_stale and node.options.can_clear):
+        node.tries.token = ""
+    if node in workflow.activities.outside_jobs:
+        workflow.activities.end_outside_job(node)
+    node.wait = None
+
+
+def stop_if_due(workflow: Workflow) -> None:
+    """Call before each decision. Have the jobs cancelled, or give up those out of reach."""
+    graph = workflow.graph
+    for node in list(workflow.activities.outside_jobs) if workflow.stopping else ():
+        is_between_steps = node in graph.awake or node.tries.due is not None
+        if node.state is not State.AWAITING_JOB or not (is_between_steps and (wait := node.wait)):
+            continue
+        if workflow.course.is_aborted and wait.has_result:
+            _leave_running(workflow, node, why="")
+        elif workflow.course.is_aborted and wait.handle is None:
+            _leave_running(workflow, node, "its attempt has not told its handle")
+        elif _is_out_of_reach(workflow, node):
+            _leave_running(workflow, node, "no worker can be asked about it")
+        elif workflow.course.is_aborted and not wait.failed_cancels:
+            graph.wake(node)
+
+
+def leave_all(workflow: Workflow) -> None:
+    """Call before a workflow is planned afresh. The new plan takes up those that it has."""
+    for node in list(workflow.activities.outside_jobs):
+        _leave_running(workflow, node, "it is followed again only if the new plan has it")
+
+
+def for_later(node: Node) -> Json:
+    """Return what a fresh plan needs to go on with the task's job, and not submit another."""
+    if node.wait:
+        wait = node.wait
+        is_finishing = wait.was_finishing or node.state is State.RUNNING
+        return {"token": node.tries.token, "handle": wait.handle, "was_finishing": is_finishing}
+    return {"token": node.tries.token} | ({"handle": None} if node.state is State.RUNNING else {})
+
+
+def take_up(workflow: Workflow, planned: list[Node]) -> None:
+    """Go on with the jobs that an earlier plan has left."""
+    unfinished = workflow.context.whole.get("unfinished", {})
+    for node in planned if unfinished and not workflow.launch.is_preview else ():
+        job = unfinished.get(node.id, {}).get("job")
+        is_untried = not (node.tries.token or node.tries.failures or node.output.found_complete)
+        if not (job and node.options.is_outside_job and is_untried and node.state in FOLLOWS_DEPS):
+            continue
+        node.tries.token = job["token"]
+        if job.get("handle") or ("handle" in job and node.state is State.READY):
+            wait = _begin(workflow, node)
+            wait.handle, wait.was_finishing = job["handle"], job.get("was_finishing", False)
+            go_on(workflow, node)
+
+
+def _begin(workflow: Workflow, node: Node) -> Wait:
+    if node.wait is None:
+        timeout = node.options.wait_timeout
+        node.wait = Wait(workflow.now, timeout and workflow.now + timeout)
+        workflow.activities.begin_outside_job(node)
+    return node.wait
+
+
+def _sleep(workflow: Workflow, node: Node, wait: Wait) -> None:
+    due = min(workflow.now + node.options.wait_interval, wait.until or math.inf)
+    workflow.graph.sleep(node, due)
+
+
+def _has_overrun(wait: Wait, workflow: Workflow) -> bool:
+    return wait.handle is not None and wait.is_over(workflow.now)
+
+
+def _is_out_of_reach(workflow: Workflow, node: Node) -> bool:
+    unable = workflow.unable.get(workflow.graph.list_of(node))
+    has_no_workers = unable and unable.is_certain(workflow.settings.lost_timeout)
+    return bool(has_no_workers or workflow.refusals.is_fatal or workflow.release.moving_because)
+
+
+def _stop(workflow: Workflow, node: Node) -> None:
+    end(workflow, node)
+    evidence.note(workflow, node, AttemptEnd.FAILED)
+    workflow.graph.move(node, Move.CANCELLED)
+
+
+def _leave_running(workflow: Workflow, node: Node, why: str) -> None:
+    """Stop following a job, but keep it for `for_later`. No `why` means that it has ended."""
+    if why:
+        handle = node.wait and node.wait.handle
+        known_by = f"handle {cut(handle, 200)}" if handle else f"token {node.tries.token}"
+        workflow.notes.add(f"The outside job of {node.id} ({known_by}) may still be running: {why}")
+    workflow.activities.end_outside_job(node)
+    evidence.note(workflow, node, AttemptEnd.CUT_SHORT)
+    workflow.graph.move(node, Move.CANCELLED)
