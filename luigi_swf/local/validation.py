@@ -18,6 +18,7 @@ _Check = Callable[[Any], Any]
 
 _YEAR_SECONDS = 365 * 86_400
 _FORBIDDEN_IN_NAMES = re.compile("[:/|\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_FORBIDDEN_IN_TAGS = re.compile(r"[^\w\s.:/=+@-]")
 _PRIORITY = re.compile("[+-]?[0-9]{1,10}")
 _UNSUPPORTED_MEMBERS = {"lambdaRole", "defaultLambdaRole", "tags"}
 
@@ -201,6 +202,11 @@ def _trimmed_name_rule(name: str) -> None:
         raise _Violation("must not start or end with whitespace")
 
 
+def _tag_rule(tag: str) -> None:
+    if found := _FORBIDDEN_IN_TAGS.search(tag):
+        raise _Violation(f"must not contain {found.group()!r}")
+
+
 def _run_id_rule(run_id: str) -> None:
     if not run_id.isprintable():
         raise _Violation("must be printable")
@@ -234,6 +240,7 @@ _RULES_BY_SHAPE: dict[str, Callable[[str], None]] = {
     "DurationInSeconds": _duration_rule,
     "DurationInSecondsOptional": _duration_rule,
     "Name": _name_rule,
+    "Tag": _tag_rule,
     "TaskPriority": _priority_rule,
     "TimerId": _name_rule,
     "Version": _name_rule,

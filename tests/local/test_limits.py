@@ -17,6 +17,7 @@ from luigi_swf.local.faults import Fault
         ("input", "😀" * 16_385, "the limit is 32768"),
         ("input", 5, "input must be a string"),
         ("tagList", list("abcdef"), "the limit is 5"),
+        ("tagList", ['{"a":1}'], "must not contain '{'"),
         ("tagList", "a", "must be a list"),
         ("taskList", "a", "must be an object"),
         ("taskList", {"name": " a"}, "taskList.name must not start or end with whitespace"),

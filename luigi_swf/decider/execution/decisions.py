@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
-from luigi_swf._protocol import names, payload
+from luigi_swf._protocol import names, payload, tags
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.launch import Continued
 from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
@@ -220,12 +220,13 @@ def _continue_as_new(workflow: Workflow, reply: Reply, is_overdue: bool = False)
     )
     seconds = 0 if is_overdue else int(workflow.chain.deadline - workflow.now)
     # SWF would take whatever is left out from the type's defaults, not from this run.
-    kept = ("taskList", "taskStartToCloseTimeout", "childPolicy", "tagList", "taskPriority")
+    kept = ("taskList", "taskStartToCloseTimeout", "childPolicy", "taskPriority")
     reply.add(
         "ContinueAsNewWorkflowExecution",
         input=dataclasses.replace(workflow.launch, continued=continued).encode(),
         executionStartToCloseTimeout=str(max(1, seconds)),
         workflowTypeVersion=start["workflowType"]["version"],
+        tagList=tags.renewed(start.get("tagList", ())),
         **{name: start[name] for name in kept if name in start},
     )
 
