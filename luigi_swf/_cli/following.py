@@ -32,6 +32,7 @@ _TRACEBACK_CHARS = 6_000
 _LISTED = 20
 _RUNNING_SHOWN = 8
 _UNSERVED_SECONDS = 20
+_LIVE_SECONDS = 2
 _INTERRUPTED = 130
 
 
@@ -90,7 +91,8 @@ class _Progress:
     def until(self, deadline: float = math.inf) -> Workflow | None:
         journal: list[Activity] = []
         with _live_view() as show:
-            for workflow in self._execution.watch(journal, deadline):
+            pause = _LIVE_SECONDS if show else math.inf
+            for workflow in self._execution.watch(journal, deadline, pause):
                 finished = [activity for activity in journal if activity.result]
                 journal[:] = [activity for activity in journal if not activity.result]
                 lines = [line for each in finished for line in self._attempt_lines(each, show)]

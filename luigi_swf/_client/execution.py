@@ -22,7 +22,7 @@ class Execution:
         self.domain = domain
         self.workflowId = workflow_id
         self.runId = run_id
-        self.poll_seconds = 2.0
+        self.poll_seconds = 30.0  # the longest pause between two reads
         self.outage_seconds = math.inf  # how long `watch` rides out network errors
         self._latest_run_id = run_id
         # SWF's reads lag, each by its own amount. None may take back what an earlier one showed.
@@ -86,7 +86,10 @@ class Execution:
         raise TimeoutError(f"{self.workflowId} is still open after {timeout} seconds")
 
     def watch(
-        self, journal: list[Activity] | None = None, deadline: float = math.inf
+        self,
+        journal: list[Activity] | None = None,
+        deadline: float = math.inf,
+        longest_pause: float = math.inf,
     ) -> Iterator[Workflow]:
         """Yield the state again and again, until the workflow ends or the deadline passes."""
         follower = Follower(self.swf, self.domain, self.workflowId, self.runId, journal)
@@ -115,9 +118,10 @@ class Execution:
             del workflow  # A large run's state should go when the follower moves on.
             last_read = time.monotonic()
             # Short workflows end promptly, and long ones are read seldom.
-            pause = min(self.poll_seconds, (self.poll_seconds + last_read - began) / 20)
+            shortest = min(1, self.poll_seconds / 20)
+            pause = min(self.poll_seconds, longest_pause, shortest + (last_read - began) / 20)
             if left < before - left < math.inf:  # At this pace it ends before the next read.
-                pause /= 4
+                pause = max(shortest, pause / 4)
             if time.monotonic() >= deadline:
                 return
             time.sleep(max(0, min(pause, deadline - time.monotonic())))

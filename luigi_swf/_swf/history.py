@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from luigi_swf._swf import aws
@@ -17,6 +19,7 @@ SHORT_LAG_SECONDS = 2  # if others are held up meanwhile, and there will be anot
 LAG_SECONDS = 10  # if "no such run" may be the true answer
 LONGEST_LAG_SECONDS = 20  # if the run is known to exist
 _PAGE = 1_000
+_FIRST_PAGE = 20
 
 
 class HistoryLags(ServiceError):
@@ -30,6 +33,11 @@ def may_be_lag(error: Exception) -> bool:
 
 def may_read_later(error: Exception) -> bool:
     return may_be_lag(error) or aws.is_transient(error)
+
+
+def is_unanswered(error: BaseException) -> bool:
+    """Tell whether a read has failed in a way that says nothing of the run or of the reader."""
+    return isinstance(error, HistoryLags) or any(map(aws.may_pass, (error, error.__cause__ or error)))
 
 
 def warn_unless_lag(error: Exception) -> None:
@@ -55,21 +63,23 @@ def read(swf: Any, domain: str, workflow_id: str, run_id: str, **options: Any) -
 
 def latest_run(swf: Any, domain: str, workflow_id: str, run_id: str) -> str:
     """Follow a chain of runs to its end."""
-    key = "workflowExecutionContinuedAsNewEventAttributes"
-    while continued := next(read(swf, domain, workflow_id, run_id, **LAST)).get(key):
-        run_id = continued["newExecutionRunId"]
-    return run_id
+    return end_of_chain(swf, domain, workflow_id, run_id)[0]
+
+
+def end_of_chain(swf: Any, domain: str, workflow_id: str, run_id: str) -> tuple[str, Event]:
+    """Return the latest run of a chain, and its last event."""
+    while True:
+        last = Event.from_swf(next(read(swf, domain, workflow_id, run_id, **LAST)))
+        if last.type != "WorkflowExecutionContinuedAsNew":
+            return run_id, last
+        run_id = last.attributes["newExecutionRunId"]
 
 
 def closed_at(swf: Any, domain: str, workflow_id: str, run_id: str) -> float | None:
     """Return when a chain of runs ended: None if it is open, and 0 if it has expired."""
-
-    def last_event() -> Any:
-        latest = latest_run(swf, domain, workflow_id, run_id)
-        return next(read(swf, domain, workflow_id, latest, **LAST))
-
     with aws.ignoring("UnknownResourceFault"):
-        last = Event.from_swf(patiently(last_event))
+        look = partial(end_of_chain, swf, domain, workflow_id, run_id)
+        _, last = retry(look, may_read_later, LAG_SECONDS, warn_unless_lag, longest_pause=0.5)
         return last.time if last.type in ENDS else None
     return 0
 
@@ -82,13 +92,15 @@ def events_after(
     if not known:
         yield from map(Event.from_swf, read(*run))
         return
-    # SWF cannot start a page at a given event, so look at the newest one and read backwards.
-    newest = next(read(*run, **LAST))["eventId"]
-    if newest <= known:
-        return
-    size = min(newest - known + 20, _PAGE)
+    # SWF cannot start a page at a given event, so read backwards. Mostly one small page will do.
+    events = read(*run, reverseOrder=True, maximumPageSize=_FIRST_PAGE)
+    newest = next(events)
+    if (missing := newest["eventId"] - known) > _FIRST_PAGE:
+        events = read(*run, reverseOrder=True, maximumPageSize=min(missing + _FIRST_PAGE, _PAGE))
+    else:
+        events = chain([newest], events)
     fresh = []
-    for event in read(*run, reverseOrder=True, maximumPageSize=size):
+    for event in events:
         if event["eventId"] > known:
             fresh.append(Event.from_swf(event))
         if event["eventId"] <= known + 1:

@@ -167,8 +167,7 @@ def _with_status(backend: Backend, outcome: Json) -> Json:
         }
     where = (backend.swf, backend.domain, outcome["workflow_id"])
     with aws.ignoring("UnknownResourceFault"):
-        latest = history.latest_run(*where, outcome["run_id"])
-        last = next(history.read(*where, latest, **history.LAST))["eventType"]
+        last = history.end_of_chain(*where, outcome["run_id"])[1].type
         whole["result"] = ENDINGS[last].value if last in ENDS else "running"
     return whole
 

@@ -22,10 +22,8 @@ def read(swf: Any, domain: str, member: Member, since: float) -> Json | None:
     Successes before `since` are left out. Raises botocore's errors.
     """
     run = (swf, domain, member.workflow_id)
-    if member.closed_at is None:
-        latest = next(history.read(*run, history.latest_run(*run, member.run_id), **history.LAST))
-        if latest["eventType"] not in ENDS:
-            return None
+    if member.closed_at is None and history.end_of_chain(*run, member.run_id)[1].type not in ENDS:
+        return None
     workflow = Follower(*run, member.run_id).refresh()
     has_left = member.closed_at is not None and (
         workflow.run.id != member.run_id or workflow.run.last_event_id >= member.last_event_id
