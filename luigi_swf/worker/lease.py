@@ -20,6 +20,7 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import aws
 from luigi_swf._swf.history import SHORT_LAG_SECONDS
 from luigi_swf.worker import rollover
+from luigi_swf.worker.cancel_watch import CancelWatch
 from luigi_swf.worker.context import WorkerContext
 
 logger = logging.getLogger("luigi_swf")
@@ -54,7 +55,7 @@ class Lease:
         self._time_suspended = 0.0
         self._last_acknowledged = polled_at
         self._last_tried: float | None = None
-        self._has_warned = False
+        self._cancels = CancelWatch(context)
         self._under_way, self._landed = 0, threading.Condition()  # heartbeats that may yet arrive
         # A long poll may have been a late reply, and the activity may be over already.
         self._is_in_doubt = job.is_timed_by_swf and now > polled_at + _QUICK_POLL_SECONDS
@@ -130,7 +131,7 @@ class Lease:
         swf, task = self._context.swf, self.task
         if self._mover:
             # Its poll would not notice if the next run ended.
-            self.is_revoked |= rollover.has_ended(self._context, task)
+            self.is_revoked |= not self._may_move(task, 0) or rollover.has_ended(self._context, task)
             return
         with self._landed:
             details, self._under_way = dict(self.details), self._under_way + 1
@@ -156,7 +157,7 @@ class Lease:
         self.is_withdrawn |= bool(reply.get("cancelRequested"))
         if reply.get("cancelRequested") and not self.cancel_requested:
             is_overdue = time.time() >= (self._job.deadline or math.inf)
-            self.cancel_requested = is_overdue or self._is_workflow_cancelled()
+            self.cancel_requested |= is_overdue or self._cancels.has_come(task)
 
     def _start_moving(self, refused: Json) -> None:
         with self._mover_lock:
@@ -173,9 +174,7 @@ class Lease:
             min(self._looking_until, self.silence_limit, self.time_limit - 1) - time.monotonic()
         )
         task = None
-        if rollover.has_continued(self._context, refused, patience):
-            seconds = max(self._timeout, self._job.lost_timeout)
-            self._carried_until = max(self._carried_until, self._last_acknowledged + seconds)
+        if self._may_move(refused, patience):
             task = rollover.poll(self._context, self._carry_list, self._is_over)
         if task:
             self.cancel_requested |= payload.decode(task["input"])["is_cancelled"]
@@ -187,21 +186,15 @@ class Lease:
         if task:
             self._beat(time.monotonic())
 
+    def _may_move(self, refused: Json, patience: float) -> bool:
+        """Tell whether a next run may carry it. Only one that is known to exist adds to the lease."""
+        has_continued = rollover.has_continued(self._context, refused, patience)
+        with self._mover_lock:
+            if has_continued and self.task is refused:
+                seconds = max(self._timeout, self._job.lost_timeout)
+                self._carried_until = max(self._carried_until, self._last_acknowledged + seconds)
+        return has_continued is not False
+
     def _is_over(self) -> bool:
         is_stopped = self._stopped.is_set() or self._context.abort.is_set()
         return is_stopped or self.is_revoked or time.monotonic() >= self.silence_limit
-
-    def _is_workflow_cancelled(self) -> bool:
-        """Ask SWF whether the whole workflow is being cancelled.
-
-        If it is not, the decider only meant to withdraw a queued task, which may go on.
-        """
-        run = {"domain": self._context.domain, "execution": self.task["workflowExecution"]}
-        try:
-            described = self._context.swf.describe_workflow_execution(**run)
-        except aws.AWS_ERRORS as error:
-            if not (self._has_warned or aws.is_unknown(error)):
-                self._has_warned = True
-                logger.warning("Cannot confirm a cancel request: %s", aws.explain(error))
-            return False
-        return bool(described["executionInfo"].get("cancelRequested"))

@@ -1,6 +1,8 @@
 """Read from a workflow's history how tasks were planned, for a host that did not plan them."""
 
+import math
 import threading
+import time
 from typing import Any
 
 from luigi_swf._protocol.job import WorkflowJob
@@ -11,7 +13,7 @@ from luigi_swf._state.execution.graph.task_states import GOOD, NOT_PLANNED, Stat
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._state.follower import Follower
 from luigi_swf._swf import aws
-from luigi_swf._swf.history import HistoryLags, may_read_later
+from luigi_swf._swf.history import HistoryLags, may_be_lag
 from luigi_swf._swf.retry import retry
 from luigi_swf.worker.host.channel import LineageWanted
 
@@ -28,16 +30,18 @@ class Lineages:
         self._told: set[str] = set()  # tasks and large values that the host has
         self._listed: set[str] = set()  # tasks that it knows by name
         self._listed_at = 0  # the graph's revision then
+        self.unanswered_at = -math.inf  # when the latest read was left unanswered, if it was
 
     def answer(
         self, swf: Any, job: WorkflowJob, info: WorkerInfo, wanted: LineageWanted
     ) -> Lineage:
         with self._lock:
             try:
-                workflow = retry(lambda: self._read(swf, job, info), may_read_later, _READ_SECONDS)
+                workflow = retry(lambda: self._read(swf, job, info), self._may_pass, _READ_SECONDS)
             except Exception as error:
                 self._follower = self._workflow = None
                 return Lineage(problem=f"The worker cannot read the plan: {aws.explain(error)}")
+            self.unanswered_at = -math.inf
             lineage = _lineage(workflow, wanted.tasks, set() if wanted.everything else self._told)
             if wanted.everything:
                 lineage.context, lineage.code = workflow.context.whole, workflow.release.code
@@ -50,6 +54,11 @@ class Lineages:
     def free_memory(self) -> None:
         with self._lock:
             self._follower = self._workflow = None
+
+    def _may_pass(self, error: Exception) -> bool:
+        may_pass = may_be_lag(error) or aws.may_pass(error)
+        self.unanswered_at = time.monotonic() if may_pass else -math.inf
+        return may_pass
 
     def _read(self, swf: Any, job: WorkflowJob, info: WorkerInfo) -> Workflow:
         if self._workflow and _covers(self._workflow, job):

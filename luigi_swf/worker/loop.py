@@ -1,19 +1,18 @@
 """Poll for activities, one poll for each free slot."""
 
 import logging
+import math
 import os
 import threading
 import time
 from typing import TYPE_CHECKING, Any
 
 from luigi_swf import config
-from luigi_swf._client.execution import Execution
 from luigi_swf._daemon.slots import Slots
 from luigi_swf._protocol import names
 from luigi_swf._protocol.job import Job, OlderJob, RunJob
 from luigi_swf._protocol.payload import NewerFormat
 from luigi_swf._protocol.results import Failure
-from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._swf import aws, polling
 from luigi_swf._task_logs import LogStore
 from luigi_swf.errors import ConfigError, FormatError, ServiceError
@@ -22,6 +21,7 @@ from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.context import WorkerContext
 from luigi_swf.worker.endings import JobEnd, Unable, outcome
 from luigi_swf.worker.host_pool import HostPool
+from luigi_swf.worker.open_runs import OpenRuns
 from luigi_swf.worker.poll_backoff import PollBackoff
 
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ logger = logging.getLogger("luigi_swf")
 _CHORE_SECONDS = 10
 _RELEASE_CHARS = 200
 _CHORES_PER_PRUNE = 360
+# A smaller worker skips rounds, so that 500 slots list at most 12.5 times a second.
+_SLOTS_PER_LISTING = 4
 
 
 class LuigiSwfWorker:
@@ -71,7 +73,7 @@ class LuigiSwfWorker:
             self._poll(self.task_list, polling.identity(identity), polling.identity(identity))
         except NewerFormat as error:
             logger.warning("%s", error)
-        self.context.hosts.drop_idle(self._is_open)
+        self._drop_idle_hosts()
 
     def serve(self, stop: threading.Event, identity: str | None = None, slots: int = 1) -> None:
         """Run up to `slots` tasks at a time until `stop` is set and all of them have finished."""
@@ -108,7 +110,7 @@ class LuigiSwfWorker:
             threading.Thread(target=self._time_the_drain, args=(stop,), daemon=True).start()
         for thread in threads:
             thread.start()
-        threading.Thread(target=self._do_chores, args=(stop,), daemon=True).start()
+        threading.Thread(target=self._do_chores, args=(stop, slots), daemon=True).start()
         for thread in threads:
             thread.join()
         self.context.hosts.close()
@@ -120,27 +122,18 @@ class LuigiSwfWorker:
         time.sleep(self.drain_timeout or 0)
         self.context.drain_is_over.set()
 
-    def _do_chores(self, stop: threading.Event) -> None:
+    def _do_chores(self, stop: threading.Event, slots: int) -> None:
         rounds = 0
         while not stop.is_set():
             if rounds % _CHORES_PER_PRUNE == 0:
                 self.context.logs.prune()
             rounds += 1
             stop.wait(_CHORE_SECONDS)
-            self.context.hosts.drop_idle(self._is_open)
+            if rounds % math.ceil(_SLOTS_PER_LISTING / slots) == 0:
+                self._drop_idle_hosts()
 
-    def _is_open(self, info: WorkerInfo) -> bool:
-        execution = Execution(self.swf, info.domain, info.workflow_id, info.run_id)
-        run = {"workflowId": info.workflow_id, "runId": info.run_id}
-        try:
-            described = self.swf.describe_workflow_execution(domain=info.domain, execution=run)
-            if described["executionInfo"].get("closeStatus") == "CONTINUED_AS_NEW":
-                described = execution.describe()
-        except (ServiceError, *aws.AWS_ERRORS) as error:
-            return not aws.is_unknown(
-                (isinstance(error, ServiceError) and error.__cause__) or error
-            )
-        return bool(described["executionInfo"]["executionStatus"] == "OPEN")
+    def _drop_idle_hosts(self) -> None:
+        self.context.hosts.drop_idle(OpenRuns(self.swf, self.domain).may_include)
 
     def _poll(self, task_list: str, worker: str, slot: str, number: int | None = None) -> None:
         polled_at = time.monotonic()

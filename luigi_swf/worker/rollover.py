@@ -3,16 +3,18 @@
 import logging
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 from luigi_swf._protocol import names
 from luigi_swf._protocol.payload import Json
 from luigi_swf._swf import aws, history, polling
-from luigi_swf._swf.events import ENDS
+from luigi_swf._swf.events import ENDS, Event
 from luigi_swf._swf.retry import retry
 from luigi_swf.worker.context import WorkerContext
 
 logger = logging.getLogger("luigi_swf")
 _CONTINUED = "WorkflowExecutionContinuedAsNew"
+_EVENTS_READ = 50
 _READ_ERRORS = (history.HistoryLags, *aws.AWS_ERRORS)
 
 
@@ -20,29 +22,36 @@ def carry_list(task: Json) -> str:
     return names.carry_list(task["workflowExecution"]["runId"], task["activityId"])
 
 
-def has_continued(context: WorkerContext, task: Json, patience: float) -> bool:
-    """Ask about the run of a task that SWF has refused. A read may lag for `patience` seconds."""
+def has_continued(context: WorkerContext, task: Json, patience: float) -> bool | None:
+    """Tell whether SWF has refused a task because its run has continued, or because it is over.
+
+    Return None if no read has shown either within `patience` seconds.
+    """
+    run = task["workflowExecution"]
+    where = (context.swf, context.domain, run["workflowId"], run["runId"])
 
     def read() -> bool:
-        last = _last_event(context, task, task["workflowExecution"]["runId"])
-        if last not in (_CONTINUED, *ENDS):
-            raise history.HistoryLags("SWF has yet to return the end of the run")
-        return last == _CONTINUED
+        newest = history.read(*where, reverseOrder=True, maximumPageSize=_EVENTS_READ)
+        for event in map(Event.from_swf, islice(newest, _EVENTS_READ)):
+            is_its_end = event.attributes.get("startedEventId") == task["startedEventId"]
+            if event.type in (_CONTINUED, *ENDS) or is_its_end:
+                return event.type == _CONTINUED
+        raise history.HistoryLags("SWF has yet to return the end of the run")
 
     try:
         return retry(read, history.may_read_later, patience, logger.debug, longest_pause=0.5)
-    except _READ_ERRORS:
-        return False
+    except _READ_ERRORS as error:
+        return False if aws.is_unknown(error) else None  # Its domain keeps no closed runs.
 
 
 def has_ended(context: WorkerContext, task: Json) -> bool:
     """Tell whether the task's whole chain of runs is known to be over."""
     run = task["workflowExecution"]
     try:
-        latest = history.latest_run(context.swf, context.domain, run["workflowId"], run["runId"])
-        return _last_event(context, task, latest) in ENDS
+        _, last = history.end_of_chain(context.swf, context.domain, run["workflowId"], run["runId"])
     except _READ_ERRORS:
         return False
+    return last.type in ENDS
 
 
 def poll(context: WorkerContext, task_list: str, is_over: Callable[[], bool]) -> Json | None:
@@ -58,8 +67,3 @@ def poll(context: WorkerContext, task_list: str, is_over: Callable[[], bool]) ->
         if task.get("taskToken"):
             return task
     return None
-
-
-def _last_event(context: WorkerContext, task: Json, run_id: str) -> str:
-    run = (context.swf, context.domain, task["workflowExecution"]["workflowId"], run_id)
-    return str(next(history.read(*run, **history.LAST))["eventType"])

@@ -46,6 +46,7 @@ _HANDLER_SECONDS = 30
 _TICK_SECONDS = 0.1
 _OWN_HEARTBEAT_SECONDS = 2
 _SHUTDOWN_SECONDS = 1
+_UNANSWERED = "SWF does not answer its reads"
 _Watched = JobEnd | NewDependencies | OtherCode
 
 
@@ -112,6 +113,7 @@ class Supervisor:
                 ending = self._carry_out(dataclasses.replace(self._order, found=ending))
         except (OSError, RuntimeError, ServiceError) as error:
             ending = self._unable(Failure(f"The worker cannot run the attempt: {error}"))
+            ending = HandedBack(_UNANSWERED) if history.is_unanswered(error) else ending
         assert not isinstance(ending, NewDependencies)
         if isinstance(ending, HandedBack | Unable):
             ending.is_cut_short = self._is_cut_short
@@ -120,6 +122,7 @@ class Supervisor:
     def _carry_out(self, order: Order) -> JobEnd | NewDependencies:
         """Give an order to the host. If that dies before it gets to it, give it to the next."""
         job, take_fork = self._job, None if order.found else self._take_fork
+        began = time.monotonic()
         for _ in range(_SUBMISSIONS):
             with self._context.hosts.use(job.host, order.info) as host:
                 if not self._lease.wait_until_fresh():
@@ -147,6 +150,8 @@ class Supervisor:
                     return ending
                 if self._is_shutdown(process, ending):
                     return HandedBack("it is shutting down")
+                if host.lineages.unanswered_at > began and not process.has_begun:
+                    return HandedBack(_UNANSWERED)
                 # A module that is missing in run() is the task's own failure: it has begun.
                 failure = ending.failure
                 if process.step or (failure.missing_module and not process.has_begun):

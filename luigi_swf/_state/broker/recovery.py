@@ -53,9 +53,10 @@ def state_before(swf: Any, domain: str, run: BrokerRun, may_wait: bool = False) 
 def current_state(swf: Any, domain: str) -> Broker:
     """Return the state with every message applied, for a reader."""
     run_id = next(_run_ids(swf, domain), None)
-    run = run_id and _read(swf, domain, history.latest_run(swf, domain, names.BROKER, run_id))
-    if not run:
+    if not run_id:
         return Broker()
+    if not (run := _read(swf, domain, history.latest_run(swf, domain, names.BROKER, run_id))):
+        raise HistoryLags("SWF has yet to return the broker's latest run")
     run.broker = run.broker or state_before(swf, domain, run)
     run.catch_up()
     return run.broker

@@ -72,7 +72,7 @@ class BrokerDecider:
             return
         if member := broker.members.get(letter.message.get("member", "")):
             self._look_at(broker, member, run.now)
-        elif "roll_call" in letter.message:
+        elif "roll_call" in letter.message and not self._call_by_id(letter.workflow_id):
             self._tell_broker({"not_open": letter.workflow_id})
 
     def _signal(self, letter: Letter) -> bool:
@@ -106,8 +106,12 @@ class BrokerDecider:
         latest = max(reversed(namesakes), key=lambda each: each.started_at)
         if member.closed_at is not None or member is not latest:
             return False
+        return self._call_by_id(member.workflow_id)
+
+    def _call_by_id(self, workflow_id: str) -> bool:
+        """Tell whether any run of that id is open. Unlike a read, a signal does not lag."""
         text = payload.encode({"roll_call": True})
-        where = (self._swf, self._domain, member.workflow_id)
+        where = (self._swf, self._domain, workflow_id)
         return broker_mail.signal(*where, None, names.BROKER_SIGNAL, text)
 
     def _tell_broker(self, message: Json, run_id: str | None = None) -> None:
