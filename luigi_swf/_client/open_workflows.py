@@ -1,26 +1,26 @@
 """Follow every open workflow of a domain."""
 
-import math
-import threading
-from collections.abc import Iterator
 from typing import Any
 
-from luigi_swf._client.queues import Queue, survey
 from luigi_swf._protocol import names
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._state.follower import Follower, has_ended
 from luigi_swf._swf import history
 from luigi_swf.errors import FormatError
 
-_SURVEY_SECONDS = 5
+_READS_A_SECOND = 2
 
 
 class OpenWorkflows:
     def __init__(self, swf: Any, domain: str) -> None:
         self._swf, self._domain = swf, domain
         self._followers: dict[tuple[str, str], Follower | None] = {}  # None if it is not ours
-        self._lock = threading.Lock()
-        self._surveyed: tuple[float, dict[str, Queue]] = (-math.inf, {})
+        self._listed_count = 0  # with schedules, which those who read all this mostly read too
+
+    @property
+    def seconds_between_reads(self) -> float:
+        """How long a reader that never stops must pause, to spare the account's quota."""
+        return self._listed_count / _READS_A_SECOND
 
     def read(self) -> dict[str, Workflow]:
         """Return their states by workflow id. Only what is new is fetched."""
@@ -37,16 +37,13 @@ class OpenWorkflows:
                 self._followers[run] = None
         return found
 
-    def queues(self, now: float) -> dict[str, Queue]:
-        """Return a survey that is at most a few seconds old. Threads may share it."""
-        with self._lock:
-            if now > self._surveyed[0] + _SURVEY_SECONDS:
-                self._surveyed = now, survey(self.read(), now)
-            return self._surveyed[1]
-
-    def _listed(self) -> Iterator[tuple[str, str]]:
+    def _listed(self) -> list[tuple[str, str]]:
         paginator = self._swf.get_paginator("list_open_workflow_executions")
-        for page in paginator.paginate(domain=self._domain, startTimeFilter={"oldestDate": 0}):
-            for info in page["executionInfos"]:
-                if info["workflowType"]["name"] not in names.OWN_TYPES:
-                    yield info["execution"]["workflowId"], info["execution"]["runId"]
+        pages = paginator.paginate(domain=self._domain, startTimeFilter={"oldestDate": 0})
+        infos = [info for page in pages for info in page["executionInfos"]]
+        self._listed_count = len(infos)
+        return [
+            (info["execution"]["workflowId"], info["execution"]["runId"])
+            for info in infos
+            if info["workflowType"]["name"] not in names.OWN_TYPES
+        ]

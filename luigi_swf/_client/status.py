@@ -178,9 +178,10 @@ class Status:
             yield pause_remark(workflow)
         if (why := workflow.release.moving_because) and not self._has_ended:
             yield f"It will be planned afresh once its running tasks have ended: {why}."
-        for name in self.waits.dead_lists:
-            yield f"Nobody seems to poll the task list {name}: it runs nothing for any workflow."
-        for name in self.waits.busy_lists:
-            yield f"The workers of the task list {name} are busy with other workflows."
+        for name in self.waits.quiet_lists if not workflow.launch.only_list else ():
+            yield (
+                f"The workers of the task list {name} are down, or busy with other workflows: "
+                "`luigi-swf queues` tells which."
+            )
         if self.record.earliest_run_id != workflow.chain.first_run_id:
             yield "The first runs of this workflow have expired, so their attempts are not shown."

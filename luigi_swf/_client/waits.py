@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from luigi_swf._client.queues import BUSY, DEAD, SILENCE_SECONDS
+from luigi_swf._client.queues import SILENCE_SECONDS
 from luigi_swf._client.reading.record import Record
 from luigi_swf._protocol import names
 from luigi_swf._protocol.job import JobKind
@@ -44,17 +44,14 @@ class Waits:
             node for each in workflow.activities.lost_groups.values() for node in each.members
         }
         quiet_from = now - SILENCE_SECONDS
-        # Only the other workflows can tell whether these are busy or dead.
-        quiet = [
+        # To tell whether these are busy or dead would take a read of every open workflow.
+        self.quiet_lists = [
             name
             for name, since in queued_since.items()
             if not (self._has_ended or name == names.alert_list(workflow.launch.only_list))
             and workflow.activities.queued_by_list[name] == workflow.activities.by_list[name]
             and max(since, _last_sign(record.journal.latest_on_list.get(name))) < quiet_from
         ]
-        queues = record.backend.open_workflows.queues(now) if quiet else {}
-        self.busy_lists = [name for name in quiet if name in queues and queues[name].state == BUSY]
-        self.dead_lists = [name for name in quiet if name in queues and queues[name].state == DEAD]
 
     def of(self, node: Node) -> Wait | None:
         if node.state is State.BLOCKED:
@@ -137,14 +134,6 @@ class Waits:
         return Wait("scheduling", "waits to be scheduled")
 
     def _for_worker(self, task_list: str) -> Wait:
-        if task_list in self.dead_lists:
-            return Wait(
-                "task-list", f"queued on {task_list}, a task list that nobody seems to poll"
-            )
-        if task_list in self.busy_lists:
-            return Wait(
-                "task-list", f"queued on {task_list}, whose workers are busy with other workflows"
-            )
         if self._workflow.launch.only_list:
             return Wait("task-list", "waits for a free worker")
         return Wait("task-list", f"waits for a worker on the task list {task_list}")

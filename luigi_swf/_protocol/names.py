@@ -49,6 +49,7 @@ REPLAN_MARKER = "luigi-swf.replan"
 IGNORED_MARKER = "luigi-swf.ignored-signal"
 UNSENT_MARKER = "luigi-swf.unsent-notification"
 REFUSED_MARKER = "luigi-swf.refused"
+OTHER_WORKERS_MARKER = "luigi-swf.other-workers"
 UNRUNNABLE_MARKER = "luigi-swf.unrunnable"
 
 _FORBIDDEN = re.compile("[:/|\x00-\x1f\x7f-\x9f\ud800-\udfff]")

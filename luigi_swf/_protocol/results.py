@@ -38,8 +38,8 @@ class Report:
     values: dict[str, str] = field(default_factory=dict)
     handed_back: str = ""  # why this worker leaves the job to another
     cut_short: str = ""  # the `AttemptEnd` of a handed-back attempt that had begun
-    # It cannot run this pipeline: its "worker" name, the "traceback", and the "others" that are
-    # busy on the same task list. With "has_other_code", it could run another release.
+    # It cannot run this pipeline: its "worker" name and the "traceback". With "has_other_code", it
+    # could run another release. Before format 3 it also named the "others" busy on its task list.
     unable: Json = field(default_factory=dict)
     lacks_address: bool = False  # of a webhook, so it has sent nothing
     group: Json = field(default_factory=dict)  # a GroupProgress

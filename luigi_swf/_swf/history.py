@@ -37,7 +37,9 @@ def may_read_later(error: Exception) -> bool:
 
 def is_unanswered(error: BaseException) -> bool:
     """Tell whether a read has failed in a way that says nothing of the run or of the reader."""
-    return isinstance(error, HistoryLags) or any(map(aws.may_pass, (error, error.__cause__ or error)))
+    return isinstance(error, HistoryLags) or any(
+        map(aws.may_pass, (error, error.__cause__ or error))
+    )
 
 
 def warn_unless_lag(error: Exception) -> None:

@@ -29,7 +29,12 @@ class DomainViews:
             with self._lock:
                 return {**view(), "read_at": time.time()}
 
-        return lambda _: self._reader.answer((name,), fetch)
+        def pause() -> float:
+            return (
+                0 if self._backend.is_local else self._backend.open_workflows.seconds_between_reads
+            )
+
+        return lambda _: self._reader.answer((name,), fetch, pause())
 
     def _schedules(self) -> Json:
         backend, now = self._backend, time.time()

@@ -5,10 +5,10 @@ from typing import Any
 
 from luigi_swf._swf.rate_limit import TokenBucket
 
-# Burst and calls a second: a sixth of what SWF refills, which deciders need too.
+# Burst and calls a second. Three dashboards must leave most of SWF's refill to the daemons.
 _LIMITS = {
-    "GetWorkflowExecutionHistory": (200, 10),
-    "ListOpenWorkflowExecutions": (20, 8),
+    "GetWorkflowExecutionHistory": (400, 4),
+    "ListOpenWorkflowExecutions": (40, 3),
     "ListClosedWorkflowExecutions": (20, 1),
 }
 

@@ -74,13 +74,14 @@ class Reader:
         with self._catalogue.held() as found:
             return copy.copy(found)
 
-    def answer(self, key: tuple[str, ...], fetch: Callable[[], Value]) -> Value:
-        """Share any other read that takes listings, or many histories."""
+    def answer(self, key: tuple[str, ...], fetch: Callable[[], Value], seconds: float = 0) -> Value:
+        """Share any other read that takes listings, or many histories, for at least `seconds`."""
         with self._lock:
             if key not in self._answers:
                 self._answers[key] = _Shared(self, lambda _: [fetch()], self._slow_seconds)
             self._answers.move_to_end(key)
             shared = self._answers[key]
+            shared.seconds = max(seconds, self._slow_seconds)
             if len(self._answers) > _CACHED_ANSWERS:
                 self._answers.popitem(last=False)
         with shared.held() as (found,):

@@ -18,6 +18,7 @@ from luigi_swf._state.schedule.fold import ScheduleRun
 from luigi_swf._swf import aws, broker_mail, polling, registration
 from luigi_swf._swf.decision_tasks import DecisionPoller, DecisionTask
 from luigi_swf._swf.retry import retry, warn
+from luigi_swf.decider import lookout
 from luigi_swf.decider import schedule as schedule_decisions
 from luigi_swf.decider.broker.serving import BrokerDecider
 from luigi_swf.decider.cache import StateCache
@@ -68,6 +69,7 @@ class LuigiSwfDecider:
         self._broker_poller = DecisionPoller(self.swf, self.domain, names.BROKER)
         self._states = StateCache(self.swf, self.domain)
         self._broker = BrokerDecider(self.swf, self.domain)
+        self.lookout = lookout.Lookout(self.swf, self.domain, lambda: time.monotonic())
         self.broker_lock = threading.Lock()  # held while it decides for the broker
         self._broker_thread: threading.Thread | None = None
         self._registered: set[object] = set()
@@ -168,7 +170,11 @@ class LuigiSwfDecider:
             if decisions and decisions[-1]["decisionType"] in _CLOSING:
                 self._states.forget(workflow_id)
             pause = _pause_for_timer(workflow, decisions)
-            return decisions, pause or (_linger(workflow, decisions) if may_linger else 0)
+            pause = pause or (_linger(workflow, decisions) if may_linger else 0)
+            is_last = decisions and decisions[-1]["decisionType"].endswith("WorkflowExecution")
+            asked = [] if is_last else lookout.questions(workflow)
+        # Outside the block, since a look may outlast this decision task.
+        return self.lookout.markers(asked) + decisions, pause
 
     def _decide_for_schedule(self, task: DecisionTask) -> tuple[list[Json], float]:
         run = ScheduleRun(task.run_id, task.events_after(0))

@@ -188,15 +188,10 @@ class ActivityRun:
             case HandedBack():
                 answers.hand_back(ending.reason, ending.is_cut_short)
             case Unable():
-                # Looking for others is dear, and a worker with the right code mostly comes soon.
-                seconds = ending.other_code_seconds
-                is_early = seconds is not None and seconds < self._job.lost_timeout / 4
-                is_alone = is_early or self._job.task_list in (None, names.ALERT_LIST)
                 unable = {
                     "worker": self._worker,
                     "traceback": cut_middle(ending.failure.traceback, 4_000),
-                    "others": [] if is_alone else self._context.backoff.busy_workers(self._worker),
-                    "has_other_code": seconds is not None,
+                    "has_other_code": ending.has_other_code,
                 }
                 answers.hand_back(cut(ending.failure.summary, 1_000), ending.is_cut_short, unable)
             case Interrupted():

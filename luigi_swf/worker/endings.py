@@ -35,7 +35,7 @@ class Unable:
 
     failure: Failure
     is_cut_short: bool = False
-    other_code_seconds: float | None = None  # for how long it has had another release
+    has_other_code: bool = False  # it could run another release
 
 
 JobEnd = Finished | Planned | Failed | Interrupted | HandedBack | Unable

@@ -87,7 +87,6 @@ class HostProcess:
         self.idle_since = time.monotonic()
         self.is_retired = False
         self.release_folder = ""  # if the worker follows a link
-        self.differs_since = 0.0  # it has had other code than its workflow's since then
         self.info: WorkerInfo | None = None  # of its latest job
         self.next_check = 0.0  # when to ask whether its workflow is still open
         self.secrets = Secrets()  # the private values that the host or a child has announced

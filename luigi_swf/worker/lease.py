@@ -131,7 +131,9 @@ class Lease:
         swf, task = self._context.swf, self.task
         if self._mover:
             # Its poll would not notice if the next run ended.
-            self.is_revoked |= not self._may_move(task, 0) or rollover.has_ended(self._context, task)
+            self.is_revoked |= not self._may_move(task, 0) or rollover.has_ended(
+                self._context, task
+            )
             return
         with self._landed:
             details, self._under_way = dict(self.details), self._under_way + 1

@@ -60,7 +60,7 @@ class LuigiSwfWorker:
         self.version = version  # A task list serves every version.
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
         grace = config.number("cancel-grace-sec", 30)
-        backoff = PollBackoff(self.swf, self.domain, self.task_list)
+        backoff = PollBackoff()
         self.context = WorkerContext(self.swf, self.domain, HostPool(), LogStore(), backoff, grace)
         name = (release or os.environ.get("LUIGI_SWF_RELEASE", "")).strip()
         if len(name) > _RELEASE_CHARS or not name.isprintable():
@@ -167,7 +167,7 @@ class LuigiSwfWorker:
             activity = ActivityRun(context, task, job, worker, polled_at)
             ending = self._measured(activity, task, job, task_list == self.task_list)
         if isinstance(ending, Unable):
-            pause = context.backoff.next_pause(ending.other_code_seconds is not None)
+            pause = context.backoff.next_pause(ending.has_other_code)
             logger.warning("Left %s to another worker; pausing %.1f s", task["activityId"], pause)
             context.draining.wait(pause)
         else:

@@ -84,7 +84,7 @@ class Supervisor:
         self._progress.close()
         if isinstance(ending, Killed) and ending.event and isinstance(self._job, RunJob):
             self._fire(ending.event, ending.failure.reason)
-        if isinstance(ending, Unable) and ending.other_code_seconds is not None:
+        if isinstance(ending, Unable) and ending.has_other_code:
             logger.info("Handing %s back: %s", self._name, ending.failure.reason)
         elif isinstance(ending, Failed | Unable):
             failure = ending.failure
@@ -140,7 +140,7 @@ class Supervisor:
                     host.is_retired |= isinstance(job, FireJob)
                 if isinstance(ending, OtherCode):
                     if ending.folder is None:
-                        return self._has_other_code(host, ending)
+                        return self._has_other_code(ending)
                     self._context.hosts.replace(job.host, host, ending.folder)
                     failure, take_fork = Failure("The pipeline's code keeps changing"), None
                     continue
@@ -222,12 +222,11 @@ class Supervisor:
     def _unable(self, failure: Failure) -> JobEnd:
         return Unable(failure) if self._context.has_peers else Failed(failure)
 
-    def _has_other_code(self, host: HostProcess, found: OtherCode) -> Unable:
-        host.differs_since = host.differs_since or time.monotonic()
+    def _has_other_code(self, found: OtherCode) -> Unable:
         name = self._order.info.release_name
         what = f"version of the module {found.module}" if found.module else "release"
         reason = f"it has another {what}" + f" ({name})" * bool(name)
-        return Unable(Failure(reason), other_code_seconds=time.monotonic() - host.differs_since)
+        return Unable(Failure(reason), has_other_code=True)
 
     def _watch(self, process: ChildProcess, may_hand_back: bool) -> _Watched:
         lease, is_told, job = self._lease, False, self._job

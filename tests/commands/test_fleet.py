@@ -3,6 +3,7 @@
 import json
 
 from harness import DOMAIN, eventually
+from proxy import Proxy
 
 PIPELINE = """
     class Part(Step):
@@ -65,8 +66,10 @@ def test_a_dead_list_is_told_from_a_busy_one_and_reported_by_it(project, webhook
         }
 
     eventually(lambda: states().items() >= {("default", ("busy", 1)), ("gpu", ("dead", 0))})
-    assert "Nobody seems to poll the task list gpu" in cli(project, "status", "Score")
-    assert "default are busy with other workflows" in cli(project, "status", "Root")
+    read = set()
+    env = Proxy(project, lambda _, r: read.add(r.get("execution", {}).get("workflowId"))).env
+    shown = project.cli("status", "Score", "--domain", DOMAIN, **env).stdout
+    assert "task list gpu are down, or busy" in shown and read == {None, score.workflowId}
     assert "s3cr3t" not in str(score.history())
 
 

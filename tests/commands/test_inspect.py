@@ -77,9 +77,9 @@ def test_status_says_what_runs_and_why_the_rest_waits(project):
     assert "waits for its dependencies Holder_" in text
     later = Status(record, time.time() + 60).whole()
     (far,) = (task for task in later["tasks"] if task["family"] == "Far")
-    assert far["wait"]["text"] == "queued on gpu, a task list that nobody seems to poll"
+    assert far["wait"]["text"] == "waits for a worker on the task list gpu"
     assert [note.split(":")[0] for note in later["notes"]] == [
-        "Nobody seems to poll the task list gpu"
+        "The workers of the task list gpu are down, or busy with other workflows"
     ]
 
 

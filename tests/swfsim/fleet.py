@@ -20,7 +20,7 @@ class Fleet:
         if not job.release or job.release["digest"] == digest_of({"flow": release}):
             return None
         self._totals["jobs for another release"] += 1
-        unable = {"worker": release, "others": [], "traceback": "", "has_other_code": True}
+        unable = {"worker": release, "traceback": "", "has_other_code": True}
         return Report(handed_back="it has another version", unable=unable)
 
     def for_report(self, job, release):

@@ -28,7 +28,7 @@ class Workers:
     def __init__(self, world, slots, absent_until):
         self.absent_until = dict(absent_until)
         self.is_sick = False  # none of them can import the pipeline
-        self.busy_elsewhere = []  # the slots of others that they then see
+        self.busy_elsewhere = []  # the slots of others that they then name, as before format 3
         self.reported = set()  # what a host remembers having walked below, in this run
         self._world, self._slots = world, slots
         self._busy = Counter()
@@ -127,7 +127,9 @@ class Attempt:
             return (yield from self._fall_silent())
         if self._world.workers.is_sick:
             yield 0.5
-            unable = {"worker": "sick", "traceback": "", "others": world.workers.busy_elsewhere}
+            unable = {"worker": "sick", "traceback": ""}
+            if world.workers.busy_elsewhere:
+                unable["others"] = world.workers.busy_elsewhere
             return Report(handed_back="no pandas", host="box", unable=unable)
         if job.kind is not JobKind.NOTIFY and world.faults.strikes("hand-back"):
             yield 0.1

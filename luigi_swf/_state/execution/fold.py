@@ -155,6 +155,11 @@ def _marker_recorded(workflow: Workflow, event: Event) -> None:
         workflow.notes.add(
             f"Notification: the one for {notice.task} does not fit SWF's input limit"
         )
+    elif name == names.OTHER_WORKERS_MARKER:
+        look = payload.decode(details)
+        by_list = workflow.release.lacking if look["has_other_code"] else workflow.unable
+        if tried := by_list.get(look["task_list"]):
+            tried.note_look(look["has_found_others"])
     elif name == names.REFUSED_MARKER:
         workflow.course.fail(details)
     elif name == names.REPLAN_MARKER:

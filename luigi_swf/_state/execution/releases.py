@@ -34,14 +34,14 @@ def record(workflow: Workflow, release: Json) -> None:
 def handed_back(workflow: Workflow, activity: Activity, report: Report) -> None:
     """Count a job that a worker with other code gave back, and move once that has gone on long."""
     ours, name, settings = workflow.release, activity.task_list, workflow.settings
-    seconds = hand_backs.count(ours.lacking, name, report, workflow.now).seconds
+    tried = hand_backs.count(ours.lacking, name, report, workflow.now)
     why = f"no worker of the task list {name} has the release {ours.label}"
     why += f"; {activity.where} says that {report.handed_back}"
     # A local run has no other worker to wait for.
     patience = 0 if workflow.launch.only_list else settings.lost_timeout
     if activity.scheduled_at < ours.retried_until:
         ours.must_move("a retry takes up the code that is deployed")
-    elif seconds >= patience:
+    elif tried.have_lasted(patience):
         # Its last move has brought nothing, so task lists disagree, or a module is never the same.
         is_stuck = ours.done_at_move == workflow.graph.counts[State.DONE]
         if (settings.keeps_release or is_stuck) and not ours.is_told:
@@ -50,7 +50,7 @@ def handed_back(workflow: Workflow, activity: Activity, report: Report) -> None:
             if "stalled" in settings.notify:
                 notices.of_delay(workflow, "stalled", text)
         doublings = min(ours.futile_moves + 1, _MOST_DOUBLINGS) if is_stuck else 0
-        if seconds >= patience * 2**doublings and not settings.keeps_release:
+        if tried.have_lasted(patience * 2**doublings) and not settings.keeps_release:
             ours.must_move(why)
 
 
