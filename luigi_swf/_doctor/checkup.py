@@ -40,6 +40,8 @@ def examine(given_domain: str | None) -> Findings:
         finally:
             with _undisturbed():
                 _close_all(swf, domain, findings)
+        with _checking("retention", findings):
+            _check_retention(swf, domain, findings)
     made = {each["name"] for each in findings.checks}
     for name in (name for name in _LATER_CHECKS if name not in made):
         findings.add(name, SKIPPED, "mend the problems above first")
@@ -156,6 +158,20 @@ def _tell_permissions(swf: Meter, findings: Findings) -> None:
         findings.add("permissions", PROBLEM, f"swf:{action} is missing (for: {', '.join(roles)})")
     if not swf.denied:
         findings.add("permissions", OK, "every SWF action that the roles need is allowed")
+
+
+def _check_retention(swf: Meter, domain: str, findings: Findings) -> None:
+    days = swf.describe_domain(name=domain)["configuration"][
+        "workflowExecutionRetentionPeriodInDays"
+    ]
+    if days != "NONE" and int(days):
+        findings.add("retention", OK, f"days for which the domain keeps closed runs: {days}")
+        return
+    text = (
+        "the domain keeps no closed runs, so `retry` cannot start one again, and a large workflow "
+        "may fail where it continues as new. SWF cannot change that: use a new domain"
+    )
+    findings.add("retention", PROBLEM, text)
 
 
 def _close_all(swf: Meter, domain: str, findings: Findings) -> None:

@@ -157,7 +157,7 @@ def actions(policy):
 
 def test_the_doctor_may_do_what_all_other_roles_may_in_swf(policies):
     doctor = actions(policies.pop("doctor"))
-    assert doctor == {
+    assert doctor - {"swf:DescribeDomain"} == {
         a for each in policies.values() for a in actions(each) if a.startswith("swf:")
     }
 

@@ -9,7 +9,7 @@ from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.limits import YEAR_SECONDS
 from luigi_swf._protocol.payload import Json, NewerFormat
 from luigi_swf._protocol.pieces import Parcels
-from luigi_swf._state.broker import messages, rules
+from luigi_swf._state.broker import handover, messages, rules
 from luigi_swf._state.broker.state import Broker
 from luigi_swf._swf.events import ENDS, Event, decision
 from luigi_swf.errors import FormatError
@@ -80,8 +80,9 @@ class BrokerRun:
         if self.broker is None:
             return self._timer(self.now + 5)  # in case the earlier state could not be sent
         if self._is_rolling_over:
-            kept = ("input", "taskList", "taskStartToCloseTimeout", "childPolicy")
+            kept = ("taskList", "taskStartToCloseTimeout", "childPolicy")
             attributes = {name: self.start[name] for name in kept}
+            attributes["input"] = handover.written(self.broker, self._events)
             attributes["executionStartToCloseTimeout"] = str(YEAR_SECONDS)
             attributes["workflowTypeVersion"] = self.start["workflowType"]["version"]
             return [decision("ContinueAsNewWorkflowExecution", **attributes)]

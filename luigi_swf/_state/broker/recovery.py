@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from luigi_swf._protocol import names
+from luigi_swf._state.broker import handover
 from luigi_swf._state.broker.fold import BrokerRun
 from luigi_swf._state.broker.state import Broker
 from luigi_swf._state.cursor import Cursor
@@ -27,6 +28,9 @@ def state_before(swf: Any, domain: str, run: BrokerRun, may_wait: bool = False) 
     seen, later = {run.run_id}, run
     is_early = may_wait and run.now < run.started_at + _LISTING_SECONDS
     while True:
+        broker, is_whole = handover.read(later.start["input"])
+        if is_whole:
+            break
         continued = later.start.get("continuedExecutionRunId")
         previous = continued or next((each for each in listed if each not in seen), None)
         earlier = _read(swf, domain, previous) if previous else None
@@ -35,7 +39,9 @@ def state_before(swf: Any, domain: str, run: BrokerRun, may_wait: bool = False) 
             if not (was_idle and _has_only_newcomers(swf, domain, run)):
                 raise TooEarly
         if earlier is None:
-            broker = _roll_call(swf, domain, run.now)
+            # There is no more to read, so grant nothing until the open executions have joined.
+            broker.absent = open_executions(swf, domain)
+            broker.absent_until = run.now + _ROLL_CALL_SECONDS
             break
         if not earlier.is_closed:
             raise HistoryLags("SWF has yet to return the end of the broker's previous run")
@@ -76,11 +82,6 @@ def _has_only_newcomers(swf: Any, domain: str, run: BrokerRun) -> bool:
     newcomers = {each["workflow"] for each in messages}
     is_known = any(each.get("first") or each.get("ack") for each in messages)
     return not is_known and open_executions(swf, domain).keys() <= newcomers
-
-
-def _roll_call(swf: Any, domain: str, now: float) -> Broker:
-    """There is no earlier state to read, so grant nothing until the open executions have joined."""
-    return Broker(absent=open_executions(swf, domain), absent_until=now + _ROLL_CALL_SECONDS)
 
 
 def _run_ids(swf: Any, domain: str) -> Iterator[str]:

@@ -72,6 +72,15 @@ def settle(broker: Broker, member: Member, left: Json | None) -> None:
     _end_if_done(broker, name)
 
 
+def abandon_orphans(broker: Broker) -> None:
+    """After a roll call, an open rerun whose execution has not joined again must have closed."""
+    for name, rerun in list(broker.reruns.items()):
+        if rerun.fate == Fate.OPEN and rerun.member not in broker.members:
+            rerun.fate = Fate.ABANDONED
+            _introduce(_others(broker, name), name, rerun)
+            _end_if_done(broker, name)
+
+
 def accept(broker: Broker) -> None:
     """An accepted rerun takes over from abandoned ones what it is to redo."""
     closed = {each.id for each in broker.members.values() if each.closed_at is not None}

@@ -30,6 +30,7 @@ def step(broker: Broker, now: float) -> Errands:
     _expire(broker, now)
     holders = {claim.task: claim.member for claim in broker.claims.values() if claim.is_granted}
     if not broker.absent:
+        reruns.abandon_orphans(broker)
         reruns.accept(broker)
         _resolve(broker, holders)
         _grant(broker, holders)
