@@ -11,7 +11,8 @@ user comes, the broker *recalls* the topic, and from then on it is *shared*:
 A message holds operations, which are lists that start with a name. From an execution:
 
     use KEYS                        limits {RESOURCE: its configured limit}
-    claim TASK NEEDS PRIORITY N     hold TASK NEEDS, for an attempt that has already begun
+    claim TASK NEEDS PRIORITY N MAY_OVERTAKE
+    hold TASK NEEDS, for an attempt that has already begun
     keep TASK NEEDS                 release TASK
     result TASK OUTCOME TIME        returned KEYS, the answer to a recall
     quiet BOOL, while its history has no room for news
@@ -20,6 +21,7 @@ From the broker:
 
     own KEYS    shared KEYS    recall KEYS    grant TASK N    overrides {RESOURCE: LIMIT}
     paused BOOL [AUTHOR]    news TASK HOLDER OUTCOME TIME WORKFLOW_ID CLOSED_AT
+    give-way TASK, to a more urgent claim, unless its attempt has begun
 
 A rerun tells the broker its *stale* tasks, and the broker tells every execution. The rerun is
 *accepted* once all of them have heeded that, and starts nothing before. From an execution:

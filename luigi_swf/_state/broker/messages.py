@@ -99,8 +99,10 @@ def _obey(broker: Broker, member: Member, operation: Operation) -> None:
                     member.recalls -= 1
         case ["limits", limits]:
             member.limits |= _amounts(limits)
-        case ["claim", task, needs, priority, number]:
-            _add(broker, Claim(member.id, str(task), _amounts(needs), float(priority), number))
+        case ["claim", task, needs, priority, number, *may_overtake]:
+            claim = Claim(member.id, str(task), _amounts(needs), float(priority), number)
+            claim.may_overtake = any(may_overtake)
+            _add(broker, claim)
         case ["hold", task, needs]:
             _add(broker, Claim(member.id, str(task), _amounts(needs), is_granted=True))
         case ["keep", task, needs]:

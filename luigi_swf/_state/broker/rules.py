@@ -147,6 +147,7 @@ def _grant(broker: Broker, holders: dict[str, str]) -> None:
     for claim in sorted(waiting, key=lambda claim: -claim.priority):
         if claim.task in holders:
             _tell(broker, broker.members[claim.member], claim.task, holders[claim.task])
+            _overtake(broker, claim, broker.claims[f"{holders[claim.task]} {claim.task}"])
             continue
         needs = {key: amount for key, amount in claim.needs.items() if amount}
         short = {key for key, amount in needs.items() if used[key] + amount > limits[key] + 1e-9}
@@ -158,6 +159,14 @@ def _grant(broker: Broker, holders: dict[str, str]) -> None:
         claim.is_granted, holders[claim.task] = True, claim.member
         used.update(claim.needs)
         broker.members[claim.member].line.put("grant", claim.task, claim.number)
+
+
+def _overtake(broker: Broker, claim: Claim, held: Claim) -> None:
+    """Ask a less urgent holder to give the task up, since it may be far back in a queue."""
+    holder = broker.members[held.member]
+    if claim.may_overtake and claim.priority > held.priority and holder.closed_at is None:
+        claim.may_overtake = False
+        holder.line.put("give-way", claim.task)
 
 
 def _probe(broker: Broker, holders: dict[str, str], now: float) -> Errands:

@@ -19,6 +19,7 @@ class Claim:
     priority: float = 0
     number: int = 0
     is_granted: bool = False
+    may_overtake: bool = False  # a less urgent holder, once; not before format 3
     # For an attempt of a closed execution: when it must be dead, its id, and its outcome then.
     expires_at: float | None = None
     activity: str = ""

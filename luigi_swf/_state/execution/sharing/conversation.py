@@ -190,6 +190,8 @@ def _obey(workflow: Workflow, operation: Operation, changed: dict[str, bool]) ->
             if node in ours.claims and ours.claims[node].number == number:
                 ours.claims[node].is_granted, node.output.running_in = True, ""
                 graph.to_gate[node] = None
+        case ["give-way", key] if key in ours.tasks:
+            _start_over(workflow, {ours.tasks[key]}.__contains__)
         case ["paused", is_paused, *by]:
             # This ends the broker's welcome, so all stale tasks are known by now.
             ours.is_domain_paused, ours.is_answered = bool(is_paused), True

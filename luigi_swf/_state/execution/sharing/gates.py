@@ -132,7 +132,7 @@ def make_claims(workflow: Workflow) -> None:
             ours.claims[node] = OwnClaim(ours.claims_made, node.tries.activities)
             ours.tasks[key := task_key(node.id)] = node
             priority = node.priority + workflow.launch.priority
-            ours.line.put("claim", key, needs(node), priority, ours.claims_made)
+            ours.line.put("claim", key, needs(node), priority, ours.claims_made, True)
             graph.set_gate(node, Gate.CLOSED)
 
 
