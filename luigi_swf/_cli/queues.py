@@ -35,15 +35,14 @@ def _show(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps([dataclasses.asdict(each) for each in found], indent=2))
         return 0
-    rows = [
-        ("TASK LIST", "STATE", "READY", "QUEUED", "RUNNING", "OLDEST WAIT", "WORKERS LAST SEEN")
-    ]
+    counted = ("ready", "queued", "unplanned", "running")
+    rows = [("TASK LIST", "STATE", *map(str.upper, counted), "OLDEST WAIT", "WORKERS LAST SEEN")]
     for each in found:
         latest = sorted(each.workers.items(), key=lambda item: -item[1])
         seen = [f"{name} ({duration(now - when)} ago)" for name, when in latest[:_WORKERS_SHOWN]]
         seen += [f"and {len(latest) - _WORKERS_SHOWN} more"] * (len(latest) > _WORKERS_SHOWN)
         wait = "-" if each.oldest_wait is None else duration(each.oldest_wait)
-        counts = (f"{each.ready:,}", f"{each.queued:,}", f"{each.running:,}")
+        counts = (f"{getattr(each, name):,}" for name in counted)
         rows.append((each.task_list, each.state, *counts, wait, ", ".join(seen) or "none"))
     print(table(rows) if found else f"No open workflow in {one_line(backend.domain)} has any work.")
     return 0

@@ -213,11 +213,15 @@ class Daemon(ABC):
 
         poller.metrics = metrics = Metrics(self.slots)
         poller.swf.tell(metrics.called)
+        self._add_to(metrics)
         self._port = MetricsPort(metrics, self.metrics_host, port)
         return serve
 
     @abstractmethod
     def _build(self) -> tuple[Poller, Serve]: ...
+
+    def _add_to(self, metrics: "Metrics") -> None:  # noqa: B027
+        """Register any metrics that only this role has."""
 
     def _log_to(self, handler: logging.Handler) -> None:
         level = config.log_level() if self.loglevel is None else self.loglevel

@@ -40,7 +40,7 @@ function schedule({ name, cron, tz, args, task_list, paused, next, note, outcome
 }
 
 export function queuesPage({ queues, is_paused, now }, { domain }) {
-  const headings = ["State", "Task list", "Ready", "Queued", "Running", "Oldest wait", "Workers last seen"];
+  const headings = ["State", "Task list", "Ready", "Queued", "Unplanned", "Running", "Oldest wait", "Workers last seen"];
   return [
     html("header", { class: "heading" },
       html("div", { class: "title" }, html("h1", {}, "Queues"), is_paused && badge("paused")),
@@ -51,7 +51,7 @@ export function queuesPage({ queues, is_paused, now }, { domain }) {
   ];
 }
 
-function queue({ task_list, state, ready, queued, running, oldest_wait, workers, workflows }, now) {
+function queue({ task_list, state, ready, queued, unplanned, running, oldest_wait, workers, workflows }, now) {
   const seen = Object.entries(workers).sort(([, a], [, b]) => b - a);
   const figure = (label, text) => html("td", { class: "tight", "data-label": label }, text);
   const target = (id) => link(id.startsWith("luigi-swf.schedule") ? { page: "schedules" } : { workflow: id });
@@ -60,7 +60,8 @@ function queue({ task_list, state, ready, queued, running, oldest_wait, workers,
     html("td", { class: "wide lead" }, html("b", {}, task_list),
       workflows.slice(0, NAMED).map((id) => html("div", { class: "detail mono" }, html("a", { class: "link", href: target(id) }, id))),
       more(workflows.length - NAMED)),
-    figure("Ready", number(ready)), figure("Queued", number(queued)), figure("Running", number(running)),
+    figure("Ready", number(ready)), figure("Queued", number(queued)), figure("Unplanned", number(unplanned)),
+    figure("Running", number(running)),
     figure("Oldest wait", oldest_wait === null ? "" : duration(oldest_wait)),
     html("td", { class: "wide" },
       seen.slice(0, NAMED).map(([name, time]) => html("div", { class: "detail" }, `${name}, ${duration(now - time)} ago`)),
