@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -46,8 +47,10 @@ def detach(main: Callable[[StartupPipe], None], keep_open: Sequence[IO[Any]]) ->
     """Run `main` in a daemon. The caller goes on, which python-daemon alone would not allow."""
     for stream in (sys.stdout, sys.stderr, *keep_open):
         stream.flush()
+    proxies = _proxy_variables()
     reading, writing = os.pipe()
     if not (child := os.fork()):
+        os.environ.update(proxies)
         _become_daemon(main, writing, keep_open)
     os.close(writing)
     os.waitpid(child, 0)
@@ -63,6 +66,21 @@ def explained() -> Iterator[None]:
         subject = f"use {error.filename}" if error.filename else "control the daemon"
         reason = "Not a directory" if isinstance(error, FileExistsError) else error.strerror
         raise LuigiSwfError(f"cannot {subject}: {reason or error}") from error
+
+
+def _proxy_variables() -> dict[str, str]:
+    """Return variables that keep botocore from asking macOS for its proxies.
+
+    That may crash after a fork. Python asks only if no such variable is set.
+    """
+    if platform.system() != "Darwin":
+        return {}
+    from urllib import request
+
+    if request.getproxies_environment():
+        return {}
+    found = {f"{scheme}_proxy": url for scheme, url in request.getproxies().items()}
+    return found | {"no_proxy": "localhost,127.0.0.1,169.254.169.254"}
 
 
 def _become_daemon(

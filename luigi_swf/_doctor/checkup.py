@@ -127,7 +127,9 @@ def _use(swf: Meter, domain: str, is_new: bool, is_configured: bool, findings: F
     except aws.AWS_ERRORS:
         if not swf.denied:
             raise
-    permissions.try_calls(swf, domain, name)
+    if unanswered := permissions.try_calls(swf, domain, name):
+        text = f"SWF did not say whether these are allowed, so try again: {', '.join(unanswered)}"
+        findings.add("permissions", PROBLEM, text)
     is_whole = False
     try:
         if "StartWorkflowExecution" not in swf.denied:
@@ -156,7 +158,7 @@ def _tell_permissions(swf: Meter, findings: Findings) -> None:
     for action in sorted(swf.denied):
         roles = [role for role in permissions.roles_that_need(f"swf:{action}") if role != "doctor"]
         findings.add("permissions", PROBLEM, f"swf:{action} is missing (for: {', '.join(roles)})")
-    if not swf.denied:
+    if not any(each["name"] == "permissions" for each in findings.checks):
         findings.add("permissions", OK, "every SWF action that the roles need is allowed")
 
 

@@ -2,7 +2,6 @@
 
 import json
 import threading
-from contextlib import suppress
 from importlib.resources import files
 
 from luigi_swf._doctor.bare_run import TYPE, BareRun
@@ -14,8 +13,9 @@ _POLL_SECONDS = 1
 _CLOSES = ("Complete", "Fail", "Cancel", "ContinueAsNew")
 
 
-def try_calls(swf: Meter, domain: str, name: str) -> None:
-    """Make each call about something that does not exist. Only a denial tells us anything."""
+def try_calls(swf: Meter, domain: str, name: str) -> list[str]:
+    """Make each call about something that does not exist, and return those that got no answer."""
+    unanswered = []
     absent = BareRun(swf, domain, f"{name}.absent")
     absent.run_id = "none"
     token = {"taskToken": "none"}
@@ -40,8 +40,11 @@ def try_calls(swf: Meter, domain: str, name: str) -> None:
     }
 
     def call(operation: str, request: dict[str, object]) -> None:
-        with suppress(*aws.AWS_ERRORS):
+        try:
             getattr(swf, operation)(**request)
+        except aws.AWS_ERRORS as error:
+            if aws.may_pass(error):
+                unanswered.append(f"swf:{operation.title().replace('_', '')}")
 
     # A poll that is allowed takes a minute, so it is left behind.
     polls = [
@@ -54,6 +57,7 @@ def try_calls(swf: Meter, domain: str, name: str) -> None:
         call(operation, request)
     for thread in polls:
         thread.join(_POLL_SECONDS / 2)
+    return sorted(unanswered)
 
 
 def try_decisions(swf: Meter, domain: str, name: str) -> None:

@@ -27,8 +27,11 @@ SCHEDULE = "luigi-swf.schedule"
 # Every worker polls this list too, so that word of a list without workers gets out.
 ALERT_LIST = "luigi-swf.alerts"
 
+# The types of the doctor's trial runs.
+DOCTOR_TYPES = ("luigi-swf.doctor", "luigi-swf.Doctor")
+
 # Workflow types that are not pipelines, so that no list shows them.
-OWN_TYPES = (BROKER, PREVIEW, SCHEDULE)
+OWN_TYPES = (BROKER, PREVIEW, SCHEDULE, *DOCTOR_TYPES)
 
 PAUSE_SIGNAL = "pause"
 RESUME_SIGNAL = "resume"

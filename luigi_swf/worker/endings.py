@@ -36,6 +36,7 @@ class Unable:
     failure: Failure
     is_cut_short: bool = False
     has_other_code: bool = False  # it could run another release
+    is_routine: bool = False  # nothing is wrong with this machine
 
 
 JobEnd = Finished | Planned | Failed | Interrupted | HandedBack | Unable

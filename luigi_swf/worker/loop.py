@@ -167,8 +167,9 @@ class LuigiSwfWorker:
             activity = ActivityRun(context, task, job, worker, polled_at)
             ending = self._measured(activity, task, job, task_list == self.task_list)
         if isinstance(ending, Unable):
-            pause = context.backoff.next_pause(ending.has_other_code)
-            logger.warning("Left %s to another worker; pausing %.1f s", task["activityId"], pause)
+            pause = context.backoff.next_pause(ending.is_routine)
+            log = logger.warning if task_list == self.task_list else logger.info
+            log("Left %s to another worker; pausing %.1f s", task["activityId"], pause)
             context.draining.wait(pause)
         else:
             context.backoff.reset()

@@ -3,7 +3,7 @@
 import random
 
 _FIRST_PAUSE = 0.25
-_LONGEST_PAUSE_FOR_CODE = 2  # It can still serve the workflows of its own release.
+_LONGEST_ROUTINE_PAUSE = 2  # It can still serve its own pipelines and release.
 _LONGEST_EARLY_PAUSE = 8
 _LONGEST_PAUSE = 60
 # If no worker at all could run the pipeline, its workflow would have failed after so many.
@@ -18,8 +18,8 @@ class PollBackoff:
         """Go back to short pauses, since a job has worked."""
         self._streak = 0
 
-    def next_pause(self, has_other_code: bool) -> float:
+    def next_pause(self, is_routine: bool) -> float:
         self._streak = min(self._streak + 1, _EARLY_PAUSES)
         longest = _LONGEST_EARLY_PAUSE if self._streak < _EARLY_PAUSES else _LONGEST_PAUSE
-        longest = _LONGEST_PAUSE_FOR_CODE if has_other_code else longest
+        longest = _LONGEST_ROUTINE_PAUSE if is_routine else longest
         return min(_FIRST_PAUSE * 2.0**self._streak, longest) * random.uniform(0.5, 1)

@@ -15,6 +15,7 @@ from functools import partial
 from luigi_swf._protocol.job import FireJob, Job, NotifyJob, RunJob, WorkflowJob
 from luigi_swf._protocol.limits import CLEANUP_SECONDS
 from luigi_swf._protocol.lineage import NewDependencies
+from luigi_swf._protocol.names import ALERT_LIST
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import CUT_OFF, OVERRAN, Failure, Report
 from luigi_swf._swf import aws, history
@@ -47,6 +48,7 @@ _TICK_SECONDS = 0.1
 _OWN_HEARTBEAT_SECONDS = 2
 _SHUTDOWN_SECONDS = 1
 _UNANSWERED = "SWF does not answer its reads"
+_NOT_OURS = "it cannot load this pipeline, which may be another team's"
 _Watched = JobEnd | NewDependencies | OtherCode
 
 
@@ -84,7 +86,7 @@ class Supervisor:
         self._progress.close()
         if isinstance(ending, Killed) and ending.event and isinstance(self._job, RunJob):
             self._fire(ending.event, ending.failure.reason)
-        if isinstance(ending, Unable) and ending.has_other_code:
+        if isinstance(ending, Unable) and ending.is_routine:
             logger.info("Handing %s back: %s", self._name, ending.failure.reason)
         elif isinstance(ending, Failed | Unable):
             failure = ending.failure
@@ -157,6 +159,8 @@ class Supervisor:
                 if process.step or (failure.missing_module and not process.has_begun):
                     # The next host may find it mended.
                     host.is_retired |= process.step == channel.IMPORTING
+                    if process.step == channel.IMPORTING and job.task_list == ALERT_LIST:
+                        return Unable(Failure(_NOT_OURS), is_routine=True)
                     return self._unable(failure)
             if process.is_taken:
                 return ending
@@ -226,7 +230,7 @@ class Supervisor:
         name = self._order.info.release_name
         what = f"version of the module {found.module}" if found.module else "release"
         reason = f"it has another {what}" + f" ({name})" * bool(name)
-        return Unable(Failure(reason), has_other_code=True)
+        return Unable(Failure(reason), has_other_code=True, is_routine=True)
 
     def _watch(self, process: ChildProcess, may_hand_back: bool) -> _Watched:
         lease, is_told, job = self._lease, False, self._job

@@ -264,6 +264,6 @@ def test_policies_name_their_resources(policies):
             if statement["Action"] == ["swf:RegisterDomain"]:
                 assert statement["Resource"] == "*"  # AWS gives it no resource type.
             elif service == "swf":
-                assert statement["Resource"].endswith(":/domain/pipelines")
+                assert statement["Resource"] == "arn:aws:swf:*:123456789012:/domain/pipelines"
             elif statement["Action"] != ["cloudwatch:DescribeAlarms"]:
                 assert f"'arn:aws:{service}:" in repr(statement["Resource"])
