@@ -22,7 +22,7 @@ class Execution:
         self.domain = domain
         self.workflowId = workflow_id
         self.runId = run_id
-        self.poll_seconds = 30.0  # the longest pause between two reads
+        self.poll_seconds = 60.0  # the longest pause between two reads
         self.outage_seconds = math.inf  # how long `watch` rides out network errors
         self._latest_run_id = run_id
         # SWF's reads lag, each by its own amount. None may take back what an earlier one showed.
@@ -119,7 +119,7 @@ class Execution:
             last_read = time.monotonic()
             # Short workflows end promptly, and long ones are read seldom.
             shortest = min(1, self.poll_seconds / 20)
-            pause = min(self.poll_seconds, longest_pause, shortest + (last_read - began) / 20)
+            pause = min(self.poll_seconds, longest_pause, shortest + (last_read - began) / 10)
             if left < before - left < math.inf:  # At this pace it ends before the next read.
                 pause = max(shortest, pause / 4)
             if time.monotonic() >= deadline:

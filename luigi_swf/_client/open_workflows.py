@@ -6,6 +6,7 @@ from luigi_swf._protocol import names
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._state.follower import Follower, has_ended
 from luigi_swf._swf import history
+from luigi_swf._swf.retry import retry
 from luigi_swf.errors import FormatError
 
 _READS_A_SECOND = 2
@@ -31,7 +32,7 @@ class OpenWorkflows:
         found = {}
         for run, follower in self._followers.items():
             try:
-                if follower and not has_ended(workflow := history.patiently(follower.refresh)):
+                if follower and not has_ended(workflow := _refreshed(follower)):
                     found[run[0]] = workflow
             except FormatError:
                 self._followers[run] = None
@@ -47,3 +48,9 @@ class OpenWorkflows:
             for info in infos
             if info["workflowType"]["name"] not in names.OWN_TYPES
         ]
+
+
+def _refreshed(follower: Follower) -> Workflow:
+    """Among hundreds of reads some may be throttled, and one must not undo all the others."""
+    patience = (history.LAG_SECONDS, history.warn_unless_lag)
+    return retry(follower.refresh, history.may_read_later, *patience, longest_pause=1)

@@ -19,7 +19,7 @@ SHORT_LAG_SECONDS = 2  # if others are held up meanwhile, and there will be anot
 LAG_SECONDS = 10  # if "no such run" may be the true answer
 LONGEST_LAG_SECONDS = 20  # if the run is known to exist
 _PAGE = 1_000
-_FIRST_PAGE = 20
+_FIRST_PAGE = 50
 
 
 class HistoryLags(ServiceError):

@@ -33,7 +33,7 @@ class CancelWatch:
             return False  # The next heartbeat asks again.
 
     def _read(self, task: Json) -> bool:
-        """Read back to the last look, or to the decision that scheduled it and knew of no cancel."""
+        """Read back to the last look, or to the decision that scheduled the activity."""
         run = task["workflowExecution"]
         where = (self._context.swf, self._context.domain, run["workflowId"], run["runId"])
         newest = known = self._read_to.get(run["runId"], 0)

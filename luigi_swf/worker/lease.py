@@ -189,7 +189,7 @@ class Lease:
             self._beat(time.monotonic())
 
     def _may_move(self, refused: Json, patience: float) -> bool:
-        """Tell whether a next run may carry it. Only one that is known to exist adds to the lease."""
+        """Tell whether a next run may carry it. Only one that is known adds to the lease."""
         has_continued = rollover.has_continued(self._context, refused, patience)
         with self._mover_lock:
             if has_continued and self.task is refused:

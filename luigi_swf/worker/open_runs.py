@@ -9,7 +9,7 @@ from luigi_swf._swf.events import ENDS
 
 
 class OpenRuns:
-    """Lists them when it is first asked. If a listing lags, a host ends early and is started again."""
+    """Lists them when it is first asked. A listing that lags costs only a new host."""
 
     def __init__(self, swf: Any, domain: str) -> None:
         self._swf, self._domain = swf, domain

@@ -31,6 +31,7 @@ def test_all_is_well_beside_a_decider_on_a_server_like_aws(project):
     assert report["timings_ms"]["history lag"] > 0 and report["cost"]["units"] > 30
     assert every("doctor" in name.lower() for name in used - {""})
     eventually(lambda: not open_ids(project), 5)
+    assert json.loads(project.cli("list", "--domain", DOMAIN, "--json").stdout) == []
 
 
 def test_every_missing_action_and_bad_setting_is_named_without_the_account(project):

@@ -90,3 +90,16 @@ def test_a_worker_without_a_webhooks_address_leaves_it_to_another(project, webho
         if "a webhook has no address" in lacking.output():
             break
     assert "a webhook has no address" in lacking.output()
+
+
+def test_another_teams_alert_brings_no_advice_to_deploy(project):
+    project.pipeline(PIPELINE + "        swf_wf_notifications = [Callback(print, on='late')]\n")
+    project.write("flow.py", "from luigi_swf.notify import Callback\n" + project.read("flow.py"))
+    project.write("other/luigi.cfg", "")
+    project.server()
+    project.decider()
+    other = project.spawn("worker", "run", "--domain", DOMAIN, cwd=project.path / "other")
+    project.launch("Score")
+    eventually(lambda: "to another worker" in other.output())
+    assert "another team's" in other.output()
+    assert "deploy" not in other.output() and "WARNING" not in other.output()

@@ -54,6 +54,7 @@ def test_metrics_and_json_logs(project):
         for role, port in zip(("decider", "worker"), ports, strict=True)
     ]
     assert project.launch("Root", "--customer", "acme").wait(60)
+    eventually(lambda: "luigi_swf_queues_age_seconds" in get(ports[0], "/metrics")[1])
     eventually(
         lambda: (
             'attempts_total{family="Root",outcome="succeeded"} 1' in get(ports[1], "/metrics")[1]

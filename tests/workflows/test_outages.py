@@ -68,20 +68,21 @@ def test_heartbeats_go_on_while_a_report_hangs_or_is_badly_signed(project, code)
     assert project.lines("Root") == ["ran"]
 
 
-def test_a_refused_describe_is_no_cancel(project):
+def test_a_withdrawal_is_no_cancel_whether_or_not_reads_work(project):
     refused = []
 
     def before(operation, request):
-        if operation == "DescribeWorkflowExecution":
+        if operation == "GetWorkflowExecutionHistory":
             refused.append(operation)
-            raise Refuse("AccessDeniedException", "no")
+            if len(refused) == 1:
+                raise Refuse("AccessDeniedException", "no")
 
     project.pipeline(WAITS)
     cluster(project, 4, before=before)
     execution = project.launch("Root")
     eventually(lambda: project.lines("Root"))
     execution.signal("luigi-swf.withdraw", '{"v":2,"activity":"Root__99914b932b"}')
-    eventually(lambda: len(refused) >= 2)
+    eventually(lambda: len(refused) >= 3)
     project.write("go", "")
     assert execution.wait(60) and project.lines("Root") == ["ran"]
 

@@ -418,7 +418,7 @@ def _hand_back(workflow: Workflow, activity: Activity, report: Report) -> None:
 def _failure_if_none_can(workflow: Workflow, task_list: str, report: Report) -> Failure | None:
     """Count a worker that cannot run the pipeline. Return a failure once none of its list can."""
     tried = hand_backs.count(workflow.unable, task_list, report, workflow.now)
-    if not tried.have_lasted(workflow.settings.lost_timeout / hand_backs.UNABLE_SHARE):
+    if not tried.is_certain(workflow.settings.lost_timeout):
         return None
     why = f"No worker of the task list {task_list} can run it ({tried.workers})"
     reason = cut(f"{why}: {report.handed_back}", 2_000)

@@ -38,6 +38,10 @@ class HandBacks:
         is_confirmed = self.looks >= 2 and self.looked_after >= _SECOND_LOOK * patience
         return not patience or (self.seconds >= patience and is_confirmed)
 
+    def is_certain(self, lost_timeout: float) -> bool:
+        """Tell whether no worker of the list can run the pipeline at all."""
+        return self.have_lasted(lost_timeout / UNABLE_SHARE)
+
     def need_a_look(self, patience: float) -> bool:
         share = _SECOND_LOOK if self.looks else FIRST_LOOK
         return self.seconds > 0 and self.seconds >= max(share * patience, 2 * self.looked_after)
