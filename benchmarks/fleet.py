@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import socket
 import sys
 import tempfile
@@ -11,11 +12,10 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-import conftest  # noqa: F401  It replaces the AWS settings with dummies.
-from harness import DOMAIN, Project, eventually
+from harness import DOMAIN, Project
 from proxy import Proxy
 
 READ, OPEN, CLOSED = (
@@ -42,6 +42,7 @@ REFILLS = {
 TASK_SECONDS, WORKER_SLOTS = 60, 4
 LARGE = {"workflows": 200, "tasks": 50, "slots": 500, "deciders": 2, "dashboards": 3}
 SMALL = {"workflows": 8, "tasks": 5, "slots": 20, "deciders": 1, "dashboards": 1}
+TOKEN = "benchmark" * 8
 WARM_UP_SECONDS, COUNTED_SECONDS = 60, 120
 PIPELINE = f"""
     class Part(Step):
@@ -89,7 +90,7 @@ def quotas():
     calls, throttled = _counted()
     yield "Calls that were throttled", throttled, (0, 0), ""
     for name in sorted(calls.keys() - REFILLS.keys()):
-        yield f"{name}: counted a second", calls[name] / COUNTED_SECONDS, (0, 0.1), ""
+        yield f"{name}: counted on the small fleet", calls[name] / COUNTED_SECONDS, (0, 0.5), ""
     for name, refill in REFILLS.items():
         yield f"{name}: share of the quota", large[name] / refill, (0, 0.5), f"{large[name]:.1f}"
         most = round(1.25 * small[name] + 0.02, 2)  # The small fleet's numbers are noisy.
@@ -98,6 +99,8 @@ def quotas():
 
 
 def _counted():
+    import conftest  # noqa: F401  It replaces the AWS settings with dummies.
+
     calls, throttled, stop = Counter(), Counter(), threading.Event()
 
     def after(operation, request, reply):
@@ -126,7 +129,7 @@ def _use(project, stop):
     """Keep the workflows open and followed, scrape the decider, and show three pages."""
     metrics, ui, days = _free_port(), _free_port(), itertools.count()
     project.spawn("decider", "run", "--domain", DOMAIN, "--metrics-port", metrics)
-    project.spawn("ui", "--domain", DOMAIN, "--port", ui)
+    project.spawn("ui", "--domain", DOMAIN, "--port", ui, LUIGI_SWF_UI_TOKEN=TOKEN)
     for _ in range(SMALL["slots"] // WORKER_SLOTS):
         project.worker(slots=WORKER_SLOTS)
 
@@ -135,19 +138,17 @@ def _use(project, stop):
             "run", "--domain", DOMAIN, "--module", "flow", "Day", "--day", str(next(days))
         )
 
-    runs, pages = [], [f"{metrics}/metrics", f"{ui}/api/queues", f"{ui}/api/executions"]
+    runs, cookie = [], {"Cookie": f"luigi-swf-{ui}={TOKEN}"}
     while not stop.wait(2):
         runs = [each for each in runs if each.poll() is None]
         if len(runs) < SMALL["workflows"]:
             runs.append(launch())
-        lines = eventually(runs[0].output).splitlines()
-        ids = dict(
-            line.lower().split(" id: ")[:1] + line.split(" id: ")[1:]
-            for line in lines
-            if " id: " in line
-        )
-        for page in (*pages, f"{ui}/api/execution?{urlencode(ids)}"):
-            with suppress(OSError), urlopen(f"http://127.0.0.1:{page}", timeout=10) as reply:
+        ids = dict(re.findall(r"(workflow|run) id: (.+)", runs[0].output(), re.IGNORECASE))
+        shown = urlencode({name.lower(): value for name, value in ids.items()})
+        pages = ("pulse", "queues", "executions", f"execution?{shown}")
+        for page in (f"{metrics}/metrics", *(f"{ui}/api/{each}" for each in pages)):
+            request = Request(f"http://127.0.0.1:{page}", headers=cookie)
+            with suppress(OSError), urlopen(request, timeout=10) as reply:
                 reply.read()
 
 

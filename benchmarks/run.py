@@ -4,6 +4,7 @@ import os
 import sys
 
 import daemons
+import fleet
 import whole_runs
 
 MEASURES = {
@@ -18,6 +19,7 @@ MEASURES = {
     "fair-share": daemons.fair_share,
     "open-workflows": daemons.open_workflows,
     "throttled": daemons.throttled,
+    "fleet": fleet.quotas,
     "large": whole_runs.large_fan_out,
     "sizes": whole_runs.sizes,
 }
