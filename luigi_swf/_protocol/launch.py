@@ -73,6 +73,16 @@ class Continued:
 
 
 @dataclass
+class BackfillSettings:
+    """The tasks that the root of such a workflow requires are its days."""
+
+    param: str  # the parameter in which they differ
+    unit: str  # what to call one, such as "day" or "hour"
+    newest_first: bool = False
+    at_once: int | None = None
+
+
+@dataclass
 class Launch:
     """A workflow's input."""
 
@@ -93,6 +103,7 @@ class Launch:
     other_lists: list[str] = field(default_factory=list)
     priority: float = 0  # added to that of every task
     max_running: int | None = None
+    backfill: BackfillSettings | None = None
     values: dict[str, str] = field(default_factory=dict)  # the root's large values, by digest
     parcel: str = ""  # the context and the values follow as signals, under this name
     flags_digest: str = ""  # stands in for the flags that are in the parcel
@@ -142,6 +153,7 @@ class Launch:
         return (
             ours == theirs
             and is_paced_alike
+            and self.backfill == other.backfill
             and self.context.rerun == other.context.rerun
             and self._digest_of_flags() == other._digest_of_flags()
         )
@@ -155,7 +167,7 @@ class Launch:
 
     def encode(self) -> str:
         data = to_json(self)
-        for name in {"context", "settings", "limits", "continued"} & data.keys():
+        for name in {"context", "settings", "limits", "continued", "backfill"} & data.keys():
             data[name] = to_json(data[name])
         return payload.encode({**data, "root": pack_entries([self.root])})
 
@@ -168,6 +180,7 @@ class Launch:
             "settings": lambda part: from_json(Settings, part),
             "limits": lambda part: from_json(Limits, part),
             "continued": lambda part: from_json(Continued, part),
+            "backfill": lambda part: from_json(BackfillSettings, part),
         }
         try:
             given = {k: parts[k](v) if k in parts else v for k, v in data.items()}

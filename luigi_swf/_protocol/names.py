@@ -30,6 +30,9 @@ ALERT_LIST = "luigi-swf.alerts"
 # Workflow types that are not pipelines, so that no list shows them.
 OWN_TYPES = (BROKER, PREVIEW, SCHEDULE)
 
+# In the note on a Range task that has left days out.
+BACKFILL_COMMAND = "luigi-swf backfill"
+
 PAUSE_SIGNAL = "pause"
 RESUME_SIGNAL = "resume"
 RETRY_SIGNAL = "retry"

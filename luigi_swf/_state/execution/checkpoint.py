@@ -77,6 +77,7 @@ def _parts(workflow: Workflow) -> tuple[_Part, ...]:
         workflow.context,
         workflow.course,
         workflow.notes,
+        workflow.open_days,
         workflow.outbox,
         workflow.release,
         workflow.task_lists,

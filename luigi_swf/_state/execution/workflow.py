@@ -21,6 +21,7 @@ from luigi_swf._state.execution.parts.history_room import EVENTS_PER_ACTIVITY, H
 from luigi_swf._state.execution.parts.membership import Membership
 from luigi_swf._state.execution.parts.notes import Notes
 from luigi_swf._state.execution.parts.open_activities import OpenActivities
+from luigi_swf._state.execution.parts.open_days import OpenDays
 from luigi_swf._state.execution.parts.outbox import Outbox
 from luigi_swf._state.execution.parts.queue_times import QueueTimes
 from luigi_swf._state.execution.parts.refusal_counts import Refusals
@@ -49,6 +50,7 @@ class Workflow:
         self.graph.add(launch.root)
         self.activities = OpenActivities(self.now)
         self.course = Course(bool(chain.continued and chain.continued.cancel_requested))
+        self.open_days = OpenDays(launch.backfill.at_once if launch.backfill else None)
         self.membership = Membership()
         self.release = Release()
         self.outbox = Outbox()

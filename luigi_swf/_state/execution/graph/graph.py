@@ -65,6 +65,8 @@ class Graph:
         self.priorities_differ = False
         self.has_stale_tasks = False  # in the domain, by other executions' reruns
         self.finished: list[Node] = []  # since the last decision, of those that concern reruns
+        self.relinked: list[Node] = []  # since the last decision, of those with dependencies
+        self.revivals = 0  # how often a settled task has become unsettled
         self._only_list = only_list
         self._shared_options: dict[Options, Options] = {}
 
@@ -165,6 +167,8 @@ class Graph:
         for dep in node.deps:
             if dep not in before:
                 dep.dependants.append(node)
+        if node.deps:
+            self.relinked.append(node)
         node.open_deps = sum(dep.state not in SETTLED for dep in node.deps)
         node.bad_deps = sum(dep.state in BAD for dep in node.deps)
 
@@ -282,6 +286,7 @@ class Graph:
         if state is State.MARKED or (concerns_reruns and state in GOOD):
             self.finished.append(node)
         opened = (state not in SETTLED) - (old not in SETTLED)
+        self.revivals += opened > 0
         went_bad = (state in BAD) - (old in BAD)
         if not opened and not went_bad:
             return []

@@ -50,6 +50,7 @@ def modes_of(ours: Membership, node: Node) -> list[str]:
 def set_gates(workflow: Workflow) -> dict[Node, staleness.Hindrance]:
     """Return the tasks for which waiting is no use."""
     ours, graph, hopeless = workflow.membership, workflow.graph, {}
+    workflow.open_days.advance(graph)
     # A task that turns out complete may make others ready.
     while graph.to_gate:
         nodes, graph.to_gate = graph.to_gate, {}
@@ -57,6 +58,10 @@ def set_gates(workflow: Workflow) -> dict[Node, staleness.Hindrance]:
             if node.state is not State.READY:
                 continue
             staleness.take_up_if_left_over(workflow, node)
+            if workflow.open_days.holds_back(node) and not node.output.found_complete:
+                graph.set_gate(node, Gate.CLOSED)
+                release(ours, node)
+                continue
             modes = modes_of(ours, node)
             if "" in modes:
                 ours.unanswered[node] = None
@@ -74,6 +79,7 @@ def set_gates(workflow: Workflow) -> dict[Node, staleness.Hindrance]:
                 ours.watched[node] = None
             elif "" not in modes:
                 _accept(workflow, node, modes)
+        workflow.open_days.advance(graph)
     return hopeless
 
 
