@@ -220,8 +220,8 @@ class Project:
             print(self.call("python", "-c", once, **env).stdout)
         return execution.wait(60)
 
-    def launch(self, *args, module="flow"):
-        done = self.cli("run", "--domain", DOMAIN, "--detach", "--module", module, *args)
+    def launch(self, *args, module="flow", command="run"):
+        done = self.cli(command, "--domain", DOMAIN, "--detach", "--module", module, *args)
         assert done.returncode == 0, done.stdout
         ids = dict(line.split(": ", 1) for line in done.stdout.splitlines() if " id: " in line)
         execution = Execution(self.swf, DOMAIN, ids["Workflow id"], ids["Run id"])

@@ -4,6 +4,7 @@ import luigi
 
 from luigi_swf._pipeline import construction, failures
 from luigi_swf._pipeline.launch import launching
+from luigi_swf._pipeline.plan import ranges
 from luigi_swf._pipeline.plan.planner import Planner
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.settings.options import task_limit
@@ -11,12 +12,14 @@ from luigi_swf._pipeline.transport import naming, private
 from luigi_swf._pipeline.transport.references import is_external
 from luigi_swf._state.execution.graph.graph import Graph, describe_cycle
 from luigi_swf._state.execution.graph.task_states import Move, State
-from luigi_swf._text import one_line
+from luigi_swf._text import one_line, plural
 from luigi_swf.errors import PipelineError
 
 
-def show_plan(root: luigi.Task) -> int:
+def show_plan(root: luigi.Task, unit: str = "") -> int:
+    """With a `unit`, the root is that of a backfill."""
     construction.watch("dry-run")
+    ranges.watch()
     private.keep_arguments(type(root), root.param_kwargs)
     planner = Planner(None, task_limit(), fire_events=False)
     try:
@@ -46,11 +49,15 @@ def show_plan(root: luigi.Task) -> int:
             by_list.setdefault(entry.options.task_list, []).append(entry.id + remark)
     for task_list, task_ids in sorted(by_list.items()):
         print(f"Task list {one_line(task_list)}: {len(task_ids)} to run")
-        for task_id in reversed(task_ids):
+        for task_id in task_ids if unit else reversed(task_ids):
             print(f"  {one_line(task_id)}")
     count = sum(map(len, by_list.values()))
+    if unit:
+        days = [day.id for day in graph.root.required]
+        left = sum(day not in idle for day in days)
+        print(f"{plural(len(days), unit)}: {left:,} to run, {len(days) - left:,} already complete.")
     print(f"{count} would run, {len(idle)} already complete. Nothing was started.")
-    for warning in launching.unknown_attributes(root):
+    for warning in (*launching.unknown_attributes(root), *ranges.notes(planner.found)):
         print(f"Warning: {one_line(warning)}")
     for problem in problems:
         print(f"Error: {one_line(problem)}")

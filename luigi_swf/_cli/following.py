@@ -9,13 +9,15 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from luigi_swf._cli import exit_status
+from luigi_swf._cli.day_text import failed_days
 from luigi_swf._client import caller
 from luigi_swf._client.control import stopping
+from luigi_swf._client.days import Days
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._client.status import pause_remark
 from luigi_swf._protocol.job import JobKind
-from luigi_swf._protocol.names import ALERT_LIST
+from luigi_swf._protocol.names import ALERT_LIST, BACKFILL_COMMAND
 from luigi_swf._state.execution.graph.node import Node, waiting_text
 from luigi_swf._state.execution.graph.task_states import AWAITING, SETTLED, State
 from luigi_swf._state.execution.parts.activity import Activity
@@ -32,6 +34,7 @@ _TRACEBACK_CHARS = 6_000
 _LISTED = 20
 _RUNNING_SHOWN = 8
 _UNSERVED_SECONDS = 20
+_DAYS_SECONDS = 2
 _INTERRUPTED = 130
 
 
@@ -86,6 +89,7 @@ class _Progress:
         self._told: set[object] = set()
         self._tracebacks = 0
         self._began = time.monotonic()
+        self._days, self._days_due = "", 0.0
 
     def until(self, deadline: float = math.inf) -> Workflow | None:
         journal: list[Activity] = []
@@ -95,16 +99,28 @@ class _Progress:
                 journal[:] = [activity for activity in journal if not activity.result]
                 lines = [line for each in finished for line in self._attempt_lines(each, show)]
                 lines += self._remarks(workflow, show)
+                if self._count_days(workflow) and not show:
+                    lines.append(self._days)
                 if lines:
                     print("\n".join(lines), flush=True)
                 if show:
-                    show(workflow)
+                    show(workflow, self._days)
                 if has_ended(workflow):
                     break
             else:
                 return None
         print("\n".join(self._summary(workflow, Outcome.of(workflow))), flush=True)
         return workflow
+
+    def _count_days(self, workflow: Workflow) -> bool:
+        """Tell whether a backfill's counts have changed. Counting reads the whole graph."""
+        if time.monotonic() < self._days_due or has_ended(workflow):
+            return False
+        if not (days := Days(workflow, has_ended=False)).all:
+            return False
+        before, self._days = self._days, one_line(str(days))
+        self._days_due = time.monotonic() + _DAYS_SECONDS
+        return self._days != before
 
     def _attempt_lines(self, activity: Activity, is_live: object) -> Iterator[str]:
         failure = activity.failure
@@ -172,11 +188,16 @@ class _Progress:
             workflow.course.fatal or outcome.status != "failed" or not outcome.errors
         ):
             yield one_line(outcome.reason)
-        graph = workflow.graph
+        graph, days = workflow.graph, Days(workflow, has_ended=True)
+        if days.all:
+            yield one_line(f"{days}.")
+        # Said again, since "completed" would otherwise be the last word.
+        yield from (one_line(note) for note in workflow.notes.latest if BACKFILL_COMMAND in note)
         if outcome.skipped_tasks:
             yield from _listing("Skipped:", [graph.by_id[each] for each in outcome.skipped_tasks])
         elif outcome.failed_tasks:
             yield from _listing("Failed:", graph.in_state(State.FAILED))
+            yield from failed_days(days)
             if any(node.tries.attempts for node in graph.in_state(State.FAILED)):
                 yield f"To try again: {self.command('retry')}"
 
@@ -219,7 +240,7 @@ def _short(text: str, limit: int = 200) -> str:
 
 
 @contextmanager
-def _live_view() -> Iterator[Callable[[Workflow], None] | None]:
+def _live_view() -> Iterator[Callable[[Workflow, str], None] | None]:
     """On a terminal, keep a progress bar and the running tasks below whatever is printed."""
     if not sys.stdout.isatty():
         yield None
@@ -229,7 +250,7 @@ def _live_view() -> Iterator[Callable[[Workflow], None] | None]:
     from rich.progress_bar import ProgressBar
     from rich.text import Text
 
-    def show(workflow: Workflow) -> None:
+    def show(workflow: Workflow, days: str) -> None:
         graph = workflow.graph
         settled = sum(graph.counts[state] for state in SETTLED)
         started = (
@@ -241,6 +262,7 @@ def _live_view() -> Iterator[Callable[[Workflow], None] | None]:
             if each.kind is JobKind.RUN
         ]
         lines = [f"{settled} of {len(graph.nodes)}: {_counts(workflow)}", *_planning(workflow)]
+        lines = [days, *lines] if days else lines
         lines += running[:_RUNNING_SHOWN]
         bar = ProgressBar(total=len(graph.nodes), completed=settled, width=40)
         text = Text("\n".join(["", *lines]), no_wrap=True, overflow="ellipsis")

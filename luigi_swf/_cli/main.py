@@ -17,6 +17,7 @@ from luigi_swf.errors import AlreadyRunning, LuigiSwfError
 # These modules import Luigi and boto3 only inside their handlers, to keep start-up short.
 _COMMAND_MODULES = (
     "run",
+    "backfill",
     "inspect",
     "steer",
     "rerun",

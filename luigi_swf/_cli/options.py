@@ -39,7 +39,8 @@ def add_reason(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_launch(parser: argparse.ArgumentParser) -> None:
+def add_launch(parser: argparse.ArgumentParser, usual_priority: str = "") -> None:
+    usual_priority = usual_priority or "the root's swf_wf_priority, or 0"
     parser.add_argument(
         "--version", default=DEFAULT_VERSION, help="the SWF types' version; it pins no code"
     )
@@ -47,7 +48,7 @@ def add_launch(parser: argparse.ArgumentParser) -> None:
         "--priority",
         type=number(float, -1_000_000, 1_000_000),
         metavar="N",
-        help="add this to every task's priority (default: the root's swf_wf_priority, or 0)",
+        help=f"add this to every task's priority (default: {usual_priority})",
     )
     parser.add_argument(
         "--max-running",

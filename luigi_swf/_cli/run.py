@@ -17,10 +17,12 @@ from luigi_swf.errors import AlreadyRunning, LuigiSwfError
 from luigi_swf.worker.host_pool import HostPool
 
 if TYPE_CHECKING:
+    import luigi
+
     from luigi_swf._cli.following import Followed
     from luigi_swf._client.execution import Execution
     from luigi_swf._client.rerun.choosing import Plan
-    from luigi_swf._pipeline.launch.launching import Prepared
+    from luigi_swf._pipeline.launch.launching import Prepared, Wrap
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -31,6 +33,11 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         description="Launch a task, given with its flags as to `luigi`. Exits 0 on success.",
         allow_abbrev=False,
     )
+    add_options(parser)
+    parser.set_defaults(handler=_run, takes_task=True)
+
+
+def add_options(parser: argparse.ArgumentParser, usual_priority: str = "") -> None:
     options.add_backend(parser, "run everything on this machine, without AWS")
     parser.add_argument(
         "--workers",
@@ -38,7 +45,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         metavar="N",
         help="with --local, how many tasks run at a time (default: [core] workers, or 1)",
     )
-    options.add_launch(parser)
+    options.add_launch(parser, usual_priority)
     options.add_reason(parser)
     parser.add_argument(
         "--if-running",
@@ -54,22 +61,32 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         "--rerun", action="append", metavar="TASK", help=f"{rerunning.TASK_HELP}; may be repeated"
     )
     rerunning.add_options(again)
-    parser.set_defaults(handler=_run, takes_task=True)
 
 
 def _run(args: argparse.Namespace) -> int:
-    if args.dry_run and _is_rerun(args):
-        prepared = prepare_parsed(args, has_script=False)
-        return rerunning.end_dry_run(_plan_rerun(args, prepared))
-    if args.dry_run:
-        from luigi_swf._cli.dry_run import show_plan
-        from luigi_swf._pipeline.launch.command_line import parsed_task
+    prepare = partial(prepare_parsed, args, has_script=False)
+    return carry_out(args, prepare, partial(_show_plan, args))
 
-        with parsed_task(args.task_args) as task:
-            return show_plan(task)
+
+def _show_plan(args: argparse.Namespace) -> int:
+    from luigi_swf._cli.dry_run import show_plan
+    from luigi_swf._pipeline.launch.command_line import parsed_task
+
+    with parsed_task(args.task_args) as task:
+        return show_plan(task)
+
+
+def carry_out(
+    args: argparse.Namespace, prepare: Callable[[], "Prepared"], show_plan: Callable[[], int]
+) -> int:
+    """Do what the flags of `add_options` ask for, and return the exit status."""
+    if args.dry_run and _is_rerun(args):
+        return rerunning.end_dry_run(_plan_rerun(args, prepare()))
+    if args.dry_run:
+        return show_plan()
     if args.local and args.detach:
         raise LuigiSwfError("--detach needs daemons to run the workflow; --local starts none")
-    followed = launch(args, partial(prepare_parsed, args, has_script=False))
+    followed = launch(args, prepare)
     return followed.exit_status(args.retcodes) if followed else 0
 
 
@@ -93,19 +110,32 @@ def _plan_rerun(args: argparse.Namespace, prepared: "Prepared") -> "Plan":
 
 def prepare_parsed(args: argparse.Namespace, has_script: bool) -> "Prepared":
     """Prepare the task that a command line names, and note Luigi's other flags in `args`."""
+    from luigi_swf._pipeline.launch.command_line import parsed_task
+
+    with parsed_task(args.task_args) as task:
+        return prepare_task(args, task, has_script)
+
+
+def prepare_task(
+    args: argparse.Namespace, task: "luigi.Task", has_script: bool, wrap: "Wrap | None" = None
+) -> "Prepared":
+    """Do the work of `prepare_parsed`. Call while the task's command line is in force."""
     from luigi.interface import core
 
     from luigi_swf._cli import exit_status
     from luigi_swf._pipeline.launch import launching
-    from luigi_swf._pipeline.launch.command_line import parsed_task
+    from luigi_swf._pipeline.plan import ranges
 
-    with parsed_task(args.task_args) as task:
-        args.retcodes = exit_status.configured()
-        flags = {"core_workers": str(args.workers)} if args.workers else {}
-        args.workers = args.workers or max(1, core().workers)
-        return launching.prepare(
-            [task], args.local, has_script=has_script, are_parsed=True, flags=flags
-        )
+    ranges.watch()
+    args.retcodes = exit_status.configured()
+    flags = {"core_workers": str(args.workers)} if args.workers else {}
+    args.workers = args.workers or max(1, core().workers)
+    prepared = launching.prepare(
+        [task], args.local, has_script=has_script, are_parsed=True, flags=flags, wrap=wrap
+    )
+    if getattr(args, "detach", False):  # Nobody will follow the workflow, and see its notes.
+        prepared.warnings += ranges.notes()
+    return prepared
 
 
 def launch(args: argparse.Namespace, prepare: Callable[[], "Prepared"]) -> "Followed | None":

@@ -4,6 +4,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from luigi_swf._cli.day_text import failed_days
 from luigi_swf._client.control import steering
 from luigi_swf._client.reading import successors
 from luigi_swf._client.reading.attempt_logs import read_progress
@@ -65,12 +66,14 @@ def table(cells: Sequence[Sequence[str]]) -> str:
 
 def report(status: Status) -> str:
     """Failures come last, where a terminal leaves them in view."""
-    return _joined(status, heading, _elsewhere, _lost, _running, _waiting, _failures, _advice)
+    return _joined(
+        status, heading, _elsewhere, _lost, _running, _waiting, _failures, _days, _advice
+    )
 
 
 def live_report(status: Status) -> str:
     """For a screen that shows only the top."""
-    return _joined(status, heading, _running, _failures, _waiting)
+    return _joined(status, heading, _days, _running, _failures, _waiting)
 
 
 def _joined(status: Status, *parts: Callable[[Status], Iterator[str]]) -> str:
@@ -90,6 +93,8 @@ def heading(status: Status) -> Iterator[str]:
     yield f"Status    {summary['status']} {'after' if summary['ended_at'] else 'for'} {took}"
     if summary["reason"]:
         yield f"Reason    {one_line(summary['reason'])}"
+    if (days := status.days).all:
+        yield one_line(f"{days.unit.capitalize() + 's':<9} {len(days.all):,}: {days.tally}")
     yield f"Tasks     {summary['total']:,}: {', '.join(counts)}"
     if until := summary["retry_until"]:
         yield f"Note      Nothing can run. Waiting until {clock(until)} for retry or mark-done."
@@ -171,6 +176,12 @@ def _failures(status: Status) -> Iterator[str]:
 
     yield from _section("Failed", failed, describe)
     yield from _section("Failed earlier", retrying, describe)
+
+
+def _days(status: Status) -> Iterator[str]:
+    if status.days.failed:
+        yield ""
+        yield from failed_days(status.days)
 
 
 def _advice(status: Status) -> Iterator[str]:

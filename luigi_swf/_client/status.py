@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
+from luigi_swf._client.days import Days
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._client.queues import SILENCE_SECONDS
 from luigi_swf._client.reading.listing import RUNNING
@@ -47,7 +48,12 @@ class Status:
 
     def whole(self) -> Json:
         tasks = [self.details(node) for node in self.nodes]
-        return {**self.summary(), "timings": self.timings.as_json(), "tasks": tasks}
+        more = {"backfill": self.days.as_json(), "timings": self.timings.as_json(), "tasks": tasks}
+        return self.summary() | more
+
+    @cached_property
+    def days(self) -> Days:
+        return Days(self.record.workflow, self._has_ended)
 
     @cached_property
     def timings(self) -> Timings:

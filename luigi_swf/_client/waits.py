@@ -76,6 +76,12 @@ class Waits:
         if self._workflow.is_paused and node.state in (State.READY, State.UNPLANNED):
             return Wait("paused", "waits for the pause to end")
         if node.state is State.READY:
+            if (days := self._workflow.launch.backfill) and self._workflow.open_days.holds_back(
+                node
+            ):
+                return Wait(
+                    "scheduling", f"waits for its {days.unit}'s turn (--at-once {days.at_once})"
+                )
             if text := self._workflow.membership.reruns.waiting.get(node):
                 return Wait("execution", text)
             if node.output.running_in:

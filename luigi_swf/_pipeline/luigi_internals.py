@@ -21,6 +21,7 @@ from luigi.cmdline_parser import CmdlineParser
 from luigi.parameter import _no_value
 from luigi.setup_logging import InterfaceLogging
 from luigi.task_register import Register
+from luigi.tools.range import RangeBase
 
 _register: Any = Register
 _parser: Any = CmdlineParser
@@ -200,6 +201,18 @@ def values_not_given() -> Iterator[list[tuple[str, str, Any]]]:
         yield asked
     finally:
         parameter.task_value = original
+
+
+def on_range_checked(listen: Callable[[Any, list[Any], Any], None]) -> None:
+    """Call `listen` with each Range task, all that it finds missing, and its window's start."""
+    base: Any = RangeBase
+    emit = base._emit_metrics
+
+    def told(task: Any, missing: list[Any], start: Any, stop: Any) -> None:
+        listen(task, missing, start)
+        emit(task, missing, start, stop)
+
+    base._emit_metrics = told
 
 
 def name_the_run(run_id: str) -> None:

@@ -9,6 +9,7 @@ import luigi
 from luigi_swf._pipeline import construction, luigi_internals
 from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading
+from luigi_swf._pipeline.plan import ranges
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan.plan_reports import PlanReports
 from luigi_swf._pipeline.plan.planner import Planner
@@ -55,6 +56,7 @@ class Session:
         for text in info.private_flags.values():
             private.keep(spellings(text))
         construction.watch(job.wf_run_id)
+        ranges.watch()
         luigi_internals.cache_parameter_lists(on_change=parameters.forget_classes)
 
     @property

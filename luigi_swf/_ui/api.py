@@ -68,6 +68,7 @@ class Api:
                 "read_at": record.read_at,
                 "as_of": workflow.now,
                 "failures": failures,
+                "backfill": status.days.as_json(),
                 "marks": task_views.named(
                     [nodes[each].label if each in nodes else each for each in marks]
                 ),

@@ -95,7 +95,9 @@ def _():
     days = {"start": dt.date.today() - dt.timedelta(5), "stop": dt.date.today() - dt.timedelta(2)}
     task, metrics = RangeDaily(of=Probe, task_limit=1, **days), []
     Probe.bulk_complete = classmethod(lambda cls, days: [])
-    assert len(task.requires()) == 1
+    counts = []
+    internals.on_range_checked(lambda task, missing, start: counts.append(len(missing)))
+    assert (len(task.requires()), counts) == (1, [3])
     RangeDaily.event_handler("event.tools.range.delay")(lambda *told: metrics.append(told))
     Probe.bulk_complete = classmethod(lambda cls, days: days)
     assert len(internals.with_whole_window(task).requires()) == 3 and not metrics

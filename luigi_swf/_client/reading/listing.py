@@ -52,12 +52,17 @@ class Root:
         """Its parameters. A Range task has many, of which the dates say most."""
         shown = self.params
         if self.is_range:
-            ordered = dict.fromkeys(("start", "stop"), "") | self.params | {"of": ""}
+            ordered = (
+                dict.fromkeys(("start", "stop", "first", "last"), "") | self.params | {"of": ""}
+            )
             shown = {k: v for k, v in ordered.items() if v not in ("None", "{}", "")}
         return ", ".join(f"{name}={value}" for name, value in shown.items())
 
     def spans(self, word: str) -> bool:
-        """Tell whether a word is a day between a Range task's start and its stop."""
+        """Tell whether a word is a day of a backfill, or from a Range task's start to its stop."""
+        if self.is_range and {"first", "last"} <= self.params.keys() and _DAY.fullmatch(word):
+            first, last = self.params["first"][:10], self.params["last"][:10]
+            return first <= word[: len(first)] <= last
         start, stop = (self.params.get(name, "") for name in ("start", "stop"))
         has_days = all(_DAY.match(each) for each in (start, stop)) and _DAY.fullmatch(word)
         return self.is_range and bool(has_days) and start[:10] <= word < stop

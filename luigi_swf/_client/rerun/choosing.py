@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.control.steering import Restart
+from luigi_swf._client.days import earlier_and_later
 from luigi_swf._client.reading.task_names import find_all
 from luigi_swf._client.rerun.previews import Previews
 from luigi_swf._client.rerun.yield_records import YieldRecords
@@ -43,6 +44,11 @@ def plan(backend: Backend, restart: Restart, request: Request, previews: Preview
         workflow = previews.of(restart, preview)
         # Tasks may be named after this id, so the rerun must have the same.
         restart = replace(restart, launch=replace(restart.launch, wf_run_id=workflow.wf_run_id))
+        # A backfill keeps to its range, though its first day may need the day before.
+        if beyond := [n.id for n in earlier_and_later(workflow) if n.id not in preview.keep]:
+            preview.keep += beyond
+            request = replace(request, keep=preview.keep)
+            continue
         if yielders := [node for node in workflow.graph.nodes if node.options.may_yield]:
             has_run = _below(node for node in workflow.graph.nodes if node.options.has_old_output)
             records.read({node.id for node in yielders if node in has_run})

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any
 
@@ -29,14 +29,20 @@ def loading() -> Iterator[None]:
 
 
 @contextmanager
-def parsed_task(task_args: Sequence[str]) -> Iterator[luigi.Task]:
-    """Yield the root task. Flags such as `--Other-param` hold inside the block."""
+def parsed_task(
+    task_args: Sequence[str], amend: Callable[[Any], None] = lambda parser: None
+) -> Iterator[luigi.Task]:
+    """Yield the root task. Flags such as `--Other-param` hold inside the block.
+
+    `amend` may change Luigi's parsed flags before the task is built from them.
+    """
     sys.path.append(os.getcwd())
     with ExitStack() as stack:
         usage = _Capture()
         try:
             with loading(), redirect_stderr(usage):
                 parser = stack.enter_context(CmdlineParser.global_instance(list(task_args)))
+                amend(parser)
                 _check_values(parser)
                 task = parser.get_task_obj()
         except SystemExit as stop:

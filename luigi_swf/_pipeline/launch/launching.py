@@ -2,7 +2,7 @@
 
 import dataclasses
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +42,9 @@ _PLANNING_LISTS = 20
 _MODULES_TOLD = 100
 # These concern only the launcher. Luigi's other core flags matter to a nested `luigi.build()`.
 _LAUNCHER_FLAGS = ("core_module", "core_help", "retcode_")
+
+# Makes the root from the tasks that were given, and their references.
+Wrap = Callable[[list[luigi.Task], list[Reference]], luigi.Task]
 
 
 @dataclass
@@ -84,6 +87,7 @@ def prepare(
     is_test: bool = False,
     are_parsed: bool = False,
     flags: Json | None = None,
+    wrap: Wrap | None = None,
 ) -> Prepared:
     """Check the roots, and build their launch.
 
@@ -101,7 +105,7 @@ def prepare(
     comparison = script_changes.Comparison(is_local) if is_compared else None
     with private.masked_output():
         of_every_workflow()
-        launch, handed = _launch(members, is_local, are_parsed)
+        launch, handed = _launch(members, is_local, are_parsed, wrap)
     context = launch.context
     context.flags, private_flags, module = _flags(flags or {})
     launch.withheld = [*private_flags, *handed]
@@ -129,9 +133,11 @@ def prepare(
     return Prepared(launch, private_flags, handed, warnings + lost.handlers, lost.changes)
 
 
-def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tuple[Launch, Json]:
+def _launch(
+    members: list[luigi.Task], is_local: bool, are_parsed: bool, wrap: Wrap | None
+) -> tuple[Launch, Json]:
     """Return the launch without its context, and the private values that it leaves out."""
-    large, is_single = references.LargeValues(), len(members) == 1
+    large, is_single = references.LargeValues(), len(members) == 1 and not wrap
     refs = [_reference(each, large if is_single else None, are_parsed) for each in members]
     handed = {}
     for task, ref in zip(members, refs, strict=True):
@@ -140,7 +146,7 @@ def _launch(members: list[luigi.Task], is_local: bool, are_parsed: bool) -> tupl
         for name in ref.get("private", ()):
             text = parameters.of_class(type(task))[name].serialize(task.param_kwargs[name])
             handed[name + ref.get("handed_as", "")] = text
-    root = members[0] if is_single else Build.of(members, refs)
+    root = members[0] if is_single else (wrap or Build.of)(members, refs)
     ref = refs[0] if is_single else references.standalone(root, [], large)
     first_list, *other_lists = _planning_lists(root, is_local)
     entry = Entry(naming.identity(root), _options(root, first_list), ref=ref)

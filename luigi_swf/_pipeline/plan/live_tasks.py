@@ -13,6 +13,7 @@ from contextlib import suppress
 import luigi
 from luigi.tools.range import RangeBase
 
+from luigi_swf._pipeline.backfill import Backfill
 from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.plan.planner import Found
 from luigi_swf._pipeline.settings import options
@@ -162,7 +163,8 @@ class LiveTasks:
                     self._visit(visited[task_id], job)
                 else:
                     self._replay(task_id, replayed[task_id])
-                stack += (below := [each for each in self.deps.get(task_id, ()) if each in waiting])
+                below = [each for each in self.deps.get(task_id, ()) if each in waiting]
+                stack += below[::-1] if isinstance(self.tasks.get(task_id), Backfill) else below
                 waiting.difference_update(below)
 
     def _replay(self, task_id: str, ref: Reference | None) -> None:

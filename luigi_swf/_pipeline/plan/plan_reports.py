@@ -6,6 +6,7 @@ from itertools import islice
 import luigi
 
 from luigi_swf._pipeline import failures
+from luigi_swf._pipeline.plan import ranges
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks, missing_attribute
 from luigi_swf._pipeline.plan.planner import Planner
 from luigi_swf._pipeline.plan.previewing import PreviewPlanner
@@ -68,7 +69,7 @@ class PlanReports:
         large = references.LargeValues()
         report = Report(planner.walk(), yielded, options.machine_settings())
         planner.describe(large, job.wf_run_id)
-        report.values = large.texts
+        report.values, report.problems = large.texts, ranges.notes(planner.found)
         report.defaults = defaults.to_carry(f.task for f in planner.found.values())
         root = planner.found.get(job.root or "")
         if isinstance(planner, PreviewPlanner):

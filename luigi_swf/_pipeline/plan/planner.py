@@ -18,6 +18,7 @@ from luigi.task import flatten
 from luigi.tools.range import RangeBase
 
 from luigi_swf._pipeline import construction, luigi_internals
+from luigi_swf._pipeline.backfill import Backfill
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.settings import attributes, options
@@ -235,6 +236,8 @@ class Planner:
                 if known.entry.finding is not Finding.UNPLANNED:
                     self._fire(known, luigi.Event.DEPENDENCY_PRESENT)
                     known.is_silent = options.is_wrapper(known.task)
+        if isinstance(found.task, Backfill):
+            self._stack.reverse()  # Tasks run in the order found, so begin with its first day.
 
     def _examine(self, found: Found) -> dict[str, luigi.Task]:
         """Fill in a task's entry, and return its dependencies."""

@@ -14,7 +14,12 @@ from luigi_swf._pipeline import luigi_internals
 from luigi_swf.errors import PipelineError
 
 SCRIPT = "__main__"
-_ALWAYS_ALLOWED = ("luigi.task", "luigi.tools.range", "luigi_swf._pipeline.build_wrapper")
+_ALWAYS_ALLOWED = (
+    "luigi.task",
+    "luigi.tools.range",
+    "luigi_swf._pipeline.backfill",
+    "luigi_swf._pipeline.build_wrapper",
+)
 # Where Python says that a class made with type() comes from.
 _NO_MODULE = "abc"
 

@@ -1,6 +1,7 @@
 // One execution: how it stands, what failed, and the chosen view of its tasks.
 
 import { actionButton } from "./actions.js";
+import { daysCard } from "./days.js";
 import { html } from "./dom.js";
 import { clock, elapsed, label, number, parameters, plural } from "./format.js";
 import { graphTools, graphView } from "./graph.js";
@@ -25,6 +26,7 @@ export function executionPage(execution, width) {
     heading(execution),
     progress(execution),
     html("div", { class: "alerts" }, successorNote(execution), notes(execution), failures(execution)),
+    daysCard(execution),
     html("section", { id: "views", class: "card" },
       html("div", { class: "toolbar" }, choices("tabs", tabs), VIEWS[current].tools?.(execution.view)),
       VIEWS[current].draw(execution.view, execution, width)),
