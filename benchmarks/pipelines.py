@@ -24,6 +24,13 @@ class FanOut(luigi.WrapperTask):
         return [Small(n) for n in range(self.n)]
 
 
+class Daily(Small):
+    date = luigi.DateParameter()
+
+    def output(self):
+        return luigi.LocalTarget(f"Daily-{self.date}.out")
+
+
 class Short(Small):
     def run(self):
         time.sleep(0.05)

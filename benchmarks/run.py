@@ -3,6 +3,7 @@
 import os
 import sys
 
+import backfill
 import daemons
 import whole_runs
 
@@ -13,6 +14,7 @@ MEASURES = {
     "two-tasks": whole_runs.two_tasks,
     "slow-storage": whole_runs.slow_storage,
     "long-task": whole_runs.long_task,
+    "backfill": backfill.ten_years,
     "decision": daemons.warm_decision,
     "flat-memory": daemons.flat_memory,
     "fair-share": daemons.fair_share,
