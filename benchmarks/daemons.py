@@ -54,7 +54,7 @@ def local_server(*flags):
         env.update(word.split("=", 1) for word in shlex.split(exports) if "=" in word)
         swf = aws.local_client(int(env["AWS_ENDPOINT_URL_SWF"].rpartition(":")[2]), KEY)
         swf.register_domain(name=DOMAIN, workflowExecutionRetentionPeriodInDays="1")
-        spawn.folder = Path(folder)
+        spawn.folder, spawn.env = Path(folder), env
         yield swf, spawn
 
 

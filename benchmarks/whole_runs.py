@@ -29,8 +29,8 @@ class Run(NamedTuple):
     runs: int
 
 
-def run(command, task, size):
-    argv = [*command, "--workers", "2", "--module", "pipelines", task, "--n", str(size)]
+def run(command, task, size, module="pipelines", workers=2):
+    argv = [*command, "--workers", str(workers), "--module", module, task, "--n", str(size)]
     env = {**os.environ, "PYTHONPATH": str(HERE)}
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/output", "w+") as output:
         for number in range(size - 1) if task == "Summary" else ():
@@ -88,6 +88,18 @@ def slow_storage():
         luigis / ours,
         (8, math.inf),
         detail,
+    )
+
+
+def reused_process():
+    ours = run(OURS, "Reusing", 100, "threaded").seconds
+    luigis = run(LUIGI, "Reusing", 100, "threaded", workers=1).seconds
+    what = "100 tasks with a thread, reused: times as fast as Luigi"
+    yield (
+        what,
+        luigis / ours,
+        (1, math.inf),
+        f"ours {ours:.2f} s, Luigi's one worker {luigis:.2f} s",
     )
 
 

@@ -79,6 +79,11 @@ class Build(luigi_internals.UnlistedWrapper):
         return all(choices) if choices else None
 
     @property
+    def swf_wf_reuse_process(self) -> bool:
+        choices = [attributes.switch(each, "swf_wf_reuse_process") for each in self.members]
+        return bool(choices) and all(choices)
+
+    @property
     def swf_wf_keep_release(self) -> bool:
         return any(attributes.switch(each, "swf_wf_keep_release") for each in self.members)
 

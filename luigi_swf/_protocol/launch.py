@@ -36,6 +36,7 @@ class Settings:
     late_after: float | None = None
     stalled_after: float = 900
     keeps_release: bool = False
+    reuses_process: bool = False
 
 
 @dataclass

@@ -46,6 +46,11 @@ class ChildProcess:
         for descriptor in (self._channel.fileno(), *self._streams):
             self._poller.register(descriptor, select.POLLIN)
 
+    @property
+    def is_the_host(self) -> bool:
+        """Whether the host does the job in its own process, and so stays after it."""
+        return self.pid == self.host.pid
+
     def messages(self, timeout: float) -> Iterator[Message]:
         """Wait for messages and output. The last message is a JobResult."""
         ready = []
@@ -101,6 +106,7 @@ class ChildProcess:
             if self._is_in_host:
                 self.host.kill()
             return
+        self.host.is_retired |= self.is_the_host
         with suppress(OSError):
             os.killpg(self.pid, signal.SIGSTOP)  # The search may take a while.
         # A process that the kernel holds for longer than this will run no more code of its own.
@@ -114,7 +120,7 @@ class ChildProcess:
 
     def close(self) -> None:
         """End whatever is left of the attempt's process group, and collect its last output."""
-        if self.pid:
+        if self.pid and not self.is_the_host:
             with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
         self._read_channel()
@@ -182,6 +188,7 @@ class ChildProcess:
             self.host.has_said_why = True
             text = (
                 f"Each attempt of {self._workflow_id} gets a new interpreter, which is slower than "
-                f"a fork and calls requires() on the whole plan again: {why}"
+                f"a fork and calls requires() on the whole plan again: {why}. If its tasks can "
+                "share one, as under Luigi's single worker, set swf_wf_reuse_process = True"
             )
             printer.put(partial(logger.warning, "%s", one_line(text)))

@@ -1,5 +1,6 @@
 """Start, share and retire hosts."""
 
+import itertools
 import math
 import os
 import random
@@ -55,8 +56,12 @@ class HostPool:
         self.close()
 
     @contextmanager
-    def use(self, key: str, info: WorkerInfo) -> Iterator[HostProcess]:
+    def use(self, key: str, info: WorkerInfo, alone: bool = False) -> Iterator[HostProcess]:
+        """With `alone`, no other job has the host meanwhile, so a workflow may get several."""
         with self._changed:
+            if alone:
+                keys = (f"{key} {number}" for number in itertools.count())
+                key = next(k for k in keys if k not in self._hosts or not self._hosts[k].users)
             host = self._hosts.get(key)
             if host is None or not host.is_usable:
                 self._drop(key)
@@ -80,11 +85,10 @@ class HostPool:
                 self._users -= 1
                 self._changed.notify_all()
 
-    def replace(self, key: str, host: HostProcess, folder: str) -> None:
+    def replace(self, host: HostProcess, folder: str) -> None:
         """Have the workflow's next host start in this folder."""
         with self._changed:
-            if self._hosts.get(key) is host:
-                self._folders[key] = folder
+            self._folders |= {key: folder for key, each in self._hosts.items() if each is host}
             host.is_retired = True
 
     def drop_idle(self, is_open: Callable[[WorkerInfo], bool]) -> None:
@@ -115,7 +119,7 @@ class HostPool:
 
     def _make_room(self, newcomer: str) -> None:
         """Drop the hosts that a retry has outdated, and idle ones that there is no room for."""
-        workflow, generation = newcomer.split(" ")
+        workflow, generation, *_ = newcomer.split(" ")
         for key in list(self._hosts):
             if key.startswith(f"{workflow} ") and int(key.split(" ")[1]) < int(generation):
                 self._drop(key)

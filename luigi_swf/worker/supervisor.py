@@ -121,7 +121,7 @@ class Supervisor:
         """Give an order to the host. If that dies before it gets to it, give it to the next."""
         job, take_fork = self._job, None if order.found else self._take_fork
         for _ in range(_SUBMISSIONS):
-            with self._context.hosts.use(job.host, order.info) as host:
+            with self._context.hosts.use(job.host, order.info, job.runs_in_host) as host:
                 if not self._lease.wait_until_fresh():
                     return self._given_up("was not started")
                 order.info.release_folder = host.release_folder
@@ -138,7 +138,7 @@ class Supervisor:
                 if isinstance(ending, OtherCode):
                     if ending.folder is None:
                         return self._has_other_code(host, ending)
-                    self._context.hosts.replace(job.host, host, ending.folder)
+                    self._context.hosts.replace(host, ending.folder)
                     failure, take_fork = Failure("The pipeline's code keeps changing"), None
                     continue
                 if self._is_evicted(ending):
@@ -180,7 +180,11 @@ class Supervisor:
             with suppress(OSError):  # It is killed all the same, and has still timed out.
                 process.terminate(time.monotonic() + CLEANUP_SECONDS)
         is_cut_short = isinstance(ending, Killed | Interrupted)
-        if is_cut_short or (process.has_begun and isinstance(ending, Failed | HandedBack)):
+        # As under Luigi's single worker, a task that only raises leaves a reused process standing.
+        stays = process.is_the_host and type(ending) is Failed
+        if is_cut_short or (
+            process.has_begun and isinstance(ending, Failed | HandedBack) and not stays
+        ):
             process.kill_with_descendants()
 
     def _is_evicted(self, ending: JobEnd | NewDependencies) -> bool:
@@ -333,7 +337,7 @@ class Supervisor:
         deadline = time.monotonic() + _HANDLER_SECONDS
         with (
             suppress(OSError, RuntimeError),
-            self._context.hosts.use(self._job.host, order.info) as host,
+            self._context.hosts.use(self._job.host, order.info, self._job.runs_in_host) as host,
             self._process(host, host.submit(order)) as process,
         ):
             while time.monotonic() < deadline and not self._context.abort.is_set():

@@ -51,7 +51,7 @@ class Attempt:
         self._task: Any = self._members[0]
         self._config = options.worker_config()
         self._is_top = any(map(live.is_top, job.tasks))
-        self._process = Process(self._task)
+        self._process = Process(self._task, not job.runs_in_host)
         self._step = OutsideStep(**job.outside) if job.outside else None
         self._has_begun = False
         self._leftovers: set[after_loss.Leftover] = set()
@@ -65,7 +65,7 @@ class Attempt:
         reporting.connect(reporter)
         if len(self._members) > 1:
             self._task = _combined(self._members)
-            self._process = Process(self._task)
+            self._process = Process(self._task, not job.runs_in_host)
         task = self._task
         if job.only_check:
             is_done = not job.is_stale and self._has_output(task)
@@ -185,8 +185,9 @@ class Attempt:
         """
         config = self._config
         if config.check_unfulfilled_deps and not (self._is_top or config.cache_task_completion):
+            # In a reused process a dependant would find the folder as this task has left it.
             with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
-                os.chdir(cwd)
+                os.chdir(os.curdir if self._job.runs_in_host else cwd)
             self._demand_complete(self._task)
         recorded = self._job.tasks if self._may_yield else ()
         return Report(passed_yields=dict.fromkeys(recorded, self._passed_yields))

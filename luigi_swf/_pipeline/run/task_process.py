@@ -16,7 +16,7 @@ from luigi_swf._protocol.results import Failure
 
 
 class Process(luigi_internals.HookedProcess):
-    def __init__(self, task: luigi.Task) -> None:
+    def __init__(self, task: luigi.Task, has_own_process: bool) -> None:
         config = options.worker_config()
         reporter = SimpleNamespace(
             update_tracking_url=reporting.set_tracking_url,
@@ -32,7 +32,7 @@ class Process(luigi_internals.HookedProcess):
             config.id or f"Worker(luigi-swf, pid={os.getppid()})",
             luigi.worker.DequeQueue(),
             reporter,
-            use_multiprocessing=True,
+            use_multiprocessing=has_own_process,
             worker_timeout=config.timeout,
             check_unfulfilled_deps=False,
             check_complete_on_run=config.check_complete_on_run,

@@ -40,6 +40,7 @@ KNOWN = frozenset(
         "swf_wf_notifications",
         "swf_wf_late_after",
         "swf_wf_fork",
+        "swf_wf_reuse_process",
         "swf_wf_keep_release",
         "swf_wf_priority",
         "swf_wf_max_running",

@@ -146,6 +146,7 @@ def workflow_settings(root: luigi.Task) -> Json:
         "retry_window": attributes.seconds(root, "swf_wf_retry_window") or 0,
         "notify": sorted(events),
         "keeps_release": bool(attributes.switch(root, "swf_wf_keep_release")),
+        "reuses_process": bool(attributes.switch(root, "swf_wf_reuse_process")),
         "late_after": attributes.seconds(root, "swf_wf_late_after", zero_allowed=False),
     }
 

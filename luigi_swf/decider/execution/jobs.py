@@ -224,6 +224,7 @@ def _job(cls: type[_Job], workflow: Workflow, nodes: list[Node], task_list: str)
         context=workflow.context.for_jobs,
         wf_run_id=workflow.wf_run_id,
         host=f"{workflow.chain.first_run_id} {workflow.release.generation}",
+        runs_in_host=workflow.settings.reuses_process and cls is not NotifyJob,
         task_list=None if launch.only_list else task_list,
         heartbeat=workflow.settings.lost_timeout,
         lost_timeout=workflow.settings.lost_timeout,

@@ -136,7 +136,7 @@ def _work(
             fork_hygiene.wait_for_helpers()
         return result
 
-    descendants.mark()
+    descendants.mark(os.getppid())
     fork_hygiene.set_own_handler(signal.SIGTERM, link.on_sigterm)
     link.greet(greeting)
     if not link.wait_for_go():

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 _VARIABLE = "LUIGI_SWF_ATTEMPT"
 
 
-def mark() -> None:
+def mark(host: int) -> None:
     """Set the variable by which this attempt's descendants are found."""
-    os.environ[_VARIABLE] = f"{os.getppid()}.{os.getpid()}"
+    os.environ[_VARIABLE] = f"{host}.{os.getpid()}"
 
 
 def find(host: int, attempts: Collection[int]) -> list["psutil.Process"]:
@@ -28,7 +28,7 @@ def find(host: int, attempts: Collection[int]) -> list["psutil.Process"]:
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            is_attempt = process.pid in attempts and process.ppid() == host
+            is_attempt = process.pid in attempts and host in (process.ppid(), process.pid)
             if is_attempt or process.environ().get(_VARIABLE) in marks:
                 found += [process, *process.children(recursive=True)]
     return list(dict.fromkeys(found))

@@ -19,6 +19,11 @@ def hold(descriptor: int) -> None:
         _signal_on_close(descriptor, -os.getpid())
 
 
+def let_go(descriptor: int) -> None:
+    """Undo `hold`, in a process that is to outlive its job."""
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, 0)
+
+
 def watch(descriptor: int) -> None:
     """Have SIGIO sent to this process when the pipe closes."""
     _signal_on_close(descriptor, os.getpid())

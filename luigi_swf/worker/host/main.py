@@ -32,7 +32,6 @@ from luigi_swf.worker.host.channel import (
     JobResult,
     Order,
     OrdersAhead,
-    OtherCode,
     Step,
     Taken,
     encode,
@@ -41,6 +40,7 @@ from luigi_swf.worker.host.channel import (
 from luigi_swf.worker.host.code_check import CodeCheck
 from luigi_swf.worker.host.fork_pool import in_forks
 from luigi_swf.worker.host.fork_safety import ForkSafety
+from luigi_swf.worker.host.in_host import InHost
 from luigi_swf.worker.host.link import Link
 from luigi_swf.worker.host.new_interpreter import StartupState
 
@@ -52,6 +52,7 @@ class Host:
         self._session: Session | None = None
         self._children: dict[int, int] = {}  # the channel of each, by pid
         self._interpreters: dict[int, subprocess.Popen[bytes]] = {}  # those that are no forks
+        self._in_host: InHost | None = None
         self._safety = ForkSafety()
         self._code = CodeCheck()
         self._killed: deque[tuple[int, float]] = deque(maxlen=1000)
@@ -197,16 +198,22 @@ class Host:
 
     def _start_child(
         self, session: Session, job: WorkflowJob, order: Order, link: Link, descriptors: list[int]
-    ) -> OtherCode | None:
+    ) -> JobResult | None:
         was_ready = not order.event and session.is_ready(job)
         session.prepare(job, link.lineage, bool(order.event))
-        why = self._why_not_fork(descriptors)
+        is_in_host = job.runs_in_host and not session.why_not_fork
+        why = "" if is_in_host else self._why_not_fork(descriptors)
         # Finding the task may have imported more.
         is_in_doubt = why or not was_ready
         if is_in_doubt and (
             other := self._code.after_import(job, order.info, link.lineage, bool(why))
         ):
             return other
+        if is_in_host:
+            self._in_host = self._in_host or InHost()
+            forks = partial(in_forks, partial(self._why_not_fork, descriptors))
+            work = session.work(job, order.info, order.event)
+            return self._in_host.do(work, link, descriptors[-1], forks)
         if why:
             order.lineage = link.lineage(job.tasks, everything=True)
             fork_hygiene.flush_files()
