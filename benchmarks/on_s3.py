@@ -14,7 +14,7 @@ from whole_runs import BIN, HERE, LUIGI
 
 @contextmanager
 def s3_stub(keys):
-    argv = [sys.executable, HERE / "s3_stub.py"]
+    argv = [sys.executable, HERE.parent / "tests/s3_stub.py"]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as stub:
         try:
             stub.stdin.write("\n".join(keys))

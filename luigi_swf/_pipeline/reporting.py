@@ -19,6 +19,8 @@ class Cancelled(BaseException):
 class Reporter(Protocol):
     def running(self, timeout: float, stops_itself: bool) -> None: ...
 
+    def has_run(self) -> None: ...
+
     def heartbeat(self) -> bool:
         """Show that the task is alive, and tell whether it has been asked to stop."""
 

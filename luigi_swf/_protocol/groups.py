@@ -4,12 +4,18 @@ The tasks run in order, and the group ends with the first that does not simply s
 the activity ends, that is the ending of one task. All before it have succeeded, and none after it
 has begun.
 
+There is one exception. On slow storage a task may begin while the output of the one before is still
+being checked, unless it needs that output. If the check fails, the task that has begun is the last,
+and the progress says what became of the other.
+
 After a lost worker, a record must tell how far it had got. Where they can be, the tasks' outputs
 are that record, and a survey reads them. Otherwise a task begins only once a heartbeat has told SWF
 that the one before has finished.
 """
 
 from dataclasses import dataclass, field
+
+from luigi_swf._protocol.payload import Json
 
 # The work that one group should hold. A task that takes this long by itself ends its group.
 GROUP_SECONDS = 2
@@ -22,3 +28,5 @@ class GroupProgress:
     # activity's start. A heartbeat has no room for these or for the logs.
     times: list[int] = field(default_factory=list)
     logs: list[str | None] = field(default_factory=list)
+    # The last of those has not succeeded after all: its Failure, or {} if the check was cut short.
+    unconfirmed: Json | None = None

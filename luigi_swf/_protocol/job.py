@@ -188,12 +188,18 @@ class RunJob(WorkflowJob):
     group: list[GroupMember] = field(default_factory=list)
     family: str = ""  # its activity type does not name it
     beats_each: bool = False  # its outputs cannot be its record, so heartbeats are
+    is_chain: bool = False  # each task needs the one before
+    # For one of its tasks
+    just_checked: str = ""  # the dependency that has run just before it
+    may_let_next_begin: bool = False  # while its own output is checked
 
     def member(self, position: int) -> "RunJob":
         """Return the job for one task of a group."""
         job, own = RunJob(**vars(self)), self.group[position]
         job.tasks, job.group = [self.tasks[position]], []
         job.requires, job.trust_deps = own["requires"], own["trust_deps"]
+        job.just_checked = self.tasks[position - 1] if position and self.is_chain else ""
+        job.may_let_next_begin = not (self.is_chain or self.beats_each or self.runs_in_host)
         return job
 
     def _stored(self) -> Json:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from luigi_swf._protocol import payload
@@ -78,8 +79,11 @@ class Options:
         return min(delay, self.retry_max_delay)
 
     def name_of_hold(self, hold: str) -> str:
-        names = dict(zip(dict(self.holds), self.hold_names, strict=False))
-        return names.get(hold, hold.partition(":")[2])
+        return self._names_of_holds.get(hold, hold.partition(":")[2])
+
+    @cached_property
+    def _names_of_holds(self) -> dict[str, str]:
+        return dict(zip(dict(self.holds), self.hold_names, strict=False))
 
 
 class Finding(str, Enum):

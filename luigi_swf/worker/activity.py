@@ -18,11 +18,12 @@ from luigi_swf.worker.answers import Answers
 from luigi_swf.worker.context import WorkerContext
 from luigi_swf.worker.endings import HandedBack, JobEnd, Killed, Unable
 from luigi_swf.worker.forks_ahead import ForksAhead
-from luigi_swf.worker.group_run import GroupRun
+from luigi_swf.worker.group_run import GroupRun, is_plain_success
 from luigi_swf.worker.host import channel
 from luigi_swf.worker.host.channel import Failed, Finished, Interrupted, Order, Planned
 from luigi_swf.worker.lease import Lease
 from luigi_swf.worker.supervisor import Supervisor
+from luigi_swf.worker.turn import Turn
 
 logger = logging.getLogger("luigi_swf.attempts")
 _TICK_SECONDS = 0.1
@@ -48,6 +49,9 @@ class ActivityRun:
             context.private_values,
         )
         self._current, self._name = job, self._id
+        self._early: Turn | None = None  # of the task after the current one
+        self._has_run = -1  # the latest position of which only the check is left
+        self._moving_on = threading.RLock()
         self._log: str | None = None
         self._input: str = task["input"]
         self._ahead = ForksAhead(
@@ -60,12 +64,12 @@ class ActivityRun:
         `ended` is told of each job or task, and how many seconds it took.
         """
         with self._lease as lease, closing(self._ahead):
+            turn = self._make_current(self._turn(0))
             while True:
-                began, supervisor = time.monotonic(), self._next_supervisor()
-                ending = supervisor.run()
+                ending, supervisor = turn.run(), turn.supervisor
                 ended_at, lease.last_sign_of_life = time.monotonic(), math.inf
-                ended(ending, ended_at - began)
-                if isinstance(ending, Killed) and ending.is_left_to_swf:
+                ended(ending, ended_at - turn.began)
+                if isinstance(ending, Killed) and ending.is_left_to_swf and not self._early:
                     lease.stop()
                     telling = _in_background(self._tell_late, False, ending.why)
                     supervisor.finish(ending)
@@ -73,28 +77,41 @@ class ActivityRun:
                     return ending
                 self._log = supervisor.finish(ending)
                 self._log_ending(ending)
-                group, report = self._group, ending.report if isinstance(ending, Finished) else None
-                if not (group and report and self._goes_on(group, report)):
+                if not ((group := self._group) and (self._early or self._goes_on(group, ending))):
                     self._report(ending)
                     return ending
-                group.go_on(report, ended_at, self._log)
+                with self._moving_on:
+                    turn, self._early = self._early or self._turn(group.position + 1), None
+                    group.go_on(ending, ended_at, self._log, turn.began)
+                    self._make_current(turn)
+                    self._let_next_begin(group)
 
-    def _next_supervisor(self) -> Supervisor:
-        order, details, ahead = Order(self._input, self._info), {}, None
+    def _turn(self, position: int) -> Turn:
+        job, name, order, ahead = self._job, self._id, Order(self._input, self._info), None
         if self._group:
-            position = order.position = self._group.position
-            self._current, self._name = self._group.current, self._group.current_name
-            details = {"group": {"finished": position}}
+            (job, name), order.position = self._group.member(position), position
             ahead = partial(self._ahead.take, position=position)
-        about = (self._current, order, self._name, self._listen, ahead)
-        supervisor = Supervisor(self._context, self._lease, *about)
-        where = {"host": self._context.host_name, "log": supervisor.log_location}
-        self._lease.details = {**details, **where}
-        return supervisor
+        about = (job, order, name, partial(self._listen, position), ahead)
+        return Turn(job, name, Supervisor(self._context, self._lease, *about))
 
-    def _goes_on(self, group: GroupRun, report: Report) -> bool:
+    def _make_current(self, turn: Turn) -> Turn:
+        self._current, self._name, group = turn.job, turn.name, self._group
+        # A heartbeat says that all the tasks before its position have succeeded.
+        if group is None or group.is_whole:
+            details = {"group": {"finished": group.position}} if group else {}
+            where = {"host": self._context.host_name, "log": turn.supervisor.log_location}
+            self._lease.details = {**details, **where}
+        return turn
+
+    def _let_next_begin(self, group: GroupRun) -> None:
+        is_free = self._has_run == group.position and not self._early
+        if is_free and group.may_go_on and self._is_wanted():
+            self._early = self._turn(group.position + 1)
+            self._early.begin_early()
+
+    def _goes_on(self, group: GroupRun, ending: JobEnd) -> bool:
         """Put on record that the current task has finished, and tell whether the next may begin."""
-        if not (group.may_go_on(report) and self._is_wanted()):
+        if not (is_plain_success(ending) and group.may_go_on and self._is_wanted()):
             return False
         if not group.beats_each:
             return True
@@ -106,16 +123,22 @@ class ActivityRun:
         lease = self._lease
         return not (lease.is_withdrawn or lease.cancel_requested or self._context.draining.is_set())
 
-    def _listen(self, message: channel.Message | None) -> None:
+    def _listen(self, position: int, message: channel.Message | None) -> None:
+        group = self._group
         match message:
             case channel.ResourcesKept():
                 self._signal(names.RELEASE_SIGNAL, keep=message.amounts)
             case channel.PlannedSoFar():
                 self._signal(names.PLANNING_SIGNAL, planned=message.tasks)
-            case None if self._group and self._group.should_split():
-                self._signal(
-                    names.SPLIT_SIGNAL, group=self._group.progress, host=self._context.host_name
-                )
+            case channel.HasRun() if group:
+                with self._moving_on:
+                    self._has_run = position
+                    self._let_next_begin(group)
+            case None if group:
+                with self._moving_on:
+                    if not self._early and group.should_split():
+                        host = self._context.host_name
+                        self._signal(names.SPLIT_SIGNAL, group=group.progress, host=host)
 
     def _signal(self, name: str, **fields: object) -> None:
         text = payload.encode({"activity": self._id, **fields})

@@ -99,7 +99,8 @@ class Answers:
 
     @property
     def _beat_details(self) -> Json:
-        group = {"group": {"finished": self.group["finished"]}} if self.group else {}
+        succeeded = self.group.get("finished", 0) - ("unconfirmed" in self.group)
+        group = {"group": {"finished": succeeded}} if self.group else {}
         return {"host": self._context.host_name, "log": self.log, **group}
 
     def _send_ahead_if_long(self, text: str) -> str | None:

@@ -53,6 +53,22 @@ def process(run_task, may_run=lambda: True):
     return [result[1:3] for result in results]
 
 
+@checks("_options", "the sharing of S3 clients")
+def _():
+    import boto3
+    from luigi.contrib.s3 import S3Client
+
+    made, internals_scope = [], lambda options: options.get("region_name")
+    stored = SimpleNamespace(Object=lambda *_: SimpleNamespace(load=lambda: None))
+    boto3.resource = lambda name, **options: made.append(options.get("region_name")) or stored
+    internals.share_s3_clients(internals_scope)
+    own = S3Client(region_name="a")
+    assert own.s3 is stored
+    for client in (own, *(S3Client(region_name=name) for name in ("a", "b", "a", None, None))):
+        assert client.exists("s3://bucket/key")
+    assert made == ["a", "a", "b", None, None]
+
+
 @checks("_reg")
 def _():
     classes = internals.task_classes()

@@ -188,6 +188,8 @@ class Attempt:
             # In a reused process a dependant would find the folder as this task has left it.
             with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
                 os.chdir(os.curdir if self._job.runs_in_host else cwd)
+            if self._job.may_let_next_begin and outputs.is_on_remote_storage(self._task):
+                self._reporter.has_run()
             self._demand_complete(self._task)
         recorded = self._job.tasks if self._may_yield else ()
         return Report(passed_yields=dict.fromkeys(recorded, self._passed_yields))
@@ -220,6 +222,10 @@ class Attempt:
         # Luigi's cache holds every task that was complete or has run, and so all of these.
         is_trusted = job.trust_deps or config.cache_task_completion
         if deps and config.check_unfulfilled_deps and not is_trusted:
+            before = job.just_checked
+            is_checked = before in deps and not self._live.is_top(before)
+            if is_checked and outputs.is_on_remote_storage(deps[before]):
+                del deps[before]  # Its own attempt has asked the same a moment ago.
             self._check_inputs(deps, trusts_runs=options.is_wrapper(task))
         return True
 

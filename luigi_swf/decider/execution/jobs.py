@@ -101,6 +101,7 @@ def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> 
     job = _run_job(workflow, nodes, task_list)
     job.family = names.swf_name(nodes[0].options.family)
     job.beats_each = not all(node.options.has_own_outputs for node in nodes)
+    job.is_chain = nodes[0] in nodes[1].deps
     job.group = [
         {
             "name": names.activity_id(node.id, node.tries.activities + 1),

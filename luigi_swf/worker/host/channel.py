@@ -118,6 +118,11 @@ class Running:
 
 
 @dataclass
+class HasRun:
+    """All of the pipeline's code has run, and only the check of the output is left."""
+
+
+@dataclass
 class Heartbeat:
     """The task has called `heartbeat()`."""
 
@@ -180,6 +185,7 @@ Message = (
     | Started
     | PrivateValues
     | Running
+    | HasRun
     | Heartbeat
     | StatusUpdate
     | ResourcesKept

@@ -103,6 +103,10 @@ def reseed() -> None:
         generator.seed()
 
 
+def has_helpers() -> bool:
+    return threading.active_count() > 1 or bool(_process._children or _util._finalizer_registry)
+
+
 def wait_for_helpers() -> None:
     """Let threads and processes that the task left running finish, as Python does at exit."""
     if threading.active_count() > 1:

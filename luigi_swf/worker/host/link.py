@@ -9,7 +9,7 @@ from types import FrameType
 from luigi_swf._pipeline.reporting import Cancelled
 from luigi_swf._pipeline.transport import private
 from luigi_swf._protocol.lineage import Lineage
-from luigi_swf.worker.host import channel
+from luigi_swf.worker.host import channel, fork_hygiene
 from luigi_swf.worker.host.channel import Heartbeat, Message, ResourcesKept, Running, StatusUpdate
 
 _QUIET_SECONDS = 0.05
@@ -63,6 +63,11 @@ class Link:
 
     def running(self, timeout: float, stops_itself: bool) -> None:
         self.send(Running(timeout, stops_itself))
+
+    def has_run(self) -> None:
+        if not fork_hygiene.has_helpers():
+            fork_hygiene.flush_files()
+            self.send(channel.HasRun())
 
     def heartbeat(self) -> bool:
         was_sent = self._send_seldom("heartbeat", Heartbeat())

@@ -12,6 +12,7 @@ from luigi_swf._protocol.formats import from_json
 from luigi_swf._protocol.groups import GroupProgress
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
+from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.sharing import SHARED, AttemptEnd
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.parts.activity import Activity
@@ -33,7 +34,10 @@ def advance(workflow: Workflow, activity: Activity, told: Json, host: str) -> Ac
         )
         activity.log = progress.logs[group.position] if progress.logs else None
         activity.host, activity.ended_at, activity.group = host, ended, None
-        attempts.succeed_all(workflow, activity)
+        if progress.unconfirmed is None or group.position + 1 < progress.finished:
+            attempts.succeed_all(workflow, activity)
+        else:
+            _take_back(workflow, activity, progress.unconfirmed)
         activity.ended_at = ended or activity.started_at
         group.position += 1
         if (key := workflow.activities.keys.get(activity.swf_id)) is not None:
@@ -69,6 +73,20 @@ def take_survey(workflow: Workflow, swf_id: str, finished: int | None) -> Activi
     activity = advance(workflow, activity, told, activity.host)
     _give_back_the_rest(workflow, activity, Evidence.VANISHED)
     return activity
+
+
+def _take_back(workflow: Workflow, attempt: Activity, failure: Json) -> None:
+    """End an attempt whose output was not confirmed, though the next task has begun."""
+    (node,) = attempt.nodes
+    if failure:
+        attempt.result = "failed"
+        attempt.failure = Failure(**{**failure, "host": attempt.host, "log": attempt.log})
+        evidence.after_attempt(workflow, attempt, AttemptEnd.FAILED)
+        attempts.fail(workflow, node, attempt.failure, attempt)
+    else:
+        attempt.result, attempt.was_cut_short, node.tries.resuming = "handed-back", True, True
+        evidence.after_attempt(workflow, attempt, AttemptEnd.CUT_SHORT)
+        attempts.resume(workflow, node)
 
 
 def _is_ours(workflow: Workflow, node: Node) -> bool:

@@ -1,0 +1,132 @@
+"""With outputs on S3, tasks share connections, and a group's next task waits for no check."""
+
+import subprocess
+import sys
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+from harness import events, eventually
+
+PARTS = """
+from luigi.contrib.s3 import S3Target
+class Part(Step):
+    n = luigi.IntParameter()
+    def output(self): return S3Target(f"s3://bucket/{self.n}")
+    def run(self):
+        note("runs", self.n)
+        self.save()
+class Root(luigi.WrapperTask):
+    def requires(self): return [Task(n) for n in range(40)]
+"""
+
+
+@pytest.fixture
+def s3(project):
+    argv = [sys.executable, Path(__file__).parents[1] / "s3_stub.py"]
+    with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as stub:
+        url = project.env["AWS_ENDPOINT_URL_S3"] = f"http://127.0.0.1:{int(stub.stdout.readline())}"
+        project.write(
+            "luigi.cfg", "[swfscheduler]\nlate-output-sec = 0.3\nworker-lost-timeout = 4\n"
+        )
+
+        def count():
+            with urlopen(f"{url}/bucket") as listing:
+                return listing.read().count(b"<Key>")
+
+        yield count
+        stub.kill()
+
+
+def launch(project, source):
+    project.pipeline(PARTS + source)
+    project.server()
+    project.decider()
+    return project.worker(), project.launch_with("Root", group_from=10)
+
+
+def runs(project):
+    return sorted(map(int, project.lines("runs")))
+
+
+def states(project, execution):
+    tasks = project.closed_status(execution.workflowId)["tasks"]
+    return {int(each["params"]["n"]): each for each in tasks if each["params"]}
+
+
+def test_a_task_without_output_fails_alone_though_the_next_has_begun(project, s3):
+    _, execution = launch(
+        project,
+        """
+class Task(Part):
+    def save(self):
+        if self.n not in (20, 30, 31): super().save()
+        if self.n == 21: note("seen", os.path.exists(f"/proc/{open('pid').read()}"))
+        if self.n == 20: open("pid", "w").write(str(os.getpid()))
+""",
+    )
+    assert not execution.wait(90)
+    tasks = states(project, execution)
+    failed = {n: each["error"] for n, each in tasks.items() if each["state"] != "done"}
+    error = "run() finished, but the task is not complete: s3://bucket/{} not found"
+    assert failed == {n: error.format(n) for n in (20, 30, 31)}
+    assert (runs(project), s3(), project.lines("seen")) == ([*range(40)], 37, ["True"])
+    assert {each["attempts"] for each in tasks.values()} == {1}
+
+
+def test_a_worker_that_is_lost_during_such_a_check_has_confirmed_nothing(project, s3):
+    worker, execution = launch(
+        project,
+        """
+class Task(Part):
+    def save(self):
+        if self.n == 21 and count("runs") == 22: wait_for("never")
+        if self.n != 20 or count("runs") > 22: super().save()
+    def output(self):  # The stub takes each key only once, and a repeat must be able to write.
+        if self.n == 19 and count("runs") > 22 and not count("again"):
+            self.save = lambda: note("again")
+        return super().output()
+""",
+    )
+    eventually(lambda: 21 in runs(project))
+    worker.kill()
+    project.worker()
+    assert execution.wait(90) and s3() == 40
+    assert {20, 21} <= {n for n in range(40) if runs(project).count(n) > 1} <= {19, 20, 21}
+
+
+def test_a_chain_stops_at_a_task_without_output(project, s3):
+    _, execution = launch(
+        project,
+        """
+class Task(Part):
+    def requires(self): return [Task(self.n - 1)] if self.n else []
+    def save(self):
+        if self.n != 25: super().save()
+Root.requires = lambda self: Task(39)
+""",
+    )
+    outcome = execution.wait(90)
+    assert (runs(project), outcome.counts) == (
+        [*range(26)],
+        {"done": 25, "failed": 1, "blocked": 15},
+    )
+    assert len(events(execution, "ActivityTaskScheduled")) < 20
+
+
+def test_a_task_that_changes_how_s3_is_reached_gets_a_connection_of_its_own(project, s3):
+    project.pipeline(
+        PARTS
+        + """
+class Task(Part):
+    def run(self):
+        os.environ["AWS_ENDPOINT_URL_S3"] = "http://127.0.0.1:9"
+        os.environ["AWS_MAX_ATTEMPTS"] = "1"
+        import boto3
+        boto3.setup_default_session()
+        self.save()
+Root.requires = lambda self: [Part(0), Part(1), Task(2)]
+"""
+    )
+    done = project.run_local("Root")
+    assert (done.returncode, s3()) == (1, 2) and "127.0.0.1:9" in done.stdout
