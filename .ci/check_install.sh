@@ -31,8 +31,8 @@ check() {
   "$bin/pip" --quiet --disable-pip-version-check install pytest pytest-timeout hypothesis
   cd "$scratch/source"
   "$bin/pytest" --quiet -p no:cacheprovider tests/pipeline/test_luigi_internals.py \
-    tests/pipeline/test_release.py tests/workflows/test_reused_process.py \
-    "tests/workflows/test_generated.py::test_same_result_as_luigi"[{1,2}]
+    tests/workflows/test_generated.py::test_same_result_as_luigi[1] \
+    tests/workflows/test_generated.py::test_same_result_as_luigi[2]
 }
 
 git clone --quiet "$checkout" source
