@@ -33,6 +33,9 @@ DOCTOR_TYPES = ("luigi-swf.doctor", "luigi-swf.Doctor")
 # Workflow types that are not pipelines, so that no list shows them.
 OWN_TYPES = (BROKER, PREVIEW, SCHEDULE, *DOCTOR_TYPES)
 
+# In the note on a Range task that has left days out.
+BACKFILL_COMMAND = "luigi-swf backfill"
+
 PAUSE_SIGNAL = "pause"
 RESUME_SIGNAL = "resume"
 RETRY_SIGNAL = "retry"

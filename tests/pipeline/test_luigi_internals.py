@@ -53,6 +53,22 @@ def process(run_task, may_run=lambda: True):
     return [result[1:3] for result in results]
 
 
+@checks("_options", "the sharing of S3 clients")
+def _():
+    import boto3
+    from luigi.contrib.s3 import S3Client
+
+    made, internals_scope = [], lambda options: options.get("region_name")
+    stored = SimpleNamespace(Object=lambda *_: SimpleNamespace(load=lambda: None))
+    boto3.resource = lambda name, **options: made.append(options.get("region_name")) or stored
+    internals.share_s3_clients(internals_scope)
+    own = S3Client(region_name="a")
+    assert own.s3 is stored
+    for client in (own, *(S3Client(region_name=name) for name in ("a", "b", "a", None, None))):
+        assert client.exists("s3://bucket/key")
+    assert made == ["a", "a", "b", None, None]
+
+
 @checks("_reg")
 def _():
     classes = internals.task_classes()
@@ -95,7 +111,9 @@ def _():
     days = {"start": dt.date.today() - dt.timedelta(5), "stop": dt.date.today() - dt.timedelta(2)}
     task, metrics = RangeDaily(of=Probe, task_limit=1, **days), []
     Probe.bulk_complete = classmethod(lambda cls, days: [])
-    assert len(task.requires()) == 1
+    counts = []
+    internals.on_range_checked(lambda task, missing, start: counts.append(len(missing)))
+    assert (len(task.requires()), counts) == (1, [3])
     RangeDaily.event_handler("event.tools.range.delay")(lambda *told: metrics.append(told))
     Probe.bulk_complete = classmethod(lambda cls, days: days)
     assert len(internals.with_whole_window(task).requires()) == 3 and not metrics

@@ -101,6 +101,7 @@ def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> 
     job = _run_job(workflow, nodes, task_list)
     job.family = names.swf_name(nodes[0].options.family)
     job.beats_each = not all(node.options.has_own_outputs for node in nodes)
+    job.is_chain = nodes[0] in nodes[1].deps
     job.group = [
         {
             "name": names.activity_id(node.id, node.tries.activities + 1),
@@ -224,6 +225,7 @@ def _job(cls: type[_Job], workflow: Workflow, nodes: list[Node], task_list: str)
         context=workflow.context.for_jobs,
         wf_run_id=workflow.wf_run_id,
         host=f"{workflow.chain.first_run_id} {workflow.release.generation}",
+        runs_in_host=workflow.settings.reuses_process and cls is not NotifyJob,
         task_list=None if launch.only_list else task_list,
         heartbeat=workflow.settings.lost_timeout,
         lost_timeout=workflow.settings.lost_timeout,
