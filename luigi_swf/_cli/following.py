@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from luigi_swf._cli import exit_status
 from luigi_swf._cli.day_text import failed_days
-from luigi_swf._client import caller
+from luigi_swf._client import caller, pauses
 from luigi_swf._client.control import stopping
 from luigi_swf._client.days import Days
 from luigi_swf._client.execution import Execution
 from luigi_swf._client.outcome import Outcome
-from luigi_swf._client.status import pause_remark
+from luigi_swf._client.shown_states import ShownStates
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.names import ALERT_LIST, BACKFILL_COMMAND
 from luigi_swf._state.execution.graph.node import Node, waiting_text
@@ -134,7 +134,9 @@ class _Progress:
         seconds = (activity.ended_at or 0) - (activity.started_at or 0)
         attempt = f", attempt {activity.attempt}" if activity.attempt > 1 else ""
         batch = f" and {len(activity.nodes) - 1} more" if len(activity.nodes) > 1 else ""
-        line = f"{activity.result:<9} {_label(activity.nodes[0])}{batch} ({seconds:.1f} s{attempt})"
+        is_timed = activity.is_start_known and activity.is_end_known and activity.result != "lost"
+        took = f"{seconds:.1f} s" if is_timed else "time unknown"
+        line = f"{activity.result:<9} {_label(activity.nodes[0])}{batch} ({took}{attempt})"
         if activity.result == "skipped" and activity.nodes[0].output.ran_in:
             line += f": run by {_short(activity.nodes[0].output.ran_in)}"
         if failure and not self._is_local and activity.host not in failure.summary:
@@ -163,7 +165,7 @@ class _Progress:
                 "Another open workflow does not answer: is its decider or `run --local` stopped?"
             )
         if workflow.is_paused and not workflow.run.ending:
-            remarks.append(pause_remark(workflow))
+            remarks.append(pauses.remark(workflow))
         if workflow.course.window_ends and not workflow.course.verdict and not workflow.run.ending:
             until = time.strftime("%H:%M:%S", time.localtime(workflow.course.window_ends))
             remarks.append(f"Nothing more can run. Waiting until {until} for retry or mark-done.")
@@ -224,7 +226,7 @@ def _listing(title: str, nodes: list[Node]) -> Iterator[str]:
 
 def _counts(workflow: Workflow) -> str:
     words = {"complete": "already complete", "marked": "marked done", "backoff": "to be retried"}
-    counts = workflow.counts().items()
+    counts = ShownStates(workflow, has_ended(workflow)).counts().items()
     return ", ".join(f"{n} {words.get(state, state.replace('-', ' '))}" for state, n in counts)
 
 

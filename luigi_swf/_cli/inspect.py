@@ -9,7 +9,7 @@ from luigi_swf._cli import options, selecting
 from luigi_swf._text import as_last_drawn, one_line, printable
 from luigi_swf.errors import LuigiSwfError
 
-_STATUSES = ("running", "completed", "failed", "cancelled", "timed-out", "terminated")
+_STATUSES = ("open", "running", "completed", "failed", "cancelled", "timed-out", "terminated")
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -63,11 +63,12 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _list(args: argparse.Namespace) -> int:
     from luigi_swf._cli.status_text import listing
-    from luigi_swf._client.reading.listing import Search, executions
+    from luigi_swf._client.reading.listing import OPEN, RUNNING, Search, executions
 
     words = " ".join(args.words).split()
     until = math.inf if args.until is None else args.until
-    search = Search(words, args.family.strip(), args.status, args.since or 0, until)
+    status = RUNNING if args.status == OPEN else args.status
+    search = Search(words, args.family.strip(), status, args.since or 0, until)
     with selecting.visit(args) as backend:
         found = executions(backend, args.limit, search)
     if args.json:
@@ -113,14 +114,15 @@ def _logs(args: argparse.Namespace) -> int:
     with selecting.selected(args, takes_latest=True) as record:
         status = Status(record, record.workflow.now)
         (node,) = find_tasks(record.workflow.graph, [args.task])
-        attempts = [a for a in record.attempts_of(node.id) if args.attempt in (None, a.attempt)]
+        attempts = [a for a in status.possible_attempts(node) if args.attempt in (None, a.attempt)]
         if not attempts:
             which = f"attempt {args.attempt}" if args.attempt else "attempt"
             state = status.state(node)
             raise LuigiSwfError(f"{node.id} ({state}) has had no {which} in this execution")
         is_whole = True
         for each in attempts:
-            where = f"{one_line(each.where)} at {clock(each.started_at or 0)}"
+            when = clock(each.started_at or 0) if each.is_start_known else "an unknown time"
+            where = f"{one_line(each.where)} at {when}"
             print(f"--- attempt {each.attempt}, {status.result(each)}, on {where}")
             log = read_log(record, each)
             is_whole &= not log.is_missing

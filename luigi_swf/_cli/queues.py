@@ -45,4 +45,6 @@ def _show(args: argparse.Namespace) -> int:
         counts = (f"{getattr(each, name):,}" for name in counted)
         rows.append((each.task_list, each.state, *counts, wait, ", ".join(seen) or "none"))
     print(table(rows) if found else f"No open workflow in {one_line(backend.domain)} has any work.")
+    for state in sorted(queues.MEANINGS.keys() & {each.state for each in found}):
+        print(f"\n{state}: {queues.MEANINGS[state]}")
     return 0

@@ -70,9 +70,8 @@ def _lines(resource: Json) -> Iterator[str]:
         yield from story_text.lines([resource["change"]], indent="  ")
     for role, verb in (("holders", "holds"), ("waiters", "waits for")):
         for user in resource[role][:_LISTED]:
-            yield "  " + one_line(
-                f"{user['task']} in {user['workflow_id']} {verb} {user['amount']:g}"
-            )
+            line = f"{user['task']} in {user['workflow_id']} {verb} {user['amount']:g}"
+            yield "  " + one_line(line + (f" ({user['wait']['text']})" if "wait" in user else ""))
         if len(resource[role]) > _LISTED:
             yield f"  and {len(resource[role]) - _LISTED:,} more {role}; --json has them all"
 

@@ -11,6 +11,7 @@ from cronsim import CronSim, CronSimError
 
 from luigi_swf._cli import story_text
 from luigi_swf._cli.status_text import table
+from luigi_swf._client.reading.listing import shown_status
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.schedule import PLACEHOLDERS, Definition
 from luigi_swf._text import duration, one_line
@@ -103,9 +104,8 @@ def listing(schedules: list[Json]) -> str:
     rows = [("SCHEDULE", "CRON", "NEXT", "LAST", "OUTCOME")]
     for each in schedules:
         last: Json = each["outcomes"][0] if each["outcomes"] else {"time": None, "result": "-"}
-        rows.append(
-            (each["name"], each["cron"], _next(each), _time(each, last["time"]), last["result"])
-        )
+        outcome = _time(each, last["time"]), shown_status(last["result"])
+        rows.append((each["name"], each["cron"], _next(each), *outcome))
     notes = [one_line(f"{each['name']}: {each['note']}") for each in schedules if each["note"]]
     return "\n".join([table(rows), *notes])
 
@@ -124,7 +124,9 @@ def details(schedule: Json) -> Iterator[str]:
     yield from (f"{label:<10} {one_line(text)}" for label, text in rows.items() if text)
     if outcomes := schedule["outcomes"]:
         yield ""
-        runs = [(_time(schedule, o["time"]), o["result"], _about(o)) for o in outcomes]
+        runs = [
+            (_time(schedule, o["time"]), shown_status(o["result"]), _about(o)) for o in outcomes
+        ]
         yield table([("TIME", "OUTCOME", "WORKFLOW OR REASON"), *runs])
     if schedule["changes"]:
         yield from ("", "Latest changes", *story_text.lines(schedule["changes"]))

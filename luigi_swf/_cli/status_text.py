@@ -8,8 +8,9 @@ from luigi_swf._cli.day_text import failed_days
 from luigi_swf._client.control import steering
 from luigi_swf._client.reading import successors
 from luigi_swf._client.reading.attempt_logs import read_progress
-from luigi_swf._client.reading.listing import Listed
-from luigi_swf._client.status import INTERRUPTED, Status
+from luigi_swf._client.reading.listing import Listed, shown_status
+from luigi_swf._client.shown_states import INTERRUPTED, UNKNOWN
+from luigi_swf._client.status import Status
 from luigi_swf._client.waits import Wait
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import GOOD, State
@@ -53,8 +54,8 @@ def listing(executions: list[Listed]) -> str:
     for each in executions:
         took = duration((each.ended_at or time.time()) - each.started_at)
         root = each.root.title + (f"({each.root.caption})" if each.params else "")
-        facts = (each.workflow_id, each.status, clock(each.started_at), took, each.run_id)
-        rows.append((*facts, cut(root, _ROOT_CHARS)))
+        facts = (each.workflow_id, shown_status(each.status), clock(each.started_at), took)
+        rows.append((*facts, each.run_id, cut(root, _ROOT_CHARS)))
     return table(rows)
 
 
@@ -67,7 +68,7 @@ def table(cells: Sequence[Sequence[str]]) -> str:
 def report(status: Status) -> str:
     """Failures come last, where a terminal leaves them in view."""
     return _joined(
-        status, heading, _elsewhere, _lost, _running, _waiting, _failures, _days, _advice
+        status, heading, _elsewhere, _lost, _running, _unknown, _waiting, _failures, _days, _advice
     )
 
 
@@ -90,7 +91,9 @@ def heading(status: Status) -> Iterator[str]:
     if summary["release"]:
         yield f"Release   {_short(summary['release'])}"
     yield f"Started   {clock(summary['started_at'])}"
-    yield f"Status    {summary['status']} {'after' if summary['ended_at'] else 'for'} {took}"
+    word = summary["shown_status"]
+    span = "after" if summary["ended_at"] else "for" if word == "running" else "and open for"
+    yield f"Status    {word} {span} {took}"
     if summary["reason"]:
         yield f"Reason    {one_line(summary['reason'])}"
     if (days := status.days).all:
@@ -104,7 +107,7 @@ def heading(status: Status) -> Iterator[str]:
 def _running(status: Status) -> Iterator[str]:
     def describe(node: Node) -> Iterator[str]:
         row = status.row(node)
-        took = duration(status.now - (row["started_at"] or status.now))
+        took = duration(status.now - row["started_at"]) if row["started_at"] else "an unknown time"
         yield _short(
             f"on {row['worker']} for {took}, attempt {node.tries.attempts}{_of(row['release'])}"
         )
@@ -113,9 +116,17 @@ def _running(status: Status) -> Iterator[str]:
                 yield _short(f"{kind.replace('_', ' ')}: {text}")
 
     if status.record.has_ended:
-        nodes = [node for node in status.nodes if status.state(node) == INTERRUPTED]
-        return _section("Interrupted", nodes, lambda node: iter(()))
-    return _section("Running", status.record.workflow.graph.in_state(State.RUNNING), describe)
+        return _section("Interrupted", _shown_as(status, INTERRUPTED), lambda node: iter(()))
+    return _section("Running", _shown_as(status, State.RUNNING), describe)
+
+
+def _unknown(status: Status) -> Iterator[str]:
+    title = "May have run, in a group whose worker did not report"
+    return _section(title, _shown_as(status, UNKNOWN), lambda node: iter(()))
+
+
+def _shown_as(status: Status, state: str) -> list[Node]:
+    return [node for node in status.nodes if status.state(node) == state]
 
 
 def _elsewhere(status: Status) -> Iterator[str]:
@@ -197,7 +208,7 @@ def _advice(status: Status) -> Iterator[str]:
         yield f"\nTo read a log: {command('logs', record.workflow_id, failed[0].id, *this_run)}"
     if later:
         latest = command("status", later.workflow_id)
-        yield f"{gap}It has been started again ({later.status}): {latest}"
+        yield f"{gap}It has been started again ({shown_status(later.status)}): {latest}"
     elif steering.can_restart(record) or (failed and not record.has_ended):
         yield f"{gap}To try again:  {command('retry', record.workflow_id)}"
 

@@ -1,9 +1,10 @@
 """How each day of a backfill stands, by the tasks that it needs."""
 
 from collections import Counter
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
+from luigi_swf._client.shown_states import INTERRUPTED, NOT_RUN, UNKNOWN, ShownStates
 from luigi_swf._protocol.payload import Json
 from luigi_swf._state.execution.graph.graph import reach
 from luigi_swf._state.execution.graph.node import Node
@@ -24,6 +25,7 @@ _WORDS = {
     "failed": "failed",
     "blocked": "blocked",
     "interrupted": "interrupted",
+    "unknown": "unknown",
     "waiting": "waiting",
     "not-run": "not run",
 }
@@ -80,6 +82,10 @@ class Days:
         ]
         return {**vars(self._range), "total": len(days), "counts": self.counts, "days": days}
 
+    @cached_property
+    def _shown(self) -> ShownStates:
+        return ShownStates(self._workflow, self._has_ended)
+
     def _causes(self, days: set[Node]) -> dict[Node, Node]:
         """Find the most telling task at or below each task, without passing a day."""
         causes: dict[Node, Node] = {}
@@ -110,11 +116,13 @@ class Days:
             return "failed"
         if node.state in GOOD or node.state is State.BLOCKED:
             return node.state.value
+        if self._shown.of(node) == UNKNOWN:
+            return UNKNOWN
         # A task that all days share does not put all of them under way.
         if cause.state in _TELLING and self._workflow.open_days.may_be_under_way(node):
-            return "interrupted" if self._has_ended else cause.state.value
+            return self._shown.of(cause)
         if self._has_ended:
-            return "interrupted" if node.tries.attempts else "not-run"
+            return INTERRUPTED if node.tries.attempts else NOT_RUN
         return "waiting"
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, cast
 
+from luigi_swf._client.shown_states import ShownStates
 from luigi_swf._state.execution.graph.task_states import State
 from luigi_swf._state.execution.notices import failure_reason
 from luigi_swf._state.execution.parts.run import Ending
@@ -27,6 +28,8 @@ TaskState = Literal[
     "blocked",
     "cancelled",
 ]
+# See `shown_states.py`.
+ClosedState = TaskState | Literal["interrupted", "not-run", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Outcome:
     failed_tasks: list[str]
     errors: dict[str, str]  # the last error of each failed task
     skipped_tasks: list[str]  # what a completed workflow did without: failed, blocked or marked
-    counts: dict[TaskState, int]
+    counts: dict[ClosedState, int]
 
     @property
     def succeeded(self) -> bool:
@@ -64,5 +67,5 @@ class Outcome:
             failed_tasks=[node.id for node in failed],
             errors={node.id: node.tries.failure.summary for node in failed if node.tries.failure},
             skipped_tasks=[node.id for node in skipped],
-            counts=cast(dict[TaskState, int], workflow.counts()),
+            counts=cast(dict[ClosedState, int], ShownStates(workflow, has_ended=True).counts()),
         )

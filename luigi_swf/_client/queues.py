@@ -14,6 +14,10 @@ from luigi_swf._state.execution.workflow import Workflow
 # SWF does not tell who polls. But a worker with a free slot takes a queued task at once.
 SILENCE_SECONDS = 10
 IDLE, WORKING, BUSY, DEAD = "idle", "working", "busy", "dead"
+MEANINGS = {
+    BUSY: f"work has waited for over {SILENCE_SECONDS} s, while its workers do other work",
+    DEAD: f"work has waited for over {SILENCE_SECONDS} s, and no worker is seen: start one for it",
+}
 
 
 @dataclass

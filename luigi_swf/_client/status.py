@@ -1,50 +1,41 @@
 """An execution as plain data. `status` prints it and the dashboard draws it."""
 
-from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
+from luigi_swf._client import pauses
+from luigi_swf._client.advice import COMMANDS, Advice
 from luigi_swf._client.days import Days
 from luigi_swf._client.outcome import Outcome
 from luigi_swf._client.queues import SILENCE_SECONDS
+from luigi_swf._client.reading.chronicle import CANCEL
 from luigi_swf._client.reading.listing import RUNNING
 from luigi_swf._client.reading.record import Record
+from luigi_swf._client.shown_states import INTERRUPTED, UNKNOWN, ShownStates
 from luigi_swf._client.timings.critical_path import Timings, totals
-from luigi_swf._client.waits import Waits
+from luigi_swf._client.waits import Waits, quiet_lists
+from luigi_swf._protocol import names
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Failure
 from luigi_swf._state.execution.graph.node import Node
-from luigi_swf._state.execution.graph.task_states import GOOD, NOT_PLANNED, State
+from luigi_swf._state.execution.graph.task_states import GOOD
 from luigi_swf._state.execution.parts.activity import Activity
-from luigi_swf._state.execution.workflow import Workflow
-from luigi_swf._text import cut
+from luigi_swf._text import cut, duration
 
-INTERRUPTED = "interrupted"
-NOT_RUN = "not-run"
-# Once the workflow has closed, nothing in it runs or waits.
-_WHEN_CLOSED = {
-    **dict.fromkeys((State.RUNNING, State.BACKOFF, State.AWAITING_JOB), INTERRUPTED),
-    **dict.fromkeys((*NOT_PLANNED, State.WAITING, State.READY, State.QUEUED), NOT_RUN),
-    State.AWAITING_DATA: NOT_RUN,
-}
 _REASON_CHARS = 1_000
-
-
-def pause_remark(workflow: Workflow) -> str:
-    if workflow.membership.is_domain_paused:
-        return "Paused with the whole domain: `luigi-swf resume --all` ends that."
-    return "Paused: `luigi-swf resume` ends that."
 
 
 class Status:
     """Describes an execution and its tasks. Valid until the record is refreshed."""
 
-    def __init__(self, record: Record, now: float) -> None:
+    def __init__(self, record: Record, now: float, advice: Advice = COMMANDS) -> None:
         self.record = record
         self.now = now
         self.nodes = record.workflow.graph.nodes
-        self.waits = Waits(record, now)
-        self._has_ended = record.has_ended
+        self._has_ended, self._advice = record.has_ended, advice
+        self.states = ShownStates(record.workflow, self._has_ended)
+        self.waits = Waits(record.workflow, self.states, self._has_ended, self._lacks_decider())
 
     def whole(self) -> Json:
         tasks = [self.details(node) for node in self.nodes]
@@ -72,6 +63,7 @@ class Status:
             "family": workflow.graph.root.options.family,
             "params": workflow.graph.root.params,
             "status": RUNNING if outcome is None else outcome.status,
+            "shown_status": self._open_status() if outcome is None else outcome.status,
             "reason": cut(reason, _REASON_CHARS),
             "started_at": workflow.chain.started_at,
             "ended_at": workflow.run.end.time if self._has_ended and workflow.run.end else None,
@@ -80,20 +72,33 @@ class Status:
             else workflow.course.window_ends,
             "paused": workflow.is_paused and not self._has_ended,
             "total": len(self.nodes),
-            "counts": self._counts(),
+            "counts": self.states.counts(),
             "notes": [*self._remarks(), *workflow.notes.latest],
         }
 
     def state(self, node: Node) -> str:
-        return self._word(node.state)
+        return self.states.of(node)
 
     def duration(self, node: Node) -> float | None:
-        """Return the seconds that all of a task's attempts have taken."""
+        """Return the seconds that all of a task's attempts have taken, if that is known."""
         spent = [self.seconds(each) for each in self.record.attempts_of(node.id)]
-        return round(sum(spent), 3) if spent else None
+        return round(sum(filter(None, spent)), 3) if spent and None not in spent else None
 
-    def seconds(self, attempt: Activity) -> float:
+    def seconds(self, attempt: Activity) -> float | None:
+        """Return how long it has run, if that is known. A loss is noticed only much later."""
+        if attempt.result == "lost" or not (attempt.is_start_known and self._is_end_known(attempt)):
+            return None
         return self.record.end_of(attempt, self.now) - (attempt.started_at or 0)
+
+    def possible_attempts(self, node: Node) -> list[Activity]:
+        """Return its attempts, and the one that a silent group may have made and left a log of."""
+        attempts, group = self.record.attempts_of(node.id), self.states.in_doubt.get(node)
+        if group is None or node in group.nodes:
+            return attempts
+        name = names.activity_id(node.id, node.tries.activities + 1)
+        number = node.tries.attempts + (not node.tries.resuming)
+        own: Json = {"id": name, "nodes": [node], "attempt": number, "log": None, "failure": None}
+        return [*attempts, replace(group, **own, is_start_known=False)]
 
     def row(self, node: Node) -> Json:
         attempts = self.record.attempts_of(node.id)
@@ -133,12 +138,14 @@ class Status:
             "host": activity.host,
             "release": activity.release or None,
             "scheduled_at": activity.scheduled_at,
-            "started_at": activity.started_at,
-            "ended_at": activity.ended_at,
+            "started_at": activity.started_at if activity.is_start_known else None,
+            "ended_at": activity.ended_at if self._is_end_known(activity) else None,
             "error": activity.failure.summary if activity.failure else None,
         }
 
     def result(self, activity: Activity) -> str:
+        if self._is_in_doubt(activity):
+            return UNKNOWN
         return activity.result or (RUNNING if self.record.is_running(activity) else INTERRUPTED)
 
     def losses(self, node: Node) -> list[Activity]:
@@ -155,39 +162,55 @@ class Status:
                 return activity.failure
         return node.tries.failure
 
-    def _word(self, state: State) -> str:
-        return _WHEN_CLOSED.get(state, state.value) if self._has_ended else state.value
+    def _is_in_doubt(self, attempt: Activity) -> bool:
+        """Tell whether it is of a group whose worker has not said how far it got."""
+        return not attempt.result and any(node in self.states.in_doubt for node in attempt.nodes)
 
-    def _counts(self) -> dict[str, int]:
-        counts: Counter[str] = Counter()
-        for state, count in self.record.workflow.counts().items():
-            counts[self._word(State(state))] += count
-        return dict(counts)
+    def _is_end_known(self, attempt: Activity) -> bool:
+        return attempt.is_end_known and not self._is_in_doubt(attempt)
 
     def _lacks_decider(self) -> bool:
         """Tell whether a decision task has waited for long.
 
-        A live decider takes a decision task at once, whatever the tasks are doing.
+        Its deciders may be down or only busy, which this history cannot show.
         """
         since = self.record.chronicle.undecided_since
         is_open_to_one = not (self._has_ended or self.record.workflow.run.deciding)
         return is_open_to_one and since is not None and since < self.now - SILENCE_SECONDS
 
+    def _open_status(self) -> str:
+        workflow, orders = self.record.workflow, self.record.chronicle.orders
+        if workflow.course.cancel_requested:
+            return "cancelling"
+        if workflow.is_paused:
+            is_in_force = pauses.is_in_force(workflow) and names.PAUSE_SIGNAL not in orders
+            return pauses.PAUSED if is_in_force else pauses.PAUSING
+        return pauses.RESUMING if names.RESUME_SIGNAL in orders else RUNNING
+
     def _remarks(self) -> Iterator[str]:
-        workflow = self.record.workflow
-        if workflow.course.cancel_requested and not self._has_ended:
-            yield "Cancelling: running tasks have been asked to stop."
+        if not self._has_ended:
+            yield from self._remarks_while_open()
+        if self.record.earliest_run_id != self.record.workflow.chain.first_run_id:
+            yield "The first runs of this workflow have expired, so their attempts are not shown."
+
+    def _remarks_while_open(self) -> Iterator[str]:
+        workflow, noted = self.record.workflow, self.record.chronicle
         if self._lacks_decider():
-            name = workflow.run.start["taskList"]["name"]
-            yield f"No decider seems to poll the decision task list {name}."
-        if workflow.is_paused and not self._has_ended:
-            yield pause_remark(workflow)
-        if (why := workflow.release.moving_because) and not self._has_ended:
+            yield (
+                f"A decision has waited for {duration(self.now - (noted.undecided_since or 0))}: "
+                f"the deciders of the task list {workflow.run.start['taskList']['name']} are down, "
+                "or busy with other workflows."
+            )
+        for order in dict.fromkeys(noted.orders):
+            yield f"The order to {order.replace('-', ' ')} waits for a decider."
+        if workflow.course.cancel_requested and CANCEL not in noted.orders:
+            yield "Cancelling: running tasks have been asked to stop."
+        if workflow.is_paused and names.PAUSE_SIGNAL not in noted.orders:
+            yield pauses.remark(workflow, self._advice)
+        if why := workflow.release.moving_because:
             yield f"It will be planned afresh once its running tasks have ended: {why}."
-        for name in self.waits.quiet_lists if not workflow.launch.only_list else ():
+        for name in quiet_lists(self.record, self.now) if not workflow.launch.only_list else ():
             yield (
                 f"The workers of the task list {name} are down, or busy with other workflows: "
-                "`luigi-swf queues` tells which."
+                f"{self._advice.queues} tells which."
             )
-        if self.record.earliest_run_id != workflow.chain.first_run_id:
-            yield "The first runs of this workflow have expired, so their attempts are not shown."

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from luigi_swf._client.queues import SILENCE_SECONDS
 from luigi_swf._client.reading.record import Record
+from luigi_swf._client.shown_states import ShownStates
 from luigi_swf._protocol import names
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.plan import MUTEX
@@ -12,6 +13,7 @@ from luigi_swf._protocol.sharing import SHARED
 from luigi_swf._state.execution.graph.node import Gate, Node, awaited_thing
 from luigi_swf._state.execution.graph.task_states import AWAITING, BAD, SETTLED, State
 from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.workflow import Workflow
 
 
 class Wait(NamedTuple):
@@ -22,36 +24,24 @@ class Wait(NamedTuple):
 
 
 class Waits:
-    def __init__(self, record: Record, now: float) -> None:
-        self._workflow = workflow = record.workflow
-        self._has_ended = record.has_ended
+    def __init__(
+        self, workflow: Workflow, states: ShownStates, has_ended: bool, lacks_decider: bool = False
+    ) -> None:
+        self._workflow, self._in_doubt = workflow, states.in_doubt
+        self._has_ended, self._lacks_decider = has_ended, lacks_decider
         jobs = workflow.activities.outside_jobs
         self._holders = {name: node.id for node in jobs for name, _ in node.options.holds}
-        self._untaken: set[Node] = set()
+        self._untaken: dict[Node, Activity] = {}
         self._planners: dict[Node, Activity] = {}
         self._behind: dict[Node, Activity] = {}  # in a group that has begun
-        queued_since: dict[str, float] = {}
         for activity in workflow.activities.open.values():
             self._holders.update((name, activity.nodes[0].id) for name in activity.holds)
             if activity.started_at is None:
-                self._untaken.update(activity.members)
-                queued_since.setdefault(activity.task_list, activity.scheduled_at)
+                self._untaken.update(dict.fromkeys(activity.members, activity))
             elif activity.kind is JobKind.PLAN or activity.planned:
                 self._planners.update(dict.fromkeys(activity.nodes, activity))
             elif activity.group:
                 self._behind.update(dict.fromkeys(activity.group.waiting, activity))
-        self._lost = {
-            node for each in workflow.activities.lost_groups.values() for node in each.members
-        }
-        quiet_from = now - SILENCE_SECONDS
-        # To tell whether these are busy or dead would take a read of every open workflow.
-        self.quiet_lists = [
-            name
-            for name, since in queued_since.items()
-            if not (self._has_ended or name == names.alert_list(workflow.launch.only_list))
-            and workflow.activities.queued_by_list[name] == workflow.activities.by_list[name]
-            and max(since, _last_sign(record.journal.latest_on_list.get(name))) < quiet_from
-        ]
 
     def of(self, node: Node) -> Wait | None:
         if node.state is State.BLOCKED:
@@ -70,6 +60,8 @@ class Waits:
             return Wait(
                 "backoff", f"in backoff after attempt {node.tries.attempts}", node.tries.due
             )
+        if self._workflow.stopping and node.state in (State.READY, State.UNPLANNED):
+            return Wait("scheduling", "will not start, as the workflow is stopping")
         if self._workflow.is_paused and node.state in (State.READY, State.UNPLANNED):
             return Wait("paused", "waits for the pause to end")
         if node.state is State.READY:
@@ -77,7 +69,7 @@ class Waits:
                 node
             ):
                 return Wait(
-                    "scheduling", f"waits for its {days.unit}'s turn (--at-once {days.at_once})"
+                    "scheduling", f"waits for its {days.unit}'s turn, {days.at_once} at once"
                 )
             if text := self._workflow.membership.reruns.waiting.get(node):
                 return Wait("execution", text)
@@ -90,17 +82,18 @@ class Waits:
             ):
                 return Wait("task-list", f"waits for a worker on the task list {name}")
             return self._for_holds(node) or self._for_turn(node)
-        if node in self._untaken:
-            return self._for_worker(self._workflow.graph.list_of(node))
-        if node in self._lost:
+        if untaken := self._untaken.get(node):
+            return self._for_worker(untaken.task_list, to_plan=untaken.kind is JobKind.PLAN)
+        if node in self._in_doubt:
             return Wait("task-list", "waits for a worker to see how far its lost group got")
         if group := self._behind.get(node):
-            return Wait("task-list", f"is in a group that {group.worker} is running")
+            text = f"is in a group that {group.worker} is running, and may have run already"
+            return Wait("task-list", text)
         if planner := self._planners.get(node):
             so_far = f": {planner.planned:,} tasks so far" if planner.planned else ""
             return Wait("planning", f"is being planned by {planner.worker}{so_far}")
         if node.state in (State.UNPLANNED, State.PLANNING):
-            return Wait("planning", "waits for planning")
+            return self._behind_others(node) or Wait("planning", "waits for planning")
         return None
 
     def _for_holds(self, node: Node) -> Wait | None:
@@ -137,12 +130,38 @@ class Waits:
             return Wait(
                 "execution", "waits for the other open workflows' deciders to say if they have it"
             )
-        return Wait("scheduling", "waits to be scheduled")
+        return self._behind_others(node) or Wait("scheduling", "waits to be scheduled")
 
-    def _for_worker(self, task_list: str) -> Wait:
-        if self._workflow.launch.only_list:
-            return Wait("task-list", "waits for a free worker")
-        return Wait("task-list", f"waits for a worker on the task list {task_list}")
+    def _behind_others(self, node: Node) -> Wait | None:
+        """The decider queues little more than is taken, so the rest wait for the same workers."""
+        task_list = self._workflow.graph.list_of(node)
+        if self._workflow.activities.queued_by_list[task_list]:
+            return self._for_worker(task_list, to_plan=node.state is State.UNPLANNED)
+        return Wait("scheduling", "waits for a decider") if self._lacks_decider else None
+
+    def _for_worker(self, task_list: str, to_plan: bool = False) -> Wait:
+        is_local = self._workflow.launch.only_list
+        worker = "a free worker" if is_local else f"a worker on the task list {task_list}"
+        return Wait("task-list", f"waits for {worker}" + ", to plan it" * to_plan)
+
+
+def quiet_lists(record: Record, now: float) -> list[str]:
+    """Return the task lists that have long taken none of this workflow's queued work.
+
+    To tell whether they are busy or dead would take a read of every open workflow.
+    """
+    workflow, activities = record.workflow, record.workflow.activities
+    queued_since: dict[str, float] = {}
+    for activity in activities.open.values():
+        if activity.started_at is None:
+            queued_since.setdefault(activity.task_list, activity.scheduled_at)
+    return [
+        name
+        for name, since in queued_since.items()
+        if name != names.alert_list(workflow.launch.only_list)
+        and activities.queued_by_list[name] == activities.by_list[name]
+        and max(since, _last_sign(record.journal.latest_on_list.get(name))) < now - SILENCE_SECONDS
+    ]
 
 
 def _last_sign(activity: Activity | None) -> float:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from luigi_swf._client import caller
+from luigi_swf._client.advice import BUTTONS
 from luigi_swf._client.backend import Unanswered
 from luigi_swf._client.control import pausing, resources, schedules, steering, stopping
 from luigi_swf._client.execution import Execution
@@ -84,7 +85,9 @@ class Actions:
         request = choosing.Request([query.required("task")], "downstream" in query)
         plan = choosing.plan(self._backend, restart, request, Previews(self._start, _PLAN_SECONDS))
         if plan.refusal:
-            raise LuigiSwfError(f"refused: {plan.refusal}. The `rerun` command has those flags")
+            raise LuigiSwfError(
+                f"refused: {plan.refusal}. Only the rerun command can, not this page"
+            )
         self._plans[name := secrets.token_hex(8)] = plan.restart
         for old in list(self._plans)[:-_PLANS_KEPT]:
             self._plans.pop(old, None)
@@ -117,7 +120,7 @@ class Actions:
 
     def _pause_domain(self, query: Query, pauses: bool) -> Json:
         resources.tell_broker(self._backend, {"pause": pauses, "by": _by(query)})
-        return {"message": f"{'Paused' if pauses else 'Resumed'} the whole domain."}
+        return {"message": f"Asked to {'pause' if pauses else 'resume'} the domain. {pausing.WHEN}"}
 
     def _pause_schedule(self, query: Query, pauses: bool) -> Json:
         schedules.set_paused(self._backend, name := query.required("schedule"), pauses, _by(query))
@@ -179,4 +182,4 @@ def _cancel(record: Record, query: Query) -> Json:
 
 def _pause(record: Record, query: Query, pauses: bool) -> Json:
     steering.refuse_unless_open(record)
-    return {"message": " ".join(pausing.of_workflow(record, pauses, _by(query)))}
+    return {"message": " ".join(pausing.of_workflow(record, pauses, _by(query), BUTTONS))}

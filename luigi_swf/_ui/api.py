@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
 
+from luigi_swf._client.advice import BUTTONS
 from luigi_swf._client.backend import NotFound
 from luigi_swf._client.control import resources, steering
 from luigi_swf._client.reading import finding, story, successors
@@ -36,7 +37,7 @@ class Api:
         grids = Grids(reader)
         self.reads: dict[str, Call] = {
             "executions": lambda query: list_view.executions(reader.catalogue(), query),
-            "pipeline": lambda query: grids.of(query.required("pipeline")),
+            "pipeline": grids.of,
             "latest": self._latest,
             "execution": self._execution,
             "task": self._task,
@@ -56,7 +57,7 @@ class Api:
 
     def _execution(self, query: Query) -> Json:
         with self._record(query) as record:
-            status, workflow = Status(record, time.time()), record.workflow
+            status, workflow = Status(record, time.time(), BUTTONS), record.workflow
             failed = (node for node in status.nodes if node.state is State.FAILED)
             is_open = not record.has_ended and not workflow.stopping
             failures = [status.row(node) for node in islice(failed, _FAILURES_SHOWN)]
@@ -99,8 +100,8 @@ class Api:
 
     def _attempt(self, query: Query) -> tuple[Record, Activity]:
         with self._record(query) as record:
-            attempts, entry = record.attempts_of(_node(record, query).id), query.number("entry")
-        if entry >= len(attempts):
+            attempts = Status(record, time.time()).possible_attempts(_node(record, query))
+        if (entry := query.number("entry")) >= len(attempts):
             raise NotFound("the task has had no such attempt")
         return record, attempts[entry]
 

@@ -5,13 +5,15 @@ import threading
 import time
 from collections.abc import Callable
 
-from luigi_swf._client import queues
+from luigi_swf._client import pauses, queues
 from luigi_swf._client.control import resources, schedules
+from luigi_swf._client.reading.listing import shown_status
 from luigi_swf._protocol.payload import Json
+from luigi_swf._ui import task_views
 from luigi_swf._ui.query import Call
 from luigi_swf._ui.reading import Reader
 
-_OUTCOMES = 5
+_OUTCOMES = 5  # whose workflows are read
 _USERS = 20
 
 
@@ -38,16 +40,27 @@ class DomainViews:
 
     def _schedules(self) -> Json:
         backend, now = self._backend, time.time()
-        runs = schedules.read_all(backend)
-        return {"schedules": [schedules.described(backend, run, now, _OUTCOMES) for run in runs]}
+        found = []
+        for run in schedules.read_all(backend):
+            each = schedules.described(backend, run, now, _OUTCOMES)
+            each["outcomes"] += schedules.older_outcomes(run, _OUTCOMES)
+            for outcome in each["outcomes"]:
+                outcome["result"] = shown_status(outcome["result"])
+            found.append({**each, "family": schedules.family(run.schedule)})
+        return {"schedules": found}
 
     def _queues(self) -> Json:
         backend = self._backend
         firings = schedules.waiting_for_workers(backend)
-        found = queues.survey(backend.open_workflows.read(), time.time(), firings).values()
+        workflows = backend.open_workflows.read()
+        found = queues.survey(workflows, time.time(), firings).values()
+        is_paused = resources.broker_state(backend).is_paused
         return {
             "queues": [dataclasses.asdict(each) for each in found],
-            "is_paused": resources.broker_state(backend).is_paused,
+            "meanings": queues.MEANINGS,
+            "is_paused": is_paused,
+            "pause": pauses.of_domain(is_paused, workflows),
+            "paused_alone": task_views.named(pauses.paused_alone(workflows)),
         }
 
     def _resources(self) -> Json:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from luigi_swf._client.reading.listing import Listed, Search
+from luigi_swf._client.reading.listing import Listed, Search, shown_status
 from luigi_swf._protocol.payload import Json
 from luigi_swf._ui.catalogue import Catalogue
 from luigi_swf._ui.query import Query
@@ -12,9 +12,7 @@ _PAGE = 50
 
 
 def executions(catalogue: Catalogue, query: Query) -> Json:
-    since, until = query.time("since"), query.time("until") or math.inf
-    search = Search(query.text("search").split(), query.text("family"), "", since, until)
-    matching = list(filter(search.matches, catalogue.executions))
+    matching = list(filter(search(query, query.text("family")).matches, catalogue.executions))
     found = [each for each in matching if query.text("state") in ("", each.status)]
     offset = query.offset(len(found), _PAGE)
     return {
@@ -30,5 +28,10 @@ def executions(catalogue: Catalogue, query: Query) -> Json:
     }
 
 
+def search(query: Query, family: str, status: str = "") -> Search:
+    since, until = query.time("since"), query.time("until") or math.inf
+    return Search(query.text("search").split(), family, status, since, until)
+
+
 def row(run: Listed) -> Json:
-    return {**run.as_json(), **run.root.for_people()}
+    return {**run.as_json(), **run.root.for_people(), "shown_status": shown_status(run.status)}

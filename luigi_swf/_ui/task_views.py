@@ -4,7 +4,9 @@ import heapq
 from collections.abc import Sequence
 
 from luigi_swf._client.control import steering
-from luigi_swf._client.status import INTERRUPTED, NOT_RUN, Status
+from luigi_swf._client.reading.words import is_call_of, is_in_ids
+from luigi_swf._client.shown_states import INTERRUPTED, NOT_RUN, UNKNOWN
+from luigi_swf._client.status import Status
 from luigi_swf._client.timings.critical_path import KINDS, totals
 from luigi_swf._protocol import names
 from luigi_swf._protocol.payload import Json
@@ -20,6 +22,7 @@ _ATTEMPTS = 50
 _URGENT = (
     State.FAILED,
     INTERRUPTED,
+    UNKNOWN,
     State.BACKOFF,
     State.RUNNING,
     State.AWAITING_DATA,
@@ -37,8 +40,9 @@ def table(status: Status, query: Query) -> Json:
 
     def matches(node: Node) -> bool:
         failure = status.failure(node)
-        text = f"{node.id} {node.label} {failure.summary if failure else ''}".lower()
-        return all(word in text for word in words)
+        text = f"{node.label} {failure.summary if failure else ''}".lower()
+        has_words = all(word in text or is_in_ids(word, [node.id]) for word in words)
+        return has_words or is_call_of(query["search"], node.options.family, node.params)
 
     nodes = [
         node
@@ -57,7 +61,7 @@ def table(status: Status, query: Query) -> Json:
 
 def task(status: Status, node: Node, query: Query) -> Json:
     record = status.record
-    attempts = record.attempts_of(node.id)
+    attempts = status.possible_attempts(node)
     shown = _chosen(attempts, query)
     listed = sorted({*range(len(attempts))[-_ATTEMPTS:], *([] if shown is None else [shown])})
     is_open = not record.has_ended and not record.workflow.stopping

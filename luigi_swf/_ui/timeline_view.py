@@ -63,10 +63,13 @@ def _workers(status: Status) -> Json:
     if len(journal) <= _NEVER_MERGED:
         step = 0
     for activity, task_id in zip(journal, journal.leaders, strict=True):
-        if lane := lanes.get(activity.worker):
+        # The last task of a lost group has one bar for itself and those whose times are unknown.
+        is_untimed = not activity.is_end_known and activity.ended_at == activity.started_at
+        if (lane := lanes.get(activity.worker)) and not is_untimed:
             start, end = activity.started_at or timings.start, record.end_of(activity, status.now)
             entry = record.attempts_of(task_id).index(activity)
             what = {"task": task_id, "entry": entry, "result": status.result(activity)}
+            what |= {"attempt": activity.attempt, "is_timed": status.seconds(activity) is not None}
             lane.add({**what, "start": start, "end": end}, step)
     for lane in lanes.values():
         for bar in lane.bars:

@@ -200,7 +200,8 @@ class _ApiCall(_Private):
         self.check_xsrf_cookie()
         origin = self.request.headers.get("Origin")
         if origin is not None and not self.access.knows_origin(origin, self.request.host):
-            raise self.refusal(403, "the request did not come from this page: reload it")
+            text = f"the request came from {origin}, which is not the dashboard's address. "
+            raise self.refusal(403, f"{text}Behind a proxy, set ui-url in [swfscheduler] to it")
         actions, query = self.settings["actions"], self.query
         if name not in actions.names:
             raise HTTPError(404)

@@ -175,7 +175,7 @@ def test_on_daemons_a_day_waits_for_its_data_only_once_it_has_begun(project):
     eventually(lambda: "luigi-swf.look" in str(events(execution, "ActivityTaskScheduled")))
     shown = eventually(once_waiting)
     assert shown["backfill"]["counts"] == {"awaiting-data": 1, "waiting": 1}
-    assert "waits for its day's turn (--at-once 1)" in str(shown["tasks"])
+    assert "waits for its day's turn, 1 at once" in str(shown["tasks"])
     for number in (2, 1):
         project.write(f"vendor-2001-01-0{number}", "")
     assert execution.wait(60) and project.has("Load-2001-01-02.out")

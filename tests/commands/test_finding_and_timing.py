@@ -177,7 +177,9 @@ def test_a_dead_decider_is_told_while_a_task_runs(site):
     execution.signal("resume")
 
     assert later()["counts"] == {"running": 1}
-    assert later()["notes"] == ["No decider seems to poll the decision task list luigi."]
+    waited, order = later()["notes"]
+    assert "the deciders of the task list luigi are down, or busy" in waited
+    assert order == "The order to resume waits for a decider."
 
 
 @pytest.mark.parametrize("count", [0, 1, 4, 60])

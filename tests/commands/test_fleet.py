@@ -30,7 +30,7 @@ def test_pause_and_resume(project):
     project.cluster(slots=1)
     root = project.launch("Root")
     eventually(lambda: list(project.path.glob("Part-*.log")))
-    assert "Paused Root__" in cli(project, "pause", "Root")
+    assert "Asked to pause Root__" in cli(project, "pause", "Root")
     eventually(lambda: counts(project, "Root").get("ready") == 2)
     project.write("go", "")
     cli(project, "pause", "--all")

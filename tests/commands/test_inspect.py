@@ -123,7 +123,7 @@ def test_names_are_resolved_and_foreign_executions_are_told_apart(project):
     assert [each["status"] for each in listed] == ["running", "running", "terminated"]
     assert listed[-1]["workflow_id"] == "other-app"
     record = Record.read(Backend(project.swf, DOMAIN, LogStore()), latest.workflowId, latest.runId)
-    assert "No decider seems to poll" in Status(record, time.time() + 60).summary()["notes"][0]
+    assert "the deciders of the task list" in Status(record, time.time() + 60).summary()["notes"][0]
 
 
 def test_a_chain_of_runs_is_one_execution(project):

@@ -167,6 +167,17 @@ def test_a_pause_keeps_the_queue():
     assert world.run(6.5 * HOUR).fired == [f"2027-01-01T{hour}" for hour in (13, 14, 15, 17)]
 
 
+def test_outcomes_beyond_those_that_are_read_are_still_listed():
+    world = Calendar(START, "0 * * * *", "{hour}").run(12.5 * HOUR)
+    run = schedules.read(world.backend, "s")
+    read = schedules.described(world.backend, run, world.now, 5)["outcomes"]
+    older = schedules.older_outcomes(run, 5)
+    assert [each["result"] for each in older] == ["started"] * 5
+    assert older[0]["time"] == read[-1]["time"] - HOUR
+    run.schedule.latest[0], run.schedule.definition.args = "My_Job_1_ab", ["My", "My_Job", "1"]
+    assert schedules.family(run.schedule) == "My_Job"
+
+
 def test_many_pauses_do_not_grow_a_schedule():
     world = Calendar(START, "0 0 1 1 *")
     for _ in range(100):

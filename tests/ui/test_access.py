@@ -45,7 +45,8 @@ def test_the_token_the_host_and_the_origin_are_checked(project, dashboard):
     assert ask(ui, cancel, **proof).status == 404
     assert ask(ui, cancel, "POST", X_XSRFToken=xsrf).status == 401
     assert ask(ui, cancel, "POST", Cookie=cookie).status == 403
-    assert ask(ui, cancel, "POST", **proof, Origin="http://127.0.0.1:1").status == 403
+    foreign = ask(ui, cancel, "POST", **proof, Origin="http://127.0.0.1:1")
+    assert foreign.status == 403 and "set ui-url" in foreign.text
     assert not events(execution, "WorkflowExecutionCancelRequested")
     assert ask(ui, cancel, "POST", **proof, Origin="https://swf.example.test").status == 200
     assert events(execution, "WorkflowExecutionCancelRequested")

@@ -1,14 +1,18 @@
 """Read and set the limits of a domain's resources, and see who holds and waits for them."""
 
+import math
 from functools import partial
 from typing import Any
 
 from luigi_swf._client.backend import Backend, lacks_domain
 from luigi_swf._client.reading import story
+from luigi_swf._client.shown_states import ShownStates
+from luigi_swf._client.waits import Waits
 from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.names import lock_key
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import RESOURCE
+from luigi_swf._protocol.sharing import task_key
 from luigi_swf._state.broker import recovery
 from luigi_swf._state.broker.state import Broker
 from luigi_swf._state.execution.graph.task_states import State
@@ -39,7 +43,8 @@ def overview(backend: Backend) -> list[Json]:
     for key, (name, _) in (here | broker.overrides).items():
         entry(key, name)
     # An execution that is a resource's only user tells the broker nothing of its attempts.
-    for workflow_id, workflow in backend.open_workflows.read().items():
+    workflows = backend.open_workflows.read()
+    for workflow_id, workflow in workflows.items():
         for key, name, role, user in _uses(workflow) if not workflow.launch.is_solitary else ():
             if role:
                 entry(key, name)[role].append({"workflow_id": workflow_id, **user})
@@ -51,7 +56,9 @@ def overview(backend: Backend) -> list[Json]:
             entry(key, key)["holders"].append(
                 {**user, "task": claim.activity, "state": "interrupted"}
             )
+    ages = {name: age for age, name in enumerate(broker.claims)}
     for key, each in found.items():
+        each["waiters"].sort(key=lambda user: _turn(workflows[user["workflow_id"]], user, ages))
         each["in_use"] = sum(holder["amount"] for holder in each["holders"])
         each["change"] = story.shown(broker.set_by[key]) if key in broker.set_by else None
         if key in broker.overrides:
@@ -80,6 +87,14 @@ def tell_broker(backend: Backend, message: Json) -> None:
     retry(send, lambda error: isinstance(error, HistoryLags), LONGEST_LAG_SECONDS, warn_unless_lag)
 
 
+def _turn(workflow: Workflow, waiter: Json, ages: dict[str, int]) -> tuple[float, ...]:
+    """Rank a waiter as the broker and the decider do: by priority, and then by its claim's age."""
+    node = workflow.graph.by_id[waiter["task"]]
+    age = ages.get(f"{workflow.membership.member} {task_key(node.id)}", math.inf)
+    is_held_back = workflow.starts_nothing or workflow.open_days.holds_back(node)
+    return is_held_back, -(node.priority + workflow.launch.priority), age, node.index
+
+
 def _configured() -> dict[str, int]:
     """This machine's `[resources]`, for those that no open workflow uses."""
     from luigi.configuration import get_config
@@ -93,6 +108,7 @@ def _configured() -> dict[str, int]:
 def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:
     """Return each use of a resource: its key and name, "holders", "waiters" or "", and by whom."""
     uses: list[Any] = []
+    waits = Waits(workflow, ShownStates(workflow, has_ended=False), has_ended=False)
     held = {each.nodes[0]: each.holds for each in workflow.activities.open.values() if each.holds}
     held |= {node: dict(node.options.holds) for node in workflow.activities.outside_jobs}
     for node in workflow.graph.nodes:
@@ -105,5 +121,7 @@ def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:
             elif node.state is State.READY and not node.output.running_in:
                 role = "waiters"
             user = {"task": node.id, "amount": amount, "state": node.state.value}
+            if role == "waiters" and (wait := waits.of(node)):
+                user["wait"] = wait._asdict()
             uses += [(key, name, each, user) for each in {role, ""}]
     return uses

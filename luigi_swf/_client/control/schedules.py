@@ -127,7 +127,7 @@ def waiting_for_workers(backend: Backend) -> list[tuple[str, str, float]]:
 
 
 def described(backend: Backend, run: ScheduleRun, now: float, outcomes: int) -> Json:
-    """Return it as plain data, with the state of its latest few workflows."""
+    """Return it as plain data, and read the state of as many workflows as `outcomes` says."""
     schedule, definition = run.schedule, run.schedule.definition
     due = next((each.time for each in times.pending(schedule)), None)
     upcoming = None if schedule.is_paused else due
@@ -158,13 +158,27 @@ def described(backend: Backend, run: ScheduleRun, now: float, outcomes: int) -> 
     }
 
 
-def _with_status(backend: Backend, outcome: Json) -> Json:
+def older_outcomes(run: ScheduleRun, skipped: int) -> list[Json]:
+    """Return those that `described` has left out. Their workflows are not read."""
+    return [_plain(each) for each in run.schedule.outcomes[::-1][skipped:]]
+
+
+def family(schedule: Schedule) -> str | None:
+    """Return the word of its command line that names the root of its latest workflow."""
+    workflow_id = schedule.latest[0] if schedule.latest else ""
+    named = (word for word in schedule.definition.args if workflow_id.startswith(f"{word}_"))
+    return max(named, key=len, default=None)
+
+
+def _plain(outcome: Json) -> Json:
     whole = {"workflow_id": None, "run_id": None, "reason": None, "through": None, **outcome}
+    return whole | ({"result": "not-launched"} if outcome["result"] == "failed" else {})
+
+
+def _with_status(backend: Backend, outcome: Json) -> Json:
+    whole = _plain(outcome)
     if outcome["result"] != "started":
-        return {
-            **whole,
-            "result": "not-launched" if outcome["result"] == "failed" else outcome["result"],
-        }
+        return whole
     where = (backend.swf, backend.domain, outcome["workflow_id"])
     with aws.ignoring("UnknownResourceFault"):
         last = history.end_of_chain(*where, outcome["run_id"])[1].type

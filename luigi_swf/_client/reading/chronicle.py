@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from luigi_swf._protocol import names
 from luigi_swf._protocol.job import JobKind
+from luigi_swf._state.execution import signals
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import State
 from luigi_swf._state.execution.workflow import Workflow
@@ -16,6 +17,8 @@ from luigi_swf._swf.events import Event
 _CLOSING = {f"ActivityTask{how}" for how in ("Completed", "Failed", "Canceled", "TimedOut")}
 # A decision that is made sooner is no delay worth naming.
 _SLOW_DECISION_SECONDS = 1
+_ORDERS = (names.PAUSE_SIGNAL, names.RESUME_SIGNAL, names.RETRY_SIGNAL, names.MARK_DONE_SIGNAL)
+CANCEL = "cancel"
 
 
 class Cause(NamedTuple):
@@ -53,6 +56,8 @@ class Chronicle:
         self.spans: dict[Cause, list[list[float]]] = {}  # one that goes on ends at infinity
         self._growth: list[tuple[int, float]] = []  # the graph's size, and when it got there
         self.undecided_since: float | None = None  # a decision task has waited since then
+        self.orders: list[str] = []  # from people, which no decider has acted on yet
+        self._orders_taken = 0  # by the latest decision
         self.retried_at: list[float] = []
         self.rollovers: dict[str, float] = {}  # when each earlier run ended
         self._lasting: set[Cause] = set()
@@ -61,6 +66,7 @@ class Chronicle:
     def see(self, workflow: Workflow, event: Event) -> None:
         """Note the times that an event shows. Call once it has been folded."""
         self._note_activity(workflow, event)
+        self._note_orders(event)
         if len(workflow.graph.nodes) > (self._growth[-1][0] if self._growth else 0):
             self._growth.append((len(workflow.graph.nodes), event.time))
         if event.type == "DecisionTaskScheduled":
@@ -89,6 +95,17 @@ class Chronicle:
         """Return a time by which a task had entered the graph."""
         place = bisect_right(self._growth, (node.index, math.inf))
         return self._growth[place][1] if place < len(self._growth) else math.inf
+
+    def _note_orders(self, event: Event) -> None:
+        match event.type:
+            case "WorkflowExecutionSignaled" if signals.name_of(event) in _ORDERS:
+                self.orders.append(signals.name_of(event))
+            case "WorkflowExecutionCancelRequested":
+                self.orders.append(CANCEL)
+            case "DecisionTaskStarted":
+                self._orders_taken = len(self.orders)
+            case "DecisionTaskCompleted":
+                del self.orders[: self._orders_taken]
 
     def _note_activity(self, workflow: Workflow, event: Event) -> None:
         if event.type == "ActivityTaskScheduled":

@@ -17,8 +17,8 @@ _CANCEL_SECONDS = 120
 _SIGNALS = {
     names.RETRY_SIGNAL: "Asked to retry {}",
     names.MARK_DONE_SIGNAL: "Asked to mark {} done",
-    names.PAUSE_SIGNAL: "Paused",
-    names.RESUME_SIGNAL: "Resumed",
+    names.PAUSE_SIGNAL: "Asked to pause",
+    names.RESUME_SIGNAL: "Asked to resume",
     names.DRAIN_SIGNAL: "Asked to stop once the running tasks have finished",
 }
 

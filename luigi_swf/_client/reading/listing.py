@@ -9,11 +9,12 @@ from itertools import chain
 from typing import Any
 
 from luigi_swf._client.backend import Backend
+from luigi_swf._client.reading.words import is_call_of, is_in_ids
 from luigi_swf._protocol import names, tags
 from luigi_swf._protocol.payload import Json
 from luigi_swf._state.execution.parts.run import Ending
 
-RUNNING = "running"
+RUNNING, OPEN = "running", "open"
 _PAGE = 1_000
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _ENDINGS = {
@@ -25,6 +26,11 @@ _ENDINGS = {
     "CONTINUED_AS_NEW": Ending.CONTINUED,
 }
 _PLAIN_FIELDS = ("workflow_id", "run_id", "family", "version", "status", "started_at", "ended_at")
+
+
+def shown_status(status: str) -> str:
+    """Name a status that was learnt without the history, which alone shows a pause."""
+    return OPEN if status == RUNNING else status
 
 
 @dataclass(frozen=True)
@@ -106,12 +112,17 @@ class Listed:
 
     @cached_property
     def _text(self) -> str:
-        return f"{self.root.title} {self.root.caption} {self.workflow_id} {self.run_id}".lower()
+        return " ".join([self.root.title, *self.root.params.values()]).lower()
 
     def has_word(self, word: str) -> bool:
+        # A parameter's name is the same in every run, so it counts only as part of `name=value`.
+        is_pair = "=" in word and word in self.root.caption.lower()
+        if is_pair or word in self._text or is_in_ids(word, (self.workflow_id, self.run_id)):
+            return True
         # Without tags there is only the id, in which Luigi has replaced punctuation.
-        is_in_id = self.params is None and _as_in_id(word) in self._text
-        return word in self._text or is_in_id or self.root.spans(word)
+        name = self.workflow_id.lower()
+        is_in_id = self.params is None and (word in name or _as_in_id(word) in name)
+        return is_in_id or name.startswith(word) or self.root.spans(word)
 
     def as_json(self) -> Json:
         return {**{name: getattr(self, name) for name in _PLAIN_FIELDS}, "params": self.params}
@@ -134,7 +145,10 @@ class Search:
             self.status in ("", run.status)
             and self.since <= run.started_at < self.until
             and self.family.lower() in ("", run.family.lower(), run.root.pipeline.lower())
-            and all(run.has_word(word.lower()) for word in self.words)
+            and (
+                all(run.has_word(word.lower()) for word in self.words)
+                or is_call_of(" ".join(self.words), run.family, run.root.params)
+            )
         )
 
 

@@ -38,8 +38,8 @@ def _only(graph: Graph, text: str, found: list[Node]) -> Node:
         more = ", ..." if len(found) > _NAMED else ""
         raise LuigiSwfError(f"{text!r} matches {len(found)} tasks: {shown}{more}")
     near = _near(graph, text.lower())
-    hint = f"did you mean {' or '.join(near)}?" if near else "`status --json` lists them all"
-    raise LuigiSwfError(f"the workflow has no task {text!r}: {hint}")
+    hint = f": did you mean {' or '.join(near)}?" if near else ""
+    raise LuigiSwfError(f"the workflow has no task {text!r}{hint}")
 
 
 def _near(graph: Graph, text: str) -> list[str]:

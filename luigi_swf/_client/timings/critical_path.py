@@ -91,6 +91,10 @@ class Timings:
         plans = [
             each for each in record.chronicle.other_activities.values() if each.kind is JobKind.PLAN
         ]
+        activities = self._workflow.activities
+        jobs = (*activities.open.values(), *activities.lost_groups.values())
+        # Whether the tasks of a group still wait is unknown once it has begun.
+        self._begun = {node for job in jobs if job.group and job.started_at for node in job.members}
         self._plans = list(map(_Work, plans))
         self._plan_of = {task: _Work(each) for each in plans for task in each.tasks}
 
@@ -135,7 +139,7 @@ class Timings:
             limit = found[-1].start if found else self.end
             own = (step._replace(end=min(step.end, limit)) for step in self._own_steps(work))
             found += reversed([step for step in own if step.seconds > 0])
-            until, node = min(work.job.scheduled_at, limit), work.node
+            until, node = min(self._queued_at(work), limit), work.node
             if node:
                 work, gaps = self._lead_up(node, work.entry, until)
             else:
@@ -150,7 +154,8 @@ class Timings:
         lasts = filter(None, map(self._last_attempt, self._workflow.graph.nodes))
         work = max([*lasts, *self._plans], key=self._end_of, default=None)
         if self._end_of(work) < self.end:
-            for node in self._workflow.graph.in_state(*_PENDING)[:1]:
+            pending = self._workflow.graph.in_state(*_PENDING)
+            for node in [each for each in pending if each not in self._begun][:1]:
                 work, gaps = self._lead_up(node, len(self._record.attempts_of(node.id)), self.end)
                 return work, _steps(gaps, node)
         return work, _steps(self._gaps.of_workflow(self._end_of(work), self.end))
@@ -158,11 +163,24 @@ class Timings:
     def _gaps_of(self, node: Node) -> Iterator[Gap]:
         attempts = self._record.attempts_of(node.id)
         for entry, each in enumerate(attempts):
-            yield from self._lead_up(node, entry, each.scheduled_at)[1]
-            queued = self._gaps.queued(each.task_list)
-            yield Gap(_NO_CAUSES, queued, each.scheduled_at, each.started_at or each.scheduled_at)
-        if node.state in _PENDING:
+            since = self._queued_at(_Work(each, node, entry))
+            yield from self._lead_up(node, entry, since)[1]
+            yield Gap(
+                _NO_CAUSES, self._gaps.queued(each.task_list), since, each.started_at or since
+            )
+        if node.state in _PENDING and node not in self._begun:
             yield from self._lead_up(node, len(attempts), self.end)[1]
+
+    def _queued_at(self, work: _Work) -> float:
+        """Return since when it lacked only a worker.
+
+        A group may take a whole chain, whose tasks then still wait for those that they need.
+        """
+        job = work.job
+        if not (work.node and isinstance(job, Activity) and job.id != job.swf_id):
+            return job.scheduled_at
+        ends = map(self._end_of, self._attempts_below(work.node))
+        return max([job.scheduled_at, *(end for end in ends if end <= (job.started_at or 0))])
 
     def _lead_up(self, node: Node, entry: int, until: float) -> tuple[_Work | None, list[Gap]]:
         """Return the work that freed a task for an entry of its history, and the waits since."""
@@ -220,12 +238,13 @@ class Timings:
         job, end = work.job, self._end_of(work)
         task = work.node.id if work.node else None
         queued = self._gaps.queued(job.task_list).text + ("" if task else ", to plan")
-        yield Step("queue", queued, task, job.scheduled_at, job.started_at or end)
+        yield Step("queue", queued, task, self._queued_at(work), job.started_at or end)
         if job.started_at is None:
             return
         if isinstance(job, Activity):
             result = f", {job.result}" if job.result not in ("", "succeeded") else ""
             text = f"attempt {job.attempt} on {job.worker}{result}"
+            text += "" if job.is_start_known else ", with the tasks before it in its group"
             yield Step("running", text, task, job.started_at, end, work.entry)
         else:
             yield Step("planning", f"planning on {job.worker}", None, job.started_at, end)

@@ -139,6 +139,7 @@ def reported_late(workflow: Workflow, late: Json) -> None:
         # Its last heartbeat may have named the next task, which it then did not begin.
         finished = finished and (key is None or workflow.activities.open[key].nodes == nodes)
     if key in workflow.activities.timed_out and finished:
+        workflow.activities.open[key].is_end_known = False
         attempts.succeed_all(workflow, workflow.activities.remove(key))
         return
     if key is not None and not finished:

@@ -39,6 +39,7 @@ def advance(workflow: Workflow, activity: Activity, told: Json, host: str) -> Ac
         else:
             _take_back(workflow, activity, progress.unconfirmed)
         activity.ended_at = ended or activity.started_at
+        activity.is_end_known = following.is_start_known = bool(times)
         group.position += 1
         if (key := workflow.activities.keys.get(activity.swf_id)) is not None:
             workflow.activities.open[key] = following

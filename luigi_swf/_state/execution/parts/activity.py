@@ -50,6 +50,9 @@ class Activity:
     worker: str = ""  # the identity that polled
     started_at: float | None = None
     ended_at: float | None = None
+    # For readers. Where a worker could not tell them, those two times are only bounds.
+    is_start_known: bool = True
+    is_end_known: bool = True
     cancel_requested: bool = False
     # succeeded, skipped, suspended, failed, timed-out, lost, handed-back or cancelled
     result: str = ""
