@@ -2,6 +2,7 @@
 
 from commands.test_true_views import QUICK, logged, status_of
 from harness import every
+from swfsim.domain import DB, Domain
 from swfsim.pipeline import task
 from swfsim.service import DOMAIN
 from swfsim.shapes import fan_out
@@ -85,6 +86,18 @@ def test_waiters_are_listed_in_the_order_of_service_with_their_reason():
     assert every(each["wait"]["kind"] == "paused" for each in paused)
     world.signal("resume")
     assert [each["task"] for each in waiters] == list(world.run().pipeline.runs)[1:-1]
+
+
+def test_waiters_of_several_workflows_are_listed_as_the_broker_serves_them():
+    names = ["first", "second", "third", "urgent"]
+    tasks = [task(name, holds=((RESOURCE + DB, 1),), seconds=30) for name in names]
+    domain = Domain(tasks, resources={DB: 1})
+    for after, name in enumerate(names):
+        domain.launch(name, after, priority=5 * (name == "urgent"))
+    domain.run(10)
+    (found,) = resources.overview(Backend(domain.swf, DOMAIN, LogStore()))
+    served = [name for _, name, _ in domain.run().referee.starts]
+    assert [each["task"] for each in found["waiters"]] == served[1:] == ["urgent", *names[1:3]]
 
 
 def test_a_search_takes_a_call_and_short_words_skip_ids():

@@ -48,6 +48,8 @@ def test_a_failed_workflow_is_read_retried_and_seen_to_complete(project, dashboa
     expect_status(page, "failed")
     page.locator("#graph .box.bad").click()
 
+    expect(page.locator("aside")).to_be_focused()
+    expect(page.locator("#task-list")).to_have_text("Task list: default")
     expect(page.locator("#traceback")).to_contain_text(f"ValueError: {SPELLED}")
     expect(page.locator("#parameters dd")).to_have_text(SPELLED)
     expect(page.locator("#log")).to_contain_text(LOGGED)
@@ -138,9 +140,12 @@ def test_cancel_asks_first_and_retry_moves_to_the_new_execution(project, dashboa
     button(page, "Cancel workflow").click()
     expect_status(page, "cancelled")
     button(page, "Retry workflow").click()
-    confirm(page, "This run has closed (cancelled)")
+    expect(page.locator("dialog[open]")).to_contain_text("This run has closed (cancelled)")
+    page.evaluate("document.body.addEventListener('click', (e) => window.wasHit ||= e.detail > 1)")
+    button(page, "Start again").dblclick(delay=50)
 
     expect_status(page, "running")
+    assert not page.evaluate("window.wasHit")
     expect(page.locator(".facts")).not_to_contain_text(execution.runId)
 
 

@@ -155,6 +155,28 @@ def test_any_run_is_found_and_back_returns_to_the_same_place(site, page):
         expect(page.locator(".facts").first).to_contain_text(run_id)
 
 
+def test_a_comparison_keeps_the_search_and_back_restores_the_fields(site, page):
+    page.goto(f"{site.ui.url}#family=Export&search=2026-11")
+    link(page, "Compare recent runs").click()
+    labels = page.locator("#grid .caption")
+    expect(labels).to_have_text([f"2026-11-{day}" for day in range(17, 31)])
+    expect(page.locator("#signs")).to_contain_text("not run")
+    link(page, "Older").click()
+    expect(labels.last).to_have_text("2026-11-16")
+    link(page, "List all 30 runs").click()
+    link(page, "open0").click()
+    page.get_by_role("searchbox").fill("Export(day=2026-11-02)")
+    expect(page.locator(".segments a").first).to_have_text("all1")
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("2026-11")
+
+    page.get_by_label("From", exact=True).fill("2026-01-01")
+    expect(page).to_have_url(re.compile("&tz=."))
+    with page.expect_request(lambda request: "since=1774738800&until=1774821600" in request.url):
+        page.goto(f"{site.ui.base}#from=2026-03-29&to=2026-03-29&tz=Europe/Berlin")
+    expect(page.locator("#zone")).to_have_text("in Europe/Berlin")
+
+
 def test_the_list_is_read_a_few_pages_at_a_time_and_forgets_what_has_expired(site):
     swf = boto3.Session().client("swf", endpoint_url=site.project.swf.meta.endpoint_url)
     now, retained = [0], {"oldestDate": 0}
@@ -177,8 +199,9 @@ def test_the_list_is_read_a_few_pages_at_a_time_and_forgets_what_has_expired(sit
 
 
 def test_a_retry_runs_once_whatever_is_repeated_and_links_open_their_own_attempt(site, page):
-    page.goto(site.ui.url + fragment(site.load, task="Load", view="timeline"))
-    expect(page.locator("#log")).to_contain_text("try 1")
+    as_in_a_mail = {"task": "Load", "attempt": 1, "action": "retry"}
+    page.goto(site.ui.url + fragment(site.load, view="timeline", **as_in_a_mail))
+    expect(page.locator("#output")).to_contain_text("Log of attempt 1try 1")
     lost = []
 
     def lose_the_first_reply(operation, request, reply):
@@ -196,9 +219,11 @@ def test_a_retry_runs_once_whatever_is_repeated_and_links_open_their_own_attempt
     assert colleague.json()["message"] == "That failure has been retried already."
     expect(page.locator("#notes")).to_contain_text("had been retried or had run meanwhile")
     assert lost and len(site.project.lines("Load")) == 2
-    expect(page.locator("#log")).to_contain_text("try 2")
-    # In an open workflow the thin bar may move from under the mouse.
-    page.locator("#timeline .bar.bad").first.dispatch_event("click")
+    expect(page.locator("#output")).to_contain_text("Log of attempt 2try 2")
+    expect(page.locator("#failure h3")).to_have_text("Traceback of attempt 2")
+    assert page.evaluate("document.activeElement.closest('aside') !== null")
+    # Either slot's lane may come first, and the thin bar may move from under the mouse.
+    page.locator("#timeline .bar.bad", has_text="attempt 1").dispatch_event("click")
     expect(page.locator("#log")).to_contain_text("try 1")
     page.goto(site.ui.base + fragment(site.load, task="Load", attempt=2, action="log"))
     expect(page.locator("#log")).to_contain_text("try 2")
@@ -226,6 +251,7 @@ def test_a_running_task_shows_its_progress_and_what_it_holds(site, page):
 def test_a_schedule_is_paused_from_its_page(site, page):
     page.goto(f"{site.ui.url}#page=schedules")
     expect(page.locator("#schedule-yearly")).to_contain_text("0 0 1 6 * (UTC)")
+    expect(page.locator(".facts")).to_contain_text(re.compile(r"20\d\d.*UTC.*allowCatch-up1 d"))
     button(page, "Pause").click()
     page.get_by_label("Reason").fill("holidays")
     button(page, "Pause schedule").click()

@@ -40,6 +40,12 @@ PIPELINE = r"""
                 print(*(f"\r\x1b[32m{n}%\x1b[0m" for n in range(101)), sep="", flush=True)
             wait_for("never")
 """
+DRAWN_NAMES = """async (families) => {
+    const { graphView } = await import("./static/graph.js");
+    const boxes = families.map((key) => ({ key, family: key, total: 2, counts: { done: 2 } }));
+    const [drawn] = graphView({ boxes, edges: [] }, null, 800);
+    return [...drawn.querySelectorAll(".name")].map((each) => each.textContent);
+}"""
 AT_END = "(log) => log.scrollHeight - log.scrollTop - log.clientHeight < 2"
 
 
@@ -95,6 +101,13 @@ def test_the_views_tell_where_the_time_went(site, page):
     expect(page.locator("#shares")).to_contain_text("Running tasks")
     expect(page.locator("#timeline .bar.bad title").first).to_contain_text("Bad(n=1): failed")
     expect_no_sideways_scrolling(page)
+    page.set_viewport_size({"width": 200, "height": 400})  # a phone at twice the size
+    for name in ("luigi-swf", "Resources"):
+        page.evaluate("scrollTo(0, 0)")
+        expect(link(page, name)).to_be_in_viewport(ratio=1)
+    expect_no_sideways_scrolling(page)
+    names = page.evaluate(DRAWN_NAMES, [f"LoadCustomerOrdersFrom{end}" for end in ("Eu", "Us")])
+    assert names == ["LoadCustomerOrdersFromEu", "LoadCustomerOrdersFromUs"]
     spans = [0.04, 9.96, 12.6, 59.6, 119.7, 3599.6, 7190, 86_390]
     script = "(spans) => import('./static/format.js').then((each) => spans.map(each.duration))"
     rounded = ["0.0 s", "10 s", "13 s", "1 min", "2 min", "1 h", "2 h", "1 d"]
@@ -154,7 +167,8 @@ def test_a_log_is_followed_unless_it_is_being_read(site, page):
     assert log.text_content().count("%") == 3 and "x1b" not in log.text_content()
     button(page, "Pause").click()
     confirm(page, "Running tasks finish")
-    expect(page.locator("#notes")).to_contain_text("Paused")
+    expect(page.locator("#notes")).to_have_text("Paused: the Resume button ends that.")
+    expect_status(page, "paused")
     button(page, "Resume").click()
     confirm(page, "Resume ")
     expect(page.locator("#notes")).to_be_hidden()

@@ -6,7 +6,7 @@ import { questionFor } from "./questions.js";
 import { changed, route } from "./route.js";
 
 const TOAST_MS = 6000;
-// The second half of a double click must not land on whatever the first has brought up.
+// A hasty second click must not land on a button that the first has brought up.
 const SETTLE_MS = 500;
 const PLAN_MS = 130000;
 const LAG_MS = 20000;
@@ -17,6 +17,7 @@ const reason = document.getElementById("reason");
 let toastTimer;
 let isBusy = false;
 let lastStart = {};
+let wasAsking = false; // at the first half of the latest click
 
 export const isJustStarted = ({ run }) => Boolean(run) && run === lastStart.run && Date.now() < lastStart.at + LAG_MS;
 
@@ -43,7 +44,10 @@ export async function perform(order, label) {
     const { message, started } = await act(action, { ...fields, plan: plan?.plan, reason: reason.value });
     toast(message, false);
     if (started) lastStart = { run: started.run, at: Date.now() };
-    if (started && location.hash === hash) location.hash = changed({ ...started, attempt: null, entry: null });
+    // What follows a retry or a new start is the latest attempt, whichever one a link has named.
+    const isStillHere = route().run === route(hash).run;
+    if (started && isStillHere) location.hash = changed({ ...started, attempt: null, entry: null });
+    else if (action === "retry" && isStillHere) location.replace(changed({ attempt: null, entry: null }));
   } catch (error) {
     const subject = fields.task ?? fields.schedule ?? fields.workflow;
     toast(`${label}${subject ? ` (${subject})` : ""}: ${error.message}`, true);
@@ -82,6 +86,15 @@ function toast(message, isError, ms = isError ? 2 * TOAST_MS : TOAST_MS) {
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => { toastElement.hidden = true; }, ms);
 }
+
+// If the first half of a double click opens or closes the dialog, the second would hit something else.
+function dropSecondHalf(event) {
+  if (event.type === "mousedown" && event.detail < 2) wasAsking = dialog.open;
+  if (event.detail < 2 || wasAsking === dialog.open) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+for (const type of ["mousedown", "click"]) addEventListener(type, dropSecondHalf, { capture: true });
 
 // `maxlength` would cut a pasted text without a word.
 reason.addEventListener("input", () =>

@@ -3,7 +3,7 @@
 const ACTION_MS = 10000;
 let known;
 
-export const UNREACHABLE = "Cannot reach the dashboard's server. Is `luigi-swf ui` still running?";
+export const UNREACHABLE = "Cannot reach the dashboard's server. Is the command luigi-swf ui still running?";
 
 export async function session(signal) {
   known ??= await request("session", { signal });

@@ -2,7 +2,7 @@
 
 import { actionButton } from "./actions.js";
 import { html } from "./dom.js";
-import { clock, duration, number } from "./format.js";
+import { clockIn, duration, number, waitText } from "./format.js";
 import { link, runLink } from "./route.js";
 import { badge, dot, word } from "./states.js";
 import { changeNote } from "./story.js";
@@ -10,6 +10,10 @@ import { empty, facts, table } from "./widgets.js";
 
 const NAMED = 3;
 const SOURCES = { set: "set by hand", config: "from [resources]", default: "Luigi's default" };
+const UNDER_WAY = {
+  pausing: "The order to pause waits for a decider. Until then, queued tasks may still start.",
+  resuming: "The order to resume waits for a decider.",
+};
 const more = (count) => count > 0 && html("span", { class: "detail" }, `and ${number(count)} more`);
 const nothing = (...text) => html("section", { class: "card" }, empty(text));
 
@@ -20,8 +24,9 @@ export function schedulesPage({ schedules }) {
   ];
 }
 
-function schedule({ name, cron, tz, args, task_list, paused, next, note, outcomes, changes }) {
+function schedule({ name, cron, tz, args, task_list, overlap, catch_up, paused, next, note, outcomes, changes, family }) {
   const fields = { schedule: name };
+  const clock = clockIn(tz);
   // Whoever sees the same latest outcome asks for the same firing, so it happens once.
   const nonce = `after ${outcomes[0]?.time ?? "none"}`;
   return html("section", { id: `schedule-${name}`, class: "card progress" },
@@ -31,24 +36,35 @@ function schedule({ name, cron, tz, args, task_list, paused, next, note, outcome
       html("div", { class: "buttons" },
         actionButton(paused ? "resume-schedule" : "pause-schedule", paused ? "Resume" : "Pause", fields, { about: fields }),
         actionButton("trigger-schedule", "Run now", { ...fields, nonce }, { about: fields }))),
-    facts("facts", [["Cron", `${cron} (${tz})`], ["Next", next ? clock(next) : "none"], ["Task list", task_list]]),
-    changeNote(changes[0]),
+    facts("facts", [["Cron", `${cron} (${tz})`], ["Next", next ? clock(next) : "none"], ["Task list", task_list],
+      ["Overlap", overlap], ["Catch-up", duration(catch_up)]]),
+    changeNote(changes[0], clock),
     note && html("p", { class: "error" }, note),
     html("div", { class: "items" }, outcomes.map((each) =>
       html(each.run_id ? "a" : "div", { href: each.run_id && runLink(each) },
-        dot(each.result), html("b", {}, word(each.result)), clock(each.time), html("span", { class: "detail mono" }, [each.workflow_id, each.reason].filter(Boolean).join(": "))))));
+        dot(each.result), html("b", {}, word(each.result)), clock(each.time), html("span", { class: "detail mono" }, [each.workflow_id, each.reason].filter(Boolean).join(": "))))),
+    family && html("a", { class: "link", href: link({ family }) }, `All runs of ${family}`));
 }
 
-export function queuesPage({ queues, is_paused, now }, { domain }) {
+export function queuesPage({ queues, meanings, is_paused, pause, paused_alone, now }, { domain }) {
   const headings = ["State", "Task list", "Ready", "Queued", "Unplanned", "Running", "Oldest wait", "Workers last seen"];
   return [
     html("header", { class: "heading" },
-      html("div", { class: "title" }, html("h1", {}, "Queues"), is_paused && badge("paused")),
-      actionButton(is_paused ? "resume-domain" : "pause-domain", is_paused ? "Resume the domain" : "Pause the domain", {}, { about: { domain } })),
+      html("div", { class: "title" }, html("h1", {}, "Queues"), pause && badge(pause)),
+      actionButton(is_paused ? "resume-domain" : "pause-domain", is_paused ? "Resume the domain" : "Pause the domain", {}, { about: { domain, paused_alone } })),
+    pauseNotes(pause, paused_alone),
     queues.length
-      ? html("section", { class: "card" }, table("queues", headings, queues.map((each) => queue(each, now))))
+      ? html("section", { class: "card" }, table("queues", headings, queues.map((each) => queue(each, now))),
+          Object.entries(meanings).filter(([state]) => queues.some((each) => each.state === state)).map(([state, text]) =>
+            html("p", { class: "footnote" }, badge(state), ` ${text}.`)))
       : nothing("No open workflow has any work."),
   ];
+}
+
+function pauseNotes(pause, { labels, total }) {
+  const named = labels.slice(0, NAMED).map((id) => [html("span", { class: "mono" }, id), " "]);
+  const lines = [UNDER_WAY[pause], total > 0 && ["Paused by themselves, whatever the domain does: ", named, more(total - NAMED)]].filter(Boolean);
+  return lines.length > 0 && html("ul", { id: "notes", class: "alert warning" }, lines.map((line) => html("li", {}, line)));
 }
 
 function queue({ task_list, state, ready, queued, unplanned, running, oldest_wait, workers, workflows }, now) {
@@ -65,6 +81,7 @@ function queue({ task_list, state, ready, queued, unplanned, running, oldest_wai
     figure("Oldest wait", oldest_wait === null ? "" : duration(oldest_wait)),
     html("td", { class: "wide" },
       seen.slice(0, NAMED).map(([name, time]) => html("div", { class: "detail" }, `${name}, ${duration(now - time)} ago`)),
+      !seen.length && html("div", { class: "detail" }, "No worker seen"),
       more(seen.length - NAMED)));
 }
 
@@ -76,12 +93,13 @@ function resource({ name, in_use, limit, source, change, holders, waiters }) {
   const users = (title, { users, total }) => total > 0 && html("div", {}, html("h3", {}, title),
     html("div", { class: "items" },
       users.map((each) => html("a", { href: link({ workflow: each.workflow_id, task: each.task }) },
-        dot(each.state), html("span", { class: "detail mono" }, `${each.task} in ${each.workflow_id}`), html("span", { class: "end" }, number(each.amount)))),
+        dot(each.state), html("span", { class: "detail mono" }, `${each.task} in ${each.workflow_id}`), html("span", { class: "end" }, number(each.amount)),
+        each.wait && html("span", { class: "detail whole why" }, waitText(each.wait)))),
       more(total - users.length)));
   return html("section", { class: "card progress resource" },
     html("div", { class: "heading" }, html("h2", {}, name),
       html("span", {}, html("b", {}, `${number(in_use)} of ${number(limit)} in use`), html("span", { class: "hint" }, ` (${SOURCES[source]})`))),
     changeNote(change),
     users("Held by", holders),
-    users("Waiting", waiters));
+    users("Waiting, in the order of service", waiters));
 }

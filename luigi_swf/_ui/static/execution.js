@@ -44,7 +44,7 @@ function heading(execution) {
   const [retry, words] = execution.ended_at ? ["start-again", "Retry workflow"] : ["retry", "Retry failed tasks"];
   return html("header", { id: "heading", class: "heading" },
     html("div", {},
-      html("div", { class: "title" }, html("h1", {}, execution.title), badge(execution.status)),
+      html("div", { class: "title" }, html("h1", {}, execution.title), badge(execution.shown_status)),
       html("div", { class: "detail mono", title: execution.caption }, execution.caption)),
     html("div", { class: "buttons" },
       html("a", { class: "link", href: link({ pipeline: execution.pipeline }) }, "Recent runs"),
@@ -58,7 +58,7 @@ export function successorNote({ successor }, task) {
   return successor && html("div", { class: "successor alert active" },
     html("a", { href: runLink(successor, { task }) },
       html("span", {}, `This workflow was started again on ${clock(successor.started_at)}.`),
-      html("span", { class: "buttons" }, html("b", { class: "link" }, "Open the latest run"), badge(successor.status))));
+      html("span", { class: "buttons" }, html("b", { class: "link" }, "Open the latest run"), badge(successor.shown_status))));
 }
 
 function progress(execution) {

@@ -1,14 +1,20 @@
 // The dependency graph. Work flows from left to right.
 
 import { html, printable, svg } from "./dom.js";
-import { cut, number, parameters, plural } from "./format.js";
-import { BOX, placed } from "./layout.js";
+import { cut, cutMiddle, number, parameters, plural } from "./format.js";
+import { BOX_HEIGHT, placed } from "./layout.js";
 import { scaleFor } from "./panning.js";
 import { changed, route, tableLink, taskLink } from "./route.js";
 import { countBar, mostUrgent, sign, summary, tone, word } from "./states.js";
 import { choices } from "./widgets.js";
 
 const PAGE_PADDING = 52;
+const LEAST_WIDTH = 184;
+const BESIDE_TEXT = 49;
+const NAME_CHARS = 48;
+const CAPTION_CHAR_PIXELS = 6;
+const ruler = document.createElement("canvas").getContext("2d");
+const nameOf = (box) => cutMiddle(printable(box.family), NAME_CHARS);
 
 export function graphTools({ grouped, can_ungroup }) {
   return html("div", { class: "buttons" },
@@ -22,7 +28,8 @@ export function graphTools({ grouped, can_ungroup }) {
 }
 
 export function graphView(graph, _, room) {
-  const { width, height, corners, paths } = placed(graph);
+  const size = { width: boxWidth(graph.boxes), height: BOX_HEIGHT };
+  const { width, height, corners, paths } = placed(graph, size.width);
   const scale = scaleFor(width, height, room - PAGE_PADDING);
   const { task } = route();
   const selected = graph.boxes.findIndex((box) => task && box.id === task);
@@ -34,12 +41,18 @@ export function graphView(graph, _, room) {
           svg("path", { d: "M0,0L8,4L0,8z" }))),
         graph.edges.map((ends, index) =>
           svg("path", { class: ends.includes(selected) ? "edge near" : "edge", d: paths[index], "marker-end": "url(#arrow)" })),
-        graph.boxes.map((box, index) => drawBox(box, labels[index], corners[index], index === selected)))),
+        graph.boxes.map((box, index) => drawBox(box, labels[index], corners[index], size, index === selected)))),
     graph.is_partial && html("p", { class: "footnote" }, "The graph is too large to show whole. Tasks lists every task."),
   ];
 }
 
-function drawBox(box, caption, [x, y], isSelected) {
+/** All boxes are as wide as the longest name needs, in the font of views.css. */
+function boxWidth(boxes) {
+  ruler.font = `600 14px ${getComputedStyle(document.body).fontFamily}`;
+  return Math.ceil(Math.max(LEAST_WIDTH, ...boxes.map((box) => ruler.measureText(nameOf(box)).width + BESIDE_TEXT)));
+}
+
+function drawBox(box, caption, [x, y], size, isSelected) {
   const state = mostUrgent(box.counts);
   const title = box.id ? `${box.family}(${parameters(box.params)}): ${word(state)}` : `${box.family}: ${summary(box.counts)}`;
   const lift = box.id ? 0 : 3;
@@ -49,13 +62,13 @@ function drawBox(box, caption, [x, y], isSelected) {
     transform: `translate(${x},${y})`,
   },
     svg("title", {}, title),
-    !box.id && svg("rect", { class: "frame behind", ...BOX, x: 4, y: -4, rx: 9 }),
-    svg("rect", { class: "frame", ...BOX, rx: 9 }),
+    !box.id && svg("rect", { class: "frame behind", ...size, x: 4, y: -4, rx: 9 }),
+    svg("rect", { class: "frame", ...size, rx: 9 }),
     svg("circle", { class: "solid", cx: 20, cy: 26 - lift, r: 9 }),
     svg("text", { class: "sign", x: 20, y: 29.5 - lift }, sign(state)),
-    svg("text", { class: "name", x: 37, y: 23 - lift }, cut(printable(box.family), 18)),
-    svg("text", { class: "caption", x: 37, y: 39 - lift }, cut(printable(caption || word(state)), 24)),
-    !box.id && countBar(box.counts, { x: 10, y: 43, width: BOX.width - 20, height: 4 }));
+    svg("text", { class: "name", x: 37, y: 23 - lift }, nameOf(box)),
+    svg("text", { class: "caption", x: 37, y: 39 - lift }, cut(printable(caption || word(state)), Math.ceil((size.width - BESIDE_TEXT) / CAPTION_CHAR_PIXELS) + 1)),
+    !box.id && countBar(box.counts, { x: 10, y: 43, width: size.width - 20, height: 4 }));
 }
 
 /** A box has little room, so it leads with the values that tell it from its siblings. */

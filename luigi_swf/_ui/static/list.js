@@ -1,18 +1,14 @@
 // The list of executions. The server searches and pages all that SWF retains.
 
 import { html } from "./dom.js";
-import { clock, elapsed, number, plural } from "./format.js";
-import { changed, link, route, runLink } from "./route.js";
-import { badge, word } from "./states.js";
+import { clock, elapsed, knownZone, midnight, number, plural } from "./format.js";
+import { changed, route, runLink } from "./route.js";
+import { badge, listedWord } from "./states.js";
 import { choices, empty, pager, searchBox, table } from "./widgets.js";
 
-/** The dates are days of this browser's zone, and both are included. */
-export function listQuery({ from, to, ...rest }) {
-  const midnight = (day, later) => {
-    const date = new Date(`${day}T00:00`);
-    return Math.max(0, date.setDate(date.getDate() + later) / 1000) || null;
-  };
-  return { ...rest, since: midnight(from, 0), until: midnight(to, 1) };
+/** The dates are days of the zone `tz`, so a link means the same to everyone. Both are included. */
+export function listQuery({ from, to, tz, ...rest }) {
+  return { ...rest, since: midnight(from, 0, knownZone(tz)), until: midnight(to, 1, knownZone(tz)) };
 }
 
 export function listPage(listing) {
@@ -22,11 +18,11 @@ export function listPage(listing) {
   const having = (status) => (status ? (counts[status] ?? 0) : Object.values(counts).reduce((a, b) => a + b, 0));
   return [
     html("header", { class: "heading" }, html("h1", {}, "Executions"),
-      family && html("a", { class: "link", href: link({ pipeline: family }) }, "Compare recent runs")),
+      family && html("a", { class: "link", href: changed({ pipeline: family, family: null, offset: null }) }, "Compare recent runs")),
     html("section", { id: "executions", class: "card" },
       html("div", { class: "toolbar" },
         choices("segments", [...statuses].map((status) => [
-          [status ? word(status) : "all", html("b", {}, number(having(status)))],
+          [status ? listedWord(status) : "all", html("b", {}, number(having(status)))],
           changed({ state: status, offset: null }),
           status === state,
         ])),
@@ -38,21 +34,23 @@ export function listPage(listing) {
   ];
 }
 
-function filters(families) {
+/** Without `families` there is no menu of them. */
+export function filters(families) {
   const here = route();
   const day = (name, label) => html("label", {}, label, html("input", { type: "date", name, value: here[name] }));
   return html("div", { class: "buttons filters" },
     searchBox("Search names, values, ids"),
-    html("select", { name: "family", "aria-label": "Family" },
+    families && html("select", { name: "family", "aria-label": "Family" },
       html("option", { value: "" }, "Every family"),
       [...new Set([...families, here.family].filter(Boolean))].map((name) => html("option", { value: name, selected: name === here.family }, name))),
     day("from", "From"),
-    day("to", "To"));
+    day("to", "To"),
+    (here.from || here.to) && html("span", { id: "zone", class: "hint" }, `in ${knownZone(here.tz)}`));
 }
 
 function row(execution, now) {
   return html("tr", {},
-    html("td", { class: "tight" }, badge(execution.status)),
+    html("td", { class: "tight" }, badge(execution.shown_status)),
     html("td", { class: "wide lead" },
       html("a", { class: "row-link", href: runLink(execution) }, execution.title),
       html("div", { class: "detail mono", title: execution.caption }, execution.params ? execution.caption : execution.workflow_id)),

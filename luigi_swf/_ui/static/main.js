@@ -3,6 +3,8 @@
 import { isJustStarted, perform } from "./actions.js";
 import { session } from "./api.js";
 import { printable, update } from "./dom.js";
+import { followPanel, keepingFocus } from "./focus.js";
+import { knownZone } from "./format.js";
 import * as freshness from "./freshness.js";
 import { keepingLogInView } from "./log.js";
 import { pageFor, SECTIONS } from "./pages.js";
@@ -19,6 +21,7 @@ let loading = new AbortController();
 let timer;
 let shownSubject;
 let shownHash;
+let typedHash; // the address, for as long as it is one that a field has written
 
 async function refresh() {
   loading.abort();
@@ -62,26 +65,33 @@ async function refresh() {
 
 function showOnly(text) {
   document.title = "luigi-swf";
-  page.replaceChildren(empty(text));
-  panel.replaceChildren();
-  panel.hidden = true;
+  keepingFocus(() => {
+    page.replaceChildren(empty(text));
+    panel.replaceChildren();
+    panel.hidden = true;
+  });
   freshness.emptied();
 }
 
 function draw({ title, main, aside }) {
   document.title = printable(`${title} · luigi-swf`);
-  panel.hidden = !aside;
-  keepingLogInView(() => update(panel, aside?.() ?? []));
-  update(page, main(page.clientWidth));
+  keepingFocus(() => {
+    panel.hidden = !aside;
+    keepingLogInView(() => update(panel, aside?.() ?? []));
+    update(page, main(page.clientWidth));
+  });
 }
 
-/** Bring into view what a link points at. Nothing gets the focus, so no stray key can act. */
+/** Bring into view what a link points at. No button gets the focus, so no stray key can act. */
 function reveal(here) {
   const isTurned = shownHash !== null && here.offset !== route(shownHash).offset && here.search === route(shownHash).search;
   if (shownHash === null || isTurned) scrollTo(0, positions.get(location.hash) ?? 0);
   const target = here.action === "log" ? document.getElementById("log") : document.querySelector(".linked");
   target?.scrollIntoView({ block: "nearest" });
-  for (const field of page.querySelectorAll("[name]:not(:focus)")) field.value = here[field.name] ?? "";
+  followPanel(here.task, shownHash ? route(shownHash).task : undefined);
+  // A field that is being typed into may be ahead of the address.
+  if (typedHash !== location.hash) typedHash = null;
+  for (const field of page.querySelectorAll(typedHash ? "[name]:not(:focus)" : "[name]")) field.value = here[field.name] ?? "";
 }
 
 document.addEventListener("click", async (event) => {
@@ -91,7 +101,11 @@ document.addEventListener("click", async (event) => {
   else return;
   refresh();
 });
-page.addEventListener("input", ({ target }) => location.replace(changed({ [target.name]: target.value, offset: null })));
+page.addEventListener("input", ({ target }) => {
+  const zone = target.type === "date" && { tz: knownZone(route().tz) };
+  location.replace(changed({ [target.name]: target.value, offset: null, ...zone }));
+  typedHash = location.hash;
+});
 document.addEventListener("keydown", (event) => {
   const isFree = !document.querySelector("dialog[open]") && event.target.type !== "search";
   if (event.key === "Escape" && isFree && route().task) location.hash = taskLink(null);

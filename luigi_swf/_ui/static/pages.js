@@ -16,7 +16,7 @@ export function pageFor(here) {
   const { workflow, run, pipeline, page } = here;
   if (workflow) return { subject: link({ workflow, run }), section: "", load: run ? loadExecution : goToLatest };
   if (run) return { subject: link({ run }), section: "", load: () => location.replace(link({ search: run })) };
-  if (pipeline) return { subject: link({ pipeline }), section: "", load: plain("pipeline", pipeline, gridPage, here) };
+  if (pipeline) return { subject: link({ pipeline }), section: "", load: plain("pipeline", pipeline, gridPage, listQuery(here)) };
   if (Object.hasOwn(DOMAIN_PAGES, page)) {
     const [title] = SECTIONS.find(([, name]) => name === page);
     return { subject: page, section: page, load: plain(page, title, DOMAIN_PAGES[page], {}) };
@@ -38,7 +38,7 @@ async function loadExecution(here, signal) {
   const [data, task] = await Promise.all([read("execution", here, signal), here.task && loadTask(here, signal)]);
   return {
     data,
-    title: `${data.title} ${data.status}`,
+    title: `${data.title} ${data.shown_status}`,
     main: (width) => executionPage(data, width),
     aside: task ? () => taskPanel(task, data) : null,
     isSettled: data.ended_at && task?.state !== "running",

@@ -60,7 +60,11 @@ const QUESTIONS = {
     body: text("No workflow starts a task until the domain is resumed, not even one that is launched later. Running tasks finish."),
     yes: "Pause the domain",
   }),
-  "resume-domain": ({ domain }) => ({ title: `Resume the whole domain ${domain}?`, yes: "Resume" }),
+  "resume-domain": ({ domain, paused_alone }) => ({
+    title: `Resume the whole domain ${domain}?`,
+    body: paused_alone.total > 0 && [text("These stay paused until each is resumed on its own page:"), listed(paused_alone)],
+    yes: "Resume",
+  }),
   "pause-schedule": ({ schedule }) => ({
     title: `Pause the schedule ${schedule}?`,
     body: text("Its times pass without a run until it is resumed."),

@@ -6,20 +6,23 @@ import { number } from "./format.js";
 const TONES = {
   good: { sign: "✓", states: ["done", "succeeded", "completed"] },
   calm: { sign: "✓", states: ["complete", "skipped", "marked"] },
-  active: { sign: "▸", states: ["running", "planning", "working", "awaiting-job"] },
+  active: { sign: "▸", states: ["running", "open", "working", "awaiting-job"] },
   bad: { sign: "✕", states: ["failed", "timed-out", "terminated", "dead", "not-launched"] },
   warning: { sign: "↻", states: ["backoff", "awaiting-data", "lost", "busy"] },
-  blocked: { sign: "!", states: ["blocked", "interrupted", "cancelled", "paused"] },
-  next: { sign: "›", states: ["queued", "ready", "suspended", "submitted", "handed-back", "checked"] },
+  blocked: { sign: "!", states: ["blocked", "interrupted", "cancelled", "cancelling", "paused", "pausing", "resuming"] },
+  next: { sign: "›", states: ["queued", "ready", "planning", "started", "suspended", "submitted", "handed-back", "checked"] },
+  unsure: { sign: "?", states: ["unknown"] },
   idle: { sign: "…", states: ["waiting", "unplanned", "not-run"] },
 };
 const ORDER = Object.values(TONES).flatMap((each) => each.states);
-const URGENT = ["failed", "backoff", "awaiting-data", "running", "awaiting-job", "interrupted", "blocked", "cancelled", "queued", "ready", "waiting", "not-run", "marked", "done"];
+const URGENT = ["failed", "backoff", "awaiting-data", "running", "awaiting-job", "interrupted", "unknown", "blocked", "cancelled", "queued", "ready", "waiting", "not-run", "marked", "done"];
 const WORDS = { complete: "already complete", marked: "marked done" };
 
 export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].states.includes(state)) ?? "idle";
 export const sign = (state) => TONES[tone(state)].sign;
 export const word = (state) => Object.hasOwn(WORDS, state) ? WORDS[state] : state.replace("-", " ");
+/** A listing does not show whether an open workflow runs or is paused. */
+export const listedWord = (status) => (status === "running" ? "open" : word(status));
 export const inOrder = (counts) =>
   Object.entries(counts).sort(([a], [b]) => ORDER.indexOf(a) - ORDER.indexOf(b));
 export const mostUrgent = (counts) => URGENT.find((each) => counts[each]) ?? Object.keys(counts)[0];

@@ -14,6 +14,6 @@ export const storyView = ({ entries }) =>
     html("td", { class: "lead" }, html("div", { class: SETBACKS.includes(each.kind) ? "whole error" : "whole" }, each.text), why(each)),
     html("td", { class: "whole" }, who(each)))));
 
-export const changeNote = (change) =>
+export const changeNote = (change, time = clock) =>
   change && html("div", { class: "change" },
-    html("div", { class: "detail whole" }, `${clock(change.time)}: ${change.text}`, change.user && ` (${who(change)})`), why(change));
+    html("div", { class: "detail whole" }, `${time(change.time)}: ${change.text}`, change.user && ` (${who(change)})`), why(change));

@@ -33,5 +33,5 @@ function row(task, isSelected) {
       html("div", { class: "detail mono" }, parameters(task.params))),
     html("td", { class: "wide" }, html("div", { class: task.state === "failed" ? "detail error" : "detail" }, detail)),
     html("td", { class: "tight", "data-label": "Attempts" }, task.attempts || ""),
-    html("td", { class: "tight" }, task.duration !== null && duration(task.duration)));
+    html("td", { class: "tight" }, (task.duration !== null || task.worker) && duration(task.duration)));
 }

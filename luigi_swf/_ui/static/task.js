@@ -11,6 +11,7 @@ import { badge, dot, word } from "./states.js";
 import { facts } from "./widgets.js";
 
 const FINISHED = ["done", "complete", "marked"];
+const UNKNOWN = "It was in a group whose worker did not report how far it got, so it may have run.";
 
 /** An unknown task is told in the panel, so that the rest of the page still shows. */
 export async function loadTask({ workflow, run, task: id, attempt, entry }, signal) {
@@ -32,24 +33,28 @@ export function taskPanel(task, execution) {
   }
   // A task can fail without an attempt, as when it asks for more of a resource than there is.
   const error = task.shown && (task.shown.error || task.shown !== task.history.at(-1)) ? task.shown : task;
+  const failed = error === task ? task.history.findLast((each) => each.error === task.error) : error;
   return [
     html("header", {}, close,
       html("div", { class: "title" }, html("h2", {}, task.family), badge(task.state)),
       html("div", { class: "detail mono whole" }, task.id),
+      html("div", { id: "task-list", class: "detail whole" }, `Task list: ${task.task_list}`),
+      task.state === "unknown" && html("p", {}, UNKNOWN),
       task.wait && html("p", { class: "wait" }, waitText(task.wait)),
       task.ran_in && html("p", { class: "wait" }, `Run by the workflow ${task.ran_in}`),
       buttons(task, execution)),
     section("report", "Progress", report(task.progress)),
     section("parameters", "Parameters", Object.keys(task.params).length > 0 && facts("pairs mono", Object.entries(task.params))),
     section("attempts", "Attempts", task.history.length > 0 && attempts(task)),
-    section("failure", "Traceback", error.error && html("pre", { id: "traceback", class: "bad" }, error.traceback || error.error)),
-    section("output", "Log", task.log && logView(task.log)),
+    section("failure", titled("Traceback", failed), error.error && html("pre", { id: "traceback", class: "bad" }, error.traceback || error.error)),
+    section("output", titled("Log", task.shown), task.log && logView(task.log)),
     section("waits", "Waits", waits(task)),
     section("needs", "Needs", neighbours(task.deps)),
     section("needed", "Needed by", neighbours(task.dependants)),
   ];
 }
 
+const titled = (noun, entry) => (entry ? `${noun} of attempt ${entry.attempt}` : noun);
 const section = (id, title, body) => html("section", { id, hidden: !body }, html("h3", {}, title), body);
 
 function buttons(task, execution) {
@@ -89,7 +94,7 @@ function report({ status, progress, tracking_url: url }) {
 
 function attempts({ id, history, shown }) {
   return html("div", { class: "items" }, history.map((each) =>
-    html("a", { href: taskLink(id, each.entry), "aria-current": each === shown && "true", title: clock(each.started_at) },
+    html("a", { href: taskLink(id, each.entry), "aria-current": each === shown && "true", title: each.started_at && clock(each.started_at) },
       dot(each.result),
       html("b", {}, `#${each.attempt} ${word(each.result)}`),
       html("span", { class: "detail mono" }, [each.worker, each.release].filter(Boolean).join(" · ")),

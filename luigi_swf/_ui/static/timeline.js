@@ -26,14 +26,14 @@ export function timelineView({ start, end, totals, path, longest, phases, lanes,
     const shape = (size) => svg("rect", { class: "solid", rx: width > 1.5 ? 4 : 0, ...size });
     const isSelected = bar.task && bar.task === task;
     return svg("a", { href: bar.task && taskLink(bar.task, bar.entry), class: `${look}${isSelected ? " selected" : ""}`, tabindex: -1 },
-      svg("title", {}, `${title}, ${duration(bar.end - bar.start)}`),
+      svg("title", {}, `${title}, ${bar.is_timed === false ? "at some time within " : ""}${duration(bar.end - bar.start)}`),
       // An inner svg clips the label, but thousands of them are slow.
       width > 4 && label ? svg("svg", place, shape({ width: "100%", height: "100%" }), svg("text", { x: 6, y: 15 }, label)) : shape(place));
   }
 
   function attempt(bar) {
     const what = bar.count > 1 ? `${bar.label} and ${plural(bar.count - 1, "more attempt")}` : bar.label;
-    return draw(bar, `bar ${tone(bar.result)}`, what, `${what}: ${word(bar.result)}`);
+    return draw(bar, `bar ${tone(bar.result)}`, what, `${what}: ${word(bar.result)}${bar.count > 1 ? "" : `, attempt ${bar.attempt}`}`);
   }
 
   const pathStep = (each) =>
