@@ -249,6 +249,7 @@ def test_policies_match_what_each_role_does(project, roles, policies, moto_port)
     operate("cancel", "Endless")
     act("alarm-sync", sys.executable, "-c", SYNC_ALARMS)
     eventually(lambda: events(endless, "WorkflowExecutionCanceled"))
+    eventually(lambda: "swf:ListOpenWorkflowExecutions" in roles["worker"].actions)  # a chore
 
     allowed = {role: actions(policy) for role, policy in policies.items()}
     missing = {(role, name) for role in roles for name in roles[role].actions - allowed[role]}
