@@ -54,7 +54,7 @@ class Reruns:
     # In a rerun, the numbers of its latest request to be accepted and of the latest answer.
     asked: int = 0
     accepted: int = 0
-    has_let_go: bool = False  # of the tasks that it has not come to
+    let_go: list[str] = field(default_factory=list)  # tasks that it has left to others
     was_accepted: bool = False  # this outlasts the membership
     redone: list[Node] = field(default_factory=list)  # of which it has yet to tell
     quiet_until: float = 0  # it has just done so

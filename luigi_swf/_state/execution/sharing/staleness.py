@@ -162,7 +162,10 @@ def announce(workflow: Workflow) -> None:
 
 
 def let_go_if_stuck(workflow: Workflow) -> None:
-    """Leave to others the tasks behind our yields: the rerun that we wait for may need them."""
+    """Leave to others the tasks that we cannot get to: the rerun that we wait for may need them.
+
+    They are behind our yields, or have failed here.
+    """
     ours, graph, rerun = workflow.membership.reruns, workflow.graph, workflow.context.rerun
     is_stuck = ours.waiting and not (
         workflow.activities.jobs
@@ -170,10 +173,12 @@ def let_go_if_stuck(workflow: Workflow) -> None:
         or graph.unplanned
         or graph.ready.lanes
     )
-    if rerun and is_stuck and 0 < ours.asked == ours.accepted and not ours.has_let_go:
-        unreached = {n: family for n, family in rerun.families.items() if n not in graph.by_id}
-        _put(workflow.membership.line, "dropped", unreached)
-        ours.has_let_go = True
+    if rerun and is_stuck and 0 < ours.asked == ours.accepted:
+        fresh = rerun.families.keys() - ours.let_go
+        beyond = sorted(n for n in fresh if n not in graph.by_id or graph.by_id[n].state in BAD)
+        families = rerun.families
+        _put(workflow.membership.line, "dropped", {n: families[n] for n in beyond})
+        ours.let_go += beyond
 
 
 def wake_at(workflow: Workflow) -> float:
