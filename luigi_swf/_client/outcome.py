@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, cast
 
 from luigi_swf._state.execution.graph.task_states import State
-from luigi_swf._state.execution.notices import failure_reason
+from luigi_swf._state.execution.notices import failure_reason, timeout_reason
 from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._state.execution.workflow import Workflow
 
@@ -55,6 +55,8 @@ class Outcome:
         reason = facts.get("reason") or facts.get("cause") or ""
         if workflow.run.ending is Ending.FAILED and workflow.course.verdict:
             reason = failure_reason(workflow)  # SWF's copy is cut short.
+        elif workflow.run.ending is Ending.TIMED_OUT:
+            reason = timeout_reason(workflow)
         failed = graph.in_state(State.FAILED)
         is_completed = workflow.run.ending is Ending.COMPLETED
         skipped = graph.in_state(State.FAILED, State.BLOCKED, State.MARKED) if is_completed else []

@@ -171,6 +171,8 @@ class Status:
         workflow = self.record.workflow
         if workflow.course.cancel_requested and not self._has_ended:
             yield "Cancelling: running tasks have been asked to stop."
+        if workflow.course.is_overdue and not self._has_ended:
+            yield "Its deadline has passed: it is stopping, and will close as timed out."
         if self._lacks_decider():
             name = workflow.run.start["taskList"]["name"]
             yield f"No decider seems to poll the decision task list {name}."

@@ -81,7 +81,7 @@ class Failure:
     never_began: bool = False  # run() was not called, so the output is as it was
     asks_a_person: bool = False  # whether to run it again, which `retry` answers with yes
     gone: list[str] = field(default_factory=list)  # dependencies that are complete no longer
-    job_has_failed: bool = False  # it raised JobFailed
+    job_has_ended: bool = False  # its outside job has failed, succeeded or been cancelled
     timed_out: bool = False  # in a local run, whose worker keeps the time
     host: str = ""
     log: str | None = None

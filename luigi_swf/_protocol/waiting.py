@@ -34,6 +34,7 @@ class OutsideStep:
     has_succeeded: bool = False  # so it only finishes. Otherwise it polls first
     was_finishing: bool = False  # an earlier try may have begun finish()
     is_overdue: bool = False  # if the job is still running, it is cancelled
+    has_ended: bool = False  # the attempt sets it, once it has seen the job end or has ended it
 
 
 class BadHandle(PipelineError):

@@ -34,7 +34,7 @@ def test_the_run_id_and_the_plan_carry_over_even_for_cold_deciders():
 def test_the_deadline_carries_over():
     world = World(chain(200), limits=SHORT, launch={"timeout": 150}).run()
     assert (world.status, len(world.runs) > 3) == ("TimedOut", True)
-    assert 149 <= world.elapsed <= 150
+    assert 150 <= world.elapsed <= 152
 
 
 def test_a_backoff_and_its_budget_carry_over():

@@ -18,7 +18,8 @@ class Log(NamedTuple):
 def read_log(record: Record, activity: Activity, tail_bytes: int | None = None) -> Log:
     log = _read(record, activity, tail_bytes)
     # A worker that was lost later in a group has not said where its earlier logs are.
-    if log.remark and activity.result in ("succeeded", "skipped") and not activity.log:
+    went_well = activity.result in ("succeeded", "skipped", "submitted")
+    if log.remark and went_well and not activity.log:
         return Log(remark="No log: the attempt printed nothing, or its worker could not store it.")
     return log
 

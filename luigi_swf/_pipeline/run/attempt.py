@@ -32,8 +32,8 @@ from luigi_swf._protocol.plan import LOST
 from luigi_swf._protocol.reference import Reference
 from luigi_swf._protocol.results import DISABLED, Failure, Report
 from luigi_swf._protocol.sharing import DOMAIN_KEY, family_key
-from luigi_swf._protocol.waiting import BadHandle, OutsideStep
-from luigi_swf.errors import JobFailed, PipelineError
+from luigi_swf._protocol.waiting import OutsideStep
+from luigi_swf.errors import PipelineError
 
 _NO_DEPS = digest([])
 _UNSAFE = (
@@ -80,12 +80,11 @@ class Attempt:
         process.cancel_requested = reporter.cancel_requested
         process.run_with(self._may_run, self._run_task)
         if failure := process.failure:
-            # In both cases a retry could start a job beside one that is running.
-            failure.asks_a_person = isinstance(process.error, BadHandle | outside_job.StillRunning)
-            failure.final = failure.asks_a_person or isinstance(
+            failure.final = isinstance(
                 process.error, (after_loss.Undecidable, *attributes.no_retry_on(task))
             )
-            failure.job_has_failed = isinstance(process.error, JobFailed)
+            if self._step:
+                outside_job.annotate(failure, process.error, self._step)
             failure.never_began = not self._has_begun
             if isinstance(process.error, inputs.Unfulfilled):
                 failure.gone = process.error.task_ids
@@ -119,6 +118,11 @@ class Attempt:
         task.swf_failed_deps = []
         if self._step and self._step.handle is not None:
             return self._reason_not_to_finish(self._step)
+        if self._step:  # First, since planning it anew would clear the doubt.
+            try:
+                outside_job.refuse_a_second_job(task, job, self._step)
+            except after_loss.Undecidable as error:
+                return _ask_a_person(error)
         if not self._deps_are_as_planned():
             return NewDependencies()
         if _is_replaced(task):
@@ -126,11 +130,6 @@ class Attempt:
         is_stale = job.is_stale and not options.is_wrapper(task)
         if is_stale and self._could_load_twice():
             return Failure(_UNSAFE, final=True, never_began=True)
-        if self._step:
-            try:
-                outside_job.refuse_a_second_job(task, job, self._step)
-            except after_loss.Undecidable as error:
-                return _ask_a_person(error)
         if job.evidence in LOST and not self._step:
             if result := self._after_loss():
                 return result

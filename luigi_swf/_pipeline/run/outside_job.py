@@ -10,15 +10,11 @@ from luigi_swf._pipeline.storage import overwriting
 from luigi_swf._pipeline.transport import private
 from luigi_swf._protocol.job import RunJob
 from luigi_swf._protocol.plan import LOST
-from luigi_swf._protocol.results import Report
+from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.waiting import BadHandle, OutsideStep, checked_answer, handle_as_text
 from luigi_swf._text import duration
-from luigi_swf.errors import JobFailed, PipelineError
+from luigi_swf.errors import JobFailed
 from luigi_swf.tasks import SwfExternalJob
-
-
-class StillRunning(PipelineError):
-    """The job has passed its time, and could not be cancelled."""
 
 
 def has_own(task: Any, method: str) -> bool:
@@ -49,12 +45,20 @@ def take_step(task: Any, job: RunJob, step: OutsideStep) -> Report | None:
     handle = json.loads(step.handle)
     if not (step.has_succeeded or _has_succeeded(task, handle)):
         if step.is_overdue:
-            _stop(task, handle, step.handle)
+            _stop(task, handle, step)
         return Report(handle=step.handle)
+    step.has_ended = True
     if job.is_stale or step.was_finishing:
         overwriting.prepare_to_run_again(task, may_clear=False)
     task.finish(handle)
     return None
+
+
+def annotate(failure: Failure, error: BaseException | None, step: OutsideStep) -> None:
+    """Say in a step's failure what has become of the job."""
+    failure.job_has_ended = step.has_ended or isinstance(error, JobFailed)
+    if isinstance(error, BadHandle):  # It is running, and nobody can follow it.
+        failure.final = failure.asks_a_person = True
 
 
 def _has_succeeded(task: Any, handle: Any) -> bool:
@@ -67,13 +71,14 @@ def _has_succeeded(task: Any, handle: Any) -> bool:
         return False
 
 
-def _stop(task: Any, handle: Any, shown: str) -> None:
+def _stop(task: Any, handle: Any, step: OutsideStep) -> None:
     limit = duration(attributes.wait_timeout(task) or 0)
-    overdue = f"The outside job {shown} has passed swf_wait_timeout ({limit})"
+    overdue = f"The outside job {step.handle} has passed swf_wait_timeout ({limit})"
     if not has_own(task, "cancel"):
-        raise StillRunning(f"{overdue}, and may still be running, as the task has no cancel()")
+        raise TimeoutError(f"{overdue}, and the task has no cancel()")
     try:
         task.cancel(handle)
     except Exception as error:
-        raise StillRunning(f"{overdue}, and may still be running: cancel() raised") from error
+        raise TimeoutError(f"{overdue}, and cancel() raised") from error
+    step.has_ended = True
     raise TimeoutError(f"{overdue}, and was cancelled")

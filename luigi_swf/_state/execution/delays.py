@@ -44,7 +44,7 @@ def wake_at(workflow: Workflow, about_to_queue: bool) -> float:
 
 
 def _wants(workflow: Workflow, event: str) -> bool:
-    return event in workflow.settings.notify and not workflow.course.verdict
+    return event in workflow.settings.notify and not workflow.course.is_decided
 
 
 def _late_at(workflow: Workflow) -> float:

@@ -92,7 +92,9 @@ def _before_decision(workflow: Workflow) -> None:
     has_no_surveys = workflow.stopping or workflow.release.moving_because
     for swf_id in list(workflow.activities.lost_groups) if has_no_surveys else ():
         activity_events.end_survey(workflow, swf_id, None)
-    if workflow.now >= workflow.deadline and not (course.verdict or course.is_aborted):
+    has_finished = workflow.graph.root.state in GOOD and not activities.are_at_work
+    is_ending = has_finished or course.verdict or course.is_aborted
+    if workflow.now >= workflow.deadline and not is_ending:
         course.time_out()
         notices.of_deadline(workflow)
     outside_jobs.stop_if_due(workflow)
@@ -106,8 +108,7 @@ def _before_decision(workflow: Workflow) -> None:
     waiting = graph.unplanned or any(graph.counts[state] for state in _TO_RUN)
     if workflow.launch.is_preview:
         waiting = bool(graph.unplanned)
-    is_busy = activities.jobs or activities.lost_groups or activities.outside_jobs
-    if is_busy or course.is_overdue or (waiting and not workflow.stopping):
+    if activities.are_at_work or course.is_overdue or (waiting and not workflow.stopping):
         workflow.course.go_on()
     elif workflow.course.verdict is None or _was_rescued(workflow):
         is_good = graph.root.state in GOOD or workflow.launch.is_preview

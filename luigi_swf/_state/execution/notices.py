@@ -3,6 +3,7 @@
 from luigi_swf._protocol import names
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.job import Notice
+from luigi_swf._protocol.limits import YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.results import Failure
 from luigi_swf._state.execution.graph.node import Node, refs_for_job, waiting_text
@@ -69,12 +70,14 @@ def of_workflow(workflow: Workflow, verdict: Ending) -> None:
 
 def of_deadline(workflow: Workflow) -> None:
     """Tell of a passed deadline, on the alert list: overdue tasks may fill the workers' slots."""
-    limit = f"swf_wf_start_to_close_timeout ({duration(workflow.launch.timeout or 0)})"
-    text = f"Timed out: it has passed {limit}. {what_is_left(workflow)}"
     if "failure" in workflow.settings.notify:
-        of_delay(workflow, "failure", text)
-    else:
-        workflow.notes.add(text)
+        text = f"Timed out. {timeout_reason(workflow)}. {what_is_left(workflow)}"
+        _alert(workflow, "failure", text)
+
+
+def timeout_reason(workflow: Workflow) -> str:
+    limit = duration(workflow.launch.timeout or YEAR_SECONDS)
+    return f"It has passed swf_wf_start_to_close_timeout ({limit})"
 
 
 def what_is_left(workflow: Workflow) -> str:
@@ -87,11 +90,15 @@ def what_is_left(workflow: Workflow) -> str:
 
 
 def of_delay(workflow: Workflow, event: str, text: str) -> None:
+    _alert(workflow, event, text)
+    workflow.notes.add(text)
+
+
+def _alert(workflow: Workflow, event: str, text: str) -> None:
     notice = _about(workflow, workflow.graph.root, event)
     notice.of_workflow, notice.exception = True, text
     notice.duration = round(workflow.now - workflow.chain.started_at, 3)
     workflow.outbox.add(names.alert_list(workflow.launch.only_list), notice)
-    workflow.notes.add(text)
 
 
 def for_job(workflow: Workflow, notices: list[Notice]) -> Json:
@@ -157,7 +164,7 @@ def not_taken(workflow: Workflow, activity: Activity) -> None:
     """No worker took a notification. We give up on it only if all other work is over."""
     channel = workflow.outbox.channels[activity.channel]
     channel.misses += 1
-    if workflow.course.verdict and not activity.cancel_requested:
+    if workflow.course.is_decided and not activity.cancel_requested:
         channel.strikes += _TRIES // 2
         if channel.strikes >= _TRIES // 2 * len(lists_to_try(workflow, channel)):
             count, reason = len(channel.notices), f"no worker polls {activity.task_list}"

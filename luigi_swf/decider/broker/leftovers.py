@@ -46,11 +46,12 @@ def _leftovers(workflow: Workflow, member: Member, since: float) -> Json:
         results.setdefault(family_key(node.options.family), []).append(result)
     # If it left and joined again, its attempts belong to the later member.
     under_way = conversation.attempts_under_way(workflow) if member.closed_at is None else ()
+    needs = conversation.needs_under_way(workflow)
     attempts = [
         {
             "family": family_key(node.options.family),
             "task": task_key(node.id),
-            "needs": conversation.needs_of(activity, node),
+            "needs": needs[node],
             "activity": activity.swf_id,
             "expires_at": closed_at + _longest_life(workflow, activity),
             "last_outcome": AttemptEnd.CUT_SHORT

@@ -7,7 +7,12 @@ from collections.abc import Iterable
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.launch import Continued
-from luigi_swf._protocol.limits import PAYLOAD_CHARS, REASON_CHARS
+from luigi_swf._protocol.limits import (
+    DEADLINE_GRACE_SECONDS,
+    PAYLOAD_CHARS,
+    REASON_CHARS,
+    YEAR_SECONDS,
+)
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
 from luigi_swf._state.execution import delays, notices, refusals
@@ -73,9 +78,10 @@ def _may_time_out(workflow: Workflow) -> bool:
     run that may last one second.
     """
     activities, is_allowed = workflow.activities, not workflow.refusals.rollover_forbidden
+    if not (workflow.course.is_overdue and is_allowed):
+        return False
     is_submitting = any(map(_submits, activities.open.values()))
-    has_duties = workflow.outbox or activities.outside_jobs or is_submitting
-    return workflow.course.is_overdue and is_allowed and not has_duties
+    return not (workflow.outbox or activities.outside_jobs or is_submitting)
 
 
 def _history_is_full(workflow: Workflow, reply: Reply) -> bool:
@@ -164,14 +170,15 @@ def _halts(workflow: Workflow, activity: Activity, reply: Reply) -> bool:
         is_new_work = not goes_on or bool(workflow.release.moving_because)
         return is_new_work and (activity.started_at is None or _has_more(activity))
     patience_ends = (activity.started_at or 0) + _SUBMIT_SECONDS
-    if _submits(activity) and workflow.now < patience_ends:
+    if activity.started_at and _submits(activity) and workflow.now < patience_ends:
         reply.wake_at(patience_ends)  # Without its handle, the job could not be cancelled.
         return False
     return True
 
 
 def _submits(activity: Activity) -> bool:
-    if activity.kind is not JobKind.RUN or activity.started_at is None:
+    """Tell whether it is to submit an outside job. If it is queued, it may start at any moment."""
+    if activity.kind is not JobKind.RUN:
         return False
     node = activity.nodes[0]
     return node.options.is_outside_job and not (node.wait and node.wait.handle)
@@ -208,17 +215,19 @@ def _copy_checkpoint(workflow: Workflow, reply: Reply, checkpoint: Parcel | None
 
 
 def _continue_as_new(workflow: Workflow, reply: Reply, is_overdue: bool = False) -> None:
-    start = workflow.run.start
+    start, deadline = workflow.run.start, workflow.chain.deadline
+    if workflow.launch.timeout and workflow.launch.format < 3:
+        deadline += DEADLINE_GRACE_SECONDS  # The next run's own deadline comes that much earlier.
     continued = Continued(
         workflow.chain.first_run_id,
         workflow.run.last_event_id,
         workflow.chain.started_at,
-        workflow.chain.deadline,
+        deadline,
         workflow.course.cancel_requested,
         has_attempts=bool(workflow.tasks_under_way or workflow.activities.lost_groups),
         is_overdue=is_overdue,
     )
-    seconds = 0 if is_overdue else int(workflow.chain.deadline - workflow.now)
+    seconds = 0 if is_overdue else min(int(deadline - workflow.now), YEAR_SECONDS)
     # SWF would take whatever is left out from the type's defaults, not from this run.
     kept = ("taskList", "taskStartToCloseTimeout", "childPolicy", "tagList", "taskPriority")
     reply.add(

@@ -35,7 +35,7 @@ def schedule_notifications(workflow: Workflow, reply: Reply) -> None:
     for name, channel in workflow.outbox.channels.items():
         if workflow.activities.by_channel[name] or not channel.notices:
             continue
-        is_idle = workflow.course.verdict or workflow.course.window_ends
+        is_idle = workflow.course.is_decided or workflow.course.window_ends
         if not is_idle and not channel.misses and channel.quiet_until > workflow.now:
             reply.wake_at(channel.quiet_until)
         elif reply.can_schedule():

@@ -58,7 +58,7 @@ def scheduled(workflow: Workflow, event: Event) -> None:
         if nodes[0] in workflow.activities.outside_jobs:
             activity.holds = {}  # The job has them.
         elif nodes[0].options.is_outside_job and not activity.only_asks:
-            nodes[0].tries.token = outside_jobs.token_for(workflow, nodes[0])
+            outside_jobs.note_scheduled(workflow, nodes[0])
         for node in activity.nodes:
             node.tries.activities += 1
     for node in activity.awaited:

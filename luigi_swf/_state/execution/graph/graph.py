@@ -121,7 +121,8 @@ class Graph:
                 old, left = node.options.has_old_output, node.options.is_left_over
                 options = replace(options.as_stale(), has_old_output=old, is_left_over=left)
             node.options = self._shared_options.setdefault(options, options)
-            node.wait = node.wait if options.is_external and options.wait_timeout else None
+            if not (options.is_outside_job or (options.is_external and options.wait_timeout)):
+                node.wait = None
             node.priority = max(node.priority, entry.priority)
             self.priorities_differ |= node.priority != self.root.priority
             node.planning.broken = entry.finding is Finding.BROKEN

@@ -51,6 +51,11 @@ class Tries:
     mark_pending: bool = False  # it was marked done while queued, and is being withdrawn
     waived: bool = False  # it was marked or tolerated a failure, so complete() may still say no
     token: str = ""  # for submitting its outside job, until a job with that token has ended
+    has_had_a_token: bool = False  # so what an earlier plan has said of its job is out of date
+    meets_a_job: bool = False  # its latest attempt was told that an earlier job may be running
+
+    def give_token(self, token: str, meets_a_job: bool = False) -> None:
+        self.token, self.has_had_a_token, self.meets_a_job = token, True, meets_a_job
 
     def begin(self) -> None:
         self.attempts += not self.resuming
@@ -155,11 +160,10 @@ class Wait:
     until: float | None
     answer: str = Answer.NOT_YET  # of the latest look
     text: str = ""  # what that found missing, or its error
-    looked_at_with: int = (
-        MOST_IN_A_LOOK  # at most so many tasks, and fewer after a look has crashed or hung
-    )
+    looked_at_with: int = MOST_IN_A_LOOK  # tasks at most; fewer after a look has crashed or hung
     handle: str | None = None  # of the job, as JSON, once it is known
     was_finishing: bool = False  # an attempt may have begun finish()
+    is_taken_up: bool = False  # from an earlier plan, and the broker has yet to grant it
     failed_cancels: int = 0
 
     def is_over(self, now: float) -> bool:

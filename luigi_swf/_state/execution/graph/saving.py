@@ -66,7 +66,7 @@ def _row(node: Node, kinds: dict[Options, int], goes_on: bool) -> Json:
     row["state"] = node.state if goes_on else _LEFT_BEHIND.get(node.state, node.state)
     if node.wait:
         row["wait"] = to_json(node.wait)
-        if node.options.is_outside_job and row["state"] is State.WAITING:
+        if node.options.is_outside_job and node.state in _LEFT_BEHIND and not goes_on:
             row["state"] = State.AWAITING_JOB
     if not (goes_on or row["state"] is State.AWAITING_JOB) and row.pop("mark_pending", False):
         row.update(state=State.MARKED, waived=True)

@@ -49,7 +49,7 @@ _IN_ATTEMPT = frozenset({State.QUEUED, State.RUNNING})
 _UNDER_WAY = NOT_PLANNED | FOLLOWS_DEPS | _IN_ATTEMPT | AWAITING
 _HAS_FAILED = frozenset({State.BACKOFF, State.FAILED})
 # From `PLANNING` only if that has crashed: the task's own attempt then plans it.
-_REVIEWED = FOLLOWS_DEPS | _IN_ATTEMPT | _HAS_FAILED | {State.PLANNING, State.AWAITING_DATA}
+_REVIEWED = FOLLOWS_DEPS | _IN_ATTEMPT | _HAS_FAILED | AWAITING | {State.PLANNING}
 
 
 class Move(Enum):
@@ -76,7 +76,8 @@ class Move(Enum):
     # One that is too large to send, or needs more of a resource than there is, never starts.
     FAILED = {State.RUNNING, State.UNPLANNED, State.READY}, State.FAILED
 
-    # Waiting: `waiting.py`. A task may also take up a job that was submitted before it was planned.
+    # Waiting: `late_data.py` and `outside_jobs.py`.
+    # A task may also take up a job that was submitted before it was planned.
     DATA_IS_MISSING = {State.READY}, State.AWAITING_DATA
     JOB_GOES_ON = _IN_ATTEMPT | FOLLOWS_DEPS, State.AWAITING_JOB
 

@@ -21,6 +21,11 @@ class Course:
         """Whether even running tasks are to stop."""
         return self.cancel_requested or self.is_overdue
 
+    @property
+    def is_decided(self) -> bool:
+        """Whether its ending is known, so that no notification need wait for more news."""
+        return self.is_overdue or self.verdict is not None
+
     def time_out(self) -> None:
         self.is_overdue, self.window_ends = True, None
 

@@ -30,6 +30,11 @@ class OpenActivities:
         self.jobs = 0  # all the others
         self.attempts = 0  # those that run tasks
 
+    @property
+    def are_at_work(self) -> bool:
+        """Whether anything is under way but notifications."""
+        return bool(self.jobs or self.lost_groups or self.outside_jobs)
+
     def named(self, swf_id: str) -> Activity | None:
         return self.open.get(self.keys.get(swf_id, 0))
 

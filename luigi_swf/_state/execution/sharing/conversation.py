@@ -136,7 +136,7 @@ def _join(workflow: Workflow) -> None:
     for node in graph.nodes:
         node.output.running_in = ""
         graph.to_gate[node] = None
-    for node, needs in _tasks_under_way(workflow).items():
+    for node, needs in needs_under_way(workflow).items():
         _hold(workflow, node, needs)
         ours.tasks[task_key(node.id)] = node
         _use(workflow, [*gates.topics_of(node), task_key(node.id)])
@@ -224,7 +224,7 @@ def _tell_changes(workflow: Workflow, changed: dict[str, bool]) -> None:
             gates.release(ours, node)
             graph.to_gate[node] = None
     has_taken_up_a_job = any(node.state is State.AWAITING_JOB for node in nodes)
-    for node, needs in _tasks_under_way(workflow).items() if changed or has_taken_up_a_job else ():
+    for node, needs in needs_under_way(workflow).items() if changed or has_taken_up_a_job else ():
         if node not in ours.claims and SHARED in gates.modes_of(ours, node):
             _hold(workflow, node, needs)
     if wanted := {node for node in named if node.state is State.QUEUED and not node.only_asks}:
@@ -267,8 +267,8 @@ def _use(workflow: Workflow, keys: Iterable[str]) -> None:
     ours.line.put_keys("use", fresh)
 
 
-def _tasks_under_way(workflow: Workflow) -> dict[Node, dict[str, float]]:
-    """Return the resources that each holds."""
+def needs_under_way(workflow: Workflow) -> dict[Node, dict[str, float]]:
+    """Return the resources that each task holds whose attempt or outside job is under way."""
     attempting = {
         n: needs_of(each, n) for each in attempts_under_way(workflow) for n in each.members
     }

@@ -57,7 +57,7 @@ def lose(workflow: Workflow, node: Node, failure: Failure, activity: Activity) -
         fail(workflow, node, failure, activity)
         return
     resume(workflow, node)
-    if node.state in (State.READY, State.AWAITING_JOB):
+    if node.state in (State.READY, State.AWAITING_JOB) and not workflow.course.is_aborted:
         notices.of_task(workflow, "retry", node, activity, failure)
 
 
@@ -68,6 +68,11 @@ def fail(workflow: Workflow, node: Node, failure: Failure, activity: Activity | 
     if node.wait and node.options.is_external and not failure.final:
         failure.reason += f" (after waiting for {duration(workflow.now - node.wait.since)})"
         failure.final = True
+    if outside_jobs.may_run_on(node, failure):
+        if workflow.course.is_aborted and node in workflow.activities.outside_jobs:
+            resume(workflow, node)  # So that the job is cancelled.
+            return
+        outside_jobs.give_up(workflow, node, failure)
     outside_jobs.end(workflow, node, failure)
     node.tries.fail(failure)
     node.planning.replans = 0

@@ -15,9 +15,7 @@ def after_attempt(workflow: Workflow, activity: Activity, outcome: AttemptEnd) -
     for node in () if activity.only_asks else activity.nodes:
         is_missing = node.options.is_external and outcome is AttemptEnd.FAILED
         if is_missing and node.output.outcome_at <= activity.scheduled_at:
-            node.output.evidence = (
-                Evidence.NONE
-            )  # So the setback that we had heard of has left nothing.
+            node.output.evidence = Evidence.NONE  # The setback that we heard of has left nothing.
         note(workflow, node, outcome)
 
 
@@ -50,11 +48,18 @@ def hear(
     workflow.graph.to_gate[node] = None
     # What was over before we planned is no news: complete() has answered since.
     until = time if outcome == AttemptEnd.SUCCEEDED else closed_at
-    if outcome and (until is None or until >= node.output.planned_at):
+    if outcome and (until is None or until >= node.output.planned_at or _runs_on(node, outcome)):
         if node.output.found_complete:
             # This news may be late itself, and the output that we saw be that of a later success.
             node.output.planned_at = min(node.output.planned_at, time)
         _learn(workflow, node, AttemptEnd(outcome), ran_in)
+
+
+def _runs_on(node: Node, outcome: str) -> bool:
+    """Tell whether an outside job may have outlived its execution, which `complete()` cannot."""
+    is_unaware = node.output.evidence is Evidence.NONE and not node.output.found_complete
+    was_left = outcome in (AttemptEnd.CUT_SHORT, AttemptEnd.VANISHED)
+    return node.options.is_outside_job and was_left and is_unaware
 
 
 def forget_setbacks(workflow: Workflow, node: Node) -> None:

@@ -8,6 +8,7 @@ import math
 
 from luigi_swf._protocol.names import digest
 from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.plan import LOST
 from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._protocol.waiting import Answer, OutsideStep
@@ -34,10 +35,8 @@ def next_step(workflow: Workflow, node: Node) -> OutsideStep:
     step = OutsideStep(token_for(workflow, node))
     if wait := node.wait:
         step.is_repeat, step.handle, step.was_finishing = True, wait.handle, wait.was_finishing
-        step.has_succeeded, step.is_overdue = (
-            wait.answer == Answer.READY,
-            _has_overrun(wait, workflow),
-        )
+        step.has_succeeded = wait.answer == Answer.READY
+        step.is_overdue = _has_overrun(wait, workflow)
     return step
 
 
@@ -47,17 +46,29 @@ def needs_an_attempt(workflow: Workflow, wait: Wait) -> bool:
     return is_due and not workflow.course.is_aborted
 
 
+def note_scheduled(workflow: Workflow, node: Node) -> None:
+    """Call for an attempt that does not go on with a job which we are following."""
+    meets_a_job = node.wait is None and node.output.evidence in LOST
+    node.tries.give_token(token_for(workflow, node), meets_a_job)
+    if node.wait:
+        node.wait.is_taken_up = False
+
+
 def note_submitted(workflow: Workflow, node: Node, handle: str) -> None:
     wait = _begin(workflow, node)
     wait.handle, wait.answer, node.tries.resuming = handle, Answer.NOT_YET, True
+    node.tries.meets_a_job = False
     workflow.graph.move(node, Move.JOB_GOES_ON)
     _sleep(workflow, node, wait)
 
 
 def note_cut_short(workflow: Workflow, attempt: Activity) -> None:
-    """Assume that an attempt which ended without a word has done its step."""
+    """Assume that an attempt which ended without a word has done its step.
+
+    If it was to refuse a second job, the next attempt must do so too, and not count as a repeat.
+    """
     node = attempt.nodes[0]
-    if node.options.is_outside_job and not attempt.only_asks:
+    if node.options.is_outside_job and not (attempt.only_asks or node.tries.meets_a_job):
         wait = _begin(workflow, node)
         wait.was_finishing = wait.handle is not None
 
@@ -72,7 +83,11 @@ def take_answer(workflow: Workflow, node: Node, look: Activity, answer: str, tex
         return
     if not look.cancels:
         wait.answer, wait.text = answer, text
-        if wait.has_result:
+        if wait.has_result and wait.is_taken_up and not workflow.course.is_aborted:
+            # Others may have begun the task while nobody followed it, so finishing waits its turn.
+            workflow.activities.end_outside_job(node)
+            workflow.graph.review(node)
+        elif wait.has_result:
             workflow.graph.wake(node)
         else:
             _sleep(workflow, node, wait)
@@ -85,15 +100,30 @@ def take_answer(workflow: Workflow, node: Node, look: Activity, answer: str, tex
         _leave_running(workflow, node, text)
 
 
+def may_run_on(node: Node, failure: Failure) -> bool:
+    """Tell whether an attempt has failed without knowing that the task's job has ended."""
+    wait = node.wait if node.options.is_outside_job else None
+    return not failure.job_has_ended and (not wait.has_result if wait else node.tries.meets_a_job)
+
+
+def give_up(workflow: Workflow, node: Node, failure: Failure) -> None:
+    """Leave a job that may be running to a person, since a retry could start another beside it."""
+    if not failure.asks_a_person:
+        job = f"Its outside job ({_known_by(node)})" if node.wait else "An earlier outside job"
+        failure.reason += f". {job} may still be running"
+    failure.final = failure.asks_a_person = True
+    evidence.note(workflow, node, AttemptEnd.CUT_SHORT)
+
+
 def end(workflow: Workflow, node: Node, failure: Failure | None = None) -> None:
     """Give back what the task holds. Its token stays if nobody knows what `submit()` has done."""
-    has_ended = (node.wait and node.wait.handle is not None) or (failure and failure.job_has_failed)
+    has_ended = (node.wait and node.wait.handle is not None) or (failure and failure.job_has_ended)
     # The same token would bring back a job whose output swf_clear() has taken.
     if has_ended or (node.options.is_stale and node.options.can_clear):
         node.tries.token = ""
     if node in workflow.activities.outside_jobs:
         workflow.activities.end_outside_job(node)
-    node.wait = None
+    node.wait, node.tries.meets_a_job = None, False
 
 
 def stop_if_due(workflow: Workflow) -> None:
@@ -103,7 +133,9 @@ def stop_if_due(workflow: Workflow) -> None:
         is_between_steps = node in graph.awake or node.tries.due is not None
         if node.state is not State.AWAITING_JOB or not (is_between_steps and (wait := node.wait)):
             continue
-        if workflow.course.is_aborted and wait.has_result:
+        if workflow.course.is_aborted and wait.answer == Answer.JOB_FAILED:
+            _stop(workflow, node)
+        elif workflow.course.is_aborted and wait.has_result:
             _leave_running(workflow, node, why="")
         elif workflow.course.is_aborted and wait.handle is None:
             _leave_running(workflow, node, "its attempt has not told its handle")
@@ -123,9 +155,11 @@ def for_later(node: Node) -> Json:
     """Return what a fresh plan needs to go on with the task's job, and not submit another."""
     if node.wait:
         wait = node.wait
-        is_finishing = wait.was_finishing or node.state is State.RUNNING
-        return {"token": node.tries.token, "handle": wait.handle, "was_finishing": is_finishing}
-    return {"token": node.tries.token} | ({"handle": None} if node.state is State.RUNNING else {})
+        is_finishing = wait.was_finishing or bool(wait.handle and node.state is State.RUNNING)
+        known = {"was_finishing": is_finishing, "has_succeeded": wait.answer == Answer.READY}
+        return {"token": node.tries.token, "handle": wait.handle, **known}
+    is_submitting = node.state is State.RUNNING and not node.tries.meets_a_job
+    return {"token": node.tries.token} | ({"handle": None} if is_submitting else {})
 
 
 def take_up(workflow: Workflow, planned: list[Node]) -> None:
@@ -133,22 +167,37 @@ def take_up(workflow: Workflow, planned: list[Node]) -> None:
     unfinished = workflow.context.whole.get("unfinished", {})
     for node in planned if unfinished and not workflow.launch.is_preview else ():
         job = unfinished.get(node.id, {}).get("job")
-        is_untried = not (node.tries.token or node.tries.failures or node.output.found_complete)
+        is_untried = not (node.tries.has_had_a_token or node.output.found_complete)
         if not (job and node.options.is_outside_job and is_untried and node.state in FOLLOWS_DEPS):
             continue
-        node.tries.token = job["token"]
-        if job.get("handle") or ("handle" in job and node.state is State.READY):
-            wait = _begin(workflow, node)
-            wait.handle, wait.was_finishing = job["handle"], job.get("was_finishing", False)
+        node.tries.give_token(job["token"])
+        if "handle" not in job:
+            continue
+        node.wait = wait = _new_wait(workflow, node)
+        wait.handle, wait.was_finishing = job["handle"], job.get("was_finishing", False)
+        wait.is_taken_up = True
+        if job.get("has_succeeded"):
+            wait.answer = Answer.READY
+        elif wait.handle:  # Otherwise its next step is an attempt, which waits its turn.
+            _begin(workflow, node)
             go_on(workflow, node)
 
 
+def _new_wait(workflow: Workflow, node: Node) -> Wait:
+    timeout = node.options.wait_timeout
+    return Wait(workflow.now, timeout and workflow.now + timeout)
+
+
 def _begin(workflow: Workflow, node: Node) -> Wait:
-    if node.wait is None:
-        timeout = node.options.wait_timeout
-        node.wait = Wait(workflow.now, timeout and workflow.now + timeout)
+    node.wait = node.wait or _new_wait(workflow, node)
+    if node not in workflow.activities.outside_jobs:
         workflow.activities.begin_outside_job(node)
     return node.wait
+
+
+def _known_by(node: Node) -> str:
+    handle = node.wait and node.wait.handle
+    return f"handle {cut(handle, 200)}" if handle else f"token {node.tries.token}"
 
 
 def _sleep(workflow: Workflow, node: Node, wait: Wait) -> None:
@@ -175,9 +224,8 @@ def _stop(workflow: Workflow, node: Node) -> None:
 def _leave_running(workflow: Workflow, node: Node, why: str) -> None:
     """Stop following a job, but keep it for `for_later`. No `why` means that it has ended."""
     if why:
-        handle = node.wait and node.wait.handle
-        known_by = f"handle {cut(handle, 200)}" if handle else f"token {node.tries.token}"
-        workflow.notes.add(f"The outside job of {node.id} ({known_by}) may still be running: {why}")
+        job = f"The outside job of {node.id} ({_known_by(node)})"
+        workflow.notes.add(f"{job} may still be running: {why}")
     workflow.activities.end_outside_job(node)
     evidence.note(workflow, node, AttemptEnd.CUT_SHORT)
     workflow.graph.move(node, Move.CANCELLED)

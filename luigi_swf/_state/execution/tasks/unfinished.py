@@ -18,6 +18,8 @@ def unfinished(workflow: Workflow) -> Json:
         has_job = node.options.is_outside_job and node.tries.token
         if node.state in GOOD or node.output.evidence is Evidence.ELSEWHERE:
             found.pop(node.id, None)
+        elif "job" in earlier.get(node.id, ()) and not node.tries.has_had_a_token:
+            continue  # This plan has yet to take that job up.
         elif (
             has_begun or (has_job and node.wait) or node.state is State.RUNNING
         ) and not node.options.does_nothing:
