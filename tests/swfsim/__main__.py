@@ -13,6 +13,7 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("stop", type=int, nargs="?", help="the first seed not to run")
     parser.add_argument("--domain", action="store_true", help="several executions that share tasks")
+    parser.add_argument("--waits", action="store_true", help="add late data and outside jobs")
     given = parser.parse_args()
     simulate = domain.simulate if given.domain else scenarios.simulate
     logging.disable()
@@ -20,7 +21,7 @@ def main():
     totals, failed, began = Counter(), 0, time.monotonic()
     for seed in seeds:
         try:
-            totals += simulate(seed)
+            totals += simulate(seed, given.waits)
         except Exception as error:
             if len(seeds) == 1:
                 raise

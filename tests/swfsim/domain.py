@@ -8,15 +8,17 @@ from botocore.exceptions import ClientError
 
 from luigi_swf._client.control import starting
 from luigi_swf._protocol import names
-from luigi_swf._protocol.launch import Launch, Settings
+from luigi_swf._protocol.launch import Launch, RunContext, Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.names import lock_key
 from luigi_swf._protocol.plan import RESOURCE
+from luigi_swf._state.execution.tasks.unfinished import unfinished
+from luigi_swf._state.follower import Follower
 from luigi_swf._swf import broker_mail
 from luigi_swf._swf.events import Event
 from luigi_swf.local.quirks import Quirks
 from luigi_swf.local.quotas import Quotas
-from swfsim import reruns
+from swfsim import outside, reruns
 from swfsim.clock import Clockwork
 from swfsim.deciders import Deciders
 from swfsim.domain_referee import DomainReferee
@@ -59,6 +61,7 @@ class Domain(Clockwork):
         slots=4,
         resources=None,
         like_aws=False,
+        waits=False,
     ):
         super().__init__()
         self.rng = random.Random(seed)
@@ -66,10 +69,12 @@ class Domain(Clockwork):
         self.pipeline = Pipeline(tasks)
         self.limits, self.resources = limits or Limits(), resources or {DB: 2, CPU: 3}
         self.referee = DomainReferee(self)
+        self.outside, self.has_waits = outside.Outside(self), waits
         self.fleet = Fleet(random.Random(f"fleet {seed}"), self.referee.totals)
         self.histories = {}  # by run id
         self.run_ids = {}  # by workflow id, oldest first
         self.open = {}  # the open run of each workflow id
+        self._first_runs = {}  # of the latest execution of each workflow id
         self._launches, self.has_reruns = 0, False
         quotas = Quotas(history_events=self.limits.history_events)
         self.engine = new_engine(
@@ -92,10 +97,24 @@ class Domain(Clockwork):
                 self.pipeline.entry(root_id), settings=settings, limits=self.limits, **more
             )
             if root_id not in self.open:
-                starting.start(self.swf, DOMAIN, "1", launch, nonce=str(self.now))
+                started = starting.start(self.swf, DOMAIN, "1", launch, nonce=str(self.now))
+                self._first_runs[root_id] = started.runId
 
         self._launches += 1
         self.after(after, start)
+
+    def restart(self, root_id, after=0):
+        """As `retry` does for a closed workflow, as far as its outside jobs go."""
+
+        def start():
+            self._launches -= 1
+            if root_id not in self.open:
+                old = Follower(self.swf, DOMAIN, root_id, self._first_runs[root_id]).refresh()
+                left = {n: each for n, each in unfinished(old).items() if "job" in each}
+                self.launch(root_id, context=RunContext(unfinished=left), wf_run_id=old.wf_run_id)
+
+        self._launches += 1
+        self.after(after + self.is_like_aws, start)
 
     def steer(self, operation, workflow_id):
         with suppress(ClientError):
@@ -157,24 +176,29 @@ class Domain(Clockwork):
         elif event.type.removeprefix("WorkflowExecution") in _CLOSES:
             del self.open[ids.workflow_id]
         self.histories.setdefault(ids.run_id, []).append(event)
+        if ids.workflow_id != names.BROKER:
+            self.outside.see(ids.run_id, event)
         self.referee.see(ids, event)
 
 
 _CLOSES = {"Completed", "Failed", "Canceled", "TimedOut", "Terminated", "ContinuedAsNew"}
 
 
-def simulate(seed):
+def simulate(seed, waits=False):
     """Run one seed until even the broker has closed, and return what it reached."""
-    domain = build(seed).run()
+    domain = build(seed, waits).run()
     if domain.has_reruns:  # The broker stays for as long as a task is stale.
         reruns.mark_all(domain.run(seconds=2 * 86_400))
     domain.run(until_idle=True)
     return +(domain.referee.totals + domain.faults.injected)
 
 
-def build(seed):
-    rng = random.Random(seed)
+def build(seed, waits=False):
+    """With `waits`, the seed's domain also gets outside jobs, waiting teams and restarts."""
+    rng, own_rng = random.Random(seed), random.Random(f"waits {seed}")
     tasks = _tasks(rng)
+    for each in tasks if waits else ():
+        outside.maybe_make_a_job(each, own_rng)
     quick = quick_family(random.Random(-seed), ["fail", "lose", "vanish"]) if seed % 5 == 4 else []
     roots = [
         task(f"root{n}", *rng.sample([t.id for t in tasks], rng.randint(1, len(tasks))), **_WRAPPER)
@@ -186,7 +210,8 @@ def build(seed):
         roots + tasks + quick,
         seed=seed,
         fault_rates={kind: rate for kind, rate in FAULTS.items() if rng.random() < 0.5}
-        | _LATER_FAULTS,
+        | _LATER_FAULTS
+        | (outside.some_faults(own_rng) if waits else {}),
         limits=Limits(
             history_events=rng.choice([400, 600, 25_000]),
             group_from=5,
@@ -194,6 +219,7 @@ def build(seed):
         ),
         slots=rng.choice([1, 3, 10]),
         like_aws=seed % 3 == 2,
+        waits=waits,
     )
     spread = rng.choice([0, 3, 30, 200])
     # Without its earlier state a broker cannot know of closed executions, so none is cut short.
@@ -213,7 +239,8 @@ def build(seed):
                 start + life, lambda ending=ending, name=root.id: domain.steer(ending, name)
             )
         if ending and rng.random() < 0.6:
-            domain.launch(root.id, start + life + rng.choice([1.1, 5, 100]))
+            again = domain.restart if waits and seed % 2 == 0 else domain.launch
+            again(root.id, start + life + rng.choice([1.1, 5, 100]))
     for _ in range(rng.randint(1, 3) if forgets or rng.random() < 0.3 else 0):
         domain.after(rng.uniform(0, spread + 60), lambda: _end_the_broker(domain, forgets))
     if rng.random() < 0.2 and not forgets:

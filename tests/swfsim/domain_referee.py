@@ -16,8 +16,7 @@ _OWN_FAILURES = ("Task(s) failed: t", "Task(s) failed: q", "Task(s) failed: root
 class DomainReferee:
     def __init__(self, domain):
         self.totals = Counter()
-        self.cancelled = set()  # first run ids, as in all that follows
-        self.starts = []  # the time, task and execution of each run()
+        self.starts = []  # the time, task and first run id of each run()
         self.has_forgotten = False  # the broker has lost its state, and with it all results
         self.reruns = RerunReferee(domain, self.totals)
         self._domain = domain
@@ -34,7 +33,7 @@ class DomainReferee:
 
     def process_started(self, attempt, task):
         job = attempt.job
-        if job.is_stale:
+        if job.is_stale or self._domain.outside.is_taken_up(job):
             self._succeeded.discard(task.id)
         if task.id in self._succeeded and not self.has_forgotten:
             raise Violation("run after success", task.id)
@@ -50,7 +49,7 @@ class DomainReferee:
         if task.id in self._writers:  # Nobody can know whether it got as far as writing.
             self.written(job, task.id)
         used = Counter()
-        for each in self._processes:
+        for each in self._domain.outside.with_jobs(self._processes):
             for name, amount in self._domain.pipeline.tasks[each.job.tasks[0]].options.holds:
                 key = name.removeprefix(RESOURCE)
                 if not name.startswith(MUTEX) or each.job.first_run_id == job.first_run_id:
@@ -108,8 +107,6 @@ class DomainReferee:
                 self.reruns.launched(ids.run_id, context)
         elif kind == "Signaled":
             self.reruns.signalled(self._first_runs[ids.run_id], event.attributes)
-        elif kind == "CancelRequested":
-            self.cancelled.add(self._first_runs[ids.run_id])
         elif kind in (
             "Completed",
             "Failed",

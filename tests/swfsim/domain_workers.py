@@ -59,7 +59,10 @@ class _Attempt:
         if domain.faults.strikes("lost-worker"):
             return
         if outcome := domain.fleet.objection(job, self._release):
+            domain.outside.may_move(job)
             yield 1
+        elif job.kind is JobKind.LOOK:
+            outcome = domain.outside.look(job)
         elif job.kind is JobKind.PLAN:
             outcome = self._plan(asked=job.tasks)
             yield domain.rng.choice([0, 0, 0.5, 9])  # Others may finish tasks meanwhile.
@@ -83,7 +86,7 @@ class _Attempt:
         begun = {n: each for n, each in unfinished.items() if "evidence" in each}
         pipeline.partial = set(begun)
         if reruns.is_other_team(self.job):
-            entries = reruns.as_external(pipeline, self.job.tasks[0])
+            entries = reruns.as_external(pipeline, self.job.tasks[0], self._domain.has_waits)
         else:
             entries = pipeline.plan(self.job.task_list, **start)
         pipeline.partial = partial
@@ -113,6 +116,10 @@ class _Attempt:
             if exists:
                 referee.skips(job, task.id)
             return Report(skipped=exists, incomplete=not exists)
+        if refusal := self._domain.outside.refusal(job):
+            return refusal
+        if job.outside.get("handle"):
+            return (yield from self._step(task))
         if job.requires != names.digest(task.deps):  # It was found complete, so nothing is planned.
             exists = task.id in pipeline.outputs
             pipeline.outputs.discard(task.id)
@@ -123,12 +130,17 @@ class _Attempt:
             if names.digest(group) not in job.yields:
                 return self._plan(yielded=group, by=task.id)
         referee.relies_on(job, [*task.deps, *(each for group in task.yields for each in group)])
-        referee.reruns.starts(self, task)
+        if not job.outside.get("is_repeat"):
+            referee.reruns.starts(self, task)
         self._domain.fleet.starts(job, self._release)
         if task.options.wrapper:
             return Report()
+        return (yield from self._step(task))
+
+    def _step(self, task):
+        referee, body = self._domain.referee, self._body(task)
         referee.process_started(self, task)
-        outcome = yield from self._body(task)
+        outcome = yield from self._domain.outside.step(self, body) if self.job.outside else body
         referee.process_ended(self)
         return outcome
 
@@ -158,9 +170,7 @@ class _Attempt:
                     yield max(0, lease.expires - 0.05 + KILL_LAG - domain.now)
                     return None
                 return "killed"
-            if lease.is_cancelled or (
-                is_requested and self.job.first_run_id in domain.referee.cancelled
-            ):
+            if lease.is_cancelled or (is_requested and domain.outside.is_stopped(self.job)):
                 return "cancelled"
         yield max(0, end - domain.now)
         if result != "lose":
@@ -184,7 +194,7 @@ class _Attempt:
             if (
                 job.kind is JobKind.RUN
                 and not job.only_check
-                and not (is_report and (outcome.entries or outcome.handed_back))
+                and not (is_report and (outcome.entries or not outcome.is_a_success))
             ):
                 self._tell_late(finished=is_report)
 
@@ -196,11 +206,7 @@ class _Attempt:
             swf.respond_activity_task_canceled(**token, details=told.encode())
         elif isinstance(outcome, Failure):
             swf.respond_activity_task_failed(**token, **told.encode())
-        elif (
-            outcome.incomplete
-            or outcome.handed_back
-            or (outcome.entries and job.kind is JobKind.RUN)
-        ):
+        elif not outcome.is_a_success or (outcome.entries and job.kind is JobKind.RUN):
             yield from self._lease.get_cancel_requested()
             swf.respond_activity_task_canceled(**token, details=told.encode())
         else:
@@ -214,6 +220,7 @@ class _Attempt:
             own = {"workflowId": self._lease.polled["workflowExecution"]["workflowId"]}
             self._signal(names.LATE_SIGNAL, late | self._group.told, own)
             late["finished"] = finished and not self._group.has_more
+            late |= {"end": "cut-short"} if self.job.outside else {}
             self._signal(names.BROKER_SIGNAL, late, {"workflowId": names.BROKER})
 
     def _signal(self, name, message, to=None):

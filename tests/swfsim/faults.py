@@ -27,6 +27,8 @@ KINDS = (
     "lost-in-rollover",
     "unanswered-heartbeat",  # SWF has it, and the worker does not know
 )
+# Only the seeds with waits draw these.
+OF_WAITS = {"failed-poll": 0.1, "failed-cancel": 0.2, "crashed-look": 0.05, "lost-step": 0.15}
 # These add events that no decider can prevent, so a shrunken history has room for only a few.
 _COSTLY = {"decider-dies", "late-decision", "lagging-history", "throttled-call", "lost-reply"}
 _COSTLY |= {"lost-message", "repeated-message"}

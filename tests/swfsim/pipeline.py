@@ -24,6 +24,9 @@ class Task:
     priority: float = 0
     keeps: dict[str, float] | None = None  # resources that it lowers halfway through
     bulk: int = 0  # bytes of noise in its reference
+    arrives_at: float | None = None  # when an external task's data comes
+    job_seconds: float = 100  # how long its outside job takes
+    job_script: list[str] = field(default_factory=list)  # see `outside.py`
     params: dict[str, str] = field(default_factory=dict)
 
 

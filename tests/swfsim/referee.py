@@ -63,6 +63,7 @@ class Referee:
         self.mail = []
         self.sending = None  # the outcome that a worker is reporting
         self.cancelled = False
+        self.outside = None
         self._may_overflow, self._may_be_fatal = may_overflow, may_be_fatal
         self._open, self._started, self._processes = {}, set(), []
         self._ids, self._started_at = {}, {}
@@ -84,6 +85,7 @@ class Referee:
         running, used = Counter(), Counter()
         for each in self._processes:
             running.update(each.job.tasks)
+        for each in self.outside.with_jobs(self._processes):
             for name, amount in self._options(each.job.tasks[0]).holds:
                 used[name] += min(amount, each.kept.get(name.removeprefix(RESOURCE), amount))
         if twice := [task for task, count in running.items() if count > 1]:
@@ -140,6 +142,9 @@ class Referee:
     def _on_WorkflowExecutionTimedOut(self, facts):
         if not self.launch.timeout:
             raise Violation("stall", "nothing happened until the workflow timed out")
+        is_told = ("failure", None) in map(_key, self.mail) or self._mail_troubles["failure"] >= 4
+        if "failure" in self.launch.settings.notify and not (is_told or self.cancelled):
+            raise Violation("missing notification", "of the deadline")
 
     def _on_WorkflowExecutionCancelRequested(self, facts):
         if not self.cancelled:
@@ -149,6 +154,8 @@ class Referee:
         self.cancelled = True
 
     def _on_WorkflowExecutionContinuedAsNew(self, facts):
+        if self.outside.is_timing_out:
+            return  # Whatever is open ends with the workflow.
         going_on = [key for key in self._started if self._run_tasks(self._open[key])]
         if (left := self._open.keys() - going_on) and not self._may_overflow:
             raise Violation("abandoned attempt", [self._open[key].tasks for key in left])
@@ -212,7 +219,7 @@ class Referee:
                 # A signal may have sent it back to wait for a dependency, which is no retry yet.
                 self._expect("retry", task, None if self._signals else due)
             else:
-                self._fail(task, False, due)
+                self._fail(task, self.outside.is_lost_for_good(job), due)
 
     def _give_up_carried(self, key):
         name = self._ids[key]
@@ -416,7 +423,7 @@ class Referee:
     def _fail(self, task, is_final, due):
         record, options = self.records[task], self._options(task)
         record.failures += 1
-        record.is_final = is_final
+        record.is_final = is_final or self.outside.must_not_retry(task)
         if self._is_out(task):
             record.ever_out = True
             self.totals["final failures"] += 1
@@ -442,6 +449,8 @@ class Referee:
     def is_in_doubt(self, task):
         """In a group, or just after a timeout, a signal may find the task running or not."""
         in_groups = (task in job.tasks for job, _ in self._groups.values())
+        if self._options(task).is_outside_job and not self._is_out(task):
+            return True  # Its job may be under way or not.
         return any(in_groups) or any(task in each.job.tasks for each in self._dying.values())
 
     def _options(self, task):

@@ -15,18 +15,20 @@ from swfsim.service import DOMAIN
 
 # Such a launch knows the tasks below its root only as external ones with the same ids.
 OTHER_TEAM = RunContext(modules=["other-team"])
+WAIT_SECONDS = 200
+_WAITING = {"wait_timeout": WAIT_SECONDS, "wait_interval": 45}
 
 
 def is_other_team(job):
     return job.context.get("modules") == OTHER_TEAM.modules
 
 
-def as_external(pipeline, root_id):
+def as_external(pipeline, root_id, waits):
     root = pipeline.entry(root_id)
     root.finding, root.deps = Finding.PENDING, list(pipeline.tasks[root_id].deps)
     entries = [pipeline.entry(each) for each in root.deps]
     for entry in entries:
-        patient = {"retries": 40, "retry_delay": 3}
+        patient = _WAITING if waits else {"retries": 40, "retry_delay": 3}
         entry.options = Options(
             entry.options.family, does_nothing=True, is_external=True, **patient
         )

@@ -7,7 +7,7 @@ from luigi_swf._protocol import names
 from luigi_swf._protocol.launch import Settings
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
-from swfsim import faults
+from swfsim import faults, outside
 from swfsim.pipeline import task
 from swfsim.shapes import quick_family, tops
 from swfsim.world import World
@@ -20,9 +20,9 @@ _HIGHER_RATES |= {"repeated-signal": 0.3, "failed-plan": 0.2, "failed-mail": 0.2
 _JUNK = [("retry", None), ("retry", "nobody"), ("restart", "t0"), (names.PIECE_SIGNAL, "?")]
 
 
-def simulate(seed):
+def simulate(seed, waits=False):
     """Run one seed to its end, and return what it reached."""
-    world = build(seed).run()
+    world = build(seed, waits).run()
     state = world.state()
     assert state.run.ending and state.wf_run_id == world.execution.runId
     totals = world.referee.totals + world.faults.injected
@@ -41,7 +41,8 @@ def simulate(seed):
     return +totals
 
 
-def build(seed):
+def build(seed, waits=False):
+    """With `waits`, it also gets late data, outside jobs and perhaps a deadline."""
     rng = random.Random(seed)
     tasks = _tasks(rng)
     if seed % 4 == 2:
@@ -51,6 +52,12 @@ def build(seed):
     rates = {kind: _HIGHER_RATES.get(kind, 0.04) for kind in kinds}
     if is_meddled or is_flooded:
         rates.pop("expired-run", None)
+    more, own_rng = {}, random.Random(f"waits {seed}")
+    if waits:
+        outside.add_waits(tasks, own_rng)
+        rates |= outside.some_faults(own_rng)
+        rates.pop("expired-run", None)
+        more["timeout"] = own_rng.choice([None, None, own_rng.randint(1, 400)])
     delays = ["late", "stalled"] * (seed % 5 == 0)
     is_local = rng.random() < 0.1
     world = World(
@@ -69,7 +76,7 @@ def build(seed):
             request_bytes=rng.choice([70_000, 900_000]),
             group_from=10,
         ),
-        launch={"only_list": "local", "slots": 2} if is_local else {},
+        launch=more | ({"only_list": "local", "slots": 2} if is_local else {}),
         quotas=_throttles(rng),
         workers=rng.choice([1, 2, 8]),
         absent_until={rng.choice(_LISTS): rng.choice([30, 500])} if rng.random() < 0.3 else {},
@@ -91,6 +98,8 @@ def build(seed):
         start = rng.uniform(0, rng.choice([5, 100]))
         world.after(start, lambda: world.signal("pause"))
         world.after(start + rng.choice([0.5, 20, 900]), lambda: world.signal("resume"))
+    if waits and own_rng.random() < 0.2:
+        world.after(own_rng.uniform(0, 200), world.cancel)
     if is_flooded:
         world.after(rng.uniform(0, 10), lambda: _flood(world, 90))
     return world

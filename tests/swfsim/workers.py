@@ -135,6 +135,8 @@ class Attempt:
         if job.kind is JobKind.RUN:
             return (yield from self._run())
         yield 0.1
+        if job.kind is JobKind.LOOK:
+            return world.outside.look(job)
         if job.kind is JobKind.SURVEY:
             return survey(self._pipeline, job)
         if job.kind is JobKind.PLAN:
@@ -179,6 +181,12 @@ class Attempt:
             if exists:
                 referee.accepts(job.tasks)
             return Report(skipped=exists, incomplete=not exists)
+        if task.options.is_external:
+            return self._world.outside.ask_for_data(job)
+        if refusal := self._world.outside.refusal(job):
+            return refusal
+        if job.outside.get("handle"):
+            return (yield from self._world.outside.step(self, self._body(task)))
         pipeline.attempted.update(job.tasks)
         deps = pipeline.requires(task.id)
         if job.requires in (None, names.digest(deps)):
@@ -192,6 +200,8 @@ class Attempt:
                 referee.relies_on(job, task.id, group)
             elif not self._are_met(group):
                 return self._plan(yielded=group, by=task.id)
+        if job.outside:
+            return (yield from self._world.outside.step(self, finish=None))
         return (yield from self._body(task))
 
     def _are_met(self, deps):
@@ -236,7 +246,7 @@ class Attempt:
                         return None
                     break
                 is_requested = False
-            if lease.is_cancelled or (is_requested and world.referee.cancelled):
+            if lease.is_cancelled or (is_requested and world.outside.is_stopped(self.job)):
                 return "cancelled"
         yield max(0, end - world.now)
         if end >= self._limit:
@@ -277,11 +287,7 @@ class Attempt:
                     return  # The worker dies halfway.
                 world.signal(names.PIECE_SIGNAL, piece, self._lease.run_id)
             text = Report(parcel=parcel.name, group=progress).encode()
-        if (
-            outcome.handed_back
-            or outcome.incomplete
-            or (outcome.entries and self.job.kind is JobKind.RUN)
-        ):
+        if not outcome.is_a_success or (outcome.entries and self.job.kind is JobKind.RUN):
             yield from self._lease.get_cancel_requested()
             world.referee.sending = outcome
             swf.respond_activity_task_canceled(**token, details=text)

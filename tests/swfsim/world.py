@@ -17,6 +17,7 @@ from luigi_swf.local.quotas import Quotas
 from swfsim.clock import Clockwork
 from swfsim.deciders import Deciders
 from swfsim.faults import Faults
+from swfsim.outside import Outside
 from swfsim.pipeline import Pipeline
 from swfsim.referee import Referee, Violation
 from swfsim.service import DOMAIN, Client, new_engine
@@ -59,6 +60,7 @@ class World(Clockwork):
         root = self.pipeline.entry(tasks[0].id)
         self.launch = Launch(root, settings=settings or Settings(), limits=limits, **(launch or {}))
         self.referee = Referee(self.pipeline, self.launch, may_overflow, may_be_fatal)
+        self.outside = self.referee.outside = Outside(self)
         self.runs, self.end = [], None
         self.event_counts = Counter()
         self._events_left = most_events
@@ -135,6 +137,7 @@ class World(Clockwork):
         self._events_left -= 1
         if self._events_left < 0:
             raise Violation("stall", "the workflow goes round in circles")
+        self.outside.see(ids.run_id, event)
         self.referee.see(event.type, event.time, event.attributes)
         if event.type == "ActivityTaskScheduled":
             self.referee.scheduled(event.id, event.attributes)
