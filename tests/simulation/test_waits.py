@@ -31,7 +31,7 @@ DOMAIN_SEEDS = (*range(3), 145, 160, 243, 247, 250)
 
 def test_no_seed_breaks_a_rule_and_together_they_reach_every_feature():
     totals = Counter()
-    for kind, flag, seeds in ((scenarios, "", range(20)), (domain, "--domain ", DOMAIN_SEEDS)):
+    for kind, flag, seeds in ((scenarios, "", range(25)), (domain, "--domain ", DOMAIN_SEEDS)):
         for seed in seeds:
             try:
                 totals += kind.simulate(seed, waits=True)
