@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from luigi_swf._protocol import names
+from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
@@ -105,6 +105,8 @@ class DomainReferee:
             if not (earlier or is_broker):
                 context = to_json(Launch.decode(event.attributes["input"]).context)
                 self.reruns.launched(ids.run_id, context)
+        elif kind == "Signaled" and is_broker:
+            self.reruns.told_broker(payload.decode(event.attributes["input"]))
         elif kind == "Signaled":
             self.reruns.signalled(self._first_runs[ids.run_id], event.attributes)
         elif kind in (

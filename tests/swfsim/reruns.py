@@ -1,6 +1,6 @@
 """Reruns and other teams in a simulated domain, and the rules that they must keep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 from luigi_swf._protocol import names, payload
@@ -8,7 +8,7 @@ from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.launch import RunContext
 from luigi_swf._protocol.plan import Finding, Options
 from luigi_swf._protocol.rerun import Rerun, by_family
-from luigi_swf._protocol.sharing import keyed
+from luigi_swf._protocol.sharing import keyed, task_key
 from luigi_swf._swf import broker_mail
 from swfsim.referee import Violation
 from swfsim.service import DOMAIN
@@ -74,6 +74,7 @@ class _Rerun:
     dropped: list
     accepted_at: float | None = None
     is_open: bool = True
+    let_go: set = field(default_factory=set)  # the keys of tasks that it has left to others
 
 
 class RerunReferee:
@@ -93,6 +94,11 @@ class RerunReferee:
         if any(each[0] == "accepted" for each in operations):
             rerun.accepted_at = self._domain.now
             self._totals["reruns accepted"] += 1
+
+    def told_broker(self, message):
+        if rerun := self._reruns.get(message.get("first_run")):
+            dropped = (each[2] for each in message.get("operations", ()) if each[0] == "dropped")
+            rerun.let_go.update(chain(*dropped))
 
     def closed(self, first_run_id, kind):
         if rerun := self._reruns.get(first_run_id):
@@ -121,7 +127,7 @@ class RerunReferee:
         """It is fresh for its own rerun, and for closed ones from before its attempt."""
         for name, rerun in self._reruns.items() if attempt.job.is_stale else ():
             is_taken_over = not rerun.is_open and (rerun.accepted_at or 0) < attempt.began
-            is_taken_over |= task_id in rerun.dropped
+            is_taken_over |= task_id in rerun.dropped or task_key(task_id) in rerun.let_go
             if name == attempt.job.first_run_id or is_taken_over:
                 self._totals["dropped tasks redone"] += task_id in rerun.left & set(rerun.dropped)
                 rerun.left.discard(task_id)
