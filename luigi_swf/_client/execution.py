@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from luigi_swf._client.outcome import Outcome
+from luigi_swf._state.execution.graph.task_states import State
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._state.follower import Follower, has_ended
@@ -115,13 +116,15 @@ class Execution:
             if has_ended(workflow):
                 return
             before, left = left, workflow.graph.unsettled_by_list.total()
+            is_at_root = workflow.graph.root.state in (State.QUEUED, State.RUNNING)
             del workflow  # A large run's state should go when the follower moves on.
             last_read = time.monotonic()
             # Short workflows end promptly, and long ones are read seldom.
             shortest = min(1, self.poll_seconds / 20)
             pause = min(self.poll_seconds, longest_pause, shortest + (last_read - began) / 10)
-            if left < before - left < math.inf:  # At this pace it ends before the next read.
-                pause = max(shortest, pause / 4)
+            # Only the root is left, or at this pace it ends before the next read.
+            if is_at_root or left < before - left < math.inf:
+                pause /= 4
             if time.monotonic() >= deadline:
                 return
             time.sleep(max(0, min(pause, deadline - time.monotonic())))
