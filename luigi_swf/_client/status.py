@@ -205,6 +205,8 @@ class Status:
             yield f"The order to {order.replace('-', ' ')} waits for a decider."
         if workflow.course.cancel_requested and CANCEL not in noted.orders:
             yield "Cancelling: running tasks have been asked to stop."
+        if workflow.course.is_overdue:
+            yield "Its deadline has passed: it is stopping, and will close as timed out."
         if workflow.is_paused and names.PAUSE_SIGNAL not in noted.orders:
             yield pauses.remark(workflow, self._advice)
         if why := workflow.release.moving_because:
