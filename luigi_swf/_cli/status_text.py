@@ -91,9 +91,10 @@ def heading(status: Status) -> Iterator[str]:
     if summary["release"]:
         yield f"Release   {_short(summary['release'])}"
     yield f"Started   {clock(summary['started_at'])}"
-    word = summary["shown_status"]
-    span = "after" if summary["ended_at"] else "for" if word == "running" else "and open for"
-    yield f"Status    {word} {span} {took}"
+    if (word := summary["shown_status"]) == summary["status"]:
+        yield f"Status    {word} {'after' if summary['ended_at'] else 'for'} {took}"
+    else:
+        yield f"Status    {word}, started {took} ago"
     if summary["reason"]:
         yield f"Reason    {one_line(summary['reason'])}"
     if (days := status.days).all:

@@ -10,6 +10,7 @@ from commands import test_timings_under_faults
 from harness import DOMAIN, eventually, every
 from swfsim import service
 from swfsim.group import Group
+from swfsim.outside import late
 from swfsim.pipeline import task
 from swfsim.shapes import chain, fan_out, quick_family, tops
 from swfsim.world import World
@@ -146,6 +147,23 @@ def test_tasks_that_begin_while_the_one_before_is_checked_overlap(monkeypatch):
     check(status, log, 0.052)
     test_timings_under_faults.check(status.record, world.now)
     assert [lane["rows"] for lane in timeline(status)["lanes"]] == [2]
+
+
+def test_late_data_and_outside_jobs_are_waits_until_the_workflow_closes():
+    data = late("data", 1000, wait_timeout=3600)
+    job = task("job", is_outside_job=True, wait_interval=10, job_seconds=1000)
+    launch = {"backfill": BackfillSettings("date", "day", False, None)}
+    world = World([task("root", "data", "job", wrapper=True), data, job], launch=launch).run(105)
+
+    def shown():
+        whole = status_of(world).whole()
+        states = [each["state"] for each in whole["tasks"][1:]]
+        assert states == [each["state"] for each in whole["backfill"]["days"]]
+        return states, [next(iter(each["waited"])) for each in whole["tasks"][1:]]
+
+    assert shown() == (["awaiting-data", "awaiting-job"], ["data", "job"])
+    terminate(world)
+    assert shown() == (["not-run", "interrupted"], ["data", "job"])
 
 
 def test_days_that_a_terminated_group_may_have_run_are_unknown():

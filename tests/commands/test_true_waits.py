@@ -94,7 +94,7 @@ def test_waiters_of_several_workflows_are_listed_as_the_broker_serves_them():
     domain = Domain(tasks, resources={DB: 1})
     for after, name in enumerate(names):
         domain.launch(name, after, priority=5 * (name == "urgent"))
-    domain.run(10)
+    domain.run(20)
     (found,) = resources.overview(Backend(domain.swf, DOMAIN, LogStore()))
     served = [name for _, name, _ in domain.run().referee.starts]
     assert [each["task"] for each in found["waiters"]] == served[1:] == ["urgent", *names[1:3]]

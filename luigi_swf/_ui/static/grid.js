@@ -26,7 +26,7 @@ export function gridPage({ pipeline, runs, total, offset, page, families, hidden
         ? html("div", { id: "grid", class: "scroller" }, html("table", {},
             html("thead", {}, html("tr", {}, html("td"), runs.map((run) => heading(run, percent(run), now)))),
             html("tbody", {}, families.map((family) =>
-              html("tr", {}, html("th", { scope: "row", title: family }, family), runs.map((run) => cell(run, family)))))))
+              html("tr", {}, html("th", { scope: "row" }, html("div", {}, family)), runs.map((run) => cell(run, family)))))))
         : empty("SWF has no run of this pipeline that matches."),
       runs.length > 0 && [legend(runs), html("div", { class: "footnote pager" },
         html("span", {}, `${number(offset + 1)}–${number(offset + runs.length)} of ${number(total)}, from the latest`),
