@@ -31,6 +31,10 @@ class Daily(Small):
         return luigi.LocalTarget(f"Daily-{self.date}.out")
 
 
+class Reusing(FanOut):
+    swf_wf_reuse_process = True
+
+
 class Short(Small):
     def run(self):
         time.sleep(0.05)

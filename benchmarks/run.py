@@ -29,6 +29,7 @@ MEASURES = {
     "throttled": daemons.throttled,
     "fleet": fleet.quotas,
     "large": whole_runs.large_fan_out,
+    "task-limit": whole_runs.task_limit,
     "sizes": whole_runs.sizes,
 }
 

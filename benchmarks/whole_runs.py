@@ -136,6 +136,12 @@ def large_fan_out():
     yield "Its time per task against that at 2,000", large / small, (0, 1.5), detail
 
 
+def task_limit():
+    done = run(OURS, "Reusing", 449_999)
+    detail = f"{done.seconds:.0f} s, {done.runs} runs, {done.billed} units"
+    yield "450,000 tasks, reused: MB in the largest process", done.peak_mb, (0, 2000), detail
+
+
 def sizes():
     for task in ("Chain", "Yield", "Retried"):
         done = run(OURS, task, 10_000)
