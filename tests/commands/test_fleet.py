@@ -66,6 +66,7 @@ def test_a_dead_list_is_told_from_a_busy_one_and_reported_by_it(project, webhook
         }
 
     eventually(lambda: states().items() >= {("default", ("busy", 1)), ("gpu", ("dead", 0))})
+    assert "dead: work has waited" in cli(project, "queues")
     read = set()
     env = Proxy(project, lambda _, r: read.add(r.get("execution", {}).get("workflowId"))).env
     shown = project.cli("status", "Score", "--domain", DOMAIN, **env).stdout

@@ -77,7 +77,7 @@ def test_status_says_what_runs_and_why_the_rest_waits(project):
     assert "waits for its dependencies Holder_" in text
     later = Status(record, time.time() + 60).whole()
     (far,) = (task for task in later["tasks"] if task["family"] == "Far")
-    assert far["wait"]["text"] == "waits for a worker on the task list gpu"
+    assert far["wait"]["text"] == "waits for a worker on the task list gpu, to plan it"
     assert [note.split(":")[0] for note in later["notes"]] == [
         "The workers of the task list gpu are down, or busy with other workflows"
     ]
