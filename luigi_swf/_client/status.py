@@ -21,9 +21,11 @@ from luigi_swf._protocol.results import Failure
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import GOOD
 from luigi_swf._state.execution.parts.activity import Activity
+from luigi_swf._state.execution.tasks import outside_jobs
 from luigi_swf._text import cut, duration
 
 _REASON_CHARS = 1_000
+_JOBS_NAMED = 50
 
 
 class Status:
@@ -190,6 +192,10 @@ class Status:
     def _remarks(self) -> Iterator[str]:
         if not self._has_ended:
             yield from self._remarks_while_open()
+        else:
+            told = "".join(self.record.workflow.notes.latest)
+            left = outside_jobs.unfollowed(self.record.workflow)
+            yield from [f"{text}." for text in left if text not in told][:_JOBS_NAMED]
         if self.record.earliest_run_id != self.record.workflow.chain.first_run_id:
             yield "The first runs of this workflow have expired, so their attempts are not shown."
 

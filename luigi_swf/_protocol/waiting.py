@@ -12,6 +12,7 @@ from enum import Enum
 from luigi_swf.errors import PipelineError
 
 DEFAULT_INTERVAL = 60
+LOOK_SECONDS = 600  # unless the task has swf_start_to_close_timeout
 _HANDLE_CHARS = 8_000
 
 
@@ -42,6 +43,8 @@ class BadHandle(PipelineError):
 
 
 def handle_as_text(handle: object) -> str:
+    if handle is None:
+        raise BadHandle("The job may be submitted, but submit() has returned no handle")
     try:
         text = json.dumps(handle, allow_nan=False)
         why = f"is over {_HANDLE_CHARS:,} characters of JSON" * (len(text) > _HANDLE_CHARS)

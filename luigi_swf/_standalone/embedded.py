@@ -12,6 +12,11 @@ from luigi_swf._client.control.starting import start
 from luigi_swf._client.execution import Execution
 from luigi_swf._pipeline.launch.launching import Prepared
 from luigi_swf._protocol import names
+from luigi_swf._protocol.launch import Launch
+from luigi_swf._protocol.payload import Json
+from luigi_swf._state.execution.tasks import outside_jobs
+from luigi_swf._state.execution.tasks.unfinished import unfinished, without_jobs
+from luigi_swf._state.follower import Follower
 from luigi_swf._task_logs import LogStore
 from luigi_swf.decider.loop import LuigiSwfDecider
 from luigi_swf.worker.host_pool import HostPool
@@ -107,7 +112,25 @@ def running(
     """Start a workflow, and serve all its task lists with one worker."""
     with Daemons(swf, domain, prepared, slots, LogStore(logs), interactive) as daemons:
         daemons.add_worker(task_list, hosts, names.alert_list(task_list))
+        context = prepared.launch.context
+        context.unfinished = context.unfinished or _left_by_a_kill(swf, domain, prepared.launch)
         yield daemons.launch(version, task_list, task_list, may_overlap)
+
+
+def _left_by_a_kill(swf: Any, domain: str, launch: Launch) -> Json:
+    """Return the root's unfinished tasks, if killing its last command has left an outside job.
+
+    On daemons that workflow would still be open, and would keep this one from starting.
+    """
+    only = {"workflowId": names.swf_name(launch.root.id)}
+    listed = swf.list_closed_workflow_executions(
+        domain=domain, executionFilter=only, startTimeFilter={"oldestDate": 0}, maximumPageSize=1
+    )
+    for info in listed["executionInfos"]:
+        if info["closeStatus"] == "TERMINATED" and not launch.is_preview:
+            killed = Follower(swf, domain, only["workflowId"], info["execution"]["runId"]).refresh()
+            return without_jobs(unfinished(killed)) if outside_jobs.unfollowed(killed) else {}
+    return {}
 
 
 def watch_closely(execution: Execution) -> None:

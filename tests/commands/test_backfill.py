@@ -144,6 +144,23 @@ def test_a_rerun_keeps_to_the_range_though_each_day_needs_the_day_before(project
     assert project.lines("order") == ["Total-2001-01-03", "Total-2001-01-04"]
 
 
+def test_two_reruns_that_meet_from_both_ends_do_not_wait_for_each_other(project):
+    project.pipeline(DAILY + '    Extract.work = lambda self: note("begun") or wait_for("go")')
+    project.write("flow.py", project.read("flow.py").replace("timeout = 1", "timeout = None"))
+    for name in (f"{n}-2001-01-0{day}" for n in ("Extract", "Report") for day in range(1, 5)):
+        project.write(f"{name}-{'db' if 'Extract' in name else 'us'}.out", "old")
+    project.cluster(slots=3)
+    common = ("backfill", "--domain", DOMAIN, "--at-once=1", "--from=2001-01-01")
+    rerun = ("--rerun", "Extract", "--downstream", "--module", "flow", "Report")
+    first = project.spawn(*common, "--to=2001-01-04", *rerun)
+    eventually(lambda: project.lines("begun"))
+    second = project.spawn(*common, "--to=2001-01-03", "--newest-first", *rerun)
+    eventually(lambda: len(project.lines("begun")) == 2)
+    project.write("go", "")
+    assert (first.wait(60), second.wait(60)) == (0, 0)
+    assert {path.read_text() for path in project.path.glob("*.out")} == {"None"}
+
+
 def test_on_daemons_a_day_waits_for_its_data_only_once_it_has_begun(project):
     project.pipeline("""
         class Vendor(luigi.ExternalTask):

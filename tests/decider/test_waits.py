@@ -209,3 +209,10 @@ def test_a_cancelled_workflow_leaves_a_succeeded_job_for_a_restart():
     world.cancel()
     left = unfinished(world.run().state())["a"]["job"]
     assert left["has_succeeded"] and left["was_finishing"] and left["handle"]
+
+
+def test_marking_a_task_done_cancels_its_job_first():
+    world = World([task("after", "a"), job("a", wait_interval=HOUR)]).run(5)
+    world.signal("mark-done", "a")
+    assert (world.run(10).status, fates(world)) == ("Completed", ["cancelled"])
+    assert world.state().counts() == {"done": 1, "marked": 1}

@@ -98,3 +98,39 @@ def test_ctrl_c_cancels_the_job_of_a_local_run(project, calls):
     run.send_signal(signal.SIGINT)
     assert run.wait(30) == 130 and "Workflow cancelled" in run.output()
     assert calls("cancel") == calls("submit") != []
+
+
+def test_a_killed_local_run_names_its_job_and_is_not_submitted_again_unasked(project, calls):
+    command = project.spawn("run", "--local", "--module", "flow", "Job")
+    eventually(lambda: calls("poll"))
+    command.kill()
+    command.wait()
+    assert "may still be running" in project.cli("status", "--local", "Job").stdout
+    again = project.run_local("Job")
+    assert again.returncode and "may still be running" in again.stdout
+    assert len(calls("submit")) == 1
+
+
+def test_a_submit_that_raises_may_have_started_a_job_for_others_too(project):
+    project.pipeline(
+        """
+        import luigi_swf
+        class Job(luigi_swf.SwfExternalJob, luigi.Task):
+            def output(self): return luigi.LocalTarget("job")
+            def poll(self, handle): return False
+            def submit(self, token):
+                note("tokens", token)
+                wait_for("go")
+                raise TimeoutError("no reply")
+        class Team(luigi.WrapperTask):
+            n = luigi.IntParameter()
+            def requires(self): return Job()
+        """
+    )
+    project.cluster()
+    runs = [project.launch("Team", "--n", str(n)) for n in range(2)]
+    eventually(lambda: project.lines("tokens") and "news" in str([r.history() for r in runs]))
+    project.write("go", "")
+    errors = sorted(error for run in runs for error in run.wait(30).errors.values())
+    assert len(project.lines("tokens")) == 1
+    assert "may still be running" in errors[0] and errors[1] == "TimeoutError: no reply"

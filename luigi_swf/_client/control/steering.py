@@ -20,7 +20,7 @@ from luigi_swf._state.execution.graph.task_states import AWAITING, BAD, State
 from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._state.execution.sharing.staleness import left_undone
 from luigi_swf._state.execution.tasks.task_signals import line_for, objection
-from luigi_swf._state.execution.tasks.unfinished import unfinished
+from luigi_swf._state.execution.tasks.unfinished import unfinished, without_jobs
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._swf import aws
 from luigi_swf.errors import LuigiSwfError, ServiceError
@@ -112,8 +112,8 @@ def for_rerun(record: Record) -> Restart:
     again = launch_again(record)
     if successors.latest(record):
         again.launch.context.unfinished = {}  # A later execution knows better.
-    for each in again.launch.context.unfinished.values():
-        each.pop("job", None)  # It was made from the old data.
+    # They were made from the old data.
+    again.launch.context.unfinished = without_jobs(again.launch.context.unfinished)
     return again
 
 

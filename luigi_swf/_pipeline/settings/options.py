@@ -1,5 +1,6 @@
 """Work out how a task is to be scheduled, from its attributes and from Luigi's settings."""
 
+import inspect
 import math
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,7 +25,7 @@ from luigi_swf._protocol import names
 from luigi_swf._protocol.limits import YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import MUTEX, RESOURCE, Options
-from luigi_swf._protocol.waiting import DEFAULT_INTERVAL
+from luigi_swf._protocol.waiting import DEFAULT_INTERVAL, LOOK_SECONDS
 from luigi_swf._text import cut
 from luigi_swf.errors import ConfigError
 from luigi_swf.tasks import SwfExternalJob
@@ -105,6 +106,10 @@ def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
         **_batching(task),
         **_waiting(task),
     )
+    if (
+        chosen.is_external and chosen.wait_timeout
+    ):  # Its attempt is its last look, and may hang too.
+        chosen = replace(chosen, start_to_close=chosen.start_to_close or LOOK_SECONDS)
     return replace(chosen, may_group=True) if _may_group(task, chosen) else chosen
 
 
@@ -199,6 +204,12 @@ def _waiting(task: luigi.Task) -> Json:
     for method in ("submit", "poll") if is_job else ():
         if getattr(type(task), method) is getattr(SwfExternalJob, method):
             raise BadAttribute(f"{name}: a SwfExternalJob needs a {method}() method")
+    for method in ("submit", "poll", "finish", "cancel") if is_job else ():
+        # Calling such a function runs none of its code.
+        if inspect.iscoroutinefunction(
+            code := getattr(task, method)
+        ) or inspect.isgeneratorfunction(code):
+            raise BadAttribute(f"{name}: {method}() may neither be async nor yield")
     interval = attributes.seconds(task, "swf_wait_interval", zero_allowed=False) or DEFAULT_INTERVAL
     return {"is_outside_job": is_job, "wait_timeout": timeout, "wait_interval": interval}
 

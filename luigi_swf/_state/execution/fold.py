@@ -12,7 +12,7 @@ from luigi_swf._protocol.pieces import Parcels
 from luigi_swf._protocol.results import Failure
 from luigi_swf._state.execution import (
     checkpoint,
-    delays,
+    late_and_stalled,
     moving,
     notices,
     refusals,
@@ -122,7 +122,7 @@ def _before_decision(workflow: Workflow) -> None:
                 f"Not redone, since nothing asks for them any more: {dropped[0]}{more}"
             )
     conversation.after_verdict(workflow)
-    delays.check(workflow)
+    late_and_stalled.check(workflow)
 
 
 def _was_rescued(workflow: Workflow) -> bool:

@@ -72,6 +72,12 @@ def of_deadline(workflow: Workflow) -> None:
     """Tell of a passed deadline, on the alert list: overdue tasks may fill the workers' slots."""
     if "failure" in workflow.settings.notify:
         text = f"Timed out. {timeout_reason(workflow)}. {what_is_left(workflow)}"
+        for node in workflow.graph.in_state(State.FAILED)[:_WAITS_TOLD]:
+            text += cut(
+                f"\n{node.id} failed: {node.tries.failure and node.tries.failure.summary}", 500
+            )
+        if workflow.activities.outside_jobs:
+            text += "\nIts outside jobs are now being cancelled. Its status names any that run on."
         _alert(workflow, "failure", text)
 
 
@@ -84,9 +90,9 @@ def what_is_left(workflow: Workflow) -> str:
     """Count the tasks by state, and name the first that are awaited."""
     counts = ", ".join(f"{count:,} {state}" for state, count in workflow.counts().items())
     awaiting = workflow.graph.in_state(*AWAITING)
-    lines = [f"{node.id} {waiting_text(node)}" for node in awaiting[:_WAITS_TOLD]]
+    lines = [f"{node.id} {waiting_text(node)}." for node in awaiting[:_WAITS_TOLD]]
     more = len(awaiting) - len(lines)
-    return "\n".join([f"Its tasks: {counts}", *lines, *[f"and {more:,} more wait"] * bool(more)])
+    return "\n".join([f"Its tasks: {counts}.", *lines, *[f"and {more:,} more wait"] * bool(more)])
 
 
 def of_delay(workflow: Workflow, event: str, text: str) -> None:

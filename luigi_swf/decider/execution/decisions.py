@@ -15,7 +15,7 @@ from luigi_swf._protocol.limits import (
 )
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcel
-from luigi_swf._state.execution import delays, notices, refusals
+from luigi_swf._state.execution import late_and_stalled, notices, refusals
 from luigi_swf._state.execution.activities import carrying
 from luigi_swf._state.execution.graph.task_states import State
 from luigi_swf._state.execution.parts.activity import Activity
@@ -139,7 +139,7 @@ def _schedule_work(workflow: Workflow, reply: Reply) -> None:
         reply.wake_at(workflow.deadline)
     if workflow.course.window_ends is not None and not workflow.course.verdict:
         reply.wake_at(workflow.course.window_ends)
-    reply.wake_at(delays.wake_at(workflow, about_to_queue=bool(reply.scheduled)))
+    reply.wake_at(late_and_stalled.wake_at(workflow, about_to_queue=bool(reply.scheduled)))
     reply.wake_at(min(workflow.activities.timed_out.values(), default=math.inf))
     reply.wake_at(min(conversation.wake_at(workflow), workflow.task_lists.next_stall))
 

@@ -20,6 +20,7 @@ from luigi_swf._protocol.job import (
 from luigi_swf._protocol.limits import DECLINES, NOTICES_PER_ALLOWANCE, PAYLOAD_CHARS, YEAR_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Evidence
+from luigi_swf._protocol.waiting import LOOK_SECONDS
 from luigi_swf._state.execution.graph.node import Node, refs_for_job
 from luigi_swf._state.execution.graph.task_states import BAD
 from luigi_swf._state.execution.notices import for_job as notices_for_job
@@ -32,7 +33,7 @@ from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf.decider.execution import fairness
 
 _REMEMBERED_YIELDS = 1_500
-_NOTIFY_SECONDS = _LOOK_SECONDS = 600
+_NOTIFY_SECONDS = 600
 _FAILED_IDS_TOLD = 20
 _MOST_DOUBLINGS = 5
 
@@ -133,7 +134,7 @@ def look(workflow: Workflow, nodes: list[Node], serial: int, cancels: bool = Fal
     task_list, wait = workflow.graph.list_of(nodes[0]), nodes[0].wait
     job = _job(LookJob, workflow, nodes, task_list)
     job.handle, job.cancels = wait.handle if wait else None, cancels
-    limits = (node.options.start_to_close or _LOOK_SECONDS for node in nodes)
+    limits = (node.options.start_to_close or LOOK_SECONDS for node in nodes)
     job.start_to_close = min(max(limits) + len(nodes) - 1, YEAR_SECONDS)
     control = {"awaited": [node.index for node in nodes], "cancels": cancels}
     activity_id = f"{names.LOOK_TYPE}~{workflow.run.last_event_id}.{serial}"

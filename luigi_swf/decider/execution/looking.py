@@ -45,9 +45,9 @@ def _has_room(workflow: Workflow, reply: Reply, node: Node) -> bool:
 def _step_of_job(workflow: Workflow, node: Node, serial: int) -> Json:
     """Each job is polled alone, so that a poll which hangs holds up no other."""
     assert node.wait
-    if outside_jobs.needs_an_attempt(workflow, node.wait):
+    if outside_jobs.needs_an_attempt(workflow, node, node.wait):
         return jobs.run(workflow, [node], fairness.TOP_PRIORITY)
-    return jobs.look(workflow, [node], serial, cancels=workflow.course.is_aborted)
+    return jobs.look(workflow, [node], serial, cancels=outside_jobs.must_stop(workflow, node))
 
 
 def _look(workflow: Workflow, nodes: list[Node], serial: int, count: int) -> Json:

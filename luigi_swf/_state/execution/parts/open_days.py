@@ -11,7 +11,7 @@ day needs is open or settled, and one of them can always go on.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from luigi_swf._protocol.payload import Json
@@ -38,6 +38,7 @@ class OpenDays:
         self._dead_ends: set[Node] = set()  # failed or blocked, with nothing left to run below
         self._days: set[Node] = set()
         self._restored: list[str] = []  # the ids of the days that were open in the run before
+        self._passed: set[Node] = set()  # they have given up their place since the latest news
         self._is_holding = False
         # What the queue was made from.
         self._required: Sequence[Node] = ()
@@ -72,6 +73,25 @@ class OpenDays:
         self._is_holding = bool(self._open) or graph.root.state not in SETTLED
         if was_holding and not self._is_holding:
             graph.to_gate |= dict.fromkeys(graph.in_state(State.READY))
+
+    def pass_over(self, graph: Graph, waiting: Container[Node]) -> bool:
+        """Give the places of days that wait for another's rerun to later days, which it may need.
+
+        Return False if all of them have had their chance since `try_again`.
+        """
+        stuck = [
+            day
+            for day, work in self._open.items()
+            if day not in self._passed and any(node in waiting for node in work.unsettled)
+        ]
+        for day in stuck:
+            self._close(graph, day)
+            self._passed.add(day)
+            self._queue.insert(0, day)
+        return bool(stuck)
+
+    def try_again(self) -> None:
+        self._passed = set()
 
     def _start_over(self, graph: Graph) -> None:
         """Queue every day again, as after a retry. The open ones keep their places."""

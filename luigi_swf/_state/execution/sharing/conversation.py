@@ -59,7 +59,7 @@ def before_verdict(workflow: Workflow) -> None:
         ours.line.put("quiet", True)
     staleness.tell_broker(workflow)
     _tell_changes(workflow, changed)
-    while hopeless := gates.set_gates(workflow):
+    while (hopeless := gates.set_gates(workflow)) or _passes_days_over(workflow):
         for node, hindrance in hopeless.items():
             if (gone := hindrance.to_plan_again) and gone.state is State.COMPLETE:
                 rebuilding.reopen(workflow, [gone])
@@ -68,6 +68,12 @@ def before_verdict(workflow: Workflow) -> None:
     staleness.let_go_if_stuck(workflow)
     if not (workflow.starts_nothing or ours.is_quiet):
         gates.make_claims(workflow)
+
+
+def _passes_days_over(workflow: Workflow) -> bool:
+    ours, graph = workflow.membership, workflow.graph
+    is_idle = staleness.is_stuck(workflow) and not (ours.claims or graph.claimable.lanes)
+    return is_idle and workflow.open_days.pass_over(graph, ours.reruns.waiting)
 
 
 def after_verdict(workflow: Workflow) -> None:

@@ -161,19 +161,20 @@ def announce(workflow: Workflow) -> None:
     line.put("accept", ours.asked)
 
 
+def is_stuck(workflow: Workflow) -> bool:
+    """Tell whether a task waits for another execution's rerun, and nothing else can run."""
+    ours, graph, activities = workflow.membership.reruns, workflow.graph, workflow.activities
+    has_work = activities.jobs or activities.outside_jobs or graph.unplanned or graph.ready.lanes
+    return bool(ours.waiting) and not has_work and ours.asked == ours.accepted
+
+
 def let_go_if_stuck(workflow: Workflow) -> None:
     """Leave to others the tasks that we cannot get to: the rerun that we wait for may need them.
 
     They are behind our yields, or have failed here.
     """
     ours, graph, rerun = workflow.membership.reruns, workflow.graph, workflow.context.rerun
-    is_stuck = ours.waiting and not (
-        workflow.activities.jobs
-        or workflow.activities.outside_jobs
-        or graph.unplanned
-        or graph.ready.lanes
-    )
-    if rerun and is_stuck and 0 < ours.asked == ours.accepted:
+    if rerun and is_stuck(workflow) and ours.asked:
         fresh = rerun.families.keys() - ours.let_go
         beyond = sorted(n for n in fresh if n not in graph.by_id or graph.by_id[n].state in BAD)
         families = rerun.families
@@ -346,5 +347,6 @@ def _put(line: Line, operation: str, families: dict[str, str]) -> None:
 def _look_again(workflow: Workflow) -> None:
     ours, graph = workflow.membership.reruns, workflow.graph
     graph.has_stale_tasks = ours.holds_back
+    workflow.open_days.try_again()
     graph.to_gate |= dict.fromkeys(ours.waiting) | ours.taken_up
     ours.waiting, ours.taken_up, ours.below = {}, {}, {}

@@ -14,7 +14,7 @@ from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._protocol.waiting import Answer, OutsideStep
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.node_parts import Wait
-from luigi_swf._state.execution.graph.task_states import FOLLOWS_DEPS, Move, State
+from luigi_swf._state.execution.graph.task_states import FOLLOWS_DEPS, GOOD, Move, State
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.tasks import evidence
 from luigi_swf._state.execution.workflow import Workflow
@@ -31,6 +31,11 @@ def token_for(workflow: Workflow, node: Node) -> str:
     return node.tries.token or digest([named], _TOKEN_CHARS)
 
 
+def must_stop(workflow: Workflow, node: Node) -> bool:
+    """Tell whether the task's job is to be cancelled."""
+    return workflow.course.is_aborted or node.tries.mark_pending
+
+
 def next_step(workflow: Workflow, node: Node) -> OutsideStep:
     step = OutsideStep(token_for(workflow, node))
     if wait := node.wait:
@@ -40,10 +45,10 @@ def next_step(workflow: Workflow, node: Node) -> OutsideStep:
     return step
 
 
-def needs_an_attempt(workflow: Workflow, wait: Wait) -> bool:
+def needs_an_attempt(workflow: Workflow, node: Node, wait: Wait) -> bool:
     """Tell whether the next step is an attempt, as opposed to a look."""
     is_due = wait.handle is None or wait.has_result or _has_overrun(wait, workflow)
-    return is_due and not workflow.course.is_aborted
+    return is_due and not must_stop(workflow, node)
 
 
 def note_scheduled(workflow: Workflow, node: Node) -> None:
@@ -83,7 +88,7 @@ def take_answer(workflow: Workflow, node: Node, look: Activity, answer: str, tex
         return
     if not look.cancels:
         wait.answer, wait.text = answer, text
-        if wait.has_result and wait.is_taken_up and not workflow.course.is_aborted:
+        if wait.has_result and wait.is_taken_up and not must_stop(workflow, node):
             # Others may have begun the task while nobody followed it, so finishing waits its turn.
             workflow.activities.end_outside_job(node)
             workflow.graph.review(node)
@@ -109,7 +114,8 @@ def may_run_on(node: Node, failure: Failure) -> bool:
 def give_up(workflow: Workflow, node: Node, failure: Failure) -> None:
     """Leave a job that may be running to a person, since a retry could start another beside it."""
     if not failure.asks_a_person:
-        job = f"Its outside job ({_known_by(node)})" if node.wait else "An earlier outside job"
+        known_by = _known_by(_handle(node), node.tries.token)
+        job = f"Its outside job ({known_by})" if node.wait else "An earlier outside job"
         failure.reason += f". {job} may still be running"
     failure.final = failure.asks_a_person = True
     evidence.note(workflow, node, AttemptEnd.CUT_SHORT)
@@ -121,6 +127,9 @@ def end(workflow: Workflow, node: Node, failure: Failure | None = None) -> None:
     # The same token would bring back a job whose output swf_clear() has taken.
     if has_ended or (node.options.is_stale and node.options.can_clear):
         node.tries.token = ""
+    if node.tries.token and failure and not failure.never_began:
+        # Only this execution has the token, so any other must reckon with a job.
+        node.output.outcome = AttemptEnd.CUT_SHORT.value
     if node in workflow.activities.outside_jobs:
         workflow.activities.end_outside_job(node)
     node.wait, node.tries.meets_a_job = None, False
@@ -129,19 +138,20 @@ def end(workflow: Workflow, node: Node, failure: Failure | None = None) -> None:
 def stop_if_due(workflow: Workflow) -> None:
     """Call before each decision. Have the jobs cancelled, or give up those out of reach."""
     graph = workflow.graph
-    for node in list(workflow.activities.outside_jobs) if workflow.stopping else ():
+    for node in list(workflow.activities.outside_jobs):
         is_between_steps = node in graph.awake or node.tries.due is not None
         if node.state is not State.AWAITING_JOB or not (is_between_steps and (wait := node.wait)):
             continue
-        if workflow.course.is_aborted and wait.answer == Answer.JOB_FAILED:
+        stops = must_stop(workflow, node)
+        if stops and wait.answer == Answer.JOB_FAILED:
             _stop(workflow, node)
-        elif workflow.course.is_aborted and wait.has_result:
+        elif stops and wait.has_result:
             _leave_running(workflow, node, why="")
-        elif workflow.course.is_aborted and wait.handle is None:
+        elif stops and wait.handle is None:
             _leave_running(workflow, node, "its attempt has not told its handle")
-        elif _is_out_of_reach(workflow, node):
+        elif workflow.stopping and _is_out_of_reach(workflow, node):
             _leave_running(workflow, node, "no worker can be asked about it")
-        elif workflow.course.is_aborted and not wait.failed_cancels:
+        elif stops and not wait.failed_cancels:
             graph.wake(node)
 
 
@@ -149,6 +159,22 @@ def leave_all(workflow: Workflow) -> None:
     """Call before a workflow is planned afresh. The new plan takes up those that it has."""
     for node in list(workflow.activities.outside_jobs):
         _leave_running(workflow, node, "it is followed again only if the new plan has it")
+
+
+def unfollowed(workflow: Workflow) -> list[str]:
+    """Name the jobs that a closed workflow may have left running."""
+    known = {
+        task_id: (each["job"].get("handle"), each["job"]["token"])
+        for task_id, each in workflow.context.whole.get("unfinished", {}).items()
+        if "job" in each and not each["job"].get("has_succeeded")
+    }
+    for node in (each for each in workflow.graph.nodes if each.tries.has_had_a_token):
+        known.pop(node.id, None)
+        has_begun = node.wait or node.output.outcome or node.state is State.RUNNING
+        has_ended = node.state in GOOD or (node.wait and node.wait.has_result)
+        if node.tries.token and has_begun and not has_ended:
+            known[node.id] = _handle(node), node.tries.token
+    return [_may_be_running(task_id, *job) for task_id, job in known.items()]
 
 
 def for_later(node: Node) -> Json:
@@ -195,9 +221,16 @@ def _begin(workflow: Workflow, node: Node) -> Wait:
     return node.wait
 
 
-def _known_by(node: Node) -> str:
-    handle = node.wait and node.wait.handle
-    return f"handle {cut(handle, 200)}" if handle else f"token {node.tries.token}"
+def _handle(node: Node) -> str | None:
+    return node.wait.handle if node.wait else None
+
+
+def _known_by(handle: str | None, token: str) -> str:
+    return f"handle {cut(handle, 200)}" if handle else f"token {token}"
+
+
+def _may_be_running(task_id: str, handle: str | None, token: str) -> str:
+    return f"The outside job of {task_id} ({_known_by(handle, token)}) may still be running"
 
 
 def _sleep(workflow: Workflow, node: Node, wait: Wait) -> None:
@@ -218,14 +251,21 @@ def _is_out_of_reach(workflow: Workflow, node: Node) -> bool:
 def _stop(workflow: Workflow, node: Node) -> None:
     end(workflow, node)
     evidence.note(workflow, node, AttemptEnd.FAILED)
-    workflow.graph.move(node, Move.CANCELLED)
+    _close(workflow, node)
 
 
 def _leave_running(workflow: Workflow, node: Node, why: str) -> None:
     """Stop following a job, but keep it for `for_later`. No `why` means that it has ended."""
     if why:
-        job = f"The outside job of {node.id} ({_known_by(node)})"
-        workflow.notes.add(f"{job} may still be running: {why}")
+        job = _may_be_running(node.id, _handle(node), node.tries.token)
+        workflow.notes.add(f"{job}: {why}")
     workflow.activities.end_outside_job(node)
     evidence.note(workflow, node, AttemptEnd.CUT_SHORT)
-    workflow.graph.move(node, Move.CANCELLED)
+    _close(workflow, node)
+
+
+def _close(workflow: Workflow, node: Node) -> None:
+    if node.tries.mark_pending:
+        node.tries.mark()
+        evidence.note(workflow, node, AttemptEnd.MARKED)
+    workflow.graph.move(node, Move.MARKED if node.tries.waived else Move.CANCELLED)

@@ -7,7 +7,7 @@ from luigi_swf._protocol import names
 from luigi_swf._protocol.plan import LOST, Evidence
 from luigi_swf._state.execution.graph.lookup import Lookup
 from luigi_swf._state.execution.graph.node import Node
-from luigi_swf._state.execution.graph.task_states import AWAITING, FOLLOWS_DEPS, GOOD, State
+from luigi_swf._state.execution.graph.task_states import AWAITING, GOOD, State
 from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._state.execution.tasks import attempts
 from luigi_swf._state.execution.workflow import Workflow
@@ -23,9 +23,6 @@ def objection(signal: str, node: Node) -> str | None:
         return f"{node.id} is from the plan of an earlier release"
     if signal == names.MARK_DONE_SIGNAL and node.state is State.RUNNING:
         return f"{node.id} is running"
-    has_a_job = node.wait and node.options.is_outside_job and node.state not in FOLLOWS_DEPS
-    if signal == names.MARK_DONE_SIGNAL and has_a_job:
-        return f"{node.id} has an outside job under way"
     return None
 
 
@@ -91,6 +88,9 @@ def _retry(workflow: Workflow, node: Node) -> None:
 def mark_done(workflow: Workflow, node: Node) -> None:
     if node.state is State.AWAITING_DATA:  # On a dead list, its look would keep the workflow open.
         workflow.activities.withdraw_queued(lambda each: node in each.awaited)
+    if node.state is State.AWAITING_JOB:  # Its job is cancelled first.
+        node.tries.mark_pending = True
+        return
     if node.state is not State.QUEUED:
         attempts.mark(workflow, node)
         return

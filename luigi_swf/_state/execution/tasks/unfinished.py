@@ -45,3 +45,12 @@ def _evidence(node: Node) -> Evidence:
         is_first = node.output.evidence is Evidence.NONE
         return Evidence.VANISHED if is_first else Evidence.CUT_SHORT
     return node.output.evidence if node.output.evidence in LOST else Evidence.SPOILED
+
+
+def without_jobs(left: Json) -> Json:
+    """Keep a plan from taking up these jobs. Their tasks then ask a person before they submit."""
+    doubt = {"evidence": Evidence.CUT_SHORT.value}
+    return {
+        task_id: {k: v for k, v in each.items() if k != "job"} | doubt if "job" in each else each
+        for task_id, each in left.items()
+    }
