@@ -12,6 +12,8 @@ from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import Interrupted, JobResult, Started
 from luigi_swf.worker.host.link import Link
 
+_MOST_TO_SEARCH = 3_000
+
 
 class InHost:
     def __init__(self) -> None:
@@ -19,11 +21,13 @@ class InHost:
         self._handler = self._on_sigterm  # Each access to a method gives another object.
         fork_hygiene.set_own_handler(signal.SIGTERM, self._handler)
         descendants.mark(os.getpid())
-        # So that the search for open files after each job need not go through the whole plan.
-        fork_hygiene.flush_files()
-        gc.freeze()
 
     def do(self, work: Work, link: Link, life: int, forks: Forks) -> JobResult:
+        # The search for open files after each job must not go through all that earlier ones left.
+        if len(gc.get_objects()) > _MOST_TO_SEARCH:
+            gc.collect()
+            fork_hygiene.flush_files()
+            gc.freeze()
         pid = os.getpid()
         lifeline.hold(life)
         try:
