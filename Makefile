@@ -8,17 +8,19 @@ demo: .venv/has-package
 	"$(BIN)/luigi-swf" run --local --workers 2 --module luigi_swf.examples.task_basic NightlyReport && \
 	echo && cat report/*/summary.txt && echo && echo "The files are in $$scratch"
 
-# Kills, outages, rollovers, sharing, reruns, schedules, deploys and IAM. They are apart to keep `make test` under ten minutes.
+# Kills, outages, rollovers, sharing, waits, reruns, backfills, schedules, deploys and IAM.
+# They are apart to keep `make test` under ten minutes.
 OPERATIONS := $(addprefix tests/workflows/test_,chaos.py descriptors.py lost_attempts.py outages.py \
-	sick_machines.py timeouts_and_cancel.py large.py other_teams.py sharing.py second_worker.py) \
+	sick_machines.py timeouts_and_cancel.py large.py other_teams.py sharing.py second_worker.py \
+	refused_reads.py waits.py on_s3.py) \
 	$(addprefix tests/daemons/test_,deployment.py iam.py releases.py restarts.py) \
-	$(addprefix tests/commands/test_,rerun.py rerun_yields.py schedule.py)
+	$(addprefix tests/commands/test_,rerun.py rerun_yields.py schedule.py backfill.py)
 
 test: .venv/has-test bytecode
 	"$(BIN)/pytest" -n 4 --dist worksteal --ignore tests/simulation $(OPERATIONS:%=--ignore %)
 
 test-operations: .venv/has-test bytecode
-	"$(BIN)/pytest" -n 4 --dist worksteal $(OPERATIONS)
+	"$(BIN)/pytest" -n 5 --dist worksteal $(OPERATIONS)
 
 simulate: .venv/has-test
 	"$(BIN)/pytest" -n 2 tests/simulation

@@ -10,6 +10,9 @@ from harness import events, eventually
 
 PARTS = """
 from luigi.contrib.s3 import S3Target
+import boto3
+make = boto3.resource
+boto3.resource = lambda *args, **more: note("resources") or make(*args, **more)
 class Part(Step):
     n = luigi.IntParameter()
     def output(self): return S3Target(f"s3://bucket/{self.n}")
@@ -112,6 +115,7 @@ Root.requires = lambda self: Task(39)
         {"done": 25, "failed": 1, "blocked": 15},
     )
     assert len(events(execution, "ActivityTaskScheduled")) < 20
+    assert len(project.lines("resources")) == 2  # The first is made before boto3 has a session.
 
 
 def test_a_task_that_changes_how_s3_is_reached_gets_a_connection_of_its_own(project, s3):
@@ -122,7 +126,6 @@ class Task(Part):
     def run(self):
         os.environ["AWS_ENDPOINT_URL_S3"] = "http://127.0.0.1:9"
         os.environ["AWS_MAX_ATTEMPTS"] = "1"
-        import boto3
         boto3.setup_default_session()
         self.save()
 Root.requires = lambda self: [Part(0), Part(1), Task(2)]

@@ -21,4 +21,6 @@ def _scope(options: Mapping[str, Any]) -> Hashable | None:
     is_main = threading.current_thread() is threading.main_thread()
     if not (boto3 and boto3.DEFAULT_SESSION and are_plain and is_main) or "aws_role_arn" in options:
         return None
-    return frozenset(options.items()), boto3.DEFAULT_SESSION, frozenset(os.environb.items())
+    # Ours differ in each attempt, and mean nothing to boto3.
+    variables = frozenset(e for e in os.environb.items() if not e[0].startswith(b"LUIGI_SWF_"))
+    return frozenset(options.items()), boto3.DEFAULT_SESSION, variables
