@@ -194,7 +194,7 @@ class Supervisor:
         if is_cut_short or (
             process.has_begun and isinstance(ending, Failed | HandedBack) and not stays
         ):
-            process.kill_with_descendants()
+            process.kill_with_descendants(isinstance(ending, Failed) and ending.is_childless)
 
     def _is_evicted(self, ending: JobEnd | NewDependencies) -> bool:
         """Tell whether the end of a drain has interrupted the task.

@@ -51,7 +51,7 @@ def are_luigis_files(targets: list[Any]) -> bool:
 def is_on_remote_storage(task: luigi.Task) -> bool:
     """Tell whether asking a task waits for another machine, and runs only Luigi's code."""
     targets = deciding(task)
-    return are_luigis_files(targets) and not any(isinstance(t, luigi.LocalTarget) for t in targets)
+    return not any(isinstance(t, luigi.LocalTarget) for t in targets) and are_luigis_files(targets)
 
 
 def places(targets: list[Any]) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ import json
 import os
 import select
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, get_args
 
@@ -151,6 +151,7 @@ class Planned:
 @dataclass
 class Failed:
     failure: Failure
+    is_childless: bool = field(default=False, kw_only=True)  # so nothing has to be searched for
 
 
 @dataclass

@@ -148,6 +148,8 @@ def _work(
     fork_hygiene.flush_files()
     # A child that the task forked and let run on must not answer in its place.
     if os.getpid() == greeting.pid:
+        if isinstance(outcome, channel.Failed):
+            outcome.is_childless = descendants.has_none()
         link.finish(outcome)
         if isinstance(outcome, channel.Failed):
             link.wait_for_the_end()  # The worker finds our children by their descent from us.

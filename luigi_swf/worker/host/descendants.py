@@ -4,7 +4,9 @@ They are known by descent or, once their parent has gone, by a variable that the
 """
 
 import os
+import resource
 import signal
+import threading
 from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -20,9 +22,25 @@ def mark(host: int) -> None:
     os.environ[_VARIABLE] = f"{host}.{os.getpid()}"
 
 
-def find(host: int, attempts: Collection[int]) -> list["psutil.Process"]:
+def has_none() -> bool:
+    """Tell whether this attempt, which is over, is known never to have started a process."""
+    if threading.active_count() == 1 and signal.getsignal(signal.SIGCHLD) is signal.SIG_DFL:
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return not any(resource.getrusage(resource.RUSAGE_CHILDREN))
+    return False
+
+
+def find(
+    host: int, attempts: Collection[int], is_childless: bool = False
+) -> list["psutil.Process"]:
     """Return the attempts' processes, and all that they have started."""
     import psutil
+
+    if is_childless:  # Going through all processes takes longer than a short attempt.
+        with suppress(psutil.Error):
+            return [each for each in map(psutil.Process, attempts) if each.ppid() == host]
 
     marks = {f"{host}.{pid}" for pid in attempts}
     found = []
@@ -52,6 +70,8 @@ def are_gone(processes: list["psutil.Process"]) -> bool:
     return True
 
 
-def kill(host: int, attempts: Collection[int]) -> list["psutil.Process"]:
-    send(found := find(host, attempts), signal.SIGKILL)
+def kill(
+    host: int, attempts: Collection[int], is_childless: bool = False
+) -> list["psutil.Process"]:
+    send(found := find(host, attempts, is_childless), signal.SIGKILL)
     return found
