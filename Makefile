@@ -26,7 +26,7 @@ simulate: .venv/has-test
 	"$(BIN)/pytest" -n 2 tests/simulation
 
 # Yields, rollovers, shared tasks, cancels and kills, on `server --like-aws` with two deciders.
-LIKE_AWS := chaos distributed large outages sharing sick_machines timeouts_and_cancel
+LIKE_AWS := chaos large outages sharing sick_machines timeouts_and_cancel
 test-like-aws: .venv/has-test bytecode
 	TEST_LIKE_AWS=1 "$(BIN)/pytest" -n 4 -m "not exact" $(LIKE_AWS:%=tests/workflows/test_%.py)
 

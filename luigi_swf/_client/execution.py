@@ -116,7 +116,7 @@ class Execution:
             if has_ended(workflow):
                 return
             before, left = left, workflow.graph.unsettled_by_list.total()
-            is_at_root = workflow.graph.root.state in (State.QUEUED, State.RUNNING)
+            is_at_root = _is_at_its_last_task(workflow)
             del workflow  # A large run's state should go when the follower moves on.
             last_read = time.monotonic()
             # Short workflows end promptly, and long ones are read seldom.
@@ -159,3 +159,9 @@ class Execution:
 
     def _read(self, **options: Any) -> Iterator[Any]:
         return history.read(self.swf, self.domain, self.workflowId, self._latest_run_id, **options)
+
+
+def _is_at_its_last_task(workflow: Workflow) -> bool:
+    """Tell whether the root is under way after other tasks. A lone one says nothing of the end."""
+    root = workflow.graph.root
+    return bool(root.deps) and root.state in (State.QUEUED, State.RUNNING)

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from harness import DOMAIN, eventually, every
+from harness import DOMAIN, eventually
 from proxy import Proxy, Refuse
 
 CALLER = "arn:aws:iam::123456789012:user/jo"
@@ -29,7 +29,9 @@ def test_all_is_well_beside_a_decider_on_a_server_like_aws(project):
     assert {"workflow", "decider", "permissions"} <= {each["name"] for each in report["checks"]}
     assert report["behaviours"]["a cancel that nobody requested"] == "refused (ValidationException)"
     assert report["timings_ms"]["history lag"] > 0 and report["cost"]["units"] > 30
-    assert every("doctor" in name.lower() for name in used - {""})
+    # A carry list is named after a digest of one of doctor's own runs.
+    others = {name for name in used if "doctor" not in name.lower() and ".carry." not in name}
+    assert len(used) > 1 and others == {""}
     eventually(lambda: not open_ids(project), 5)
     assert json.loads(project.cli("list", "--domain", DOMAIN, "--json").stdout) == []
 

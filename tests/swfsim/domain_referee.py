@@ -1,11 +1,13 @@
 """Judge a domain from what its workers did and SWF recorded. Nothing comes from the broker."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.formats import to_json
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.plan import MUTEX, RESOURCE
+from luigi_swf.errors import FormatError
 from swfsim.referee import Violation
 from swfsim.reruns import RerunReferee
 
@@ -106,7 +108,8 @@ class DomainReferee:
                 context = to_json(Launch.decode(event.attributes["input"]).context)
                 self.reruns.launched(ids.run_id, context)
         elif kind == "Signaled" and is_broker:
-            self.reruns.told_broker(payload.decode(event.attributes["input"]))
+            with suppress(FormatError):  # Tests send junk too.
+                self.reruns.told_broker(payload.decode(event.attributes.get("input")))
         elif kind == "Signaled":
             self.reruns.signalled(self._first_runs[ids.run_id], event.attributes)
         elif kind in (

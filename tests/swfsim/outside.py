@@ -6,7 +6,7 @@ The model workers take each step with the product's own code, on a model task.
 import io
 import json
 import math
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from luigi_swf._protocol.job import Job, JobKind
 from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.waiting import Answer, OutsideStep
-from luigi_swf.errors import JobFailed
+from luigi_swf.errors import FormatError, JobFailed
 from luigi_swf.tasks import SwfExternalJob
 from swfsim import faults, reruns
 from swfsim.pipeline import task
@@ -239,7 +239,9 @@ class Outside:
         if event.id == 1:
             first = self._first_runs.get(facts.get("continuedExecutionRunId"), run_id)
             self._first_runs[run_id] = first
-            self._launches.setdefault(first, (event.time, Launch.decode(facts["input"]).timeout))
+            with suppress(FormatError):  # Tests start other programs' workflows too.
+                timeout = Launch.decode(facts.get("input")).timeout
+                self._launches.setdefault(first, (event.time, timeout))
         execution = self._first_runs[run_id]
         if kind == "ContinuedAsNew":
             self.is_timing_out = Launch.decode(facts["input"]).continued.is_overdue

@@ -25,7 +25,7 @@ def test_one_worker_serves_many_open_workflows(project, count, limit, imports):
         roots = map(flow.Nightly, range({count}))
         runs = [luigi_swf.LuigiSwfExecutor("test", "1", root).execute() for root in roots]
         flow.note("launched")
-        assert every(run.wait(200) for run in runs)
+        assert [run.wait(200).status for run in runs] == ["completed"] * {count}
         """,
     )
     project.server()

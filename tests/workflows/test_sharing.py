@@ -346,7 +346,7 @@ def test_twelve_interleaved_workflows_import_the_pipeline_once_each(project):
             roots = [flow.Link(n, 5) for n in range(12)]
             runs = [luigi_swf.LuigiSwfExecutor("test", "1", root).execute() for root in roots]
             note("launched")
-            assert every(run.wait(150) for run in runs)
+            assert [run.wait(150).status for run in runs] == ["completed"] * 12
         """
     )
     project.server()
