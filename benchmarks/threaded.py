@@ -15,7 +15,7 @@ class Tenth(pipelines.Small):
         super().run()
 
 
-class Reusing(pipelines.FanOut):
+class Threaded(pipelines.FanOut):
     swf_wf_reuse_process = True
 
     def requires(self):

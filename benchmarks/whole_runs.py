@@ -92,8 +92,8 @@ def slow_storage():
 
 
 def reused_process():
-    ours = run(OURS, "Reusing", 100, "threaded").seconds
-    luigis = run(LUIGI, "Reusing", 100, "threaded", workers=1).seconds
+    ours = run(OURS, "Threaded", 100, "threaded").seconds
+    luigis = run(LUIGI, "Threaded", 100, "threaded", workers=1).seconds
     what = "100 tasks with a thread, reused: times as fast as Luigi"
     yield (
         what,
