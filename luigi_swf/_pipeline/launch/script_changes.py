@@ -71,9 +71,12 @@ class Comparison:
             "environment": {k: v for k, v in os.environ.items() if k not in self._variables},
         }
         if not (fresh := _first_trial(compact(request))):
-            return Lost([], [])  # The import fails, and the workflow will say so.
-        known, seen = fresh["stages"][0], self._seen_by_tasks(fresh, roots)
-        ours = {key: self._ours.get(key, "") for key in seen}
+            # The import may fail only here, so go by the script's source alone.
+            fresh = {"modules": list(self._modules), "variables": {}}
+            keys = self._assigned_among(self._seen_by_tasks(fresh, roots, {}), fresh)
+            return Lost([], self._changes(keys, fresh))
+        known = fresh["stages"][0]
+        ours = {key: self._ours.get(key, "") for key in self._seen_by_tasks(fresh, roots, known)}
         keys = [k for k, v in ours.items() if v != known.get(k, "") and v not in _left_by_us[k]]
         unclear = [key for key, value in ours.items() if value.startswith(snapshot.VAGUE)]
         request |= {"root": [launch.root.id, launch.root.ref, launch.values], "handed": handed}
@@ -88,19 +91,20 @@ class Comparison:
                 k for k in keys if known.get(k) != stages[0].get(k) or _is_timely(k, ours[k])
             }
             keys, unclear = [key for key in keys if key not in varying], [*unclear, *varying]
-        keys += self._assigned_among(unclear, fresh)
-        changes = [_name(key) for key in keys]
-        mentioned = set().union(*map(script_source.mentioned_by, fresh["modules"]))
-        changes += (
-            f"the environment variable {name}"
-            for name in self._variables
-            if name in mentioned and os.environ[name] != fresh["variables"][name]
-        )
+        changes = self._changes(keys + self._assigned_among(unclear, fresh), fresh)
         for key, value in () if changes else snapshot.take(self._modules).items():
             _left_by_us[key].add(value)
         return Lost(fresh["problems"], changes)
 
-    def _seen_by_tasks(self, fresh: Json, roots: list[luigi.Task]) -> list[str]:
+    def _changes(self, keys: list[str], fresh: Json) -> list[str]:
+        mentioned = set().union(*map(script_source.mentioned_by, fresh["modules"]))
+        return [_name(key) for key in keys] + [
+            f"the environment variable {name}"
+            for name in self._variables
+            if name in mentioned and os.environ[name] != fresh["variables"].get(name)
+        ]
+
+    def _seen_by_tasks(self, fresh: Json, roots: list[luigi.Task], known: Json) -> list[str]:
         """Leave out the launcher's own modules and tasks, and the script's own variables."""
         below = dict(snapshot.of_tasks(self._made_below(roots)))
         used = script_source.used_by_tasks()
@@ -112,7 +116,7 @@ class Comparison:
             is_used = module != SCRIPT or re.split("[./]", name)[0] in used
             return module in fresh["modules"] and is_used
 
-        return list(filter(is_seen, self._ours | fresh["stages"][0]))
+        return list(filter(is_seen, self._ours | known))
 
     def _assigned_among(self, keys: list[str], fresh: Json) -> list[str]:
         own = list(self._modules)
