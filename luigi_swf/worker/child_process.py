@@ -13,7 +13,7 @@ from functools import partial
 
 from luigi_swf._protocol.lineage import Lineage
 from luigi_swf._text import one_line
-from luigi_swf.worker import late_output
+from luigi_swf.worker import late_output, sweeper
 from luigi_swf.worker.host import channel, descendants
 from luigi_swf.worker.host.channel import Message
 from luigi_swf.worker.host_process import ChildPipes, HostProcess
@@ -67,6 +67,9 @@ class ChildProcess:
 
     def begin(self) -> None:
         """Let the child begin, once it has said who it is."""
+        if self.is_the_host:
+            self.host.is_reused = True
+            sweeper.set_busy(self.host.pid, True)
         self.step, self.is_taken, self.has_begun = "", True, True
         with suppress(ConnectionError):
             self._channel.send(channel.GO)
@@ -120,8 +123,10 @@ class ChildProcess:
 
     def close(self) -> None:
         """End whatever is left of the attempt's process group, and collect its last output."""
-        if self.pid and not self.is_the_host:
-            with suppress(OSError):
+        with suppress(OSError):
+            if self.is_the_host:
+                sweeper.set_busy(self.host.pid, False)
+            elif self.pid:
                 os.killpg(self.pid, signal.SIGKILL)
         self._read_channel()
         self._poller.unregister(self._channel)

@@ -20,6 +20,7 @@ _FIRST_CHECK_SECONDS = 5
 _LONGEST_CHECK_SECONDS = 600
 _IDLE_SECONDS = 60
 _CLOSING_SECONDS = 3
+_PAUSE_SECONDS = 0.01
 _DESCRIPTORS_PER_HOST = 3
 # Where Linux tells a container's limit, with version 2 and version 1 of control groups.
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -44,6 +45,7 @@ class HostPool:
         self.first_target = os.path.realpath(self._link) if self._link else ""
         self._folders: dict[str, str] = {}  # for the next host, if not the link's target
         self._hosts: dict[str, HostProcess] = {}
+        self._ending: list[HostProcess] = []  # reused ones, which finish what tasks left running
         self._changed = threading.Condition()
         self._users = 0
         self._seed = str(random.randrange(2**32)) if warm else None
@@ -81,7 +83,7 @@ class HostPool:
                 if host.is_retired and self._hosts.get(key) is host:
                     del self._hosts[key]
                 if not host.users and self._hosts.get(key) is not host:
-                    host.close()
+                    self._end(host)
                 self._users -= 1
                 self._changed.notify_all()
 
@@ -93,6 +95,7 @@ class HostPool:
 
     def drop_idle(self, is_open: Callable[[WorkerInfo], bool]) -> None:
         """End the hosts whose workflows have closed. A long idle one is asked about seldom."""
+        self._close_ending()
         with self._changed:
             idle = {key: host for key, host in self._hosts.items() if not host.users}
         for key, host in idle.items():
@@ -107,8 +110,11 @@ class HostPool:
                     if self._hosts.get(key) is host:
                         self._drop(key)
 
-    def close(self) -> None:
-        """End every host, giving users that were told to abort a moment to kill their attempts."""
+    def close(self, give_up: threading.Event | None = None) -> None:
+        """End every host, giving users that were told to abort a moment to kill their attempts.
+
+        Wait for what tasks have left running in reused hosts, until `give_up` is set.
+        """
         with self._changed:
             self._changed.wait_for(lambda: not self._users, _CLOSING_SECONDS)
             for key in list(self._hosts):
@@ -116,6 +122,12 @@ class HostPool:
             if self._spare:
                 self._spare.close()
                 self._spare = None
+        give_up = give_up or threading.Event()
+        try:
+            while self._ending and not give_up.wait(_PAUSE_SECONDS):
+                self._close_ending()
+        finally:
+            self._close_ending(everything=True)
 
     def _make_room(self, newcomer: str) -> None:
         """Drop the hosts that a retry has outdated, and idle ones that there is no room for."""
@@ -157,7 +169,20 @@ class HostPool:
     def _drop(self, key: str) -> None:
         """Forget a host. If it is in use, its last user closes it."""
         if (host := self._hosts.pop(key, None)) and not host.users:
+            self._end(host)
+
+    def _end(self, host: HostProcess) -> None:
+        if host.is_reused:
+            host.ask_to_end()
+            self._ending.append(host)
+        else:
             host.close()
+
+    def _close_ending(self, everything: bool = False) -> None:
+        with self._changed:
+            for host in [each for each in self._ending if everything or each.has_died]:
+                self._ending.remove(host)
+                host.close()
 
 
 def _most_idle_hosts() -> float:

@@ -15,6 +15,7 @@ from luigi_swf._protocol.worker_info import WorkerInfo
 from luigi_swf._text import Secrets
 from luigi_swf.worker.host.channel import (
     AHEAD,
+    END,
     JOB,
     Order,
     OrdersAhead,
@@ -86,6 +87,7 @@ class HostProcess:
         self.users = 0
         self.idle_since = time.monotonic()
         self.is_retired = False
+        self.is_reused = False  # tasks have run in its own process
         self.release_folder = ""  # if the worker follows a link
         self.info: WorkerInfo | None = None  # of its latest job
         self.next_check = 0.0  # when to ask whether its workflow is still open
@@ -167,6 +169,10 @@ class HostProcess:
             socket.send_fds(self._control, [order], descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
+
+    def ask_to_end(self) -> None:
+        with suppress(OSError):
+            self._control.send(END)
 
     def kill(self) -> None:
         """Kill the host. Its attempts live on, since each has a process group of its own."""

@@ -113,7 +113,7 @@ class LuigiSwfWorker:
         threading.Thread(target=self._do_chores, args=(stop, slots), daemon=True).start()
         for thread in threads:
             thread.join()
-        self.context.hosts.close()
+        self.context.hosts.close(self.context.drain_is_over)
         if errors:
             raise errors[0]
 

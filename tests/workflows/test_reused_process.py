@@ -4,7 +4,7 @@ import pytest
 from harness import eventually, is_gone
 
 ROOT = """
-import threading
+import atexit, multiprocessing, subprocess, tempfile, threading
 threading.Thread(target=threading.Event().wait, daemon=True).start()
 note("imports")
 class Root(luigi.WrapperTask):
@@ -70,6 +70,7 @@ def test_two_slots_have_a_process_each_which_ends_with_its_worker_or_a_cancel(pr
 class Part(Step):
     n = luigi.IntParameter()
     def work(self):
+        note("pids", subprocess.Popen(["sleep", "300"], start_new_session=True).pid)
         note("pids", os.getpid())
         try: wait_for("never")
         finally: note("cleaned")
@@ -81,10 +82,55 @@ class Last(Step):
     project.server()
     project.decider()
     worker, execution = project.worker(slots=2), project.launch("Root")
-    eventually(lambda: len(set(project.lines("pids"))) == 2)
+    eventually(lambda: len(set(project.lines("pids"))) == 4)
     if how == "kill":
         worker.kill()
     else:
         execution.request_cancel()
         assert execution.wait(60).status == "cancelled" and len(project.lines("cleaned")) == 2
     eventually(lambda: {*map(is_gone, project.lines("pids"))} == {True})
+
+
+@pytest.mark.parametrize("where", ["local", "daemons"])
+def test_what_tasks_leave_running_is_finished_as_at_luigis_exit(project, where):
+    project.pipeline(
+        ROOT
+        + """
+def upload(what):
+    threading.main_thread().join() if what == "thread" else wait_for("thread.log")
+    note(what)
+class Last(Step):
+    def work(self):
+        atexit.register(note, "exit")
+        threading.Thread(target=upload, args=["thread"]).start()
+        multiprocessing.Process(target=upload, args=["process"]).start()
+"""
+    )
+    if where == "local":
+        assert project.run_local("Root").returncode == 0
+    else:
+        project.server()
+        project.decider()
+        worker = project.worker()
+        assert project.launch("Root").wait(60)
+        worker.terminate()
+        assert worker.wait(60) == 0
+    assert [len(project.lines(what)) for what in ("thread", "process", "exit")] == [1, 1, 1]
+
+
+def test_a_task_may_leave_the_process_in_a_removed_folder(project):
+    project.pipeline(
+        ROOT
+        + """
+HOME = os.getcwd()
+class First(Step):
+    def output(self): return luigi.LocalTarget(f"{HOME}/First.out")
+    def run(self):
+        super().run()
+        with tempfile.TemporaryDirectory() as folder: os.chdir(folder)
+class Last(Step):
+    def requires(self): return First()
+"""
+    )
+    done = project.run_local("Root")
+    assert done.returncode == 0 and project.has("Last.out"), done.stdout

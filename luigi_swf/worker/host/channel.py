@@ -30,6 +30,7 @@ from luigi_swf._protocol.worker_info import WorkerInfo
 # On the control socket
 JOB = b"j"  # read the order, prepare for it, then fork
 AHEAD = b"a"  # fork for a group's next tasks; one more descriptor brings the `OrdersAhead`
+END = b"e"  # finish what tasks have left running here, as Python does at exit, and then end
 DESCRIPTORS = 4
 MOST_AHEAD = 16
 

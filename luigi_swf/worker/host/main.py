@@ -1,5 +1,6 @@
 """Take jobs from the worker, one at a time: plan here, and start a child for anything else."""
 
+import atexit
 import gc
 import os
 import select
@@ -23,6 +24,7 @@ from luigi_swf._protocol.results import Failure, Report
 from luigi_swf.worker.host import child, descendants, fork_hygiene, lifeline
 from luigi_swf.worker.host.channel import (
     DESCRIPTORS,
+    END,
     IMPORTING,
     JOB,
     MOST_AHEAD,
@@ -32,6 +34,7 @@ from luigi_swf.worker.host.channel import (
     JobResult,
     Order,
     OrdersAhead,
+    OtherCode,
     Step,
     Taken,
     encode,
@@ -73,7 +76,11 @@ class Host:
                 if self._control.fileno() in ready:
                     most = DESCRIPTORS * MOST_AHEAD + 1
                     request, descriptors, _, _ = socket.recv_fds(self._control, 1, most)
-                    if not request:
+                    if request == END:
+                        fork_hygiene.wait_for_helpers()
+                        atexit._run_exitfuncs()
+                        fork_hygiene.flush_files()
+                    if request in (b"", END):
                         return
                     for descriptor in descriptors:
                         os.set_inheritable(descriptor, False)
@@ -149,6 +156,8 @@ class Host:
             from luigi_swf._pipeline.launch import firing
 
             return child.outcome_of(partial(firing.do, job, info))
+        if self._in_host and not child.has_folder():  # A task may have left us in a temporary one.
+            return OtherCode("", info.release_folder)
         check = partial(self._code.after_import, job, info, link.lineage)
         try:
             if not (self._session and self._session.is_loaded(job) and child.has_folder()):
