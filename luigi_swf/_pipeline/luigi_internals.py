@@ -10,8 +10,8 @@ import sys
 import zlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache, wraps
+from contextlib import contextmanager, suppress
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -244,31 +244,13 @@ def let_overwrite(storage: Any, paths: Collection[str], clear: Callable[[Any, st
     storage.rename_dont_move = rename
 
 
-def share_s3_clients(scope: Callable[[Mapping[str, Any]], Hashable | None]) -> None:
-    """Have all `S3Client`s of one scope check, read and write through the same boto3 resource.
-
-    Each `S3Target` makes a client, and each client a resource and a connection, which take longer
-    than the call. A client that the pipeline has changed, or whose resource it has asked for, keeps
-    its own. Call after the pipeline's code may have imported the module.
-    """
+def unused_s3_options(client: object) -> Hashable | None:
+    """Return the options of Luigi's own `S3Client`, if nothing has used or changed it yet."""
     cls = getattr(sys.modules.get("luigi.contrib.s3"), "S3Client", None)
-    if cls is None or hasattr(cls.exists, "is_shared"):
-        return
-    shared: dict[Hashable, Any] = {}
-
-    def sharing(method: Any) -> Any:
-        @wraps(method)
-        def call(client: Any, *args: Any, **kwargs: Any) -> Any:
-            is_plain = type(client) is cls and vars(client).keys() == {"_options"}
-            if is_plain and (key := scope(client._options)) is not None:
-                client = shared.get(key) or shared.setdefault(key, copy.copy(client))
-            return method(client, *args, **kwargs)
-
-        vars(call)["is_shared"] = True
-        return call
-
-    for name in ("exists", "get_key", "put_multipart"):
-        setattr(cls, name, sharing(getattr(cls, name)))
+    if type(client) is cls and vars(client).keys() == {"_options"}:
+        with suppress(TypeError):
+            return frozenset(vars(client)["_options"].items())
+    return None
 
 
 # Running a task

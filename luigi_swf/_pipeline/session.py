@@ -20,7 +20,6 @@ from luigi_swf._pipeline.reporting import Reporter
 from luigi_swf._pipeline.run import look, notifier, survey
 from luigi_swf._pipeline.run.attempt import Attempt, Result
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.storage import s3_clients
 from luigi_swf._pipeline.storage.parallel import Forks
 from luigi_swf._pipeline.transport import building, defaults, parameters, private
 from luigi_swf._protocol.job import LookJob, NotifyJob, PlanJob, RunJob, WorkflowJob
@@ -134,7 +133,7 @@ class Session:
 
     def work(self, job: WorkflowJob, info: WorkerInfo, event: list[str] | None) -> Work:
         """Return what does a prepared job. That runs in a child, and may leave anything behind."""
-        _patch_what_is_imported(job)
+        luigi_internals.name_the_run(job.first_run_id)
         if isinstance(job, NotifyJob):
             return lambda *_: notifier.send(job, info, self._task_for_hooks)
         if event:
@@ -164,7 +163,7 @@ class Session:
         if self._problems is None:
             problems = loading.load(context, info.private_flags)
             options.worker_config()
-            _patch_what_is_imported(job)
+            luigi_internals.name_the_run(job.first_run_id)
             self._problems = problems
         self._context = job.context
 
@@ -200,11 +199,6 @@ class Session:
         if isinstance(found, Exception):
             raise found
         return found
-
-
-def _patch_what_is_imported(job: WorkflowJob) -> None:
-    luigi_internals.name_the_run(job.first_run_id)
-    s3_clients.share()
 
 
 def _run(job: WorkflowJob, attempt: Attempt, reporter: Reporter, forks: Forks) -> Result:

@@ -53,20 +53,14 @@ def process(run_task, may_run=lambda: True):
     return [result[1:3] for result in results]
 
 
-@checks("_options", "the sharing of S3 clients")
+@checks("_options")
 def _():
-    import boto3
     from luigi.contrib.s3 import S3Client
 
-    made, internals_scope = [], lambda options: options.get("region_name")
-    stored = SimpleNamespace(Object=lambda *_: SimpleNamespace(load=lambda: None))
-    boto3.resource = lambda name, **options: made.append(options.get("region_name")) or stored
-    internals.share_s3_clients(internals_scope)
-    own = S3Client(region_name="a")
-    assert own.s3 is stored
-    for client in (own, *(S3Client(region_name=name) for name in ("a", "b", "a", None, None))):
-        assert client.exists("s3://bucket/key")
-    assert made == ["a", "a", "b", None, None]
+    first, same, other, used = (S3Client(region_name=name) for name in "aaba")
+    used.s3 = object()
+    keys = list(map(internals.unused_s3_options, (first, same, other, used, object())))
+    assert keys[0] == keys[1] != keys[2] and keys[2] and keys[3:] == [None, None]
 
 
 @checks("_reg")

@@ -1,4 +1,4 @@
-"""With outputs on S3, tasks share connections, and a group's next task waits for no check."""
+"""With outputs on S3, tasks have Luigi's own clients, and a group's next one waits for no check."""
 
 import subprocess
 import sys
@@ -11,8 +11,6 @@ from harness import events, eventually
 PARTS = """
 from luigi.contrib.s3 import S3Target
 import boto3
-make = boto3.resource
-boto3.resource = lambda *args, **more: note("resources") or make(*args, **more)
 class Part(Step):
     n = luigi.IntParameter()
     def output(self): return S3Target(f"s3://bucket/{self.n}")
@@ -115,21 +113,32 @@ Root.requires = lambda self: Task(39)
         {"done": 25, "failed": 1, "blocked": 15},
     )
     assert len(events(execution, "ActivityTaskScheduled")) < 20
-    assert len(project.lines("resources")) == 2  # The first is made before boto3 has a session.
 
 
-def test_a_task_that_changes_how_s3_is_reached_gets_a_connection_of_its_own(project, s3):
+def test_the_pipelines_clients_are_those_that_it_has_under_luigi(project, s3):
     project.pipeline(
         PARTS
         + """
+import re
+from luigi.contrib.s3 import S3Client
+OURS = S3Client()
+def signed(request, **_):
+    note("puts", re.search(b"Credential=(.*?)/", request.headers["Authorization"])[1])
 class Task(Part):
+    def output(self):
+        path = f"s3://bucket/{os.environ['NIGHT']}-{self.n}"
+        return S3Target(path, client=OURS if self.n == 1 else None)
     def run(self):
-        os.environ["AWS_ENDPOINT_URL_S3"] = "http://127.0.0.1:9"
-        os.environ["AWS_MAX_ATTEMPTS"] = "1"
-        boto3.setup_default_session()
+        if self.n % 3: boto3.setup_default_session(aws_access_key_id="b", aws_secret_access_key="b")
+        boto3.DEFAULT_SESSION.events.register("before-send.s3.PutObject", signed)
         self.save()
-Root.requires = lambda self: [Part(0), Part(1), Task(2)]
+Root.requires = lambda self: [Task(n) for n in range(12)]
 """
     )
-    done = project.run_local("Root")
-    assert (done.returncode, s3()) == (1, 2) and "127.0.0.1:9" in done.stdout
+    results = []
+    for command in (["luigi", "--local-scheduler"], ["luigi-swf", "run", "--local"]):
+        argv = (*command, "--workers=2", "--module", "flow", "Root")
+        assert project.call(*argv, PYTHONPATH=".", NIGHT=command[0]).returncode == 0
+        results.append(sorted(project.lines("puts")))
+        (project.path / "puts.log").unlink()
+    assert results[0] == results[1] and len(results[0]) == 11 and s3() == 24

@@ -7,12 +7,14 @@ code needs or leaves behind, so that is called in turn unless `parallel_scheduli
 import os
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import luigi
 import luigi.interface
 
+from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.storage import outputs
 from luigi_swf._pipeline.storage.completeness import is_complete, is_quietly_complete
 
@@ -54,7 +56,7 @@ class Storage:
         slow = [n for n, targets in enumerate(batch) if outputs.are_luigis_files(targets)]
         answers = {}
         if sum(self._wait(batch[n]) for n in slow) > _WORTH_SECONDS:
-            found = self._forks(_exist, [batch[n] for n in slow], _FORKS)
+            found = self._forks(partial(_exist_sharing, {}), [batch[n] for n in slow], _FORKS)
             answers = dict(zip(slow, found, strict=True))
         return [answers.get(n) for n in range(len(batch))]
 
@@ -98,3 +100,14 @@ def complete_in_forks(tasks: list[luigi.Task], forks: Forks) -> list[bool | None
 
 def _exist(targets: list[Any]) -> bool:
     return all(each.exists() for each in targets)
+
+
+def _exist_sharing(clients: dict[Hashable, Any], targets: list[Any]) -> bool:
+    """Ask through one S3 client for each set of options, since making one takes as long as a call.
+
+    Call only in a fork that runs none of the pipeline's code, which could tell them apart.
+    """
+    for each in targets:
+        if (options := luigi_internals.unused_s3_options(each.fs)) is not None:
+            each.fs = clients.setdefault(options, each.fs)
+    return _exist(targets)
