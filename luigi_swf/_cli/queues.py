@@ -25,12 +25,13 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _show(args: argparse.Namespace) -> int:
     from luigi_swf._cli.status_text import table
-    from luigi_swf._client import queues
-    from luigi_swf._client.control import schedules
+    from luigi_swf._client import pauses, queues
+    from luigi_swf._client.control import resources, schedules
 
     with selecting.visit(args) as backend:
         firings = schedules.waiting_for_workers(backend)
         workflows, now = backend.open_workflows.read(), time.time()
+        is_paused = not args.json and resources.broker_state(backend).is_paused
     found = queues.survey(workflows, now, firings).values()
     if args.json:
         print(json.dumps([dataclasses.asdict(each) for each in found], indent=2))
@@ -47,4 +48,6 @@ def _show(args: argparse.Namespace) -> int:
     print(table(rows) if found else f"No open workflow in {one_line(backend.domain)} has any work.")
     for state in sorted(queues.MEANINGS.keys() & {each.state for each in found}):
         print(f"\n{state}: {queues.MEANINGS[state]}")
+    if pause := pauses.of_domain(is_paused, workflows):
+        print(f"\n{pauses.OF_DOMAIN[pause]}")
     return 0

@@ -129,7 +129,8 @@ def details(schedule: Json) -> Iterator[str]:
         ]
         yield table([("TIME", "OUTCOME", "WORKFLOW OR REASON"), *runs])
     if schedule["changes"]:
-        yield from ("", "Latest changes", *story_text.lines(schedule["changes"]))
+        yield from ("", "Latest changes")
+        yield from story_text.lines(schedule["changes"], clock=lambda time: _time(schedule, time))
 
 
 def _about(outcome: Json) -> str:

@@ -71,6 +71,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _retry(args: argparse.Namespace) -> int:
     from luigi_swf._client.control import steering
+    from luigi_swf._client.shown_states import ShownStates
 
     with selecting.selected(args) as record:
         if not (args.tasks or record.has_ended or record.workflow.failed_ids()):
@@ -81,11 +82,12 @@ def _retry(args: argparse.Namespace) -> int:
             again = f"Starting it again, for every task that is {left}."
             _tell([f"{record.workflow_id} has closed. {again}"])
             return start_again(args, record, result)
+    states = ShownStates(record.workflow, record.has_ended)
     _tell(
         [
             f"Retrying {node.id}"
             if node.state in steering.RETRIABLE
-            else f"{node.id} is {node.state.value}: it gets one more attempt should it fail"
+            else f"{node.id} is {states.of(node)}: it gets one more attempt should it fail"
             for node in result
         ]
         or [f"Letting {record.workflow_id} move to the code that is deployed"]

@@ -1,11 +1,15 @@
 """Who did what, as text for a terminal."""
 
+from collections.abc import Callable
+
 from luigi_swf._cli.status_text import clock
 from luigi_swf._protocol.payload import Json
 from luigi_swf._text import one_line
 
 
-def lines(entries: list[Json], indent: str = "") -> list[str]:
+def lines(
+    entries: list[Json], indent: str = "", clock: Callable[[float], str] = clock
+) -> list[str]:
     """A reason has one line of its own, so that it cannot pass for an entry or a name."""
     found = []
     for each in entries:

@@ -5,6 +5,11 @@ from luigi_swf._protocol.job import JobKind
 from luigi_swf._state.execution.workflow import Workflow
 
 PAUSED, PAUSING, RESUMING = "paused", "pausing", "resuming"
+OF_DOMAIN = {
+    PAUSED: "The domain is paused.",
+    PAUSING: "The order to pause the domain waits for a decider. Queued tasks may still start.",
+    RESUMING: "The order to resume the domain waits for a decider.",
+}
 
 
 def is_in_force(workflow: Workflow) -> bool:

@@ -60,8 +60,10 @@ def survey(
         for node in workflow.graph.in_state(State.READY):
             is_ready = not (node.output.found_complete or node in lacks_only_a_worker)
             queue(workflow.graph.list_of(node), workflow_id).ready += is_ready
-        for name, nodes in () if workflow.starts_nothing else workflow.graph.unplanned.items():
-            if workflow.graph.root not in nodes.values():
+        for name, nodes in workflow.graph.unplanned.items():
+            if workflow.starts_nothing:
+                queue(name, workflow_id).ready += len(nodes)
+            elif workflow.graph.root not in nodes.values():
                 queue(name, workflow_id).unplanned += len(nodes)
         for activity in workflow.activities.open.values():
             name = activity.task_list

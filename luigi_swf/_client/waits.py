@@ -62,7 +62,8 @@ class Waits:
             )
         if self._workflow.stopping and node.state in (State.READY, State.UNPLANNED):
             return Wait("scheduling", "will not start, as the workflow is stopping")
-        if self._workflow.is_paused and node.state in (State.READY, State.UNPLANNED):
+        is_held = node.state in (State.READY, State.UNPLANNED) or node in self._in_doubt
+        if self._workflow.is_paused and is_held:
             return Wait("paused", "waits for the pause to end")
         if node.state is State.READY:
             if (days := self._workflow.launch.backfill) and self._workflow.open_days.holds_back(
@@ -84,8 +85,9 @@ class Waits:
             return self._for_holds(node) or self._for_turn(node)
         if untaken := self._untaken.get(node):
             return self._for_worker(untaken.task_list, to_plan=untaken.kind is JobKind.PLAN)
-        if node in self._in_doubt:
-            return Wait("task-list", "waits for a worker to see how far its lost group got")
+        if lost := self._in_doubt.get(node):
+            text = self._for_worker(lost.task_list).text
+            return Wait("task-list", f"{text}, to see how far its lost group got")
         if group := self._behind.get(node):
             text = f"is in a group that {group.worker} is running, and may have run already"
             return Wait("task-list", text)

@@ -37,6 +37,8 @@ def test_pause_and_resume(project):
     later = project.launch("Part", "--n", "7")
     eventually(lambda: "Paused with the whole domain" in cli(project, "status", "Part"))
     assert not project.lines("Part-7")
+    eventually(lambda: "The domain is paused." in cli(project, "queues"))
+    assert [each["ready"] for each in json.loads(cli(project, "queues", "--json"))] == [3]
     assert "stays paused by itself" in cli(project, "resume", "--all")
     assert later.wait(60) and counts(project, "Root") == {"waiting": 1, "ready": 2, "done": 1}
     cli(project, "resume", "Root")

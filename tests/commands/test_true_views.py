@@ -13,10 +13,12 @@ from swfsim.group import Group
 from swfsim.outside import late
 from swfsim.pipeline import task
 from swfsim.shapes import chain, fan_out, quick_family, tops
+from swfsim.workers import Workers
 from swfsim.world import World
 
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.outcome import Outcome
+from luigi_swf._client.reading import story
 from luigi_swf._client.reading.attempt_logs import read_log
 from luigi_swf._client.reading.record import Record
 from luigi_swf._client.status import Status
@@ -130,6 +132,30 @@ def test_a_grouped_chain_spends_its_time_running():
 def test_a_grouped_fan_out_does_wait_for_workers():
     totals = status_of(World(fan_out(120, **QUICK), workers=1).run()).whole()["timings"]["totals"]
     assert totals["queue"] == pytest.approx(119 * 0.11, abs=0.1)
+
+
+@pytest.mark.parametrize("pauses", [False, True])
+def test_time_without_any_worker_is_time_waited_for_one(pauses):
+    tasks = fan_out(120, **QUICK, has_own_outputs=True)
+    world = World(tasks, settings=Settings(lost_timeout=20), workers=1).run(5.6)
+    world.workers._step = lambda name, life: None  # It dies in the middle of a group.
+    world.referee.process_ended(*world.referee._processes)
+    world.workers.absent_until["default"] = math.inf
+    world.after(600, lambda: None)
+    status = status_of(world.run(601))
+    whole = status.whole()
+    assert "lost-worker" in {each["kind"] for each in story.of(status.record, list)}
+    waits = [each["wait"]["text"] for each in whole["tasks"][1:] if each["state"] != "done"]
+    assert every("a worker on the task list default" in text for text in waits)
+    assert every(each["waited"].get("scheduling", 0) < 1 for each in whole["tasks"])
+    if pauses:
+        world.signal("pause")
+        world.run(1).signal("resume")
+    world.workers = Workers(world, 1, {})
+    whole = status_of(world.run()).whole()
+    assert whole["timings"]["totals"].get("scheduling", 0) < 1
+    (error,) = [h["error"] for t in whole["tasks"] for h in t["history"] if h["result"] == "lost"]
+    assert "Later tasks of its group may have begun too" in error
 
 
 def test_tasks_that_begin_while_the_one_before_is_checked_overlap(monkeypatch):

@@ -39,6 +39,9 @@ def of(record: Record, domain_changes: Callable[[], list[Json]]) -> list[Json]:
     workflow = record.workflow
     told = list(record.happenings)
     told += [change(time, "release", text) for time, text in workflow.release.story]
+    for lost in workflow.activities.lost_groups.values():
+        text = f"The worker {lost.where} was lost in a group of {len(lost.members):,} tasks"
+        told.append(change(record.end_of(lost, record.read_at), "lost-worker", text))
     if record.earliest_run_id != workflow.chain.first_run_id:
         text = "The first runs have expired, so what happened in them is not shown"
         told.append(change(workflow.chain.started_at, "note", text))

@@ -163,9 +163,12 @@ class Gaps:
 
     def _backlog(self, task_list: str) -> Spans:
         if task_list not in self._backlogs:
+            # The journal has only those that a worker has taken.
+            others = self._record.chronicle.other_activities.values()
+            jobs: list[Activity | OtherActivity] = [*self._record.journal, *others]
             self._backlogs[task_list] = Spans(
-                (each.scheduled_at, each.started_at or 0)
-                for each in self._record.journal
+                (each.scheduled_at, each.started_at or each.ended_at or math.inf)
+                for each in jobs
                 if each.task_list == task_list
             )
         return self._backlogs[task_list]

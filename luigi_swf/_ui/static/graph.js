@@ -14,7 +14,6 @@ const BESIDE_TEXT = 49;
 const NAME_CHARS = 48;
 const CAPTION_CHAR_PIXELS = 6;
 const ruler = document.createElement("canvas").getContext("2d");
-const nameOf = (box) => cutMiddle(printable(box.family), NAME_CHARS);
 
 export function graphTools({ grouped, can_ungroup }) {
   return html("div", { class: "buttons" },
@@ -28,7 +27,8 @@ export function graphTools({ grouped, can_ungroup }) {
 }
 
 export function graphView(graph, _, room) {
-  const size = { width: boxWidth(graph.boxes), height: BOX_HEIGHT };
+  const names = namesOf(graph.boxes);
+  const size = { width: boxWidth(names), height: BOX_HEIGHT };
   const { width, height, corners, paths } = placed(graph, size.width);
   const scale = scaleFor(width, height, room - PAGE_PADDING);
   const { task } = route();
@@ -41,18 +41,25 @@ export function graphView(graph, _, room) {
           svg("path", { d: "M0,0L8,4L0,8z" }))),
         graph.edges.map((ends, index) =>
           svg("path", { class: ends.includes(selected) ? "edge near" : "edge", d: paths[index], "marker-end": "url(#arrow)" })),
-        graph.boxes.map((box, index) => drawBox(box, labels[index], corners[index], size, index === selected)))),
+        graph.boxes.map((box, index) => drawBox(box, names[index], labels[index], corners[index], size, index === selected)))),
     graph.is_partial && html("p", { class: "footnote" }, "The graph is too large to show whole. Tasks lists every task."),
   ];
 }
 
-/** All boxes are as wide as the longest name needs, in the font of views.css. */
-function boxWidth(boxes) {
-  ruler.font = `600 14px ${getComputedStyle(document.body).fontFamily}`;
-  return Math.ceil(Math.max(LEAST_WIDTH, ...boxes.map((box) => ruler.measureText(nameOf(box)).width + BESIDE_TEXT)));
+/** Long names are cut, unless two would then look the same. */
+function namesOf(boxes) {
+  const whole = boxes.map((box) => printable(box.family));
+  const short = whole.map((name) => cutMiddle(name, NAME_CHARS));
+  return new Set(short).size < new Set(whole).size ? whole : short;
 }
 
-function drawBox(box, caption, [x, y], size, isSelected) {
+/** All boxes are as wide as the longest name needs, in the font of views.css. */
+function boxWidth(names) {
+  ruler.font = `600 14px ${getComputedStyle(document.body).fontFamily}`;
+  return Math.ceil(Math.max(LEAST_WIDTH, ...names.map((name) => ruler.measureText(name).width + BESIDE_TEXT)));
+}
+
+function drawBox(box, name, caption, [x, y], size, isSelected) {
   const state = mostUrgent(box.counts);
   const title = box.id ? `${box.family}(${parameters(box.params)}): ${word(state)}` : `${box.family}: ${summary(box.counts)}`;
   const lift = box.id ? 0 : 3;
@@ -66,7 +73,7 @@ function drawBox(box, caption, [x, y], size, isSelected) {
     svg("rect", { class: "frame", ...size, rx: 9 }),
     svg("circle", { class: "solid", cx: 20, cy: 26 - lift, r: 9 }),
     svg("text", { class: "sign", x: 20, y: 29.5 - lift }, sign(state)),
-    svg("text", { class: "name", x: 37, y: 23 - lift }, nameOf(box)),
+    svg("text", { class: "name", x: 37, y: 23 - lift }, name),
     svg("text", { class: "caption", x: 37, y: 39 - lift }, cut(printable(caption || word(state)), Math.ceil((size.width - BESIDE_TEXT) / CAPTION_CHAR_PIXELS) + 1)),
     !box.id && countBar(box.counts, { x: 10, y: 43, width: size.width - 20, height: 4 }));
 }

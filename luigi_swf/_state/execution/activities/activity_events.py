@@ -124,7 +124,9 @@ def split(workflow: Workflow, message: Json) -> None:
 
 def end_survey(workflow: Workflow, swf_id: str, finished: int | None) -> None:
     if swf_id in workflow.activities.lost_groups:  # Its worker may have spoken after all.
-        _lose(workflow, groups.take_survey(workflow, swf_id, finished))
+        activity, following = groups.take_survey(workflow, swf_id, finished)
+        remark = f". Later tasks of its group may have begun too, from {following} on"
+        _lose(workflow, activity, remark * bool(following))
 
 
 def reported_late(workflow: Workflow, late: Json) -> None:
@@ -351,7 +353,7 @@ def _put_back(workflow: Workflow, activity: Activity) -> None:
             workflow.graph.move(node, Move.PLAN_GIVEN_BACK)
 
 
-def _lose(workflow: Workflow, activity: Activity) -> None:
+def _lose(workflow: Workflow, activity: Activity, remark: str = "") -> None:
     if activity.kind is JobKind.NOTIFY:
         notices.undelivered(workflow, activity, f"the worker {activity.where} was lost")
     elif activity.kind is JobKind.LOOK and activity.failure:
@@ -372,7 +374,7 @@ def _lose(workflow: Workflow, activity: Activity) -> None:
     else:
         how = "could not reach SWF in time" if activity.killed_for == CUT_OFF else "was lost"
         failure = Failure(
-            f"The worker {activity.where} {how}", host=activity.host, log=activity.log
+            f"The worker {activity.where} {how}{remark}", host=activity.host, log=activity.log
         )
         activity.result, activity.failure = "lost", failure
         evidence.after_attempt(workflow, activity, AttemptEnd.VANISHED)

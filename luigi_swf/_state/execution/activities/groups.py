@@ -62,8 +62,11 @@ def set_aside(workflow: Workflow, activity: Activity) -> None:
         evidence.note(workflow, node, AttemptEnd.VANISHED)
 
 
-def take_survey(workflow: Workflow, swf_id: str, finished: int | None) -> Activity:
-    """Return the activity of the task that was lost. None means that there will be no survey."""
+def take_survey(workflow: Workflow, swf_id: str, finished: int | None) -> tuple[Activity, str]:
+    """Return the activity of the task that was lost, and the id of the next in its group, if any.
+
+    None means that there will be no survey.
+    """
     activity = workflow.activities.lost_groups.pop(swf_id)
     group = activity.group
     assert group
@@ -72,8 +75,9 @@ def take_survey(workflow: Workflow, swf_id: str, finished: int | None) -> Activi
     vouched = max(0, ours - 1) if workflow.launch.format >= 3 else ours
     told = {"finished": group.position + min(finished or 0, vouched)}
     activity = advance(workflow, activity, told, activity.host)
+    following = group.waiting[0].id if group.waiting else ""
     _give_back_the_rest(workflow, activity, Evidence.VANISHED)
-    return activity
+    return activity, following
 
 
 def _take_back(workflow: Workflow, attempt: Activity, failure: Json) -> None:
