@@ -4,10 +4,12 @@ Only Luigi's own file targets are asked so by default. Nothing is known of what 
 code needs or leaves behind, so that is called in turn unless `parallel_scheduling` is set.
 """
 
+import copy
 import os
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol
 
@@ -56,7 +58,8 @@ class Storage:
         slow = [n for n, targets in enumerate(batch) if outputs.are_luigis_files(targets)]
         answers = {}
         if sum(self._wait(batch[n]) for n in slow) > _WORTH_SECONDS:
-            found = self._forks(partial(_exist_sharing, {}), [batch[n] for n in slow], _FORKS)
+            asked = [batch[n] for n in slow]
+            found = self._forks(partial(_exist_sharing, _s3_clients(asked[0])), asked, _FORKS)
             answers = dict(zip(slow, found, strict=True))
         return [answers.get(n) for n in range(len(batch))]
 
@@ -111,3 +114,14 @@ def _exist_sharing(clients: dict[Hashable, Any], targets: list[Any]) -> bool:
         if (options := luigi_internals.unused_s3_options(each.fs)) is not None:
             each.fs = clients.setdefault(options, each.fs)
     return _exist(targets)
+
+
+def _s3_clients(targets: list[Any]) -> dict[Hashable, Any]:
+    """Make copies of their clients ready, so that not every fork has to."""
+    clients = {}
+    for each in targets:
+        if (options := luigi_internals.unused_s3_options(each.fs)) is not None:
+            clients[options] = client = copy.copy(each.fs)
+            with suppress(Exception):  # Whoever asks will meet it again.
+                _ = client.s3
+    return clients
