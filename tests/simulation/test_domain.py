@@ -120,6 +120,16 @@ def believe_a_look_at_external_data(patch):
         patch(module, "TROUBLED", ())
 
 
+# Few seeds show these, so the search begins at one that did.
+FIRST_SEEDS = {
+    hand_over_without_waiting_for_the_old_attempt: 27,
+    never_look_at_silent_holders: 303,
+    accept_a_rerun_before_all_have_heeded: 127,
+    tell_newcomers_of_no_rerun: 49,
+    believe_a_look_at_external_data: 301,
+}
+
+
 @pytest.mark.parametrize(
     ("sabotage", "rule"),
     [
@@ -144,7 +154,8 @@ def believe_a_look_at_external_data(patch):
 def test_the_simulation_catches(sabotage, rule, monkeypatch):
     sabotage(monkeypatch.setattr)
     broken = set()
-    for seed in range(400):
+    first = FIRST_SEEDS.get(sabotage, 0)
+    for seed in range(first, first + 400):
         try:
             domain.build(seed).run()
         except Violation as violation:
