@@ -55,11 +55,13 @@ class DomainViews:
         workflows = backend.open_workflows.read()
         found = queues.survey(workflows, time.time(), firings).values()
         is_paused = resources.broker_state(backend).is_paused
+        pause = pauses.of_domain(is_paused, workflows)
         return {
             "queues": [dataclasses.asdict(each) for each in found],
             "meanings": queues.MEANINGS,
             "is_paused": is_paused,
-            "pause": pauses.of_domain(is_paused, workflows),
+            "pause": pause,
+            "pause_note": pauses.OF_DOMAIN[pause] if pause and pause != pauses.PAUSED else None,
             "paused_alone": task_views.named(pauses.paused_alone(workflows)),
         }
 

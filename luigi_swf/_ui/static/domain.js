@@ -10,10 +10,6 @@ import { empty, facts, table } from "./widgets.js";
 
 const NAMED = 3;
 const SOURCES = { set: "set by hand", config: "from [resources]", default: "Luigi's default" };
-const UNDER_WAY = {
-  pausing: "The order to pause waits for a decider. Until then, queued tasks may still start.",
-  resuming: "The order to resume waits for a decider.",
-};
 const more = (count) => count > 0 && html("span", { class: "detail" }, `and ${number(count)} more`);
 const nothing = (...text) => html("section", { class: "card" }, empty(text));
 
@@ -46,13 +42,13 @@ function schedule({ name, cron, tz, args, task_list, overlap, catch_up, paused, 
     family && html("a", { class: "link", href: link({ family }) }, `All runs of ${family}`));
 }
 
-export function queuesPage({ queues, meanings, is_paused, pause, paused_alone, now }, { domain }) {
+export function queuesPage({ queues, meanings, is_paused, pause, pause_note, paused_alone, now }, { domain }) {
   const headings = ["State", "Task list", "Ready", "Queued", "Unplanned", "Running", "Oldest wait", "Workers last seen"];
   return [
     html("header", { class: "heading" },
       html("div", { class: "title" }, html("h1", {}, "Queues"), pause && badge(pause)),
       actionButton(is_paused ? "resume-domain" : "pause-domain", is_paused ? "Resume the domain" : "Pause the domain", {}, { about: { domain, paused_alone } })),
-    pauseNotes(pause, paused_alone),
+    pauseNotes(pause_note, paused_alone),
     queues.length
       ? html("section", { class: "card" }, table("queues", headings, queues.map((each) => queue(each, now))),
           Object.entries(meanings).filter(([state]) => queues.some((each) => each.state === state)).map(([state, text]) =>
@@ -61,9 +57,9 @@ export function queuesPage({ queues, meanings, is_paused, pause, paused_alone, n
   ];
 }
 
-function pauseNotes(pause, { labels, total }) {
+function pauseNotes(note, { labels, total }) {
   const named = labels.slice(0, NAMED).map((id) => [html("span", { class: "mono" }, id), " "]);
-  const lines = [UNDER_WAY[pause], total > 0 && ["Paused by themselves, whatever the domain does: ", named, more(total - NAMED)]].filter(Boolean);
+  const lines = [note, total > 0 && ["Paused by themselves, whatever the domain does: ", named, more(total - NAMED)]].filter(Boolean);
   return lines.length > 0 && html("ul", { id: "notes", class: "alert warning" }, lines.map((line) => html("li", {}, line)));
 }
 
