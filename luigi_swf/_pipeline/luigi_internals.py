@@ -9,8 +9,8 @@ import logging
 import sys
 import zlib
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -244,13 +244,10 @@ def let_overwrite(storage: Any, paths: Collection[str], clear: Callable[[Any, st
     storage.rename_dont_move = rename
 
 
-def unused_s3_options(client: object) -> Hashable | None:
-    """Return the options of Luigi's own `S3Client`, if nothing has used or changed it yet."""
+def unused_s3_options(client: Any) -> dict[str, Any] | None:
+    """Return the options of Luigi's own `S3Client`, if it has yet to make its boto3 client."""
     cls = getattr(sys.modules.get("luigi.contrib.s3"), "S3Client", None)
-    if type(client) is cls and vars(client).keys() == {"_options"}:
-        with suppress(TypeError):
-            return frozenset(vars(client)["_options"].items())
-    return None
+    return client._options if type(client) is cls and client._s3 is None else None
 
 
 # Running a task

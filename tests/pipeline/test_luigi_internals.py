@@ -53,14 +53,14 @@ def process(run_task, may_run=lambda: True):
     return [result[1:3] for result in results]
 
 
-@checks("_options")
+@checks("_options", "_s3")
 def _():
     from luigi.contrib.s3 import S3Client
 
-    first, same, other, used = (S3Client(region_name=name) for name in "aaba")
+    unused, used = S3Client(region_name="a"), S3Client()
     used.s3 = object()
-    keys = list(map(internals.unused_s3_options, (first, same, other, used, object())))
-    assert keys[0] == keys[1] != keys[2] and keys[2] and keys[3:] == [None, None]
+    found = list(map(internals.unused_s3_options, (unused, used, object())))
+    assert found == [{"region_name": "a"}, None, None]
 
 
 @checks("_reg")

@@ -115,30 +115,63 @@ Root.requires = lambda self: Task(39)
     assert len(events(execution, "ActivityTaskScheduled")) < 20
 
 
-def test_the_pipelines_clients_are_those_that_it_has_under_luigi(project, s3):
-    project.pipeline(
-        PARTS
-        + """
-import re
+CLIENTS = """
+import functools, random, re
+from botocore import handlers
 from luigi.contrib.s3 import S3Client
-OURS = S3Client()
-def signed(request, **_):
-    note("puts", re.search(b"Credential=(.*?)/", request.headers["Authorization"])[1])
+def sent(request, **_):
+    signer = re.search(b"Credential=(.*?)/", request.headers["Authorization"])[1]
+    path = request.url.partition(os.environ["NIGHT"])[2]
+    marks = re.findall(b"app/\\\\w+", request.headers["User-Agent"]), request.headers.get("Hook")
+    note("calls", f"{request.method} {path} {signer} {marks}")
+handlers.BUILTIN_HANDLERS.append(("before-send.s3", sent))
+def change(how, name):
+    def hook(params, **_): params["headers"]["Hook"] = name
+    if how == "session":
+        boto3.setup_default_session(aws_access_key_id=name, aws_secret_access_key="x")
+    if how == "keys": boto3.DEFAULT_SESSION._session.set_credentials(name, "x")
+    if how == "hook": boto3.DEFAULT_SESSION.events.register("before-call.s3", hook)
+    if how == "variable": os.environ["AWS_SDK_UA_APP_ID"] = name
+CHANGES = ["session", "keys", "hook", "variable", ""]
+HELD = [S3Client() for _ in range(4)]
+# Luigi's forks would share their connections.
+os.register_at_fork(after_in_child=lambda: [c._s3.meta.client.close() for c in HELD if c._s3])
 class Task(Part):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+        chance = random.Random(self.n)
+        kinds = ["new", "held", "own", "keyed"]
+        self.kinds = [kinds[self.n % 4], *chance.choices(kinds, k=chance.randint(0, 1))]
+        self.change, self.held = chance.choice(CHANGES), chance.choice(HELD)
+    @functools.cached_property
+    def own(self): return S3Client()
     def output(self):
+        clients = {"held": self.held, "own": self.own, "keyed": S3Client(f"k{self.n % 2}", "x")}
         path = f"s3://bucket/{os.environ['NIGHT']}-{self.n}"
-        return S3Target(path, client=OURS if self.n == 1 else None)
+        return [S3Target(f"{path}-{n}", client=clients.get(k)) for n, k in enumerate(self.kinds)]
     def run(self):
-        if self.n % 3: boto3.setup_default_session(aws_access_key_id="b", aws_secret_access_key="b")
-        boto3.DEFAULT_SESSION.events.register("before-send.s3.PutObject", signed)
-        self.save()
-Root.requires = lambda self: [Task(n) for n in range(12)]
+        change(self.change, f"run{self.n}")
+        for target in self.output():
+            with target.open("w") as file: file.write("x")
+class Branch(luigi.Task):
+    n = luigi.IntParameter()
+    def complete(self): return False
+    def requires(self):
+        change(CHANGES[self.n], f"plan{self.n}")
+        return [Task(self.n * 6 + n) for n in range(6)]
+class Top(luigi.Task):
+    def complete(self): return False
+    def requires(self): return [Task(99), *map(Branch, range(5))]
 """
-    )
+
+
+def test_each_call_has_the_keys_and_hooks_that_it_has_under_luigi(project, s3):
+    project.pipeline(PARTS + CLIENTS)
+    project.write("luigi.cfg", "[worker]\ncheck_unfulfilled_deps = false\n")
     results = []
     for command in (["luigi", "--local-scheduler"], ["luigi-swf", "run", "--local"]):
-        argv = (*command, "--workers=2", "--module", "flow", "Root")
+        argv = (*command, "--workers=2", "--module", "flow", "Top")
         assert project.call(*argv, PYTHONPATH=".", NIGHT=command[0]).returncode == 0
-        results.append(sorted(project.lines("puts")))
-        (project.path / "puts.log").unlink()
-    assert results[0] == results[1] and len(results[0]) == 11 and s3() == 24
+        results.append(sorted(project.lines("calls")))
+        (project.path / "calls.log").unlink()
+    assert results[0] == results[1] and len(results[0]) > 125

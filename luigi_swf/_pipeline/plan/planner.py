@@ -23,7 +23,7 @@ from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.plan.unfinished import Unfinished
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.storage import outputs, parallel
-from luigi_swf._pipeline.storage.completeness import is_complete
+from luigi_swf._pipeline.storage.completeness import is_complete, to_ask
 from luigi_swf._pipeline.transport import instances, naming, parameters, private, references
 from luigi_swf._pipeline.transport.references import LargeValues
 from luigi_swf._protocol import names
@@ -170,7 +170,7 @@ class Planner:
     def _ask_soon(self, found: Found) -> None:
         if not options.is_wrapper(found.task):
             with self._calling(found, luigi.Event.DEPENDENCY_MISSING):
-                found.targets = targets = outputs.deciding(found.task)
+                found.targets = targets = to_ask(found.task)
                 if outputs.kind(targets) is not outputs.Kind.UNKNOWN:
                     found.places = outputs.places(targets)
                 if self._asks_in_forks or self._storage.is_slow(targets):

@@ -2,15 +2,22 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 import luigi
 from luigi.task import flatten
 
 from luigi_swf import config
-from luigi_swf._pipeline.storage.outputs import has_luigis_complete
+from luigi_swf._pipeline.storage import s3_clients
+from luigi_swf._pipeline.storage.outputs import deciding, has_luigis_complete
 from luigi_swf.errors import PipelineError
 
 _NAMED = 5
+
+
+def to_ask(task: luigi.Task) -> list[Any]:
+    """Return the targets to ask in place of its complete(), if that is Luigi's."""
+    return s3_clients.share(deciding(task))
 
 
 def is_complete(task: luigi.Task) -> bool:
@@ -24,7 +31,7 @@ def is_quietly_complete(task: luigi.Task) -> bool:
     """Ask whether a task is complete, without Luigi's warning about one that has no outputs."""
     if not has_luigis_complete(task):
         return bool(task.complete())
-    targets = flatten(task.output())
+    targets = to_ask(task)
     return bool(targets) and all(each.exists() for each in targets)
 
 

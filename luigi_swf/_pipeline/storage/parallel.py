@@ -4,21 +4,17 @@ Only Luigi's own file targets are asked so by default. Nothing is known of what 
 code needs or leaves behind, so that is called in turn unless `parallel_scheduling` is set.
 """
 
-import copy
 import os
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import luigi
 import luigi.interface
 
-from luigi_swf._pipeline import luigi_internals
-from luigi_swf._pipeline.storage import outputs
-from luigi_swf._pipeline.storage.completeness import is_complete, is_quietly_complete
+from luigi_swf._pipeline.storage import outputs, s3_clients
+from luigi_swf._pipeline.storage.completeness import is_complete, is_quietly_complete, to_ask
 
 BATCH = 2_048
 _FORKS = 32
@@ -51,15 +47,14 @@ class Storage:
 
     def is_slow(self, targets: list[Any]) -> bool:
         """Tell whether these may be asked in forks, and would gain by it."""
-        return self._wait(targets) > _SLOW_SECONDS and outputs.are_luigis_files(targets)
+        return self._wait(targets) > _SLOW_SECONDS and _may_fork(targets)
 
     def has_each(self, batch: Sequence[list[Any]]) -> list[bool | None]:
         """Ask of slow ones in forks. None stands for any that the caller must ask in turn."""
-        slow = [n for n, targets in enumerate(batch) if outputs.are_luigis_files(targets)]
+        slow = [n for n, targets in enumerate(batch) if _may_fork(targets)]
         answers = {}
         if sum(self._wait(batch[n]) for n in slow) > _WORTH_SECONDS:
-            asked = [batch[n] for n in slow]
-            found = self._forks(partial(_exist_sharing, _s3_clients(asked[0])), asked, _FORKS)
+            found = self._forks(_exist, [batch[n] for n in slow], _FORKS)
             answers = dict(zip(slow, found, strict=True))
         return [answers.get(n) for n in range(len(batch))]
 
@@ -73,10 +68,10 @@ def are_complete(tasks: Iterable[luigi.Task], forks: Forks) -> Iterator[bool]:
     storage, rest = Storage(forks), deque(tasks)
     while rest:
         batch = [rest.popleft()]
-        targets = [outputs.deciding(batch[0])]
+        targets = [to_ask(batch[0])]
         while rest and len(batch) < BATCH and storage.is_slow(targets[0]):
             batch.append(rest.popleft())
-            targets.append(outputs.deciding(batch[-1]))
+            targets.append(to_ask(batch[-1]))
         known = storage.has_each(targets) if batch[1:] else [None]
         for task, own, answer in zip(batch, targets, known, strict=True):
             if answer is None:
@@ -105,23 +100,5 @@ def _exist(targets: list[Any]) -> bool:
     return all(each.exists() for each in targets)
 
 
-def _exist_sharing(clients: dict[Hashable, Any], targets: list[Any]) -> bool:
-    """Ask through one S3 client for each set of options, since making one takes as long as a call.
-
-    Call only in a fork that runs none of the pipeline's code, which could tell them apart.
-    """
-    for each in targets:
-        if (options := luigi_internals.unused_s3_options(each.fs)) is not None:
-            each.fs = clients.setdefault(options, each.fs)
-    return _exist(targets)
-
-
-def _s3_clients(targets: list[Any]) -> dict[Hashable, Any]:
-    """Make copies of their clients ready, so that not every fork has to."""
-    clients = {}
-    for each in targets:
-        if (options := luigi_internals.unused_s3_options(each.fs)) is not None:
-            clients[options] = client = copy.copy(each.fs)
-            with suppress(Exception):  # Whoever asks will meet it again.
-                _ = client.s3
-    return clients
+def _may_fork(targets: list[Any]) -> bool:
+    return outputs.are_luigis_files(targets) and s3_clients.are_ready(targets)

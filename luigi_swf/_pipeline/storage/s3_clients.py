@@ -1,0 +1,66 @@
+"""Share S3 clients among our own questions, since making one takes half as long as a call.
+
+The pipeline's code never gets one of them. Each is made from the same things as the client that it
+stands in for: the options, boto3's default session with its hooks and keys, and the environment.
+"""
+
+import copy
+import os
+import pickle
+import sys
+import time
+import weakref
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any
+
+from luigi_swf._pipeline.luigi_internals import unused_s3_options
+from luigi_swf._pipeline.storage import outputs
+
+_MOST = 32
+_ROLE_SECONDS = 600  # Luigi never renews a role's keys, and they last an hour.
+_shared: dict[Hashable, tuple[Any, object]] = {}
+
+
+def share(targets: list[Any]) -> list[Any]:
+    """Replace these with copies that have a shared client, where no one could tell.
+
+    Luigi's client takes its keys at its first use, so one that the pipeline keeps must have that
+    use when it would under Luigi. The caller must hold the targets only in this list.
+    """
+    if are_ready(targets) or not outputs.are_luigis_files(targets):
+        return targets
+    own = {}
+    for n in range(len(targets)):
+        if shared := _like(targets[n].fs):
+            targets[n] = copy.copy(targets[n])
+            own[n], targets[n].fs = weakref.ref(targets[n].fs), shared
+    for n, kept in own.items():
+        targets[n].fs = kept() or targets[n].fs
+    if 0 in own:
+        _ = targets[0].fs.s3  # Luigi asks the others only if the first exists.
+    return targets
+
+
+def are_ready(targets: list[Any]) -> bool:
+    """Tell whether they have their keys, so that it is all the same when and where we ask."""
+    return all(unused_s3_options(getattr(each, "fs", None)) is None for each in targets)
+
+
+def _like(client: object) -> Any:
+    """Return a shared client that is as this unused one would become now, or None."""
+    if (options := unused_s3_options(client)) is None:
+        return None
+    with suppress(Exception):  # There may be no session yet. Other errors the client meets itself.
+        session = sys.modules["boto3"].DEFAULT_SESSION
+        hooks = session.events._emitter._lookup_cache  # a new object after each change
+        period = "aws_role_arn" in options and time.monotonic() // _ROLE_SECONDS
+        variables = frozenset(v for v in os.environ.items() if not v[0].startswith("LUIGI_"))
+        keys = session._session._credentials
+        key = (pickle.dumps(vars(client)), session, id(hooks), keys, variables, period)
+        if key not in _shared and len(_shared) < _MOST:
+            fresh: Any = copy.copy(client)
+            _ = fresh.s3
+            _shared[key] = fresh, hooks
+        return _shared[key][0] if key in _shared else None
+    return None
