@@ -239,15 +239,11 @@ def test_a_remote_launch_refuses_them_too(project, change, refused):
     assert f"script has set {refused}," in launch_etl(project, change, "domain='test'")
 
 
-@pytest.mark.parametrize(
-    ("change", "refused"),
-    [("etl.DRY_RUN = True", "etl.DRY_RUN"), ("", "the environment variable DB")],
-)
-def test_they_are_refused_although_a_second_import_fails(project, change, refused):
+def test_a_launch_is_refused_if_nothing_can_be_compared(project):
     project.pipeline(f"{ETL}    URL = os.environ['DB']\n", "etl")
     top = "import os\nos.environ['DB'] = 'staging'\nimport etl"
-    said = script(project, f"{change}\nluigi_swf.build([etl.Purge()], domain='test')", top)
-    assert f"script has set {refused}," in said
+    body = "etl.OPTIONS['sizes'].append(2)\nluigi_swf.build([etl.Purge()], domain='test')"
+    assert "no telling what that has set: KeyError: 'DB'." in script(project, body, top)
 
 
 def test_a_global_of_the_script_that_holds_the_tasks(project):

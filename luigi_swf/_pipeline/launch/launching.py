@@ -53,7 +53,7 @@ class Prepared:
     private_flags: Json
     private_values: dict[str, str]
     warnings: list[str]
-    lost_changes: Sequence[str] = ()
+    refusal: str = ""
 
     def sign(self, by: Author) -> None:
         for value in (*self.private_flags.values(), *self.private_values.values()):
@@ -61,12 +61,8 @@ class Prepared:
         self.launch.by = private.masked_author(by)
 
     def refuse_lost_changes(self) -> None:
-        if self.lost_changes:
-            raise PipelineError(
-                f"the launching script has set {self.lost_changes[0]}, or called code that has, "
-                "and workers would not see that: use a parameter or a config file, or set it in a "
-                "module of the pipeline"
-            )
+        if self.refusal:
+            raise PipelineError(self.refusal)
 
     def refuse_private(self) -> None:
         """Raise if a private value was given at launch. Only a local run can hand one over."""
@@ -126,11 +122,11 @@ def prepare(
         *unknown_attributes(*members),
         *ignored_settings.warning(context.flags | private_flags),
     ]
-    lost = comparison.lost(launch, members, handed) if comparison else script_changes.Lost([], [])
+    lost = comparison.lost(launch, members, handed) if comparison else script_changes.Lost([])
     context.handlers = [
         h for h in context.handlers if not any(h["label"] in t for t in lost.handlers)
     ]
-    return Prepared(launch, private_flags, handed, warnings + lost.handlers, lost.changes)
+    return Prepared(launch, private_flags, handed, warnings + lost.handlers, lost.refusal)
 
 
 def _launch(

@@ -36,6 +36,14 @@ sys.argv[:] = ["luigi-swf"]
 from luigi_swf._pipeline.launch import script_changes
 script_changes._try_here(result)
 """
+_CHANGED = (
+    "the launching script has set {}, or called code that has, and workers would not see that: "
+    "use a parameter or a config file, or set it in a module of the pipeline"
+)
+_NO_TRIAL = (
+    "the pipeline cannot be imported without the launching script, so there is no telling what "
+    "that has set: {}. Mend that, or launch with `luigi-swf run`"
+)
 # A script may set these for its own launch.
 _LAUNCHERS_VARIABLES = ("AWS_", "LUIGI_")
 # The script may call these of a task, and they may fill caches and set attributes.
@@ -48,7 +56,7 @@ _left_by_us: dict[str, set[str]] = defaultdict(set)
 
 class Lost(NamedTuple):
     handlers: list[str]  # a message for each
-    changes: list[str]  # the names of settings, globals and attributes
+    refusal: str = ""  # why the launch must not go ahead
 
 
 class Comparison:
@@ -70,11 +78,8 @@ class Comparison:
             "variables": self._variables,
             "environment": {k: v for k, v in os.environ.items() if k not in self._variables},
         }
-        if not (fresh := _first_trial(compact(request))):
-            # The import may fail only here, so go by the script's source alone.
-            fresh = {"modules": list(self._modules), "variables": {}}
-            keys = self._assigned_among(self._seen_by_tasks(fresh, roots, {}), fresh)
-            return Lost([], self._changes(keys, fresh))
+        if "error" in (fresh := _first_trial(compact(request))):
+            return Lost([], _NO_TRIAL.format(private.secrets.mask(fresh["error"])))
         known = fresh["stages"][0]
         ours = {key: self._ours.get(key, "") for key in self._seen_by_tasks(fresh, roots, known)}
         keys = [k for k, v in ours.items() if v != known.get(k, "") and v not in _left_by_us[k]]
@@ -94,7 +99,7 @@ class Comparison:
         changes = self._changes(keys + self._assigned_among(unclear, fresh), fresh)
         for key, value in () if changes else snapshot.take(self._modules).items():
             _left_by_us[key].add(value)
-        return Lost(fresh["problems"], changes)
+        return Lost(fresh["problems"], _CHANGED.format(changes[0]) if changes else "")
 
     def _changes(self, keys: list[str], fresh: Json) -> list[str]:
         mentioned = set().union(*map(script_source.mentioned_by, fresh["modules"]))
@@ -170,8 +175,11 @@ def _trial(request: str) -> Json:
     with tempfile.TemporaryDirectory() as folder:
         result, environment = Path(folder, "result"), json.loads(request)["environment"]
         command = [sys.executable, "-c", _TRIAL, str(result), *sys.path]
-        subprocess.run(command, input=request.encode(), env=environment, capture_output=True)
-        return dict(json.loads(result.read_text())) if result.exists() else {}
+        ran = subprocess.run(command, input=request.encode(), env=environment, capture_output=True)
+        if result.exists():
+            return dict(json.loads(result.read_text()))
+    said = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return {"error": said or f"its process ended with status {ran.returncode}"}
 
 
 _first_trial = cache(_trial)
