@@ -31,10 +31,10 @@ class FamilyTimes:
 
     def group_size(self, family: str) -> int:
         known = self._families.get(family)
-        if known is None or len(known.seconds) < SAMPLES_TO_JUDGE:
+        if known is None or not known.seconds:
             return 1
         by_time = GROUP_SECONDS / max(statistics.fmean(known.seconds), 1e-3)
-        return max(1, min(int(by_time), 2 * known.trust, _LARGEST_GROUP))
+        return max(1, min(int(by_time), 4 * known.trust, _LARGEST_GROUP))
 
     def watch(self, family: str) -> None:
         self._families.setdefault(family, _Family())
