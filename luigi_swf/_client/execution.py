@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from luigi_swf._client.outcome import Outcome
+from luigi_swf._client.read_pace import ReadPace
 from luigi_swf._state.execution.graph.task_states import State
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.workflow import Workflow
@@ -94,8 +95,8 @@ class Execution:
     ) -> Iterator[Workflow]:
         """Yield the state again and again, until the workflow ends or the deadline passes."""
         follower = Follower(self.swf, self.domain, self.workflowId, self.runId, journal)
-        began = last_read = time.monotonic()
-        left = math.inf
+        last_read = time.monotonic()
+        pace = ReadPace(last_read, self.poll_seconds)
 
         def is_temporary(error: Exception) -> bool:
             patience = LONGEST_LAG_SECONDS if history.may_be_lag(error) else self.outage_seconds
@@ -115,16 +116,9 @@ class Execution:
             yield workflow
             if has_ended(workflow):
                 return
-            before, left = left, workflow.graph.unsettled_by_list.total()
-            is_at_root = _is_at_its_last_task(workflow)
+            last_read, left = time.monotonic(), workflow.graph.unsettled_by_list.total()
+            pause = min(longest_pause, pace.pause(last_read, left, _is_at_its_last_task(workflow)))
             del workflow  # A large run's state should go when the follower moves on.
-            last_read = time.monotonic()
-            # Short workflows end promptly, and long ones are read seldom.
-            shortest = min(1, self.poll_seconds / 20)
-            pause = min(self.poll_seconds, longest_pause, shortest + (last_read - began) / 10)
-            # Only the root is left, or at this pace it ends before the next read.
-            if is_at_root or left < before - left < math.inf:
-                pause /= 4
             if time.monotonic() >= deadline:
                 return
             time.sleep(max(0, min(pause, deadline - time.monotonic())))
