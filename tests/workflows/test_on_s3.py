@@ -115,6 +115,26 @@ Root.requires = lambda self: Task(39)
     assert len(events(execution, "ActivityTaskScheduled")) < 20
 
 
+def test_a_second_worker_does_not_ask_again_about_each_task(project, s3):
+    _, execution = launch(
+        project,
+        """
+from botocore import handlers
+handlers.BUILTIN_HANDLERS.append(("before-send.s3.ListObjects", lambda **_: note("missing")))
+class Task(Part):
+    def save(self):
+        if count("runs") == 1: wait_for("go")
+        super().save()
+""",
+    )
+    eventually(lambda: runs(project))
+    project.worker()
+    eventually(lambda: s3() == 39)
+    project.write("go", "")
+    assert execution.wait(60) and runs(project) == [*range(40)]
+    assert 40 < len(project.lines("missing")) <= 42
+
+
 CLIENTS = """
 import functools, random, re
 from botocore import handlers

@@ -17,7 +17,7 @@ from luigi_swf._pipeline.backfill import Backfill
 from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.plan.planner import Found
 from luigi_swf._pipeline.settings import options
-from luigi_swf._pipeline.storage.completeness import is_quietly_complete
+from luigi_swf._pipeline.storage.completeness import ask_unheeded
 from luigi_swf._pipeline.storage.outputs import has_luigis_complete
 from luigi_swf._pipeline.transport import building, defaults, instances, naming, references
 from luigi_swf._protocol.job import (
@@ -121,7 +121,7 @@ class LiveTasks:
         if task_id in self.examined:
             return
         if asks_complete and self._asks_complete and not options.is_wrapper(task):
-            is_quietly_complete(task)
+            ask_unheeded(task)
         if self._replayed.pop(task_id, None) is not task:
             if task_id in self._undone:
                 self.asked_twice = task_id

@@ -1,6 +1,7 @@
 """Ask whether a task is complete."""
 
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,11 @@ from luigi.task import flatten
 
 from luigi_swf import config
 from luigi_swf._pipeline.storage import s3_clients
-from luigi_swf._pipeline.storage.outputs import deciding, has_luigis_complete
+from luigi_swf._pipeline.storage.outputs import are_luigis_files, deciding, has_luigis_complete
 from luigi_swf.errors import PipelineError
 
 _NAMED = 5
+_have_answered: weakref.WeakSet[object] = weakref.WeakSet()
 
 
 def to_ask(task: luigi.Task) -> list[Any]:
@@ -33,6 +35,21 @@ def is_quietly_complete(task: luigi.Task) -> bool:
         return bool(task.complete())
     targets = to_ask(task)
     return bool(targets) and all(each.exists() for each in targets)
+
+
+def ask_unheeded(task: luigi.Task) -> None:
+    """Ask only for what that leaves in this process, and to meet any error.
+
+    One of Luigi's file clients that has answered here before would show nothing new.
+    """
+    if not has_luigis_complete(task):
+        task.complete()
+        return
+    targets = to_ask(task)
+    clients = [each.fs for each in targets] if are_luigis_files(targets) else []
+    if not (clients and _have_answered.issuperset(clients)):
+        all(each.exists() for each in targets)
+        _have_answered.update(clients[:1])  # The others may not have been asked.
 
 
 def is_complete_soon(task: luigi.Task, heartbeat: Callable[[], object]) -> bool:
