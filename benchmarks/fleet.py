@@ -61,7 +61,7 @@ def worked_out(workflows, tasks, slots, deciders, dashboards):
     life = workflows / launches
     jobs, signals = attempts + 2 * launches, 12 * launches  # with a plan job and a wrapper each
     decisions = jobs + signals + 4 * launches
-    follower = 10 * math.log(1 + min(life, 590) / 10) + max(0, life - 590) / 60 + 3
+    follower = 10 * math.log(1 + min(life, 590) / 10) + max(0, life - 590) / 60 + 5  # 5 for the end
     surveys = 1 / max(10, workflows / 2)
     return {
         "PollForActivityTask": jobs + workers / 60,

@@ -6,7 +6,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +19,13 @@ OURS = [BIN / "luigi-swf", "run", "--local"]
 LUIGI = [BIN / "luigi", "--local-scheduler"]
 BILLED = {"ActivityTaskScheduled", "TimerStarted", "WorkflowExecutionSignaled", "MarkerRecorded"}
 ROUNDS = 3
+# A process's peak memory starts at its parent's size, so a small one has to be the parent.
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(status, time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Run(NamedTuple):
@@ -35,15 +41,13 @@ def run(command, task, size, module="pipelines", workers=2):
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/output", "w+") as output:
         for number in range(size - 1) if task == "Summary" else ():
             Path(folder, f"Stored-{number}.out").touch()
-        began = time.perf_counter()
-        process = subprocess.Popen(argv, cwd=folder, env=env, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
+        measured = [sys.executable, "-c", MEASURE, *argv]
+        done = subprocess.run(measured, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=output)
+        status, seconds, peak = map(float, done.stdout.split())
         files = 1 if task == "Retried" else size
-        if process.returncode or len(list(Path(folder).glob("*.out"))) != files:
+        if status or len(list(Path(folder).glob("*.out"))) != files:
             sys.exit(f"{task} of {size} went wrong:\n{Path(output.name).read_text()[-2000:]}")
-        peak_mb = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+        peak_mb = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
         return Run(seconds, peak_mb, *(_billed(folder) if command is OURS else (0, 0)))
 
 
