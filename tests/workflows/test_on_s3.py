@@ -136,7 +136,7 @@ class Task(Part):
 
 
 CLIENTS = """
-import functools, random, re
+import botocore.config, functools, random, re
 from botocore import handlers
 from luigi.contrib.s3 import S3Client
 def sent(request, **_):
@@ -166,7 +166,9 @@ class Task(Part):
     @functools.cached_property
     def own(self): return S3Client()
     def output(self):
-        clients = {"held": self.held, "own": self.own, "keyed": S3Client(f"k{self.n % 2}", "x")}
+        config = botocore.config.Config(user_agent_extra=f"app/c{self.n % 3}")
+        keyed = S3Client(f"k{self.n % 5 % 2}", "x", config=config)
+        clients = {"held": self.held, "own": self.own, "keyed": keyed}
         path = f"s3://bucket/{os.environ['NIGHT']}-{self.n}"
         return [S3Target(f"{path}-{n}", client=clients.get(k)) for n, k in enumerate(self.kinds)]
     def run(self):

@@ -5,8 +5,8 @@ stands in for: the options, boto3's default session with its hooks and keys, and
 """
 
 import copy
+import json
 import os
-import pickle
 import sys
 import time
 import weakref
@@ -57,10 +57,15 @@ def _like(client: object) -> Any:
         period = "aws_role_arn" in options and time.monotonic() // _ROLE_SECONDS
         variables = frozenset(v for v in os.environ.items() if not v[0].startswith("LUIGI_"))
         keys = session._session._credentials
-        key = (pickle.dumps(vars(client)), session, id(hooks), keys, variables, period)
+        settings = json.dumps(vars(client), default=_contents)
+        key = (settings, session, id(hooks), keys, variables, period)
         if key not in _shared and len(_shared) < _MOST:
             fresh: Any = copy.copy(client)
             _ = fresh.s3
             _shared[key] = fresh, hooks
         return _shared[key][0] if key in _shared else None
     return None
+
+
+def _contents(option: object) -> object:
+    return vars(option) if type(option) is sys.modules["botocore.config"].Config else repr(option)
