@@ -11,6 +11,7 @@ from luigi_swf._protocol.job import (
     Job,
     JobKind,
     LookJob,
+    Notice,
     NotifyJob,
     PlanJob,
     RunJob,
@@ -26,7 +27,7 @@ from luigi_swf._state.execution.graph.task_states import BAD
 from luigi_swf._state.execution.notices import for_job as notices_for_job
 from luigi_swf._state.execution.notices import lists_to_try
 from luigi_swf._state.execution.parts.activity import Activity
-from luigi_swf._state.execution.parts.outbox import QUEUE_SECONDS, Channel
+from luigi_swf._state.execution.parts.outbox import QUEUE_SECONDS
 from luigi_swf._state.execution.sharing import staleness
 from luigi_swf._state.execution.tasks import outside_jobs
 from luigi_swf._state.execution.workflow import Workflow
@@ -38,12 +39,16 @@ _FAILED_IDS_TOLD = 20
 _MOST_DOUBLINGS = 5
 
 _Job = TypeVar("_Job", bound=WorkflowJob)
+_Item = TypeVar("_Item")
 
 
-def largest_that_fits(count: int, build: Callable[[int], Json]) -> tuple[int, Json] | None:
+def largest_that_fits(
+    items: list[_Item], build: Callable[[list[_Item]], Json]
+) -> tuple[int, Json] | None:
     """Build an activity for as many items as its input holds, or None if one is too many."""
+    count = len(items)
     while True:
-        attributes = build(count)
+        attributes = build(items[:count])
         excess = len(attributes["input"]) / PAYLOAD_CHARS
         if excess <= 1:
             return count, attributes
@@ -167,10 +172,10 @@ def carry(workflow: Workflow, activity: Activity) -> Json:
 
 
 def notify(
-    workflow: Workflow, name: str, channel: Channel, count: int, serial: int, carries: bool = True
+    workflow: Workflow, name: str, notices: list[Notice], serial: int, carries: bool = True
 ) -> Json:
     """Unless the job `carries` its notices, the worker reads them from the history."""
-    notices = channel.notices[:count]
+    channel, count = workflow.outbox.channels[name], len(notices)
     lists = lists_to_try(workflow, channel)
     task_list = lists[channel.misses % len(lists)]
     job = _job(NotifyJob, workflow, [workflow.graph.root], task_list)

@@ -30,9 +30,9 @@ def schedule(workflow: Workflow, reply: Reply) -> None:
             together[workflow.graph.list_of(node), node.wait.looked_at_with].append(node)
     for (_, most), nodes in together.items():
         while nodes and _has_room(workflow, reply, nodes[0]):
-            build = partial(_look, workflow, nodes, len(reply.decisions))
+            build = partial(jobs.look, workflow, serial=len(reply.decisions))
             # One that is too large fails when its time is up, as any such task does.
-            count, look = jobs.largest_that_fits(min(most, len(nodes)), build) or (1, None)
+            count, look = jobs.largest_that_fits(nodes[:most], build) or (1, None)
             if look:
                 reply.schedule(look)
             del nodes[:count]
@@ -48,7 +48,3 @@ def _step_of_job(workflow: Workflow, node: Node, serial: int) -> Json:
     if outside_jobs.needs_an_attempt(workflow, node, node.wait):
         return jobs.run(workflow, [node], fairness.TOP_PRIORITY)
     return jobs.look(workflow, [node], serial, cancels=outside_jobs.must_stop(workflow, node))
-
-
-def _look(workflow: Workflow, nodes: list[Node], serial: int, count: int) -> Json:
-    return jobs.look(workflow, nodes[:count], serial)

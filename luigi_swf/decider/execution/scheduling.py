@@ -48,11 +48,11 @@ def schedule_notifications(workflow: Workflow, reply: Reply) -> None:
 
 def _notification(workflow: Workflow, name: str, channel: Channel, serial: int) -> Json | None:
     """One activity makes one digest, so it takes all that waits, however long the errors are."""
-    build = partial(jobs.notify, workflow, name, channel, serial=serial)
-    fitting = jobs.largest_that_fits(min(len(channel.notices), _TASKS_PER_ACTIVITY), build)
+    build = partial(jobs.notify, workflow, name, serial=serial)
+    fitting = jobs.largest_that_fits(channel.notices[:_TASKS_PER_ACTIVITY], build)
     if fitting and fitting[0] == len(channel.notices):
         return fitting[1]
-    decision = build(min(len(channel.notices), _NOTICES_PER_DIGEST), carries=False)
+    decision = build(channel.notices[:_NOTICES_PER_DIGEST], carries=False)
     return decision if payload.fits(decision["input"]) else None
 
 
@@ -79,21 +79,13 @@ def _schedule_plans(workflow: Workflow, reply: Reply, unrunnable: list[tuple[int
             nodes += islice(rest, _TASKS_PER_ACTIVITY - len(nodes))
             if not nodes or not reply.can_schedule():
                 break
-            build = partial(_plan, workflow, nodes, len(reply.decisions))
-            if fitting := jobs.largest_that_fits(len(nodes), build):
+            on_list = workflow.home_list if nodes[0] is workflow.graph.root else task_list
+            build = partial(jobs.plan, workflow, task_list=on_list, serial=len(reply.decisions))
+            if fitting := jobs.largest_that_fits(nodes, build):
                 reply.schedule(fitting[1])
                 del nodes[: fitting[0]]
             else:
                 unrunnable.append((nodes.pop(0).index, _TOO_LARGE))
-
-
-def _plan(workflow: Workflow, nodes: list[Node], serial: int, count: int) -> Json:
-    return jobs.plan(workflow, nodes[:count], _plan_list(workflow, nodes), serial)
-
-
-def _plan_list(workflow: Workflow, nodes: list[Node]) -> str:
-    is_root = nodes[0] is workflow.graph.root
-    return workflow.home_list if is_root else workflow.graph.list_of(nodes[0])
 
 
 def _find_workers(workflow: Workflow, reply: Reply) -> None:
@@ -165,8 +157,8 @@ def _schedule_attempts(
             is_trial, chosen = bool(chosen), chosen or nodes[:1]
         excess = _beyond_capacity(workflow, nodes[0])
         priority = fairness.task_priority(workflow, nodes[0], reply.scheduled[name])
-        build = partial(_attempt, workflow, chosen, priority, is_trial, len(reply.decisions))
-        if not excess and (fitting := jobs.largest_that_fits(len(chosen), build)):
+        build = partial(_attempt, workflow, priority, is_trial, len(reply.decisions))
+        if not excess and (fitting := jobs.largest_that_fits(chosen, build)):
             reply.schedule(fitting[1])
             reply.families[lane.family or ""] += 1
             scheduled.append(lane)
@@ -181,11 +173,11 @@ def _schedule_attempts(
 
 
 def _attempt(
-    workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool, serial: int, count: int
+    workflow: Workflow, priority: int, is_trial: bool, serial: int, nodes: list[Node]
 ) -> Json:
-    if is_trial and count > 1:
-        return jobs.group(workflow, nodes[:count], priority, serial)
-    return jobs.run(workflow, nodes[:count], priority, is_trial)
+    if is_trial and len(nodes) > 1:
+        return jobs.group(workflow, nodes, priority, serial)
+    return jobs.run(workflow, nodes, priority, is_trial)
 
 
 def _is_free(workflow: Workflow, lane: Lane, taken: Counter[str]) -> bool:
