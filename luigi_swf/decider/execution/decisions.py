@@ -234,7 +234,7 @@ def _continue_as_new(workflow: Workflow, reply: Reply, is_overdue: bool = False)
         "ContinueAsNewWorkflowExecution",
         input=dataclasses.replace(workflow.launch, continued=continued).encode(),
         executionStartToCloseTimeout=str(max(1, seconds)),
-        workflowTypeVersion=start["workflowType"]["version"],
+        workflowTypeVersion=workflow.run.version,
         tagList=tags.renewed(start.get("tagList", ())),
         **{name: start[name] for name in kept if name in start},
     )

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.formats import to_json
@@ -61,10 +61,8 @@ def plan(workflow: Workflow, nodes: list[Node], task_list: str, serial: int) -> 
     job = _job(PlanJob, workflow, nodes, task_list)
     control = {"tasks": [node.index for node in nodes]}
     activity_id = f"{names.PLAN_TYPE}~{workflow.run.last_event_id}.{serial}"
-    return {
-        **_activity(workflow, job, names.PLAN_TYPE, activity_id, task_list, control),
-        "scheduleToStartTimeout": str(fairness.plan_patience(workflow, nodes) or "NONE"),
-    }
+    to_start = fairness.plan_patience(workflow, nodes)
+    return _activity(workflow, job, names.PLAN_TYPE, activity_id, task_list, control, to_start)
 
 
 def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = False) -> Json:
@@ -90,16 +88,13 @@ def run(workflow: Workflow, nodes: list[Node], priority: int, is_trial: bool = F
     if node.bad_deps:
         groups = {required: node.required, **(node.yields or {})}
         job.failed = {name: bad for name, group in groups.items() if (bad := _failed_among(group))}
-    control: Json = {"tasks": [each.index for each in nodes]} | (
-        {"is_trial": True} if is_trial else {}
-    )
+    control: Json = {"tasks": [each.index for each in nodes]}
+    if is_trial:
+        control["is_trial"] = True
     activity_id = names.activity_id(node.id, node.tries.activities + 1)
     type_name = names.swf_name(options.family)
-    return {
-        **_activity(workflow, job, type_name, activity_id, task_list, control),
-        "scheduleToStartTimeout": str(options.schedule_to_start or "NONE"),
-        "taskPriority": str(_capped(workflow, task_list, priority, job.kind)),
-    }
+    to_start = options.schedule_to_start
+    return _activity(workflow, job, type_name, activity_id, task_list, control, to_start, priority)
 
 
 def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> Json:
@@ -121,10 +116,9 @@ def group(workflow: Workflow, nodes: list[Node], priority: int, serial: int) -> 
     # A group keeps its id in later runs, where event ids begin again.
     run_name = names.digest([workflow.run.id], 6)
     group_id = f"{names.GROUP_TYPE}~{run_name}.{workflow.run.last_event_id}.{serial}"
-    return {
-        **_activity(workflow, job, names.GROUP_TYPE, group_id, task_list, control),
-        "taskPriority": str(_capped(workflow, task_list, priority, job.kind)),
-    }
+    return _activity(
+        workflow, job, names.GROUP_TYPE, group_id, task_list, control, priority=priority
+    )
 
 
 def survey(workflow: Workflow, lost: Activity) -> Json:
@@ -151,22 +145,19 @@ def carry(workflow: Workflow, activity: Activity) -> Json:
     options, is_timed = activity.nodes[0].options, activity.heartbeat < math.inf
 
     def until(time: float) -> str:
-        return (
-            str(max(1, math.ceil(time - workflow.now))) if is_timed and time < math.inf else "NONE"
-        )
+        has_limit = is_timed and time < math.inf
+        return str(max(1, math.ceil(time - workflow.now))) if has_limit else "NONE"
 
     name = names.GROUP_TYPE if activity.group else names.swf_name(options.family)
     return {
-        "activityType": {"name": name, "version": workflow.run.start["workflowType"]["version"]},
+        "activityType": {"name": name, "version": workflow.run.version},
         "activityId": activity.swf_id,
         "control": payload.encode({"kind": JobKind.RUN, "is_carried": True}),
         "input": payload.encode({"is_cancelled": workflow.course.is_aborted}),
         "taskList": {"name": names.carry_list(activity.run_id, activity.swf_id)},
         "scheduleToStartTimeout": until(activity.carried_until),
         "scheduleToCloseTimeout": "NONE",
-        "startToCloseTimeout": until(
-            (activity.started_at or 0) + (options.start_to_close or math.inf)
-        ),
+        "startToCloseTimeout": until(activity.overruns_at),
         "heartbeatTimeout": str(int(activity.heartbeat)) if is_timed else "NONE",
     }
 
@@ -192,16 +183,9 @@ def notify(
         job.failed_tasks = workflow.failed_ids()[:_FAILED_IDS_TOLD]
     control = {"channel": name, "notices": count}
     activity_id = f"{names.NOTIFY_TYPE}~{workflow.run.last_event_id}.{serial}"
-    return {
-        **_activity(workflow, job, names.NOTIFY_TYPE, activity_id, task_list, control),
-        "scheduleToStartTimeout": str(QUEUE_SECONDS),
-    }
-
-
-def _capped(workflow: Workflow, task_list: str, priority: int, kind: JobKind) -> int:
-    """A job that workers keep handing back must not go ahead of other workflows' each time."""
-    is_unwanted = task_list in workflow.release.lacking and kind is not JobKind.NOTIFY
-    return min(priority, 0) if is_unwanted else priority
+    return _activity(
+        workflow, job, names.NOTIFY_TYPE, activity_id, task_list, control, QUEUE_SECONDS
+    )
 
 
 def _has_waived_deps(node: Node) -> bool:
@@ -245,23 +229,27 @@ def _job(cls: type[_Job], workflow: Workflow, nodes: list[Node], task_list: str)
 
 
 def _activity(
-    workflow: Workflow, job: Job, type_name: str, activity_id: str, task_list: str, control: Any
+    workflow: Workflow,
+    job: Job,
+    type_name: str,
+    activity_id: str,
+    task_list: str,
+    control: Json,
+    schedule_to_start: int | None = None,
+    priority: int = fairness.TOP_PRIORITY,
 ) -> Json:
-    is_timed = job.is_timed_by_swf
+    # A job that workers keep handing back must not go ahead of other workflows' each time.
+    is_unwanted = task_list in workflow.release.lacking and job.kind is not JobKind.NOTIFY
+    is_timed, heartbeat = job.is_timed_by_swf, min(job.heartbeat * job.patience, YEAR_SECONDS)
     return {
-        "activityType": {
-            "name": type_name,
-            "version": workflow.run.start["workflowType"]["version"],
-        },
+        "activityType": {"name": type_name, "version": workflow.run.version},
         "activityId": activity_id,
         "control": payload.encode({"kind": job.kind, **control}),
         "input": job.encode(),
         "taskList": {"name": task_list},
-        "taskPriority": str(_capped(workflow, task_list, fairness.TOP_PRIORITY, job.kind)),
-        "scheduleToStartTimeout": "NONE",
+        "taskPriority": str(min(priority, 0) if is_unwanted else priority),
+        "scheduleToStartTimeout": str(schedule_to_start or "NONE"),
         "scheduleToCloseTimeout": "NONE",
         "startToCloseTimeout": str((is_timed and job.start_to_close) or "NONE"),
-        "heartbeatTimeout": str(
-            min(job.heartbeat * job.patience, YEAR_SECONDS) if is_timed else "NONE"
-        ),
+        "heartbeatTimeout": str(heartbeat if is_timed else "NONE"),
     }

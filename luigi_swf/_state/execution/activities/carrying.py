@@ -77,10 +77,9 @@ def give_up(workflow: Workflow, key: int) -> None:
     workflow.activities.to_carry.pop(key, None)
     activity.ended_at, options = workflow.now, activity.nodes[0].options
     if activity.killed_for == OVERRAN:
-        limit = (activity.started_at or 0) + (options.start_to_close or math.inf)
         activity.failure = (
             Failure.overran("swf_heartbeat_timeout", options.heartbeat)
-            if options.heartbeat and workflow.now < limit
+            if options.heartbeat and workflow.now < activity.overruns_at
             else Failure.overran("swf_start_to_close_timeout", options.start_to_close)
         )
     is_dead = activity.killed_for is not None

@@ -42,6 +42,10 @@ class Run:
         self.ending: Ending | None = None  # how SWF has closed it
         self.end: Event | None = None  # the event that closed it
 
+    @property
+    def version(self) -> str:
+        return str(self.start["workflowType"]["version"])
+
     def count(self, event: Event) -> None:
         if event.id != self.last_event_id + 1:
             raise ValueError(f"event {event.id} does not follow {self.last_event_id}")
