@@ -59,11 +59,8 @@ class Follower:
             self._cursor = self._at(workflow.run.end.attributes["newExecutionRunId"])
             free_old_graphs(len(workflow.graph.nodes))
         if workflow.chain.restoring and self._earlier:
-            if workflow.run.ending:
-                self._earlier.run.ending, self._earlier.run.end = (
-                    workflow.run.ending,
-                    workflow.run.end,
-                )
+            if workflow.run.end:
+                self._earlier.run.close(workflow.run.end)
             return self._earlier
         return workflow
 

@@ -48,22 +48,15 @@ def of_workflow(workflow: Workflow, verdict: Ending) -> None:
     event, root = _WORKFLOW_EVENTS[verdict], workflow.graph.root
     if event not in workflow.settings.notify:
         return
-    notice = _about(workflow, root, event)
-    notice.of_workflow = True
-    notice.duration = round(workflow.now - workflow.chain.started_at, 3)
+    notice = _about_workflow(workflow, event)
     if verdict is Ending.FAILED:
         notice.exception = cut(failure_reason(workflow), 1_000)
         failed = [node for node in workflow.graph.in_state(State.FAILED) if node.tries.failure]
-        if (
-            first := min(failed, key=lambda node: node.output.outcome_at, default=None)
-        ) and first.tries.failure:
-            notice.traceback = first.tries.failure.traceback or first.tries.failure.reason
-            notice.culprit, notice.log, notice.host = (
-                first.id,
-                first.tries.failure.log,
-                first.tries.failure.host,
-            )
-            error = cut(f"{first.id}: {first.tries.failure.summary}", 500)
+        first = min(failed, key=lambda node: node.output.outcome_at, default=None)
+        if first and (failure := first.tries.failure):
+            notice.traceback = failure.traceback or failure.reason
+            notice.culprit, notice.log, notice.host = first.id, failure.log, failure.host
+            error = cut(f"{first.id}: {failure.summary}", 500)
             notice.exception = workflow.course.fatal or f"{error}\n{cut(notice.exception, 400)}"
     workflow.outbox.add(workflow.graph.list_of(root), notice)
 
@@ -73,9 +66,8 @@ def of_deadline(workflow: Workflow) -> None:
     if "failure" in workflow.settings.notify:
         text = f"Timed out. {timeout_reason(workflow)}. {what_is_left(workflow)}"
         for node in workflow.graph.in_state(State.FAILED)[:_WAITS_TOLD]:
-            text += cut(
-                f"\n{node.id} failed: {node.tries.failure and node.tries.failure.summary}", 500
-            )
+            failure = node.tries.failure
+            text += cut(f"\n{node.id} failed: {failure and failure.summary}", 500)
         if workflow.activities.outside_jobs:
             text += "\nIts outside jobs are now being cancelled. Its status names any that run on."
         _alert(workflow, "failure", text)
@@ -101,9 +93,8 @@ def of_delay(workflow: Workflow, event: str, text: str) -> None:
 
 
 def _alert(workflow: Workflow, event: str, text: str) -> None:
-    notice = _about(workflow, workflow.graph.root, event)
-    notice.of_workflow, notice.exception = True, text
-    notice.duration = round(workflow.now - workflow.chain.started_at, 3)
+    notice = _about_workflow(workflow, event)
+    notice.exception = text
     workflow.outbox.add(names.alert_list(workflow.launch.only_list), notice)
 
 
@@ -130,6 +121,12 @@ def _about(workflow: Workflow, node: Node, event: str) -> Notice:
     notice = Notice(event, node.id, node.options.family, node.params)
     notice.attempt, notice.max_attempts = node.tries.attempts, node.max_attempts
     notice.release = workflow.release.label
+    return notice
+
+
+def _about_workflow(workflow: Workflow, event: str) -> Notice:
+    notice = _about(workflow, workflow.graph.root, event)
+    notice.of_workflow, notice.duration = True, round(workflow.now - workflow.chain.started_at, 3)
     return notice
 
 

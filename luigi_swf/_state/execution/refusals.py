@@ -42,11 +42,11 @@ def of_marker(workflow: Workflow, event: Event) -> None:
     name, message = event.attributes.get("markerName"), explain(event, "to record a marker")
     if name == names.IGNORED_MARKER:
         workflow.notes.forget_ignored()
-    elif name == names.UNSENT_MARKER:
-        if _gives_up(workflow, event, MARKER):
-            _drop_notices(workflow, message)
     elif _gives_up(workflow, event, MARKER):
-        _fail(workflow, message)
+        if name == names.UNSENT_MARKER:
+            _drop_notices(workflow, message)
+        else:
+            _fail(workflow, message)
 
 
 def of_rollover(workflow: Workflow, event: Event) -> None:

@@ -8,9 +8,10 @@ from luigi_swf._protocol.launch import Launch
 from luigi_swf._protocol.limits import DEADLINE_GRACE_SECONDS
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.pieces import Parcels
-from luigi_swf._protocol.plan import LOST, MUTEX, RESOURCE, Evidence
+from luigi_swf._protocol.plan import MUTEX, RESOURCE
 from luigi_swf._state.execution.graph.graph import Graph
 from luigi_swf._state.execution.graph.node import Node
+from luigi_swf._state.execution.graph.node_parts import TROUBLED
 from luigi_swf._state.execution.graph.task_states import GOOD, State
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.parts.context import JobContext
@@ -128,8 +129,7 @@ class Workflow:
         """Return the tasks that a worker may have begun although no attempt of theirs is known."""
         started = (each for each in self.activities.open.values() if each.started_at is not None)
         groups = (each for each in (*started, *self.activities.lost_groups.values()) if each.group)
-        unsure = (*LOST, Evidence.SPOILED)
-        doubted = (node for node in self.graph.nodes if node.output.evidence in unsure)
+        doubted = (node for node in self.graph.nodes if node.output.evidence in TROUBLED)
         return {*doubted, *(node for each in groups for node in each.members)}
 
     def failed_ids(self) -> list[str]:

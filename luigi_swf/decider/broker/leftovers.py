@@ -4,10 +4,10 @@ from typing import Any
 
 from luigi_swf._protocol.limits import CLEANUP_SECONDS, GRACE_SECONDS
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import Evidence
 from luigi_swf._protocol.sharing import AttemptEnd, family_key, task_key
 from luigi_swf._state.broker.state import Member
 from luigi_swf._state.execution.activities import carrying
+from luigi_swf._state.execution.graph.node_parts import UNFINISHED
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.sharing import conversation, staleness
 from luigi_swf._state.execution.workflow import Workflow
@@ -53,7 +53,7 @@ def _leftovers(workflow: Workflow, member: Member, since: float) -> Json:
             "activity": activity.swf_id,
             "expires_at": closed_at + _longest_life(workflow, activity),
             "last_outcome": AttemptEnd.CUT_SHORT
-            if node.output.evidence in (Evidence.SPOILED, Evidence.CUT_SHORT) or activity.failure
+            if node.output.evidence in UNFINISHED or activity.failure
             else AttemptEnd.VANISHED,
         }
         for activity in under_way

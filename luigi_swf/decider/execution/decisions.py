@@ -168,7 +168,8 @@ def _halts(workflow: Workflow, activity: Activity, reply: Reply) -> bool:
     if not workflow.course.is_aborted:
         goes_on = workflow.activities.serves_an_outside_job(activity)
         is_new_work = not goes_on or bool(workflow.release.moving_because)
-        return is_new_work and (activity.started_at is None or _has_more(activity))
+        # A worker that hears of a cancel request starts no further task of a group.
+        return is_new_work and activity.has_yet_to_start_a_task
     patience_ends = (activity.started_at or 0) + _SUBMIT_SECONDS
     if activity.started_at and _submits(activity) and workflow.now < patience_ends:
         reply.wake_at(patience_ends)  # Without its handle, the job could not be cancelled.
@@ -182,11 +183,6 @@ def _submits(activity: Activity) -> bool:
         return False
     node = activity.nodes[0]
     return node.options.is_outside_job and not (node.wait and node.wait.handle)
-
-
-def _has_more(activity: Activity) -> bool:
-    """A worker that hears of a cancel request starts no further task of a group."""
-    return bool(activity.group and activity.group.waiting)
 
 
 def _left_in_queues(workflow: Workflow, reply: Reply) -> list[Activity] | None:

@@ -17,8 +17,8 @@ from luigi_swf._text import cut_middle
 
 MOST_IN_A_LOOK = 256
 _KEPT_TRACEBACK_CHARS = 1_500
-_UNFINISHED = (Evidence.SPOILED, Evidence.CUT_SHORT)
-TROUBLED = (*_UNFINISHED, Evidence.VANISHED)
+UNFINISHED = (Evidence.SPOILED, Evidence.CUT_SHORT)
+TROUBLED = (*UNFINISHED, Evidence.VANISHED)
 
 
 @dataclass(slots=True)
@@ -123,7 +123,7 @@ class Output:
                 self.evidence = Evidence.SPOILED
             elif outcome is AttemptEnd.SUSPENDED:  # It has run up to a yield, and is to go on.
                 self.evidence = Evidence.SPOILED if self.evidence in TROUBLED else Evidence.NONE
-            elif outcome is AttemptEnd.CUT_SHORT or self.evidence in _UNFINISHED:
+            elif outcome is AttemptEnd.CUT_SHORT or self.evidence in UNFINISHED:
                 self.evidence = Evidence.CUT_SHORT
             else:
                 self.evidence = Evidence.VANISHED

@@ -82,6 +82,10 @@ class Activity:
         return [*self.nodes, *self.group.waiting] if self.group else self.nodes
 
     @property
+    def has_yet_to_start_a_task(self) -> bool:
+        return self.started_at is None or bool(self.group and self.group.waiting)
+
+    @property
     def overruns_at(self) -> float:
         """When a started attempt passes its task's `swf_start_to_close_timeout`."""
         return (self.started_at or 0) + (self.nodes[0].options.start_to_close or math.inf)

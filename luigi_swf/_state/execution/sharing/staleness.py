@@ -315,8 +315,7 @@ def _heed(workflow: Workflow, number: int) -> None:
 
 def _may_start_a_task(workflow: Workflow, swf_id: str) -> bool:
     activity = workflow.activities.named(swf_id)
-    has_more = activity and activity.group and activity.group.waiting
-    return bool(activity and (activity.started_at is None or has_more))
+    return bool(activity and activity.has_yet_to_start_a_task)
 
 
 def _has_news(workflow: Workflow) -> bool:
