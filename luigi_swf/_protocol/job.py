@@ -47,9 +47,8 @@ class Job:
     host: str  # jobs with the same value may share an interpreter
     task_list: str | None  # None when this worker serves every list
     heartbeat: int
-    runs_in_host: bool = (
-        False  # swf_wf_reuse_process: it has a host to itself, which makes no child
-    )
+    # swf_wf_reuse_process: it has a host to itself, which makes no child.
+    runs_in_host: bool = False
     patience: int = 1  # SWF waits this many times `heartbeat`, after outages
     lost_timeout: int = 120  # `heartbeat` may be the task's own
     start_to_close: int | None = None

@@ -118,11 +118,7 @@ class Launch:
         """Return an input that SWF takes, and the pieces that must follow it as signals."""
         if len(self.encode()) <= PAYLOAD_CHARS - _SPARE_CHARS:
             return self, []
-        rest = {
-            "context": to_json(self.context),
-            "values": self.values,
-        }
-        parcel = Parcel(payload.encode(rest))
+        parcel = Parcel(payload.encode({"context": to_json(self.context), "values": self.values}))
         stub = replace(self, context=RunContext(), values={}, parcel=parcel.name)
         return replace(stub, flags_digest=self._digest_of_flags()), parcel.pieces
 

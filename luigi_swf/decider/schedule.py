@@ -66,19 +66,13 @@ def _go_on(run: ScheduleRun, firing: Firing) -> tuple[list[Json], float]:
         return [_trigger(run)], math.inf
     if schedule.holds_back(firing):
         return [], math.inf
-    if (
-        not firing.is_manual
-        and firing.begun_at < schedule.resumed_at
-        and _outwaited(run, firing.time)
-    ):
+    was_paused = not firing.is_manual and firing.begun_at < schedule.resumed_at
+    if was_paused and _outwaited(run, firing.time):
         return [_marker(expired=True, text=_too_late(run, [firing.time]))], run.now
     subject = f"The run for {times.shown(definition, firing.time)}"
     # Another worker may do better, so it takes a while to be sure.
-    has_failed = (
-        bool(firing.failing_since)
-        and firing.tries > 2
-        and (run.now >= (firing.failing_since or 0) + definition.lost_timeout / 4)
-    )
+    sure_at = (firing.failing_since or math.inf) + definition.lost_timeout / 4
+    has_failed = firing.tries > 2 and run.now >= sure_at
     is_unserved = run.now >= (firing.unserved_since or math.inf) + definition.stalled_after
     why = firing.error or f"no worker of the task list {definition.task_list} has taken it"
     # One of a backlog gets as long as it would have had on time.

@@ -64,12 +64,9 @@ class BrokerRun:
         if self.broker is None or self._is_rolling_over:
             return
         for member in self.broker.members.values():
-            due = (
-                member.line.messages(rules.is_held_back(self.broker, member))
-                if member.closed_at is None
-                else ()
-            )
-            for message in due:
+            if member.closed_at is not None:
+                continue
+            for message in member.line.messages(rules.is_held_back(self.broker, member)):
                 yield Letter(member.workflow_id, member.run_id, {"member": member.id, **message})
         for name, (workflow_id, run_id) in self.broker.strangers.items():
             yield Letter(workflow_id, run_id, {"member": name, "unknown": True})

@@ -176,11 +176,8 @@ def _probe(broker: Broker, holders: dict[str, str], now: float) -> Errands:
     due = [claim.expires_at for claim in broker.claims.values() if claim.expires_at is not None]
     for member in broker.members.values():
         if member.closed_at is not None:
-            due.append(
-                member.closed_at
-                if member.closed_at > now
-                else member.closed_at + MEMORY_SECONDS + 1
-            )
+            forgotten_at = member.closed_at + MEMORY_SECONDS + 1
+            due.append(member.closed_at if member.closed_at > now else forgotten_at)
             if member.is_settled or not (member.recalls or member.id in to_settle):
                 continue
         is_awaited = member.id in awaited or member.closed_at is not None

@@ -49,7 +49,7 @@ def _wants(workflow: Workflow, event: str) -> bool:
 
 def _late_at(workflow: Workflow) -> float:
     after = workflow.settings.late_after
-    is_watched = after and not workflow.queue_times.is_late and _wants(workflow, "late")
+    is_watched = not workflow.queue_times.is_late and _wants(workflow, "late")
     return workflow.chain.started_at + after if after and is_watched else math.inf
 
 
@@ -68,9 +68,5 @@ def _has_work_waiting(workflow: Workflow, name: str) -> bool:
     is_queued = any(each.task_list == name and each.kind is not JobKind.NOTIFY for each in queued)
     is_requeued = any(not lane.holds for *_, lane in graph.ready.heads.get(name, ()))
     is_capped = workflow.tasks_under_way >= (workflow.launch.max_running or math.inf)
-    return (
-        is_queued
-        or is_between
-        or (is_requeued and not is_capped)
-        or graph.root.state in NOT_PLANNED
-    )
+    is_unplanned = graph.root.state in NOT_PLANNED
+    return is_queued or is_between or (is_requeued and not is_capped) or is_unplanned

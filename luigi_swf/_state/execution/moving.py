@@ -29,9 +29,8 @@ def move_if_due(workflow: Workflow) -> None:
     outside_jobs.leave_all(workflow)
     _carry_over_context(workflow)
     if workflow.membership.member:
-        conversation.leave(
-            workflow
-        )  # The broker tells each thing once, and the new tasks must hear it.
+        # The broker tells each thing once, and the new tasks must hear it.
+        conversation.leave(workflow)
     workflow.graph = graph = Graph(workflow.launch.only_list)
     graph.add(workflow.launch.root)
     told_of = {n.task for each in workflow.outbox.channels.values() for n in each.notices}
@@ -55,12 +54,8 @@ def _carry_over_context(workflow: Workflow) -> None:
         if (node := nodes.get(task_id)) and node.output.evidence is Evidence.SPOILED:
             each["must_run"] = True  # as its next attempt would have
     context.release_defaults()
-    context.change(
-        {
-            "unfinished": begun,
-            "rerun": staleness.rest_of_rerun(workflow, staleness.left_undone(workflow)),
-        }
-    )
+    rerun = staleness.rest_of_rerun(workflow, staleness.left_undone(workflow))
+    context.change({"unfinished": begun, "rerun": rerun})
 
 
 def _keep_past(node: Node, old: Node) -> None:

@@ -248,11 +248,8 @@ class ScheduleRun:
     def _built(self, firing: Firing, fired: Json) -> None:
         schedule = self.schedule
         is_overlap = fired.get("is_busy") or fired.get("closed_at", 0) > firing.time
-        if (
-            is_overlap
-            and schedule.definition.overlap == SKIP
-            and firing.time >= schedule.busy_since
-        ):
+        is_backlog = firing.time < schedule.busy_since
+        if is_overlap and schedule.definition.overlap == SKIP and not is_backlog:
             self._finish("skipped", reason=f"{schedule.latest[0]} was still running")
         elif fired.get("is_busy"):
             self._hold(firing)

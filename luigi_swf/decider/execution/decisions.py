@@ -123,10 +123,8 @@ def _schedule_work(workflow: Workflow, reply: Reply) -> None:
     for activity in _to_withdraw(workflow, reply):
         if activity.is_carried and activity.killed_for is None:
             # Cancelling it in its queue would not reach its process, and its start wakes nobody.
-            reply.wake_at(
-                workflow.now
-                + max(_LOOK_SECONDS, (workflow.now - workflow.activities.progress_at) / 2)
-            )
+            idle_seconds = workflow.now - workflow.activities.progress_at
+            reply.wake_at(workflow.now + max(_LOOK_SECONDS, idle_seconds / 2))
         elif not activity.cancel_requested and activity.ended_at is None and reply.has_bytes():
             reply.add("RequestCancelActivityTask", activityId=activity.swf_id)
     if not (reply.has_events() or workflow.refusals.rollover_forbidden or reply.scheduled):
@@ -246,10 +244,8 @@ def _close(workflow: Workflow, reply: Reply) -> None:
             summary["skipped"] = [cut(node.id, 100) for node in skipped[: 4 * _LISTED]]
         reply.add("CompleteWorkflowExecution", result=payload.encode(summary))
     else:
-        failed = graph.in_state(State.FAILED)[:_LISTED]
-        lines = [
-            f"{node.id}: {node.tries.failure.summary}" for node in failed if node.tries.failure
-        ]
+        failures = {node.id: node.tries.failure for node in graph.in_state(State.FAILED)[:_LISTED]}
+        lines = [f"{task_id}: {each.summary}" for task_id, each in failures.items() if each]
         reply.add(
             "FailWorkflowExecution",
             reason=cut(notices.failure_reason(workflow), REASON_CHARS),

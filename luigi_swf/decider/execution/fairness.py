@@ -23,11 +23,8 @@ def task_priority(workflow: Workflow, node: Node, scheduled: int) -> int:
     task_list = workflow.graph.list_of(node)
     level = round(max(-TOP_PRIORITY, min(node.priority + workflow.launch.priority, TOP_PRIORITY)))
     fine = max(-_FINE_PRIORITIES, min(level, _FINE_PRIORITIES))
-    ahead = (
-        workflow.task_lists.streak[task_list]
-        if workflow.activities.queued_by_list[task_list]
-        else 0
-    )
+    is_queued = workflow.activities.queued_by_list[task_list]
+    ahead = workflow.task_lists.streak[task_list] if is_queued else 0
     place = _TURN * math.ceil((ahead + scheduled) / _TURN)
     bonus = max(node.gate is Gate.GRANTED, _HEAD_START - place) if fine == level else 0
     level = fine * _STEP + (level - fine) + bonus + _HEAD_START * (level > fine)

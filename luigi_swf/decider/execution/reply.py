@@ -80,12 +80,8 @@ class Reply:
         """Add the timer. One is open at a time, for whichever wait ends first."""
         workflow, timer = self._workflow, self._workflow.run.timer
         is_closing = self.decisions and self.decisions[-1]["decisionType"].endswith("Execution")
-        if (
-            timer
-            and workflow.membership.is_left_alone
-            and not is_closing
-            and self._wake_at > timer[1] + 1
-        ):
+        is_early = timer and self._wake_at > timer[1] + 1
+        if timer and is_early and workflow.membership.is_left_alone and not is_closing:
             self.add("CancelTimer", timerId=timer[0])
             timer = None
         due = min(self._wake_at, workflow.now + YEAR_SECONDS)

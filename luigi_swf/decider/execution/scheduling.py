@@ -181,16 +181,14 @@ def _attempt(
 
 
 def _is_free(workflow: Workflow, lane: Lane, taken: Counter[str]) -> bool:
-    if lane.task_list in workflow.task_lists.stalled and (
-        lane.holds or workflow.launch.max_running
-    ):
+    is_stalled = lane.task_list in workflow.task_lists.stalled
+    if is_stalled and (lane.holds or workflow.launch.max_running):
         return False
     for name, amount in lane.holds:
         used = workflow.activities.held.get(name, 0) + taken[name]
         # Only a limit that someone has set by hand makes too large a task wait and not fail.
-        if (used or name in workflow.membership.overrides) and used + amount > workflow.capacity(
-            name
-        ) + 1e-9:
+        waits_if_short = used or name in workflow.membership.overrides
+        if waits_if_short and used + amount > workflow.capacity(name) + 1e-9:
             return False
     return True
 

@@ -77,9 +77,8 @@ class Graph:
     @property
     def revision(self) -> int:
         """A number that grows whenever a task is added or planned."""
-        return 2 * (len(self.nodes) + self.reopened) - sum(
-            self.counts[state] for state in NOT_PLANNED
-        )
+        unplanned = sum(self.counts[state] for state in NOT_PLANNED)
+        return 2 * (len(self.nodes) + self.reopened) - unplanned
 
     def list_of(self, node: Node) -> str:
         return self._only_list or node.options.task_list
@@ -256,16 +255,11 @@ class Graph:
             return Move.DEPS_OPEN
         if node.options.is_passed and not node.planning.broken:
             return Move.NOTHING_TO_DO
-        had_no_work = (
-            node.options.wrapper and not node.planning.broken and not node.tries.activities
-        )
-        is_in_doubt = node.options.fixed_requires and self.has_stale_tasks
-        is_in_doubt |= node.options.is_stale and not node.options.does_nothing  # It may yield.
-        if (
-            had_no_work
-            and not is_in_doubt
-            and all(dep.state is State.COMPLETE for dep in node.deps)
-        ):
+        options = node.options
+        had_no_work = options.wrapper and not (node.planning.broken or node.tries.activities)
+        is_in_doubt = options.fixed_requires and self.has_stale_tasks
+        is_in_doubt |= options.is_stale and not options.does_nothing  # It may yield.
+        if had_no_work and not is_in_doubt and all(d.state is State.COMPLETE for d in node.deps):
             return Move.NOTHING_TO_DO
         return Move.DEPS_SETTLED
 

@@ -16,8 +16,8 @@ class JobContext:
         self.whole: Json = {}  # a RunContext
         self.for_jobs: Json = {}  # the same, or its digest if it is too large for every job
         self.rerun: Rerun | None = None
-        self.values: dict[str, str] = {}  # large parameter values, by digest
-        self._set(to_json(launch.context), launch.values)
+        self.values = dict(launch.values)  # large parameter values, by digest
+        self._set(to_json(launch.context))
 
     @property
     def defaults(self) -> Json:
@@ -30,30 +30,26 @@ class JobContext:
     def restore(self, saved: Json) -> None:
         """Take what `save` returned, or the parcel of a large launch."""
         self.awaited = saved.get("awaited", "")
-        # A checkpoint of format 1 holds only the defaults.
-        whole = (
-            saved["context"]
-            if "context" in saved
-            else {**self.whole, "defaults": saved["defaults"]}
-        )
-        self._set(whole, saved.get("values", {}))
+        if "context" not in saved:  # A checkpoint of format 1 holds only the defaults.
+            saved = {**saved, "context": {**self.whole, "defaults": saved["defaults"]}}
+        self.values.update(saved.get("values", {}))
+        self._set(saved["context"])
 
     def add(self, defaults: Json, values: dict[str, str]) -> None:
         """Take what a plan has found. A default keeps the value that came first."""
         self.values.update(values)
         fresh = {key: value for key, value in defaults.items() if key not in self.defaults}
         if fresh:
-            self._set({**self.whole, "defaults": self.defaults | fresh}, {})
+            self._set({**self.whole, "defaults": self.defaults | fresh})
 
     def release_defaults(self) -> None:
-        self._set({**self.whole, "defaults": pins.released(self.defaults)}, {})
+        self._set({**self.whole, "defaults": pins.released(self.defaults)})
 
     def change(self, parts: Json) -> None:
         self.rerun = None
-        self._set({name: part for name, part in (self.whole | parts).items() if part}, {})
+        self._set({name: part for name, part in (self.whole | parts).items() if part})
 
-    def _set(self, whole: Json, values: dict[str, str]) -> None:
-        self.values.update(values)
+    def _set(self, whole: Json) -> None:
         self.whole = self.for_jobs = {**whole, "defaults": whole.get("defaults", {})}
         if self.rerun is None and "rerun" in whole:
             self.rerun = from_json(Rerun, whole["rerun"])

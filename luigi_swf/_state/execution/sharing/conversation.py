@@ -50,11 +50,8 @@ def before_verdict(workflow: Workflow) -> None:
         with suppress(KeyError, TypeError, ValueError, AttributeError, IndexError):
             _take(workflow, message, changed)
     ours = workflow.membership
-    if (
-        ours.has_company
-        and not ours.is_quiet
-        and not workflow.has_room_beside(len(workflow.activities.open))
-    ):
+    is_full = not workflow.has_room_beside(len(workflow.activities.open))
+    if ours.has_company and is_full and not ours.is_quiet:
         ours.is_quiet = True
         ours.line.put("quiet", True)
     staleness.tell_broker(workflow)

@@ -123,11 +123,8 @@ def make_claims(workflow: Workflow) -> None:
         return
     unstarted = [n for n in ours.claims if n.state not in _BEGUN and not n.output.running_in]
     in_lane = Counter(graph.lane(node)._replace(is_granted=False) for node in unstarted)
-    room = (
-        (workflow.launch.max_running or math.inf)
-        - len(unstarted)
-        - sum(graph.counts[state] for state in _BEGUN)
-    )
+    begun = sum(graph.counts[state] for state in _BEGUN)
+    room = (workflow.launch.max_running or math.inf) - len(unstarted) - begun
     for lane, heap in sorted(graph.claimable.lanes.items(), key=lambda item: item[1][0][:2]):
         if _is_stalled(workflow, heap[0][3]):
             continue

@@ -205,11 +205,8 @@ def take_up_if_left_over(workflow: Workflow, node: Node) -> None:
     """Make a ready task stale here if no rerun is to redo it, until another execution has."""
     fates, options = fates_of(workflow, node), node.options
     is_left_over = fates and fates <= _LEFT_OVER and not (options.wrapper or options.is_external)
-    if (
-        is_left_over
-        and not options.is_stale
-        and (Fate.DROPPED in fates or not node.output.found_complete)
-    ):
+    must_run = Fate.DROPPED in fates or not node.output.found_complete
+    if is_left_over and must_run and not options.is_stale:
         workflow.graph.set_gate(node, Gate.CLOSED)  # Its lane changes.
         node.options = replace(
             options.as_stale(), is_left_over=True, has_old_output=node.output.found_complete

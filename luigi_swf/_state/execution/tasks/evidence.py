@@ -39,9 +39,8 @@ def hear(
 ) -> None:
     """Take the broker's news of a task. `closed_at` is when the execution that ran it closed."""
     if outcome == AttemptEnd.SUCCEEDED and time > node.output.outcome_at:
-        node.output.outcome = (
-            ""  # Or we would report our setback again once that success is forgotten.
-        )
+        # Or we would report our setback again once that success is forgotten.
+        node.output.outcome = ""
     if node.state in GOOD:
         return
     node.output.running_in = holder

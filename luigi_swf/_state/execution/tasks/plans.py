@@ -46,7 +46,7 @@ def note_wiring(workflow: Workflow, report: Report) -> None:
         node = workflow.graph.by_id.get(entry.id)
         if node is None or node.state is State.COMPLETE or entry.finding is not Finding.UNPLANNED:
             continue
-        known, found = node.ref or {}, json.loads(payload.as_text(entry.ref)) or {}
+        known, found = node.ref, json.loads(payload.as_text(entry.ref)) or {}
         names = [n for n in found.get("wired", ()) if n not in known.get("own", ())]
         if not (names := [name for name in names if name not in known.get("wired", ())]):
             continue

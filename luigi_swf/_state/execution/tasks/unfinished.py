@@ -16,13 +16,12 @@ def unfinished(workflow: Workflow) -> Json:
         # An attempt that was handed back has left nothing.
         has_begun = node.output.outcome or node.tries.failures or node in perhaps_begun
         has_job = node.options.is_outside_job and node.tries.token
+        is_under_way = (has_job and node.wait) or node.state is State.RUNNING
         if node.state in GOOD or node.output.evidence is Evidence.ELSEWHERE:
             found.pop(node.id, None)
         elif "job" in earlier.get(node.id, ()) and not node.tries.has_had_a_token:
             continue  # This plan has yet to take that job up.
-        elif (
-            has_begun or (has_job and node.wait) or node.state is State.RUNNING
-        ) and not node.options.does_nothing:
+        elif (has_begun or is_under_way) and not node.options.does_nothing:
             found[node.id] = {
                 "ref": node.ref,
                 "parents": [each.id for each in node.dependants],
