@@ -85,12 +85,12 @@ def _before_decision(workflow: Workflow) -> None:
         return
     course, activities = workflow.course, workflow.activities
     carrying.give_up_overdue(workflow)
-    for key, due in list(workflow.activities.timed_out.items()):
+    for key, due in list(activities.timed_out.items()):
         # Without timers the workflow is failing, so nothing will start beside the attempt.
         if due <= workflow.now or workflow.refusals.timers_forbidden:
             activity_events.apply_timeout(workflow, key)
     has_no_surveys = workflow.stopping or workflow.release.moving_because
-    for swf_id in list(workflow.activities.lost_groups) if has_no_surveys else ():
+    for swf_id in list(activities.lost_groups) if has_no_surveys else ():
         activity_events.end_survey(workflow, swf_id, None)
     has_finished = workflow.graph.root.state in GOOD and not activities.are_at_work
     is_ending = has_finished or course.verdict or course.is_aborted
@@ -102,19 +102,17 @@ def _before_decision(workflow: Workflow) -> None:
     graph = workflow.graph
     graph.end_timers(workflow.now)
     if workflow.context.awaited and workflow.now >= workflow.launch_deadline:
-        workflow.course.fail("Part of the workflow's large input never arrived: launch it again")
+        course.fail("Part of the workflow's large input never arrived: launch it again")
     conversation.before_verdict(workflow)
     stalls.free_stalled_holds(workflow)
     waiting = graph.unplanned or any(graph.counts[state] for state in _TO_RUN)
     if workflow.launch.is_preview:
         waiting = bool(graph.unplanned)
     if activities.are_at_work or course.is_overdue or (waiting and not workflow.stopping):
-        workflow.course.go_on()
-    elif workflow.course.verdict is None or _was_rescued(workflow):
+        course.go_on()
+    elif course.verdict is None or _was_rescued(workflow):
         is_good = graph.root.state in GOOD or workflow.launch.is_preview
-        if verdict := workflow.course.conclude(
-            is_good, workflow.now, workflow.settings.retry_window
-        ):
+        if verdict := course.conclude(is_good, workflow.now, workflow.settings.retry_window):
             notices.of_workflow(workflow, verdict)
         if dropped := list(staleness.dropped(workflow)):
             more = f" and {len(dropped) - 1:,} more" * bool(dropped[1:])

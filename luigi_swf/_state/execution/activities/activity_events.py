@@ -131,25 +131,26 @@ def end_survey(workflow: Workflow, swf_id: str, finished: int | None) -> None:
 
 def reported_late(workflow: Workflow, late: Json) -> None:
     """A worker says how an attempt ended that SWF has given up, or is about to."""
-    key, finished = workflow.activities.keys.get(late["activity"]), late["finished"]
+    activities = workflow.activities
+    key, finished = activities.keys.get(late["activity"]), late["finished"]
     nodes = [workflow.graph.by_id[task_id] for task_id in late["tasks"]]
-    if "group" in late and late["activity"] in workflow.activities.lost_groups:
-        lost = workflow.activities.lost_groups.pop(late["activity"])
+    if "group" in late and late["activity"] in activities.lost_groups:
+        lost = activities.lost_groups.pop(late["activity"])
         _lose(workflow, groups.stop_at(workflow, lost, late["group"], lost.host))
     elif "group" in late:
         split(workflow, late)
         # Its last heartbeat may have named the next task, which it then did not begin.
-        finished = finished and (key is None or workflow.activities.open[key].nodes == nodes)
-    if key in workflow.activities.timed_out and finished:
-        workflow.activities.open[key].is_end_known = False
-        attempts.succeed_all(workflow, workflow.activities.remove(key))
+        finished = finished and (key is None or activities.open[key].nodes == nodes)
+    if key in activities.timed_out and finished:
+        activities.open[key].is_end_known = False
+        attempts.succeed_all(workflow, activities.remove(key))
         return
     if key is not None and not finished:
-        workflow.activities.open[key].killed_for = str(late.get("why", ""))
-        if key in workflow.activities.timed_out:
-            workflow.activities.timed_out[key] = workflow.now
-        elif workflow.activities.open[key].is_carried and key not in workflow.activities.to_carry:
-            workflow.activities.withdraw(workflow.activities.open[key])
+        activities.open[key].killed_for = str(late.get("why", ""))
+        if key in activities.timed_out:
+            activities.timed_out[key] = workflow.now
+        elif activities.open[key].is_carried and key not in activities.to_carry:
+            activities.withdraw(activities.open[key])
     for node in nodes if key is None and late.get("why") == CUT_OFF else ():
         node.tries.forgive_loss(late["activity"])
     outdated = set()  # A retry of these that is queued already was told something else.
@@ -161,7 +162,7 @@ def reported_late(workflow: Workflow, late: Json) -> None:
                 workflow, node, AttemptEnd.SUCCEEDED if finished else AttemptEnd.CUT_SHORT
             )
             outdated.add(node)
-    workflow.activities.withdraw_queued(lambda each: not outdated.isdisjoint(each.members))
+    activities.withdraw_queued(lambda each: not outdated.isdisjoint(each.members))
 
 
 def failed(workflow: Workflow, event: Event) -> None:
@@ -264,21 +265,24 @@ def timed_out(workflow: Workflow, event: Event) -> None:
             activity.failure = Failure.overran("swf_heartbeat_timeout", options.heartbeat)
     elif activity.kind is JobKind.LOOK and event.attributes["timeoutType"] != "HEARTBEAT":
         activity.failure = Failure("Timed out: the look has hung")
-    workflow.activities.timed_out[key] = event.time + GRACE_SECONDS
+    workflow.activities.timed_out[key] = _gone_by(activity, event)
+
+
+def _gone_by(activity: Activity, timeout: Event) -> float:
+    """Say when the process of an activity that has timed out must be gone."""
     if activity.killed_for is not None:
-        workflow.activities.timed_out[key] = event.time
-    elif activity.failure and activity.format >= 2:
+        return timeout.time
+    has_beaten = bool(timeout.attributes.get("details"))
+    due = timeout.time + GRACE_SECONDS
+    if activity.failure and activity.format >= 2:
         # A live worker lets the task clean up, and then says so. Without that word the worker may
         # be lost, or be behind SWF's clock, so only the end of its lease is certain.
-        is_silent = event.attributes["timeoutType"] == "HEARTBEAT"
-        last_beat = event.time if details else activity.taken_at
-        lease_ends = event.time if is_silent else max(event.time, last_beat + activity.heartbeat)
-        workflow.activities.timed_out[key] = lease_ends + CLEANUP_SECONDS + _WORD_SECONDS
-    if activity.killed_for is None and not details:
-        # Until a heartbeat has got through, a worker that came from an earlier run counts on that.
-        workflow.activities.timed_out[key] = max(
-            workflow.activities.timed_out[key], activity.carried_until + GRACE_SECONDS
-        )
+        is_silent = timeout.attributes["timeoutType"] == "HEARTBEAT"
+        last_beat = timeout.time if has_beaten else activity.taken_at
+        lease_ends = timeout.time if is_silent else last_beat + activity.heartbeat
+        due = max(timeout.time, lease_ends) + CLEANUP_SECONDS + _WORD_SECONDS
+    # Until a heartbeat has got through, a worker that came from an earlier run counts on that.
+    return due if has_beaten else max(due, activity.carried_until + GRACE_SECONDS)
 
 
 def apply_timeout(workflow: Workflow, key: int) -> None:
