@@ -19,6 +19,8 @@ Json = dict[str, Any]
 COMPRESSED = "z:"
 _READABLE_CHARS = 4_000
 compact = json.JSONEncoder(separators=(",", ":")).encode
+# What reading a message of the wrong shape can raise.
+MALFORMED = (FormatError, LookupError, TypeError, ValueError, AttributeError, OverflowError)
 
 
 class NewerFormat(FormatError):

@@ -1,5 +1,6 @@
 """Several executions in one domain, on the simulation's clock."""
 
+import math
 from collections import Counter
 
 import pytest
@@ -7,7 +8,7 @@ from swfsim.domain import DB, Domain
 from swfsim.pipeline import task
 from swfsim.service import DOMAIN, client_error
 
-from luigi_swf._protocol import names
+from luigi_swf._protocol import names, payload
 from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.plan import RESOURCE
 
@@ -191,6 +192,18 @@ def test_junk_signals_harm_neither_side(text):
     domain.run(5)
     for name in ("one", names.BROKER):
         signal = {"signalName": names.BROKER_SIGNAL, **({"input": text} if text else {})}
+        domain.swf.signal_workflow_execution(domain=DOMAIN, workflowId=name, **signal)
+    assert domain.run().run(until_idle=True).referee.totals["workflows Completed"] == 1
+
+
+def test_an_absurd_number_in_a_message_harms_neither_side():
+    domain = Domain([root("one", "a"), task("a", seconds=20)])
+    domain.launch("one")
+    welcome, *_ = domain.run(5).events("one", "WorkflowExecutionSignaled")
+    member = payload.decode(welcome.attributes["input"])["member"]
+    text = payload.encode({"member": member, "left": math.inf, "ack": math.inf})
+    for name in ("one", names.BROKER):
+        signal = {"signalName": names.BROKER_SIGNAL, "input": text}
         domain.swf.signal_workflow_execution(domain=DOMAIN, workflowId=name, **signal)
     assert domain.run().run(until_idle=True).referee.totals["workflows Completed"] == 1
 

@@ -12,12 +12,10 @@ from luigi_swf._protocol.pieces import Parcels
 from luigi_swf._state.broker import handover, messages, rules
 from luigi_swf._state.broker.state import Broker
 from luigi_swf._swf.events import ENDS, Event, decision
-from luigi_swf.errors import FormatError
 
 _IDLE_SECONDS = 600
 _LONGEST_RUN_SECONDS = 0.8 * YEAR_SECONDS
 _CLOSES = {*ENDS, "WorkflowExecutionContinuedAsNew"}
-_MALFORMED = (FormatError, KeyError, TypeError, ValueError, AttributeError, IndexError)
 
 
 class Letter(NamedTuple):
@@ -56,7 +54,7 @@ class BrokerRun:
             inbox, self.inbox = self.inbox, []
             for message, time in inbox:
                 # Anyone may send a signal, so nothing in one may stop the fold.
-                with suppress(*_MALFORMED):
+                with suppress(*payload.MALFORMED):
                     messages.apply(self.broker, message, time)
 
     def letters(self) -> Iterator[Letter]:
@@ -138,7 +136,7 @@ class BrokerRun:
                 self._roll_over_at = max(self._roll_over_at, self.last_event_id + self._events // 6)
         except NewerFormat:
             raise  # A decider of that release must take over.
-        except _MALFORMED:
+        except payload.MALFORMED:
             pass
 
     def _before_decision(self) -> None:

@@ -7,7 +7,6 @@ from luigi_swf._state.execution.sharing import conversation
 from luigi_swf._state.execution.tasks import task_signals
 from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._swf.events import Event
-from luigi_swf.errors import FormatError
 
 
 def name_of(event: Event) -> str:
@@ -45,7 +44,7 @@ def apply(workflow: Workflow, event: Event) -> None:
         elif name != names.CANCELLER_SIGNAL:  # That one is only for readers.
             more = ", pause, resume" * (workflow.launch.format >= 2)
             workflow.notes.ignore(given, f"the signals are retry{more} and mark-done")
-    except (FormatError, ValueError, KeyError, TypeError, AttributeError, OverflowError):
+    except payload.MALFORMED:
         workflow.notes.ignore(given, "its input is malformed")
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from luigi_swf._protocol.job import JobKind
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.payload import Json
+from luigi_swf._protocol.payload import MALFORMED, Json
 from luigi_swf._protocol.plan import RESOURCE
 from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.sharing import (
@@ -47,7 +47,7 @@ def before_verdict(workflow: Workflow) -> None:
     inbox, ours.inbox = ours.inbox, []
     for message in inbox:
         # Anyone may send a signal, so nothing in one may stop the fold.
-        with suppress(KeyError, TypeError, ValueError, AttributeError, IndexError):
+        with suppress(*MALFORMED):
             _take(workflow, message, changed)
     ours = workflow.membership
     is_full = not workflow.has_room_beside(len(workflow.activities.open))
