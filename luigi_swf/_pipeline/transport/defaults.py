@@ -29,6 +29,7 @@ _DATE = re.compile(r"(?<!\d)(20\d\d)[-/_.]?(0[1-9]|1[0-2])(?:[-/_.:T ]?\d\d){0,4
 _NEAR_MONTHS = 13
 
 _held: Json = {}
+_held_by_name: dict[str, Json] = {}  # the same, by default and then by the rest of the key
 _pinned: set[type] = set()
 _own_values: dict[int, Any] = {}  # what this machine worked out, by the id of the Parameter
 
@@ -47,7 +48,7 @@ class _Default(NamedTuple):
         # `@inherits` puts one Parameter into many classes. The first to have it declared it.
         bases = (base for cls in luigi_internals.task_classes() for base in cls.__mro__)
         owner = next(base for base in bases if vars(base).get(self.name) is self.param)
-        return origins.of(owner, self.name)
+        return origins.named(owner.__module__, f"{owner.__qualname__}.{self.name}")
 
     def is_used_by(self, task: luigi.Task) -> bool:
         return parameters.is_same(task.param_kwargs[self.name], self.value)
@@ -98,6 +99,9 @@ def hold(pins: Json) -> None:
     """Use these defaults for every task that is constructed from now on."""
     if pins.keys() - _held.keys():
         _held.update(pins)
+        for key, value in pins.items():
+            name = key.partition(FORMER)[0].partition(LASTING)[0]
+            _held_by_name.setdefault(name, {})[key.removeprefix(name)] = value
         _pinned.clear()
 
 
@@ -153,21 +157,9 @@ def _of_class(cls: type[luigi.Task]) -> list[_Default]:
 def _held_for(default: _Default) -> Json:
     """Return a default's pins, by what follows its name in their keys."""
     module, _, rest = default.key.partition(":")
-    names = {default.key, *([f"{imports.SCRIPT}:{rest}"] * (module in imports.script_names))}
-    return {
-        suffix: _held[name + suffix]
-        for name in names
-        for suffix in _suffixes(len(_held)).get(name, ())
-    }
-
-
-@lru_cache(maxsize=1)
-def _suffixes(pin_count: int) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for key in _held:
-        name = key.partition(FORMER)[0].partition(LASTING)[0]
-        found.setdefault(name, []).append(key.removeprefix(name))
-    return found
+    scripts = _held_by_name.get(f"{imports.SCRIPT}:{rest}", {})
+    own = _held_by_name.get(default.key, {})
+    return own | scripts if module in imports.script_names else own
 
 
 def _pins(default: _Default, is_shown: bool) -> Json:
@@ -179,30 +171,20 @@ def _pins(default: _Default, is_shown: bool) -> Json:
     if not (is_shown or is_date or dates or _is_timestamp(value)):
         return {}
     source = default.origin
-    is_whole = (
-        is_shown
-        or is_date
-        or (
-            type(value) in (int, float)
-            and source.reads_clock
-            and str(value) not in os.environ.values()
-        )
-    )
-    is_whole &= is_date or len(text) <= TASK_VALUE_CHARS
+    is_number = type(value) in (int, float)
+    is_time = is_number and source.reads_clock and str(value) not in os.environ.values()
+    is_whole = is_date or ((is_shown or is_time) and len(text) <= TASK_VALUE_CHARS)
     lasting: Json = {"clock": source.reads_clock}
-    if (
-        dates
-        and (is_shown or _is_made_from_the_clock(value, source))
-        and not (is_whole and source.is_random)
-    ):
+    may_show_dates = dates and (is_shown or _is_made_from_the_clock(value, source))
+    if may_show_dates and not (is_whole and source.is_random):
         lasting["dates"] = dates
     is_changeable = source.reads_clock or source.is_random or _is_timestamp(value)
     if is_whole and (is_date or dates or is_changeable):
         lasting["whole"] = data
     pins = {default.key: data} if is_whole else {}
-    return pins | (
-        {f"{default.key}{LASTING}{source.fingerprint}": lasting} if len(lasting) > 1 else {}
-    )
+    if len(lasting) > 1:
+        pins[f"{default.key}{LASTING}{source.fingerprint}"] = lasting
+    return pins
 
 
 def _kept(default: _Default, own: Any, fingerprint: str, lasting: Json) -> Any:

@@ -27,10 +27,6 @@ class Origin(NamedTuple):
     literal_words: frozenset[str]  # of the strings that are written out in that code
 
 
-def of(owner: type, name: str) -> Origin:
-    return named(owner.__module__, f"{owner.__qualname__}.{name}")
-
-
 @cache
 def named(home: str, path: str) -> Origin:
     """Trace a global or a class attribute of a module to the code that it comes from."""
