@@ -29,7 +29,6 @@ from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.rerun import Preview
 from luigi_swf._protocol.results import Failure, Report
 from luigi_swf._protocol.worker_info import WorkerInfo
-from luigi_swf._text import spellings
 from luigi_swf.errors import PipelineError
 
 _NOT_BY_VALUE = {"partial", "wired", "large", "lent", "depth"}
@@ -53,8 +52,7 @@ class Session:
         self._reported: dict[str, set[str]] = {}  # by run id
         self._for_hooks: dict[str, luigi.Task | Exception] = {}
         private.hand_over(info.private_values)
-        for text in info.private_flags.values():
-            private.keep(spellings(text))
+        private.keep_values(info.private_flags.values())
         construction.watch(job.wf_run_id)
         ranges.watch()
         luigi_internals.cache_parameter_lists(on_change=parameters.forget_classes)

@@ -34,8 +34,7 @@ def warning(flags: Json) -> list[str]:
         for name, param in cls.get_params()
         if name not in honoured.split() and _is_set(cls.__name__, name, param, flags)
     ]
-    config = luigi.configuration.get_config()
-    sections = config.data if hasattr(config, "data") else config.sections()
+    sections = luigi_internals.config_tables()
     found += [f"[{section}]" for section in _IGNORED_SECTIONS if section in sections]
     for cls in luigi_internals.task_classes():
         if cls.__module__.partition(".")[0] != "luigi":

@@ -1,9 +1,9 @@
 """Describe a root task, and the command line around it, as a workflow's input."""
 
-import dataclasses
 from argparse import Namespace
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import luigi
@@ -33,7 +33,6 @@ from luigi_swf._protocol.limits import Limits
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.plan import Entry, Options
 from luigi_swf._protocol.reference import Reference
-from luigi_swf._text import spellings
 from luigi_swf.errors import PipelineError
 
 # Luigi does not mark these as private.
@@ -56,8 +55,7 @@ class Prepared:
     refusal: str = ""
 
     def sign(self, by: Author) -> None:
-        for value in (*self.private_flags.values(), *self.private_values.values()):
-            private.keep(spellings(value))
+        private.keep_values([*self.private_flags.values(), *self.private_values.values()])
         self.launch.by = private.masked_author(by)
 
     def refuse_lost_changes(self) -> None:
@@ -145,12 +143,16 @@ def _launch(
     root = members[0] if is_single else (wrap or Build.of)(members, refs)
     ref = refs[0] if is_single else references.standalone(root, [], large)
     first_list, *other_lists = _planning_lists(root, is_local)
-    entry = Entry(naming.identity(root), _options(root, first_list), ref=ref)
+    # Apart from the list, the options matter only if planning cannot build the root.
+    entry = Entry(naming.identity(root), Options(root.get_task_family(), first_list), ref=ref)
+    with _or_left_to_planning():
+        entry.options = replace(options.of_task(root, first_list, False), batch=None)
     entry.params = shown_params(root)
-    entry.priority = _read_or_default(lambda: options.priority(root), 0)
-    settings = options.machine_settings() | _read_or_default(
-        lambda: options.workflow_settings(root), {}
-    )
+    with _or_left_to_planning():
+        entry.priority = options.priority(root)
+    settings = options.machine_settings()
+    with _or_left_to_planning():
+        settings |= options.workflow_settings(root)
     timeout = attributes.timeout(root, "swf_wf_start_to_close_timeout")
     launch = Launch(entry, RunContext(), Settings(**settings), timeout, values=large.texts)
     launch.other_lists, launch.limits = other_lists, Limits(tasks=options.task_limit())
@@ -216,29 +218,21 @@ def unknown_attributes(*roots: luigi.Task) -> list[str]:
 def _planning_lists(root: luigi.Task, is_local: bool) -> list[str]:
     """Name the lists that can plan a root. For a wrapper, that of any task below it can."""
     found: dict[str, None] = {}
-    lists = () if is_local else options.real_lists(root)
-    _read_or_default(lambda: found.update((name, None) for name in lists), None)
+    if not is_local:
+        with _or_left_to_planning():
+            found.update((name, None) for name in options.real_lists(root))
     return list(found)[:_PLANNING_LISTS] or [options.own_list(root)]
 
 
-def _options(root: luigi.Task, task_list: str) -> Options:
-    """Return the root's options.
-
-    Apart from the list, these matter only if planning cannot build the root.
-    """
-    fallback = Options(root.get_task_family(), task_list)
-    chosen: Options = _read_or_default(lambda: options.of_task(root, task_list, False), fallback)
-    return dataclasses.replace(chosen, batch=None)
-
-
-def _read_or_default(read: Any, fallback: Any) -> Any:
+@contextmanager
+def _or_left_to_planning() -> Iterator[None]:
     """Leave it to planning if the pipeline's code raises: it may need the run id, or a worker."""
     try:
-        return read()
+        yield
     except attributes.BadAttribute:
         raise
     except Exception:
-        return fallback
+        pass
 
 
 def _flags(more: Json) -> tuple[Json, Json, str | None]:
@@ -251,7 +245,6 @@ def _flags(more: Json) -> tuple[Json, Json, str | None]:
         if (value := given.get(dest)) and not dest.startswith(_LAUNCHER_FLAGS):
             is_private = param.visibility == luigi.parameter.ParameterVisibility.PRIVATE
             has_password = dest == "core_scheduler_url" and "@" in value
-            (withheld if is_private or has_password or dest in _SECRET_FLAGS else flags)[dest] = (
-                value
-            )
+            is_secret = is_private or has_password or dest in _SECRET_FLAGS
+            (withheld if is_secret else flags)[dest] = value
     return flags, withheld, given.get("core_module")

@@ -91,7 +91,7 @@ def _build(
             raise PipelineError(f"{name!r} is not a private parameter of {ref['class']}")
         given[name] = lender.param_kwargs[source]
     for name in ref.get("private", ()):
-        if (text := private.handed(name + ref.get("handed_as", ""))) is None:
+        if (text := private.handed.get(name + ref.get("handed_as", ""))) is None:
             raise PipelineError(f"the private parameter {name!r} was not handed to this worker")
         given[name] = params[name].parse(text)
     task: luigi.Task = cls(**given)

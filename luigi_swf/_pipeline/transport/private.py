@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, lru_cache
 from typing import IO, Any
@@ -24,7 +24,7 @@ _ROUNDS = 20_000
 # The pipeline's own code constructs tasks, which is when private values are met and needed.
 secrets = Secrets()  # every one that this process has met
 _listener: Callable[[set[str]], None] | None = None
-_handed: dict[str, str] = {}
+handed: dict[str, str] = {}  # see `hand_over`
 
 
 def announce_to(listener: Callable[[set[str]], None] | None) -> None:
@@ -35,13 +35,13 @@ def announce_to(listener: Callable[[set[str]], None] | None) -> None:
 
 def hand_over(values: dict[str, str]) -> None:
     """Take the private values of a local run's roots, which no history holds."""
-    _handed.update(values)
-    for text in values.values():
-        keep(spellings(text))
+    handed.update(values)
+    keep_values(values.values())
 
 
-def handed(name: str) -> str | None:
-    return _handed.get(name)
+def keep_values(values: Iterable[object]) -> None:
+    for value in values:
+        keep(spellings(value))
 
 
 def keep(texts: set[str]) -> None:
