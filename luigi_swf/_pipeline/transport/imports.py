@@ -55,7 +55,7 @@ def load_module(name: str) -> ModuleType:
     try:
         return sys.modules.get(name) or importlib.import_module(name)
     except ModuleNotFoundError as error:
-        if not _is_about(error, name):
+        if not f"{name}.".startswith(f"{error.name}."):  # It is there, but what it imports is not.
             raise
         raise PipelineError(
             f"the worker cannot import {name!r}: deploy it there, or add it to its PYTHONPATH"
@@ -63,13 +63,13 @@ def load_module(name: str) -> ModuleType:
 
 
 def locate(module: str, qualname: str) -> Any:
-    return find(load_module(module), qualname)
+    return _find(load_module(module), qualname)
 
 
 def is_reachable(cls: Any) -> bool:
     """Tell whether importing its module is enough to find this very class or function."""
     module = sys.modules.get(getattr(cls, "__module__", ""))
-    return find(module, getattr(cls, "__qualname__", "")) is cls
+    return _find(module, getattr(cls, "__qualname__", "")) is cls
 
 
 def name_of(cls: type[luigi.Task]) -> str:
@@ -83,7 +83,7 @@ def task_class(name: str) -> type[luigi.Task]:
     module, qualname, *rest = name.split(":", 2)
     family = rest[0] if rest else qualname
     loaded = None if module == _NO_MODULE else load_module(module)
-    found = find(loaded, qualname)
+    found = _find(loaded, qualname)
     if found is not None and not (isinstance(found, type) and issubclass(found, luigi.Task)):
         raise PipelineError(f"{module}.{qualname} is not a Luigi task class")
     if found is None or found.get_task_family() != family:
@@ -114,9 +114,7 @@ def _load_script() -> ModuleType:
         try:
             return load_module(name)
         except PipelineError as error:
-            if not isinstance(error.__cause__, ModuleNotFoundError) or not _is_about(
-                error.__cause__, name
-            ):
+            if not isinstance(error.__cause__, ModuleNotFoundError):
                 raise
     raise PipelineError(
         "it is defined in the script that launched the workflow, and the worker cannot import that "
@@ -125,11 +123,7 @@ def _load_script() -> ModuleType:
     )
 
 
-def _is_about(error: ModuleNotFoundError, name: str) -> bool:
-    return f"{name}.".startswith(f"{error.name}.")
-
-
-def find(found: Any, qualname: str) -> Any:
+def _find(found: Any, qualname: str) -> Any:
     for part in qualname.split("."):
         found = getattr(found, part, None) if isinstance(found, type | ModuleType) else None
     return found

@@ -71,10 +71,8 @@ def arguments(task: luigi.Task) -> dict[str, Any]:
         return given
     normal = dict(cls.get_param_values(list(params.items()), [], call.arguments))
     # An __init__ that changes its arguments must get the original ones.
-    changed = {n for n in given if not parameters.is_same(normal[n], given[n])}
-    return {n: call.arguments.get(n, v) for n, v in given.items() if n in call.arguments} | {
-        n: v for n, v in given.items() if n not in changed
-    }
+    original = {n: call.arguments[n] for n in given if n in call.arguments}
+    return original | {n: v for n, v in given.items() if parameters.is_same(normal[n], v)}
 
 
 def added_attributes(task: luigi.Task) -> list[str]:

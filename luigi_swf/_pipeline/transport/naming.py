@@ -7,7 +7,6 @@ its position there. That name holds within one workflow, so the task is never sh
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import luigi
@@ -121,14 +120,10 @@ def _has_address(value: object, text: str) -> bool:
     return values.as_text(value) is None and bool(ADDRESS.search(text))
 
 
-def _telling(value: object) -> list[luigi.Task]:
+def _telling(value: Any) -> list[luigi.Task]:
     """Return the tasks in a value that have private parameters."""
-    return [each for each in _tasks_among([value]) if parameters.private_names(type(each))]
-
-
-def _tasks_among(objects: Iterable[Any]) -> Iterator[luigi.Task]:
-    for value in objects:
-        if type(value) in (tuple, list):
-            yield from _tasks_among(value)
-        elif isinstance(type(value), Register):
-            yield value
+    kind: Any = type(value)
+    if kind in (tuple, list):
+        return [task for each in value for task in _telling(each)]
+    is_task = issubclass(type(kind), Register)
+    return [value] if is_task and parameters.private_names(kind) else []
