@@ -6,7 +6,7 @@ A handler travels by name: the worker imports its module, and registers it if th
 import inspect
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import luigi
@@ -45,15 +45,12 @@ def install(handlers: list[Handler]) -> list[str]:
         wanted = Counter(each["label"] for each in handlers)
         return [each for each in handlers if wanted[each["label"]] > present[each["label"]]]
 
-    def attempt(step: Callable[[Handler], None]) -> None:
+    for step in (_from_its_module, _from_the_script):
         for handler in missing():
             try:
                 step(handler)
             except (Exception, SystemExit) as error:
                 reasons[handler["label"]] = failures.describe(error).summary
-
-    attempt(_from_its_module)
-    attempt(_from_the_script)
     advice = "define and register it at the top level of a module that they can import"
     labels = dict.fromkeys(each["label"] for each in missing())
     return [f"Workers cannot have {label}: {reasons.get(label, advice)}" for label in labels]

@@ -156,17 +156,14 @@ class _Own:
     def __init__(self) -> None:
         ignored = (*_SITE, *config.words("unversioned-modules"))
         self._ignored = tuple(f"{name.removesuffix('.*')}." for name in ignored)
-        self._installed: set[str] = set()
-        for top in {
-            cls.__module__.partition(".")[0] for cls in luigi_internals.task_classes()
-        } - _NOT_PIPELINES:
-            self._installed.add(top)
+        modules = {cls.__module__ for cls in luigi_internals.task_classes()}
+        with_tasks = {name.partition(".")[0] for name in modules} - _NOT_PIPELINES
+        self._installed = set(with_tasks)
+        for top in with_tasks:
             spec = _spec_of(sys.modules.get(top))
             if spec and module_files.is_installed(spec.origin or ""):
-                folder = os.path.dirname(
-                    (spec.submodule_search_locations or [spec.origin or ""])[0]
-                )
-                self._installed |= module_files.installed_with(top, folder)
+                place = (spec.submodule_search_locations or [spec.origin or ""])[0]
+                self._installed |= module_files.installed_with(top, os.path.dirname(place))
 
     def imported(self) -> Iterable[tuple[str, ModuleSpec]]:
         specs = (

@@ -12,9 +12,7 @@ from luigi_swf._pipeline.plan.planner import Planner
 from luigi_swf._pipeline.plan.previewing import PreviewPlanner
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.transport import building, defaults, references
-from luigi_swf._protocol.job import (
-    WorkflowJob,
-)
+from luigi_swf._protocol.job import WorkflowJob
 from luigi_swf._protocol.plan import Finding
 from luigi_swf._protocol.reference import Reference
 from luigi_swf._protocol.results import Failure, Report
