@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -56,11 +56,8 @@ def has_hooks(task: luigi.Task) -> bool:
     cls = type(task)
     if cls.run is not luigi.Task.run or cls.on_success is not luigi.Task.on_success:
         return True
-    handlers = (
-        found
-        for base, found in luigi_internals.event_handlers(task).items()
-        if isinstance(task, base)
-    )
+    by_class = luigi_internals.event_handlers(task)
+    handlers = (found for base, found in by_class.items() if isinstance(task, base))
     return any(found.get(event) for found in handlers for event in _RUN_EVENTS)
 
 
@@ -101,14 +98,15 @@ def of_task(task: luigi.Task, task_list: str, interactive: bool) -> Options:
         is_external=is_external(task),
         can_clear=hasattr(task, "swf_clear"),
         fixed_requires=isinstance(task, RangeBase),
-        notify=_events(task, "swf_notifications", error_mail(task, interactive)),
+        notify=tuple(
+            _events([error_mail(task, interactive), *declared(task, "swf_notifications")])
+        ),
         **_retry_policy(task),
         **_batching(task),
         **_waiting(task),
     )
-    if (
-        chosen.is_external and chosen.wait_timeout
-    ):  # Its attempt is its last look, and may hang too.
+    if chosen.is_external and chosen.wait_timeout:
+        # Its attempt is its last look, and may hang too.
         chosen = replace(chosen, start_to_close=chosen.start_to_close or LOOK_SECONDS)
     return replace(chosen, may_group=True) if _may_group(task, chosen) else chosen
 
@@ -144,12 +142,12 @@ def priority(task: luigi.Task) -> float:
 def workflow_settings(root: luigi.Task) -> Json:
     for check in (attributes.fork, attributes.wf_priority, attributes.max_running):
         check(root)
-    events = set(_events(root, "swf_wf_notifications"))
+    wanted = declared(root, "swf_wf_notifications")
     with suppress(ConfigError):  # A launch refuses it, and a worker notes it.
-        events.update(event for each in of_every_workflow() for event in each.on)
+        wanted += of_every_workflow()
     return {
         "retry_window": attributes.seconds(root, "swf_wf_retry_window") or 0,
-        "notify": sorted(events),
+        "notify": _events(wanted),
         "keeps_release": bool(attributes.switch(root, "swf_wf_keep_release")),
         "reuses_process": bool(attributes.switch(root, "swf_wf_reuse_process")),
         "late_after": attributes.seconds(root, "swf_wf_late_after", zero_allowed=False),
@@ -173,9 +171,8 @@ def machine_settings() -> Json:
     return settings
 
 
-def _events(task: luigi.Task, attribute: str, more: notify.Email | None = None) -> tuple[str, ...]:
-    wanted = [*declared(task, attribute), *([more] if more else [])]
-    return tuple(sorted({event for notification in wanted for event in notification.on}))
+def _events(wanted: Iterable[notify.Notification | None]) -> list[str]:
+    return sorted({event for notification in wanted if notification for event in notification.on})
 
 
 def _holds(task: luigi.Task) -> Json:
@@ -206,9 +203,8 @@ def _waiting(task: luigi.Task) -> Json:
             raise BadAttribute(f"{name}: a SwfExternalJob needs a {method}() method")
     for method in ("submit", "poll", "finish", "cancel") if is_job else ():
         # Calling such a function runs none of its code.
-        if inspect.iscoroutinefunction(
-            code := getattr(task, method)
-        ) or inspect.isgeneratorfunction(code):
+        code = getattr(task, method)
+        if inspect.iscoroutinefunction(code) or inspect.isgeneratorfunction(code):
             raise BadAttribute(f"{name}: {method}() may neither be async nor yield")
     interval = attributes.seconds(task, "swf_wait_interval", zero_allowed=False) or DEFAULT_INTERVAL
     return {"is_outside_job": is_job, "wait_timeout": timeout, "wait_interval": interval}
