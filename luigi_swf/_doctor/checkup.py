@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from typing import Any
 
 from luigi_swf import config
 from luigi_swf._client.control.starting import check_names
@@ -147,7 +148,9 @@ def _use(swf: Meter, domain: str, is_new: bool, is_configured: bool, findings: F
     with _checking("behaviours", findings):
         behaviours.observe(swf, domain, name, findings)
     with _checking("workflow", findings):
-        if not swf.denied:
+        if _erases_closed_runs(swf, domain):
+            findings.add("workflow", SKIPPED, "it needs a domain that keeps closed runs")
+        elif not swf.denied:
             trial.run(swf, domain, name, findings)
     _tell_permissions(swf, findings)
     with _checking("decider", findings):
@@ -162,11 +165,21 @@ def _tell_permissions(swf: Meter, findings: Findings) -> None:
         findings.add("permissions", OK, "every SWF action that the roles need is allowed")
 
 
+def _retention_days(swf: Any, domain: str) -> int:
+    configuration = swf.describe_domain(name=domain)["configuration"]
+    days = configuration["workflowExecutionRetentionPeriodInDays"]
+    return 0 if days == "NONE" else int(days)
+
+
+def _erases_closed_runs(swf: Meter, domain: str) -> bool:
+    """No role needs this call, so its denial must skip no check. The retention check reports it."""
+    with suppress(*aws.AWS_ERRORS):
+        return not _retention_days(swf.unmetered, domain)
+    return False
+
+
 def _check_retention(swf: Meter, domain: str, findings: Findings) -> None:
-    days = swf.describe_domain(name=domain)["configuration"][
-        "workflowExecutionRetentionPeriodInDays"
-    ]
-    if days != "NONE" and int(days):
+    if days := _retention_days(swf, domain):
         findings.add("retention", OK, f"days for which the domain keeps closed runs: {days}")
         return
     text = (

@@ -22,11 +22,11 @@ class Meter:
         self.cost: Counter[str] = Counter()
         self.workflow_ids: set[str] = set()
         self.outage: Exception | None = None  # once SWF has stopped answering, we stop asking
-        self._swf = swf
+        self.unmetered = swf
 
     def __getattr__(self, name: str) -> Any:
-        operation = self._swf.meta.method_to_api_mapping.get(name)
-        found = getattr(self._swf, name)
+        operation = self.unmetered.meta.method_to_api_mapping.get(name)
+        found = getattr(self.unmetered, name)
         return partial(self._call, operation, found) if operation else found
 
     def _call(self, operation: str, method: Any, **request: Any) -> Any:

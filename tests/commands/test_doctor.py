@@ -54,6 +54,17 @@ def test_every_missing_action_and_bad_setting_is_named_without_the_account(proje
     assert "123456789012" not in done.stdout and not open_ids(project)
 
 
+def test_a_domain_that_keeps_no_closed_runs_has_only_that_problem(project):
+    project.server()
+    project.swf.register_domain(name=DOMAIN, workflowExecutionRetentionPeriodInDays="NONE")
+    project.decider()
+    done = project.cli("doctor", "--domain", DOMAIN, "--json")
+    results = {each["name"]: each["result"] for each in json.loads(done.stdout)["checks"]}
+    assert [name for name in results if results[name] == "problem"] == ["retention"], done.stdout
+    assert (results["workflow"], results["decider"]) == ("skipped", "ok")
+    assert done.returncode == 1
+
+
 def test_an_endpoint_that_does_not_answer(project):
     done = project.cli("doctor", "--domain", DOMAIN, AWS_ENDPOINT_URL="http://jo:pw@127.0.0.1:9")
     assert done.returncode == 1 and "problem  connection: Could not connect" in done.stdout
