@@ -8,10 +8,10 @@ from functools import partial
 from luigi_swf.local import activities, deadlines, decision_tasks, executions, visibility
 from luigi_swf.local.faults import Fault, too_large, unsupported
 from luigi_swf.local.ledger import Ledger, random_run_id
-from luigi_swf.local.persistence import InMemory, Persistence
 from luigi_swf.local.quirks import Quirks
 from luigi_swf.local.quotas import Quotas
 from luigi_swf.local.registry import ACTIVITY, WORKFLOW, Registry
+from luigi_swf.local.store import Store
 from luigi_swf.local.validation import is_operation, validate
 from luigi_swf.local.wire import Json
 
@@ -32,7 +32,7 @@ class Engine:
 
     def __init__(
         self,
-        store: Persistence | None = None,
+        store: Store | None = None,
         clock: Callable[[], float] = time.time,
         quotas: Quotas = _AWS_QUOTAS,
         new_run_id: Callable[[], str] = random_run_id,
@@ -40,7 +40,7 @@ class Engine:
     ) -> None:
         self.clock = clock
         self.quotas = quotas
-        self._ledger = Ledger(store or InMemory(), quotas, quirks, new_run_id, float(clock()))
+        self._ledger = Ledger(store or Store(), quotas, quirks, new_run_id, float(clock()))
 
     def call(self, operation: str, request: Json, wire_bytes: int | None = None) -> Json:
         """Fire what is due, then answer a request or raise its `Fault`. Polls return at once."""
@@ -58,7 +58,7 @@ class Engine:
             self._ledger.throttle.charge(operation, self._ledger.now)
             return _HANDLERS[operation](self._ledger, checked) or {}
         finally:
-            self._ledger.persistence.commit()
+            self._ledger.store.commit()
 
     def has_task(self, poll_operation: str, domain: str, task_list: str) -> bool:
         board = self._ledger.board
@@ -71,7 +71,7 @@ class Engine:
             self._catch_up()
             return _HANDLERS[poll_operation](self._ledger, validate(poll_operation, request)) or {}
         finally:
-            self._ledger.persistence.commit()
+            self._ledger.store.commit()
 
     def next_deadline(self) -> float | None:
         """Return when the next timer or timeout is due. The end of retention does not count."""
@@ -85,7 +85,7 @@ class Engine:
 
     def fire_due(self) -> None:
         self._catch_up()
-        self._ledger.persistence.commit()
+        self._ledger.store.commit()
 
     def _catch_up(self) -> None:
         self._ledger.now = float(self.clock())

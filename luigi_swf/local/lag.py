@@ -5,8 +5,8 @@ from math import inf
 
 from luigi_swf.local.faults import unknown
 from luigi_swf.local.ledger import Ledger
-from luigi_swf.local.persistence import ClosedRun, RunQuery
 from luigi_swf.local.run import Run
+from luigi_swf.local.store import ClosedRun, RunQuery
 from luigi_swf.local.wire import Json
 
 
@@ -36,7 +36,7 @@ def open_at(ledger: Ledger, query: RunQuery, until: float) -> Iterator[tuple[int
     since = RunQuery(
         query.domain, query.workflow_id, "closeTimestamp", (until, 2**63), (inf, 0), True
     )
-    for (_, number), info in ledger.persistence.closed_runs(since) if until < inf else ():
+    for (_, number), info in ledger.store.closed_runs(since) if until < inf else ():
         yield number, _info_at(info, until)
 
 
@@ -50,4 +50,4 @@ def _info_at(info: Json, until: float) -> Json:
 def _event(ledger: Ledger, run: Run | ClosedRun, event_id: int) -> Json:
     if isinstance(run, Run):
         return run.events[event_id - 1]
-    return ledger.persistence.closed_events(run.ids.number, event_id, event_id)[0]
+    return ledger.store.closed_events(run.ids.number, event_id, event_id)[0]

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection
 from math import inf
 
 from luigi_swf.local.faults import invalid, unknown
-from luigi_swf.local.persistence import ClosedRun, Persistence, RunIds, StoredHeartbeat
 from luigi_swf.local.quirks import Quirks
 from luigi_swf.local.quotas import Quotas
 from luigi_swf.local.registry import Domain, Registry
 from luigi_swf.local.run import CLOSE_STATUS_BY_EVENT, ActivityTask, PendingWork, Run
+from luigi_swf.local.store import ClosedRun, RunIds, Store, StoredHeartbeat
 from luigi_swf.local.throttle import Throttle
 from luigi_swf.local.wire import Json, member_name, pick
 
@@ -27,26 +27,26 @@ def task_token(kind: str, run_id: str, scheduled_id: int) -> str:
 class Ledger:
     def __init__(
         self,
-        persistence: Persistence,
+        store: Store,
         quotas: Quotas,
         quirks: Quirks,
         new_run_id: Callable[[], str],
         now: float,
     ) -> None:
-        self.persistence = persistence
+        self.store = store
         self.quotas = quotas
         self.quirks = quirks
         # The time of the call in progress.
         self.now = now
         self.board = PendingWork()
         self.throttle = Throttle(quotas)
-        self.registry = Registry(persistence, quotas, lambda: self.now)
+        self.registry = Registry(store, quotas, lambda: self.now)
         self._new_run_id = new_run_id
-        self._last_number = persistence.last_run_number()
+        self._last_number = store.last_run_number()
         self._next_expiry = now
         self._open_by_run_id: dict[str, Run] = {}
         self._open_by_domain: dict[str, dict[str, Run]] = {}
-        for ids, events, heartbeats in persistence.open_runs():
+        for ids, events, heartbeats in store.open_runs():
             run = self._open(ids)
             for event in events:
                 run.apply(event)
@@ -66,7 +66,7 @@ class Ledger:
         run = self.open_run(domain, workflow_id)
         if run and run.run_id == run_id:
             return run
-        closed = self.persistence.closed_run(run_id)
+        closed = self.store.closed_run(run_id)
         if closed and (closed.ids.domain, closed.ids.workflow_id) == (domain, workflow_id):
             return closed
         raise unknown(f"execution: WorkflowExecution=[workflowId={workflow_id}, runId={run_id}]")
@@ -90,7 +90,7 @@ class Ledger:
     def start(self, domain: str, workflow_id: str, run_id: str, settings: Json) -> None:
         self._last_number += 1
         ids = RunIds(self._last_number, domain, workflow_id, run_id)
-        self.persistence.add_run(ids)
+        self.store.add_run(ids)
         attributes = {"parentInitiatedEventId": 0, **settings}
         self.record_and_wake(self._open(ids), "WorkflowExecutionStarted", attributes)
 
@@ -110,7 +110,7 @@ class Ledger:
             member_name(event_type, "EventAttributes"): attributes,
         }
         run.apply(event)
-        self.persistence.add_event(run.number, event)
+        self.store.add_event(run.number, event)
         if run.close_status:
             self._archive(run)
             self._tell_parent(run, event_type, attributes)
@@ -128,11 +128,11 @@ class Ledger:
     def record_heartbeat(self, activity: ActivityTask, details: str | None) -> None:
         activity.run.hear_from(activity, self.now, details)
         heartbeat = StoredHeartbeat(activity.scheduled_id, self.now, details)
-        self.persistence.save_heartbeat(activity.run.number, heartbeat)
+        self.store.save_heartbeat(activity.run.number, heartbeat)
 
     def erase_expired(self) -> None:
         if self._next_expiry <= self.now:
-            self._next_expiry = self.persistence.erase_expired(self.now)
+            self._next_expiry = self.store.erase_expired(self.now)
 
     def _open(self, ids: RunIds) -> Run:
         run = self._open_by_run_id[ids.run_id] = Run(self.board, *ids)
@@ -181,8 +181,6 @@ class Ledger:
         del self._open_by_domain[run.domain][run.workflow_id]
         ids = RunIds(run.number, run.domain, run.workflow_id, run.run_id)
         expires = self.now + self.registry.domain(run.domain).retention_seconds
-        self.persistence.close_run(
-            ClosedRun(ids, len(run.events), run.detail()), run.events, expires
-        )
+        self.store.close_run(ClosedRun(ids, len(run.events), run.detail()), expires)
         self._next_expiry = min(self._next_expiry, expires)
         self.erase_expired()

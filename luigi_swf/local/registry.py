@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from luigi_swf.local.faults import Fault, over_limit, unknown
 from luigi_swf.local.paging import Pager
-from luigi_swf.local.persistence import Persistence
 from luigi_swf.local.quotas import Quotas
+from luigi_swf.local.store import Store
 from luigi_swf.local.wire import Json, pick
 
 # The two kinds of type, named as the members that refer to them.
@@ -102,13 +102,13 @@ def describe_reference(kind: str, reference: Json) -> str:
 
 
 class Registry:
-    def __init__(self, persistence: Persistence, quotas: Quotas, now: Callable[[], float]) -> None:
-        self._storage = persistence
+    def __init__(self, store: Store, quotas: Quotas, now: Callable[[], float]) -> None:
+        self._store = store
         self._quotas = quotas
         self._now = now
         self._domains: dict[str, Domain] = {}
         # Shorter keys first, so that a domain comes before its types.
-        for key, detail in sorted(persistence.registrations(), key=lambda pair: len(pair[0])):
+        for key, detail in sorted(store.registrations(), key=lambda pair: len(pair[0])):
             if len(key) == 1:
                 self._domains[key[0]] = Domain(detail)
             else:
@@ -141,7 +141,7 @@ class Registry:
             "configuration": pick(request, "workflowExecutionRetentionPeriodInDays"),
         }
         self._domains[name] = Domain(detail)
-        self._storage.save_registration((name,), detail)
+        self._store.save_registration((name,), detail)
 
     def describe_domain(self, request: Json) -> Json:
         return self.domain(request["name"]).detail
@@ -224,7 +224,7 @@ class Registry:
         domain = self._domains[name]
         info = {**domain.detail["domainInfo"], "status": status}
         domain.detail = {**domain.detail, "domainInfo": info}
-        self._storage.save_registration((name,), domain.detail)
+        self._store.save_registration((name,), domain.detail)
 
     def _save_type(self, domain: str, kind: str, reference: Json, detail: Json | None) -> None:
         key = _type_key(reference)
@@ -232,7 +232,7 @@ class Registry:
             del self._domains[domain].types[kind][key]
         else:
             self._domains[domain].types[kind][key] = detail
-        self._storage.save_registration((domain, kind, *key), detail)
+        self._store.save_registration((domain, kind, *key), detail)
 
     def _list(
         self, operation: str, member: str, infos: dict[tuple[str, str], Json], request: Json

@@ -1,21 +1,23 @@
-"""The server's state on disk: one SQLite database in a directory of its own."""
+"""The server's state: one SQLite database, in a directory of its own or in memory."""
 
 import fcntl
 import json
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from luigi_swf.errors import LuigiSwfError
-from luigi_swf.local.persistence import ClosedRun, Position, RunIds, RunQuery, StoredHeartbeat
 from luigi_swf.local.wire import Json, to_json
 
 FORMAT_VERSION = 1
 DATABASE_NAME = "swf.sqlite3"
+_IN_MEMORY = ":memory:"
 _FULL_DISK_BYTES = 1 << 18
 
 # The key of an event or heartbeat is its run's number followed by an event id. That keeps a
@@ -43,13 +45,49 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
+# A timestamp and a run's number: a place in a listing.
+Position = tuple[float, int]
+
+
+class RunIds(NamedTuple):
+    number: int
+    domain: str
+    workflow_id: str
+    run_id: str
+
+
+class StoredHeartbeat(NamedTuple):
+    scheduled_id: int
+    time: float
+    details: str | None
+
+
+class ClosedRun(NamedTuple):
+    ids: RunIds
+    event_count: int
+    # The reply to DescribeWorkflowExecution.
+    detail: Json
+
+
+@dataclass(frozen=True)
+class RunQuery:
+    domain: str
+    workflow_id: str | None
+    # "startTimestamp" or "closeTimestamp": what the range and the order refer to.
+    timestamp: str
+    first: Position
+    last: Position
+    ascending: bool
+
+    def select(self, runs: Iterable[tuple[int, Json]]) -> Iterator[tuple[Position, Json]]:
+        """Apply the range and the order to numbered execution infos."""
+        placed = (((info[self.timestamp], number), info) for number, info in runs)
+        found = [pair for pair in placed if self.first <= pair[0] <= self.last]
+        return iter(sorted(found, key=lambda pair: pair[0], reverse=not self.ascending))
+
 
 class StoreError(LuigiSwfError):
     """The data directory cannot be used."""
-
-
-class StoreInUseError(StoreError):
-    """Another server has the data directory."""
 
 
 def _keys_of(number: int) -> tuple[int, int]:
@@ -57,22 +95,26 @@ def _keys_of(number: int) -> tuple[int, int]:
 
 
 class Store:
-    """Implements `Persistence`. Any thread may use it, but only one at a time."""
+    """Writes are visible at once, and last from the next `commit`.
 
-    def __init__(self, directory: str | os.PathLike[str]) -> None:
-        self.directory = os.fspath(directory)
+    Any thread may use it, but only one at a time.
+    """
+
+    def __init__(self, directory: str | os.PathLike[str] | None = None) -> None:
+        """Without a directory, all is in memory, and the store need not be closed."""
+        self.directory = _IN_MEMORY if directory is None else os.fspath(directory)
         self._failure: StoreError | None = None
         with ExitStack() as resources:
             try:
-                self._lock(resources)
-                self._database = sqlite3.connect(
-                    os.path.join(self.directory, DATABASE_NAME), check_same_thread=False
-                )
+                path = _IN_MEMORY if directory is None else self._claim_file(resources)
+                self._database = sqlite3.connect(path, check_same_thread=False)
                 resources.callback(self._database.close)
                 self._prepare()
             except (OSError, sqlite3.Error) as error:
                 raise self._unusable(error) from error
             self._resources = resources.pop_all()
+        if directory is None:
+            weakref.finalize(self, self._resources.close)
 
     def __enter__(self) -> "Store":
         return self
@@ -83,20 +125,22 @@ class Store:
     def close(self) -> None:
         self._resources.close()
 
-    def _lock(self, resources: ExitStack) -> None:
+    def _claim_file(self, resources: ExitStack) -> str:
+        """Lock the directory, and return the path of its database."""
         os.makedirs(self.directory, mode=0o700, exist_ok=True)
         lock = os.open(os.path.join(self.directory, "swf.lock"), os.O_RDWR | os.O_CREAT, 0o600)
         resources.callback(os.close, lock)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise StoreInUseError(
+            raise StoreError(
                 f"another local SWF server is using {self.directory}: "
                 "stop it, or use another directory"
             ) from None
         # The directory may be the user's own and open to others. SQLite's log copies this mode.
         database = os.path.join(self.directory, DATABASE_NAME)
         os.close(os.open(database, os.O_RDWR | os.O_CREAT, 0o600))
+        return database
 
     def _prepare(self) -> None:
         # Holding SQLite's own lock throughout saves several system calls per commit.
@@ -156,6 +200,7 @@ class Store:
         return [(tuple(self._parse(key)), self._parse(detail)) for key, detail in rows]
 
     def save_registration(self, key: tuple[str, ...], detail: Json | None) -> None:
+        """Save a domain or type, or delete it if there is no detail."""
         if detail is None:
             self._execute("DELETE FROM registrations WHERE key = ?", to_json(key))
         else:
@@ -194,7 +239,7 @@ class Store:
             to_json(heartbeat.details),
         )
 
-    def close_run(self, run: ClosedRun, events: list[Json], expires: float) -> None:
+    def close_run(self, run: ClosedRun, expires: float) -> None:
         info = run.detail["executionInfo"]
         self._execute(
             "UPDATE runs SET started = ?, closed = ?, expires = ?, event_count = ?, detail = ?"
@@ -250,6 +295,7 @@ class Store:
         return list(self._parse("[" + ",".join(event for (event,) in rows) + "]"))
 
     def erase_expired(self, now: float) -> float:
+        """Erase closed runs that are past their retention, and return when the next one is."""
         for (number,) in self._execute("SELECT number FROM runs WHERE expires <= ?", now):
             self._execute("DELETE FROM events WHERE key BETWEEN ? AND ?", *_keys_of(number))
             self._execute("DELETE FROM runs WHERE number = ?", number)

@@ -7,8 +7,8 @@ from luigi_swf.local import lag
 from luigi_swf.local.faults import invalid, unknown
 from luigi_swf.local.ledger import Ledger
 from luigi_swf.local.paging import Pager
-from luigi_swf.local.persistence import ClosedRun, Position, RunQuery
 from luigi_swf.local.run import Run
+from luigi_swf.local.store import ClosedRun, Position, RunQuery
 from luigi_swf.local.wire import Json
 
 _EXCLUSIVE_FILTERS = ("executionFilter", "typeFilter", "tagFilter", "closeStatusFilter")
@@ -52,7 +52,7 @@ def read_page(
     if isinstance(run, Run):
         events = run.events[first_id - 1 : last_id]
     else:
-        events = ledger.persistence.closed_events(run.ids.number, first_id, last_id)
+        events = ledger.store.closed_events(run.ids.number, first_id, last_id)
     return events[::-1] if pager.reverse else events, remaining
 
 
@@ -73,7 +73,7 @@ def _matching(
     ledger.registry.domain(query.domain)
     until = ledger.quirks.visible_until(ledger.now)
     if status == "CLOSED":
-        found = ledger.persistence.closed_runs(query)
+        found = ledger.store.closed_runs(query)
     else:
         runs = ledger.open_runs(query.domain)
         if query.workflow_id is not None:

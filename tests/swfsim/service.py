@@ -9,8 +9,8 @@ from botocore.paginate import Paginator
 
 from luigi_swf.local.engine import Engine
 from luigi_swf.local.faults import Fault
-from luigi_swf.local.persistence import InMemory
 from luigi_swf.local.quirks import Quirks
+from luigi_swf.local.store import Store
 
 DOMAIN = "sim"
 _SERVICE = botocore.session.get_session().get_service_model("swf")
@@ -45,12 +45,13 @@ class Client:
             raise client_error(operation, fault.code, fault.message) from None
 
 
-class _Tapped(InMemory):
+class _Tapped(Store):
     def __init__(self, listener):
         super().__init__()
         self._listener, self._ids = listener, {}
 
     def add_run(self, ids):
+        super().add_run(ids)
         self._ids[ids.number] = ids
 
     def add_event(self, number, event):
