@@ -70,13 +70,11 @@ class Server(HTTPServerConnectionDelegate):
         self._pollers: dict[_PollKey, dict[Call, None]] = {}
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_deadline = inf
-        self._thread_id: int | None = None
         self._finished = False
         self._finishing = threading.Lock()
 
     def serve(self) -> None:
         """Serve until `stop`. Raise if the store fails, since nothing more can be promised."""
-        self._thread_id = threading.get_ident()
         try:
             self._loop.run_until_complete(self._serve())
         finally:
@@ -96,7 +94,7 @@ class Server(HTTPServerConnectionDelegate):
             self._loop.call_soon_threadsafe(self._stopping.set)
 
     def run_in_loop(self, function: Callable[[], Result]) -> Result:
-        """Call the function on the server's thread, then re-check deadlines and held polls."""
+        """From another thread, call it on the server's, then re-check deadlines and held polls."""
         outcome: Future[Result] = Future()
 
         def run() -> None:
@@ -113,10 +111,7 @@ class Server(HTTPServerConnectionDelegate):
         with self._finishing:
             if self._finished:
                 raise LuigiSwfError("the local SWF server has stopped")
-            if threading.get_ident() != self._thread_id:
-                self._loop.call_soon_threadsafe(run)
-        if threading.get_ident() == self._thread_id:
-            run()
+            self._loop.call_soon_threadsafe(run)
         return outcome.result()
 
     def start_request(self, server_conn: object, request_conn: HTTPConnection) -> Call:
@@ -249,14 +244,10 @@ class Server(HTTPServerConnectionDelegate):
 
 
 def _listen(port: int) -> socket.socket:
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM)
     try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(("127.0.0.1", port))
-        listener.listen(1024)
-        listener.setblocking(False)
-    except (OSError, OverflowError) as error:
-        listener.close()
-        reason = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+        listener = socket.create_server(("127.0.0.1", port), backlog=1024)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
         raise LuigiSwfError(f"cannot listen on 127.0.0.1:{port}: {reason}") from error
+    listener.setblocking(False)
     return listener

@@ -117,11 +117,11 @@ def test_skipping_the_clock_in_the_loop_answers_a_held_poll(serve):
         assert poll.result()["events"][-3]["eventType"] == "TimerFired"
 
 
-def test_run_in_loop_passes_errors_on_and_can_nest(serve):
+def test_run_in_loop_passes_errors_on(serve):
     server = serve().server
     with pytest.raises(ZeroDivisionError):
         server.run_in_loop(lambda: 1 / 0)
-    assert server.run_in_loop(lambda: server.run_in_loop(lambda: 7)) == 7
+    assert server.run_in_loop(lambda: 7) == 7
 
 
 def test_a_held_poll_is_throttled_once(serve):
