@@ -40,22 +40,18 @@ def start_child(ledger: Ledger, parent: Run, initiated_id: int, given: Json) -> 
 
 
 def signal(ledger: Ledger, sender: Run, initiated_id: int, given: Json) -> None:
-    effect = ("WorkflowExecutionSignaled", pick(given, "signalName", "input"))
-    _reach(ledger, sender, initiated_id, given, "Signal", effect)
+    _reach(ledger, sender, initiated_id, given, "Signal", "WorkflowExecutionSignaled")
 
 
 def request_cancel(ledger: Ledger, sender: Run, initiated_id: int, given: Json) -> None:
-    effect: tuple[str, Json] = ("WorkflowExecutionCancelRequested", {})
-    _reach(ledger, sender, initiated_id, given, "RequestCancel", effect)
+    _reach(ledger, sender, initiated_id, given, "RequestCancel", "WorkflowExecutionCancelRequested")
 
 
 def _reach(
-    ledger: Ledger, sender: Run, initiated_id: int, given: Json, verb: str, effect: tuple[str, Json]
+    ledger: Ledger, sender: Run, initiated_id: int, given: Json, verb: str, event_type: str
 ) -> None:
-    target, link = (
-        ledger.open_run(sender.domain, given["workflowId"]),
-        {"initiatedEventId": initiated_id},
-    )
+    target = ledger.open_run(sender.domain, given["workflowId"])
+    link = {"initiatedEventId": initiated_id}
     if target is None or (given.get("runId") or target.run_id) != target.run_id:
         failure = {**pick(given, "workflowId", "runId", "control", _DECISION), **link}
         failure["cause"] = "UNKNOWN_EXTERNAL_WORKFLOW_EXECUTION"
@@ -65,7 +61,7 @@ def _reach(
         "externalWorkflowExecution": sender.execution(),
         "externalInitiatedEventId": initiated_id,
     }
-    ledger.record_and_wake(target, effect[0], {**effect[1], **origin})
+    ledger.record_and_wake(target, event_type, {**pick(given, "signalName", "input"), **origin})
     ledger.record_and_wake(
-        sender, f"External{effect[0]}", {"workflowExecution": target.execution(), **link}
+        sender, f"External{event_type}", {"workflowExecution": target.execution(), **link}
     )

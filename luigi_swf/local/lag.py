@@ -48,6 +48,4 @@ def _info_at(info: Json, until: float) -> Json:
 
 
 def _event(ledger: Ledger, run: Run | ClosedRun, event_id: int) -> Json:
-    if isinstance(run, Run):
-        return run.events[event_id - 1]
-    return ledger.store.closed_events(run.ids.number, event_id, event_id)[0]
+    return ledger.events(run, event_id, event_id)[0]

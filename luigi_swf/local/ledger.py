@@ -41,7 +41,7 @@ class Ledger:
         self.board = PendingWork()
         self.throttle = Throttle(quotas)
         self.registry = Registry(store, quotas, lambda: self.now)
-        self._new_run_id = new_run_id
+        self.new_run_id = new_run_id
         self._last_number = store.last_run_number()
         self._next_expiry = now
         self._open_by_run_id: dict[str, Run] = {}
@@ -71,6 +71,11 @@ class Ledger:
             return closed
         raise unknown(f"execution: WorkflowExecution=[workflowId={workflow_id}, runId={run_id}]")
 
+    def events(self, run: Run | ClosedRun, first_id: int, last_id: int) -> list[Json]:
+        if isinstance(run, Run):
+            return run.events[first_id - 1 : last_id]
+        return self.store.closed_events(run.ids.number, first_id, last_id)
+
     def read_task_token(self, kind: str, token: str) -> tuple[Run, int]:
         """Return the open run that a token belongs to, and the id that scheduled its task."""
         parts = token.split(":", 2)
@@ -83,9 +88,6 @@ class Ledger:
     def with_defaults(self, domain: Domain, kind: str, settings: Json) -> Json:
         registered_by = self.now - self.quirks.lag_seconds if self.quirks.lag_seconds else inf
         return domain.with_defaults(kind, settings, registered_by)
-
-    def new_run_id(self) -> str:
-        return self._new_run_id()
 
     def start(self, domain: str, workflow_id: str, run_id: str, settings: Json) -> None:
         self._last_number += 1
@@ -146,13 +148,9 @@ class Ledger:
         if parent is None or child.close_status == "CONTINUED_AS_NEW":
             return
         initiated_id = child.settings["parentInitiatedEventId"]
-        outcome = (
-            ()
-            if child.close_status == "TERMINATED"
-            else ("result", "reason", "details", "timeoutType")
-        )
+        outcome = pick(attributes, "result", "reason", "details", "timeoutType")
         closed = {
-            **pick(attributes, *outcome),
+            **({} if child.close_status == "TERMINATED" else outcome),
             **pick(child.settings, "workflowType"),
             "workflowExecution": child.execution(),
             "initiatedEventId": initiated_id,
@@ -162,10 +160,10 @@ class Ledger:
 
     def _apply_child_policy(self, parent: Run, policy: str | None) -> None:
         """AWS documents it only for a run that was terminated or timed out."""
+        if parent.close_status not in ("TERMINATED", "TIMED_OUT"):
+            return
         cause = {"cause": "CHILD_POLICY_APPLIED"}
-        for each in (
-            parent.children.values() if parent.close_status in ("TERMINATED", "TIMED_OUT") else ()
-        ):
+        for each in parent.children.values():
             child = self.open_run(parent.domain, each.workflow_id)
             if child is None or child.settings.get("parentWorkflowExecution") != parent.execution():
                 continue

@@ -117,9 +117,9 @@ class Run:
 
     def apply(self, event: Json) -> None:
         self.events.append(event)
-        if handling := _HANDLING.get(event["eventType"]):
-            handler, member = handling
-            handler(self, event["eventId"], event["eventTimestamp"], event[member])
+        if handler := _HANDLERS.get(event["eventType"]):
+            attributes = event[member_name(event["eventType"], "EventAttributes")]
+            handler(self, event["eventId"], event["eventTimestamp"], attributes)
 
     def hear_from(self, activity: ActivityTask, now: float, details: str | None) -> None:
         activity.heard_at = now
@@ -323,8 +323,4 @@ _HANDLERS: dict[str, Callable[[Run, int, float, Json], None]] = {
     "TimerStarted": Run._timer_started,
     "TimerFired": Run._timer_closed,
     "TimerCanceled": Run._timer_closed,
-}
-_HANDLING = {
-    event_type: (handler, member_name(event_type, "EventAttributes"))
-    for event_type, handler in _HANDLERS.items()
 }

@@ -37,7 +37,7 @@ _MOST_RUN_BUCKETS = 10_000
 class Throttle:
     def __init__(self, quotas: Quotas) -> None:
         # AWS has a rate for continuing as new but does not publish it, so it has no default.
-        known = _ACCOUNT_RATES.keys() | {"ContinueAsNewWorkflowExecution"} if quotas.rates else ()
+        known = _ACCOUNT_RATES.keys() | {"ContinueAsNewWorkflowExecution"}
         for name in quotas.rates:
             if name not in known:
                 raise ValueError(f"{name!r} is not an operation or decision that has a rate")

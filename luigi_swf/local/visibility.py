@@ -49,10 +49,7 @@ def read_page(
         else:
             remaining = (first_id + size, last_id)
             last_id = remaining[0] - 1
-    if isinstance(run, Run):
-        events = run.events[first_id - 1 : last_id]
-    else:
-        events = ledger.store.closed_events(run.ids.number, first_id, last_id)
+    events = ledger.events(run, first_id, last_id)
     return events[::-1] if pager.reverse else events, remaining
 
 
