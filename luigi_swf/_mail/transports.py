@@ -5,10 +5,11 @@ import smtplib
 import ssl
 import uuid
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import luigi.notifications
 
@@ -30,12 +31,14 @@ class Unavailable(Exception):
     """The service is down, so other mails need not try it now."""
 
 
-class Transport(Protocol):
-    max_recipients: int
+class Transport(ABC):
+    max_recipients = 100
 
     def address(self, recipient: str) -> str:
         """Return the recipient as the service wants it, or raise ValueError."""
+        return parse_address(recipient).addr_spec
 
+    @abstractmethod
     def send(self, mail: Mail, addresses: Sequence[str]) -> dict[str, Refusal]:
         """Return the addresses that were refused, or raise Unavailable."""
 
@@ -45,14 +48,7 @@ def configured() -> Transport:
     return kinds[luigi.notifications.email().method]()
 
 
-class _ToMailboxes:
-    max_recipients = 100
-
-    def address(self, recipient: str) -> str:
-        return parse_address(recipient).addr_spec
-
-
-class Smtp(_ToMailboxes):
+class Smtp(Transport):
     def __init__(self) -> None:
         with warnings.catch_warnings():
             # Luigi warns that its own defaults of None are not strings.
@@ -123,7 +119,7 @@ class Smtp(_ToMailboxes):
             connection.login(settings.username, settings.password)
 
 
-class Ses(_ToMailboxes):
+class Ses(Transport):
     max_recipients = _SES_MAX_RECIPIENTS
 
     def __init__(self) -> None:
@@ -139,7 +135,7 @@ class Ses(_ToMailboxes):
         return dict.fromkeys(addresses, refusal) if refusal else {}
 
 
-class Sns:
+class Sns(Transport):
     max_recipients = 1
 
     def address(self, recipient: str) -> str:
@@ -161,7 +157,7 @@ class Sns:
         return {topic: refusal} if refusal else {}
 
 
-class Sendgrid(_ToMailboxes):
+class Sendgrid(Transport):
     """Luigi's own sender, which needs the `sendgrid` package and takes one body."""
 
     def send(self, mail: Mail, addresses: Sequence[str]) -> dict[str, Refusal]:
