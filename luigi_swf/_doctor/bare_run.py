@@ -21,6 +21,11 @@ class BareRun:
         self.swf, self.name = swf, name
         self.where: Json = {"domain": domain, "workflowId": name}
         self.list: Json = {"domain": domain, "taskList": {"name": name}}
+        self.listing: Json = {
+            "domain": domain,
+            "startTimeFilter": {"oldestDate": 0},
+            "executionFilter": {"workflowId": name},
+        }
         self.settings: Json = {
             "taskList": {"name": name},
             "executionStartToCloseTimeout": str(LIFETIME_SECONDS),

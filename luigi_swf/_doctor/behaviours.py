@@ -72,15 +72,10 @@ def _continue(run: BareRun, seen: dict[str, str]) -> None:
 def _measure_lag(run: BareRun, findings: Findings) -> None:
     """Note the last moment after the start at which each read still denied the run."""
     swf = run.swf
-    listing = {
-        "domain": run.where["domain"],
-        "startTimeFilter": {"oldestDate": 0},
-        "executionFilter": {"workflowId": run.name},
-    }
     reads: dict[str, Callable[[], object]] = {
         "history": lambda: swf.get_workflow_execution_history(**run.execution)["events"],
         "describe": lambda: swf.describe_workflow_execution(**run.execution),
-        "listing": lambda: swf.list_open_workflow_executions(**listing)["executionInfos"],
+        "listing": lambda: swf.list_open_workflow_executions(**run.listing)["executionInfos"],
     }
     lags = dict.fromkeys(reads, 0.0)
     # A lagging read may follow a fresh one, so go on for a second after the last.

@@ -25,8 +25,5 @@ class Findings:
         return all(each["result"] != PROBLEM for each in self.checks)
 
     def add(self, name: str, result: str, text: str) -> None:
-        self.checks.append({"name": name, "result": result, "text": public(text)})
-
-
-def public(text: str) -> str:
-    return one_line(cut(_PRIVATE.sub("***", text), 600))
+        public = one_line(cut(_PRIVATE.sub("***", text), 600))
+        self.checks.append({"name": name, "result": result, "text": public})

@@ -19,19 +19,14 @@ def try_calls(swf: Meter, domain: str, name: str) -> list[str]:
     absent = BareRun(swf, domain, f"{name}.absent")
     absent.run_id = "none"
     token = {"taskToken": "none"}
-    listing = {
-        "domain": domain,
-        "startTimeFilter": {"oldestDate": 0},
-        "executionFilter": {"workflowId": absent.name},
-    }
     calls = {
         "signal_workflow_execution": {**absent.where, "signalName": "none"},
         "request_cancel_workflow_execution": absent.where,
         "terminate_workflow_execution": absent.where,
         "describe_workflow_execution": absent.execution,
         "get_workflow_execution_history": absent.execution,
-        "list_open_workflow_executions": listing,
-        "list_closed_workflow_executions": listing,
+        "list_open_workflow_executions": absent.listing,
+        "list_closed_workflow_executions": absent.listing,
         "record_activity_task_heartbeat": token,
         "respond_activity_task_completed": token,
         "respond_activity_task_failed": token,
