@@ -53,30 +53,22 @@ class _SkippingServer:
 
         def skip() -> None:
             engine = self._engine
-            counts = engine.call("DescribeWorkflowExecution", run)["openCounts"]
             newest = {**run, "reverseOrder": True, "maximumPageSize": 1}
             last = engine.call("GetWorkflowExecutionHistory", newest)["events"][0]["eventId"]
-            is_busy = (
-                counts["openActivityTasks"]
-                or counts["openDecisionTasks"]
-                or _is_broker_busy(engine)
-            )
-            if not is_busy and last == last_seen and (due := engine.next_timer()):
+            if last == last_seen and not _is_busy(engine) and (due := engine.next_timer()):
                 self._skipped += max(0, due - engine.clock())
 
         self.server.run_in_loop(skip)
 
 
-def _is_broker_busy(engine: Engine) -> bool:
-    """Tell whether the broker has a decision to make."""
-    only = {"startTimeFilter": {"oldestDate": 0}, "executionFilter": {"workflowId": names.BROKER}}
-    for info in engine.call("ListOpenWorkflowExecutions", {"domain": _DOMAIN, **only})[
-        "executionInfos"
-    ]:
+def _is_busy(engine: Engine) -> bool:
+    """Tell whether the workflow or the broker has an activity open or a decision to make."""
+    every_run = {"domain": _DOMAIN, "startTimeFilter": {"oldestDate": 0}}
+    for info in engine.call("ListOpenWorkflowExecutions", every_run)["executionInfos"]:
         run = {"domain": _DOMAIN, "execution": info["execution"]}
-        return bool(
-            engine.call("DescribeWorkflowExecution", run)["openCounts"]["openDecisionTasks"]
-        )
+        counts = engine.call("DescribeWorkflowExecution", run)["openCounts"]
+        if counts["openActivityTasks"] or counts["openDecisionTasks"]:
+            return True
     return False
 
 
