@@ -3,27 +3,24 @@
 import argparse
 import sys
 from collections import Counter
-from typing import Any
 
+from luigi_swf._cli import options
 from luigi_swf._protocol.names import DEFAULT_VERSION
 from luigi_swf._text import one_line
 
 
-def add_commands(commands: Any) -> None:
-    parser = commands.add_parser(
-        "alarms",
-        help="show or apply the changes to a workflow's CloudWatch alarms",
-        description="Compare the alarms that a workflow declares with those in CloudWatch.",
-        usage="%(prog)s [options] --module MODULE TASK [task flags]",
-        allow_abbrev=False,
-    )
+def add_commands(commands: options.Commands) -> None:
+    summary = "show or apply the changes to a workflow's CloudWatch alarms"
+    details = "Compare the alarms that a workflow declares with those in CloudWatch."
+    parser = options.add_command(commands, "alarms", _alarms, summary, details)
+    parser.usage = "%(prog)s [options] --module MODULE TASK [task flags]"
     parser.add_argument("--apply", action="store_true", help="make the changes")
     parser.add_argument("--keep-obsolete", action="store_true", help="delete no alarm")
-    parser.add_argument("--domain", help="SWF domain (default: [swfscheduler] domain)")
+    options.add_domain(parser)
     parser.add_argument(
         "--version", default=DEFAULT_VERSION, help="version of the SWF types (default: %(default)s)"
     )
-    parser.set_defaults(handler=_alarms, takes_task=True)
+    parser.set_defaults(takes_task=True)
 
 
 def _alarms(args: argparse.Namespace) -> int:

@@ -14,14 +14,12 @@ if TYPE_CHECKING:
     from luigi_swf._pipeline.launch.launching import Prepared
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "backfill",
-        help="run a task for every day of a range",
-        usage="luigi-swf backfill --from DATE --to DATE [options] --module MODULE TASK "
-        "[task flags]",
-        description="Run a task for each day, hour, month or year of a range, in one workflow.",
-        allow_abbrev=False,
+def add_commands(commands: options.Commands) -> None:
+    summary = "run a task for every day of a range"
+    details = "Run a task for each day, hour, month or year of a range, in one workflow."
+    parser = options.add_command(commands, "backfill", _backfill, summary, details)
+    parser.usage = (
+        "luigi-swf backfill --from DATE --to DATE [options] --module MODULE TASK [task flags]"
     )
     days = parser.add_argument_group("the range")
     days.add_argument("--from", dest="first", required=True, metavar="DATE", help="the first day")
@@ -39,7 +37,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         help="have at most this many days under way (default: no limit)",
     )
     run.add_options(parser, usual_priority="-1000, so that other workflows go first")
-    parser.set_defaults(handler=_backfill, takes_task=True)
+    parser.set_defaults(takes_task=True)
 
 
 def _backfill(args: argparse.Namespace) -> int:

@@ -22,7 +22,7 @@ actions:
 """
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: options.Commands) -> None:
     decider = _add_command(commands, "decider")
     decider.add_argument("--task-list", metavar="NAME", help="the list to poll (default: luigi)")
     worker = _add_command(commands, "worker")
@@ -58,16 +58,11 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     )
 
 
-def _add_command(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", role: str
-) -> argparse.ArgumentParser:
-    parser = commands.add_parser(
-        role,
-        help=f"run, start or stop a {role}",
-        description=_ACTIONS_HELP,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
+def _add_command(commands: options.Commands, role: str) -> argparse.ArgumentParser:
+    parser = options.add_command(
+        commands, role, _act, f"run, start or stop a {role}", _ACTIONS_HELP
     )
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     # Not subcommands, because flags may come before the action.
     parser.add_argument("action", choices=_HANDLERS)
     options.add_domain(parser)
@@ -91,8 +86,12 @@ def _add_command(
         type=str.lower,
         help="(default: text)",
     )
-    parser.set_defaults(role=role, handler=lambda args: _HANDLERS[args.action](args))
+    parser.set_defaults(role=role)
     return parser
+
+
+def _act(args: argparse.Namespace) -> int:
+    return _HANDLERS[args.action](args)
 
 
 def _run(args: argparse.Namespace) -> int:

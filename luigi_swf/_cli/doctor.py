@@ -16,17 +16,15 @@ if TYPE_CHECKING:
     from luigi_swf._doctor.findings import Findings
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "doctor",
-        help="check the config, the account and the domain",
-        description="Check the config and the IAM actions, and run a small workflow on task lists "
-        "of its own. Exits 1 on a problem.",
-        allow_abbrev=False,
+def add_commands(commands: options.Commands) -> None:
+    summary = "check the config, the account and the domain"
+    details = (
+        "Check the config and the IAM actions, and run a small workflow on task lists "
+        "of its own. Exits 1 on a problem."
     )
+    parser = options.add_command(commands, "doctor", _examine, summary, details)
     options.add_domain(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.set_defaults(handler=_examine)
+    options.add_json(parser)
 
 
 def _examine(args: argparse.Namespace) -> int:

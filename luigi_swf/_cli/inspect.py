@@ -12,14 +12,11 @@ from luigi_swf.errors import LuigiSwfError
 _STATUSES = ("open", "running", "completed", "failed", "cancelled", "timed-out", "terminated")
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "list",
-        help="list workflow executions",
-        description="List the open executions, and then the latest closed ones.",
-        allow_abbrev=False,
-    )
-    options.add_backend(parser, selecting.LOCAL_HELP)
+def add_commands(commands: options.Commands) -> None:
+    summary = "list workflow executions"
+    details = "List the open executions, and then the latest closed ones."
+    parser = options.add_command(commands, "list", _list, summary, details)
+    options.add_backend(parser)
     parser.add_argument(
         "words", metavar="WORD", nargs="*", help="text in the root's family, parameters or ids"
     )
@@ -39,19 +36,18 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         metavar="N",
         help="how many closed executions to list (default: 50)",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.set_defaults(handler=_list)
+    options.add_json(parser)
 
-    parser = selecting.add_command(commands, "status", "show what runs, waits and failed", _status)
+    parser = selecting.add_command(commands, "status", _status, "show what runs, waits and failed")
     parser.add_argument("--watch", action="store_true", help="keep showing it until it closes")
     parser.add_argument("--json", action="store_true", help="print JSON, with every task")
     parser.add_argument("--timings", action="store_true", help="show where the time went")
 
     summary = "tell what happened in a workflow, and who did what"
-    parser = selecting.add_command(commands, "events", summary, _events)
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser = selecting.add_command(commands, "events", _events, summary)
+    options.add_json(parser)
 
-    parser = selecting.add_command(commands, "logs", "print the logs of a task's attempts", _logs)
+    parser = selecting.add_command(commands, "logs", _logs, "print the logs of a task's attempts")
     parser.add_argument("task", metavar="TASK", help=selecting.TASK_HELP)
     parser.add_argument(
         "--attempt",

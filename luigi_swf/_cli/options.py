@@ -1,24 +1,43 @@
-"""Flags that several commands share."""
+"""Declare a command, and the flags that several commands share."""
 
 import argparse
 import re
 import time
 from collections.abc import Callable
 from datetime import datetime
+from typing import TypeAlias
 
 from luigi_swf._client import caller
 from luigi_swf._protocol import authors
 from luigi_swf._protocol.names import DEFAULT_VERSION
 from luigi_swf.errors import LuigiSwfError
 
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Handler = Callable[[argparse.Namespace], int]
+
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_LOCAL_HELP = "use ./.luigi-swf, where `run --local` keeps its workflows"
+
+
+def add_command(
+    commands: Commands, name: str, handler: Handler, summary: str, description: str = ""
+) -> argparse.ArgumentParser:
+    """The list of commands shows the summary. Its own help shows the description, if it has one."""
+    description = description or f"{summary[0].upper()}{summary[1:]}."
+    parser = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def add_domain(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--domain", help="the SWF domain (default: [swfscheduler] domain)")
 
 
-def add_backend(parser: argparse.ArgumentParser, local_help: str) -> None:
+def add_backend(parser: argparse.ArgumentParser, local_help: str = _LOCAL_HELP) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--local", action="store_true", help=local_help)
     add_domain(group)

@@ -11,16 +11,12 @@ from luigi_swf._text import duration, one_line
 _WORKERS_SHOWN = 3
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "queues",
-        help="show what waits and runs on each task list",
-        description="Show each task list's work over all open workflows, and whether it is dead.",
-        allow_abbrev=False,
-    )
-    options.add_backend(parser, selecting.LOCAL_HELP)
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.set_defaults(handler=_show)
+def add_commands(commands: options.Commands) -> None:
+    summary = "show what waits and runs on each task list"
+    details = "Show each task list's work over all open workflows, and whether it is dead."
+    parser = options.add_command(commands, "queues", _show, summary, details)
+    options.add_backend(parser)
+    options.add_json(parser)
 
 
 def _show(args: argparse.Namespace) -> int:

@@ -9,16 +9,12 @@ from luigi_swf._text import one_line
 _WORKFLOWS_SHOWN = 3
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "releases",
-        help="show which releases open workflows still use",
-        description="Show the releases of the open workflows, and the folders that they lie in.",
-        allow_abbrev=False,
-    )
-    options.add_backend(parser, selecting.LOCAL_HELP)
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.set_defaults(handler=_show)
+def add_commands(commands: options.Commands) -> None:
+    summary = "show which releases open workflows still use"
+    details = "Show the releases of the open workflows, and the folders that they lie in."
+    parser = options.add_command(commands, "releases", _show, summary, details)
+    options.add_backend(parser)
+    options.add_json(parser)
 
 
 def _show(args: argparse.Namespace) -> int:

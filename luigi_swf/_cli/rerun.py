@@ -5,9 +5,9 @@ import argparse
 from luigi_swf._cli import options, rerunning, selecting
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: options.Commands) -> None:
     summary = "run tasks of a closed workflow again, although they are complete"
-    parser = selecting.add_command(commands, "rerun", summary, _rerun)
+    parser = selecting.add_command(commands, "rerun", _rerun, summary)
     parser.add_argument("rerun", metavar="TASK", nargs="+", help=rerunning.TASK_HELP)
     rerunning.add_options(parser)
     options.add_reason(parser)

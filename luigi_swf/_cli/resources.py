@@ -12,23 +12,18 @@ from luigi_swf.errors import LuigiSwfError
 _LISTED = 10
 _NAME_CHARS = 256
 _SOURCES = {"set": "set by hand", "config": "from [resources]", "default": "Luigi's default"}
-_USAGE = "luigi-swf resources [options] [set NAME N | unset NAME]"
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "resources",
-        help="show who holds and waits for resources, or set a limit",
-        description="Show each resource's limit, holders and waiters, or set a limit.",
-        usage=_USAGE,
-        allow_abbrev=False,
-    )
-    options.add_backend(parser, selecting.LOCAL_HELP)
-    parser.add_argument("--json", action="store_true", help="print JSON")
+def add_commands(commands: options.Commands) -> None:
+    summary = "show who holds and waits for resources, or set a limit"
+    details = "Show each resource's limit, holders and waiters, or set a limit."
+    parser = options.add_command(commands, "resources", _show, summary, details)
+    parser.usage = "luigi-swf resources [options] [set NAME N | unset NAME]"
+    options.add_backend(parser)
+    options.add_json(parser)
     parser.add_argument(
         "--changes", action="store_true", help="show who has set limits or paused the domain"
     )
-    parser.set_defaults(handler=_show)
     actions = parser.add_subparsers(metavar="ACTION", prog="luigi-swf resources")
     for name, summary in (
         ("set", "change a limit for open and later workflows; 0 holds tasks back"),
@@ -36,7 +31,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     ):
         # Without defaults of its own, the flags may stand before the action or after it.
         action = actions.add_parser(name, help=summary, argument_default=argparse.SUPPRESS)
-        options.add_backend(action, selecting.LOCAL_HELP)
+        options.add_backend(action)
         options.add_reason(action)
         action.add_argument("name", metavar="NAME", type=str.strip)
         if name == "set":

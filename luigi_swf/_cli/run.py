@@ -25,16 +25,13 @@ if TYPE_CHECKING:
     from luigi_swf._pipeline.launch.launching import Prepared, Wrap
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "run",
-        help="launch a workflow and follow it",
-        usage="luigi-swf run [options] --module MODULE TASK [task flags]",
-        description="Launch a task, given with its flags as to `luigi`. Exits 0 on success.",
-        allow_abbrev=False,
-    )
+def add_commands(commands: options.Commands) -> None:
+    summary = "launch a workflow and follow it"
+    details = "Launch a task, given with its flags as to `luigi`. Exits 0 on success."
+    parser = options.add_command(commands, "run", _run, summary, details)
+    parser.usage = "luigi-swf run [options] --module MODULE TASK [task flags]"
     add_options(parser)
-    parser.set_defaults(handler=_run, takes_task=True)
+    parser.set_defaults(takes_task=True)
 
 
 def add_options(parser: argparse.ArgumentParser, usual_priority: str = "") -> None:

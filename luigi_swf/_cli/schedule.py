@@ -24,18 +24,18 @@ _ACTIONS = {
 }
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: options.Commands) -> None:
     summary = "launch a task at the times of a cron expression"
     parser = commands.add_parser("schedule", help=summary, description=f"{summary.capitalize()}.")
     actions = parser.add_subparsers(metavar="ACTION", required=True)
     for name, summary in _ACTIONS.items():
-        action = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        action.set_defaults(handler=_steer, action=name, local=False)
+        action = options.add_command(actions, name, _steer, summary, summary)
+        action.set_defaults(action=name, local=False)
         options.add_domain(action)
         if name != "list":
             action.add_argument("name", metavar="NAME")
         if name in ("list", "show"):
-            action.add_argument("--json", action="store_true", help="print JSON")
+            options.add_json(action)
             action.set_defaults(handler=_show)
         else:
             options.add_reason(action)

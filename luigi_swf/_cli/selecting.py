@@ -1,7 +1,7 @@
 """The arguments that pick a domain or the local folder, and one execution there."""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
@@ -13,20 +13,18 @@ if TYPE_CHECKING:
     from luigi_swf._client.backend import Backend
     from luigi_swf._client.reading.record import Record
 
-LOCAL_HELP = "use ./.luigi-swf, where `run --local` keeps its workflows"
 TASK_HELP = "a task id, Family(param=value), or a family that has one task"
 
 
 def add_command(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]",
+    commands: options.Commands,
     name: str,
+    handler: options.Handler,
     summary: str,
-    handler: Callable[[argparse.Namespace], int],
     is_optional: bool = False,
 ) -> argparse.ArgumentParser:
-    description = f"{summary[0].upper()}{summary[1:]}."
-    parser = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
-    options.add_backend(parser, LOCAL_HELP)
+    parser = options.add_command(commands, name, handler, summary)
+    options.add_backend(parser)
     parser.add_argument(
         "workflow",
         metavar="WORKFLOW",
@@ -34,7 +32,6 @@ def add_command(
         help="a workflow id, a family, Family(param=value), or the start of an id",
     )
     parser.add_argument("--run-id", help="an earlier execution (default: the latest)")
-    parser.set_defaults(handler=handler)
     return parser
 
 

@@ -11,13 +11,10 @@ from luigi_swf._cli import options
 _AWS_LATENCY_SECONDS = 0.02
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "server",
-        help="run a local SWF server",
-        description="Serve SWF's protocol on 127.0.0.1, and print the lines that clients export.",
-        allow_abbrev=False,
-    )
+def add_commands(commands: options.Commands) -> None:
+    summary = "run a local SWF server"
+    details = "Serve SWF's protocol on 127.0.0.1, and print the lines that clients export."
+    parser = options.add_command(commands, "server", _serve, summary, details)
     parser.add_argument(
         "--port",
         type=options.number(int, 0, 65535),
@@ -54,7 +51,6 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         metavar="N",
         help="the number of events at which a run is terminated (default: 25000)",
     )
-    parser.set_defaults(handler=_serve)
 
 
 def _serve(args: argparse.Namespace) -> int:

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -21,19 +21,16 @@ if TYPE_CHECKING:
 _LISTED = 20
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_commands(commands: options.Commands) -> None:
     def add(
-        name: str,
-        summary: str,
-        handler: Callable[[argparse.Namespace], int],
-        is_optional: bool = False,
+        name: str, handler: options.Handler, summary: str, is_optional: bool = False
     ) -> argparse.ArgumentParser:
-        parser = selecting.add_command(commands, name, summary, handler, is_optional)
+        parser = selecting.add_command(commands, name, handler, summary, is_optional)
         options.add_reason(parser)
         return parser
 
     summary = "retry failed tasks, or start a closed workflow again"
-    parser = add("retry", summary, _retry)
+    parser = add("retry", _retry, summary)
     tasks_help = f"{selecting.TASK_HELP} (default: every failed task)"
     # With "*", older Pythons refuse a flag between WORKFLOW and TASK.
     tasks = parser.add_argument("tasks", metavar="TASK", nargs="+", default=[], help=tasks_help)
@@ -47,7 +44,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     parser.usage = "%(prog)s [options] WORKFLOW [TASK ...]"
 
     summary = "count tasks as done without running them"
-    parser = add("mark-done", summary, _mark_done)
+    parser = add("mark-done", _mark_done, summary)
     parser.add_argument("tasks", metavar="TASK", nargs="+", help=selecting.TASK_HELP)
     parser.add_argument(
         "--start-again",
@@ -59,14 +56,14 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         ("pause", "withdraw queued tasks and start no more, letting running ones finish"),
         ("resume", "let a paused workflow go on"),
     ):
-        parser = add(name, summary, _pause, is_optional=True)
+        parser = add(name, _pause, summary, is_optional=True)
         parser.add_argument(
             "--all", action="store_true", help="the whole domain, later launches too"
         )
         parser.set_defaults(pauses=name == "pause")
 
-    add("cancel", "stop a workflow, letting tasks clean up", _cancel)
-    add("terminate", "close a workflow at once", _terminate)
+    add("cancel", _cancel, "stop a workflow, letting tasks clean up")
+    add("terminate", _terminate, "close a workflow at once")
 
 
 def _retry(args: argparse.Namespace) -> int:

@@ -6,14 +6,11 @@ import logging
 from luigi_swf._cli import options, selecting
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = commands.add_parser(
-        "ui",
-        help="serve the dashboard",
-        description="Serve the dashboard and print its address.",
-        allow_abbrev=False,
-    )
-    options.add_backend(parser, selecting.LOCAL_HELP)
+def add_commands(commands: options.Commands) -> None:
+    summary = "serve the dashboard"
+    details = "Serve the dashboard and print its address."
+    parser = options.add_command(commands, "ui", _serve, summary, details)
+    options.add_backend(parser)
     parser.add_argument(
         "--port",
         type=options.number(int, 0, 65535),
@@ -27,7 +24,6 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         type=lambda text: text.strip().lower() or "127.0.0.1",
         help="the address to listen on (default: loopback); any other needs LUIGI_SWF_UI_TOKEN",
     )
-    parser.set_defaults(handler=_serve)
 
 
 def _serve(args: argparse.Namespace) -> int:
