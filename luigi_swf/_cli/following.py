@@ -118,7 +118,7 @@ class _Progress:
         """Tell whether a backfill's counts have changed. Counting reads the whole graph."""
         if time.monotonic() < self._days_due or has_ended(workflow):
             return False
-        if not (days := Days(workflow, has_ended=False)).all:
+        if not (days := Days(workflow)).all:
             return False
         before, self._days = self._days, one_line(str(days))
         self._days_due = time.monotonic() + _DAYS_SECONDS
@@ -192,7 +192,7 @@ class _Progress:
             workflow.course.fatal or outcome.status != "failed" or not outcome.errors
         ):
             yield one_line(outcome.reason)
-        graph, days = workflow.graph, Days(workflow, has_ended=True)
+        graph, days = workflow.graph, Days(workflow)
         if days.all:
             yield one_line(f"{days}.")
         # Said again, since "completed" would otherwise be the last word.
@@ -226,7 +226,7 @@ def _listing(title: str, nodes: list[Node]) -> Iterator[str]:
 
 def _counts(workflow: Workflow) -> str:
     words = {"complete": "already complete", "marked": "marked done", "backoff": "to be retried"}
-    counts = ShownStates(workflow, has_ended(workflow)).counts().items()
+    counts = ShownStates(workflow).counts().items()
     return ", ".join(f"{n} {words.get(state, state.replace('-', ' '))}" for state, n in counts)
 
 

@@ -79,7 +79,7 @@ def _retry(args: argparse.Namespace) -> int:
             again = f"Starting it again, for every task that is {left}."
             _tell([f"{record.workflow_id} has closed. {again}"])
             return start_again(args, record, result)
-    states = ShownStates(record.workflow, record.has_ended)
+    states = ShownStates(record.workflow)
     _tell(
         [
             f"Retrying {node.id}"

@@ -10,6 +10,7 @@ from luigi_swf._state.execution.graph.graph import reach
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import GOOD, State
 from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import has_ended
 from luigi_swf._text import plural
 
 # A day takes the first of these states that one of its tasks has.
@@ -46,8 +47,8 @@ class Day(NamedTuple):
 class Days:
     """It has none unless the workflow is a backfill whose root has been planned."""
 
-    def __init__(self, workflow: Workflow, has_ended: bool) -> None:
-        self._workflow, self._has_ended = workflow, has_ended
+    def __init__(self, workflow: Workflow) -> None:
+        self._workflow = workflow
         self._range = workflow.launch.backfill
         self.unit = self._range.unit if self._range else ""
         nodes = workflow.graph.root.required if self._range else ()
@@ -84,7 +85,7 @@ class Days:
 
     @cached_property
     def _shown(self) -> ShownStates:
-        return ShownStates(self._workflow, self._has_ended)
+        return ShownStates(self._workflow)
 
     def _causes(self, days: set[Node]) -> dict[Node, Node]:
         """Find the most telling task at or below each task, without passing a day."""
@@ -121,7 +122,7 @@ class Days:
         # A task that all days share does not put all of them under way.
         if cause.state in _TELLING and self._workflow.open_days.may_be_under_way(node):
             return self._shown.of(cause)
-        if self._has_ended:
+        if has_ended(self._workflow):
             return INTERRUPTED if node.tries.attempts else NOT_RUN
         return "waiting"
 

@@ -69,5 +69,5 @@ class Outcome:
             failed_tasks=[node.id for node in failed],
             errors={node.id: node.tries.failure.summary for node in failed if node.tries.failure},
             skipped_tasks=[node.id for node in skipped],
-            counts=cast(dict[ClosedState, int], ShownStates(workflow, has_ended=True).counts()),
+            counts=cast(dict[ClosedState, int], ShownStates(workflow).counts()),
         )

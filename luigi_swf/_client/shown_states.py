@@ -12,6 +12,7 @@ from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import NOT_PLANNED, State
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import has_ended
 
 INTERRUPTED, NOT_RUN, UNKNOWN = "interrupted", "not-run", "unknown"
 _UNDER_WAY = (State.RUNNING, State.BACKOFF, State.AWAITING_JOB)
@@ -21,11 +22,10 @@ _IDLE = (*NOT_PLANNED, State.WAITING, State.READY, State.QUEUED, State.AWAITING_
 class ShownStates:
     """Valid until the workflow changes."""
 
-    def __init__(self, workflow: Workflow, has_ended: bool) -> None:
+    def __init__(self, workflow: Workflow) -> None:
         self._workflow, activities = workflow, workflow.activities
-        silent = [
-            a for key, a in activities.open.items() if has_ended or key in activities.timed_out
-        ]
+        is_over = has_ended(workflow)
+        silent = [a for key, a in activities.open.items() if is_over or key in activities.timed_out]
         # The tasks of groups that have begun, and whose workers have not said how far they got.
         self.in_doubt: dict[Node, Activity] = {
             node: each
@@ -33,7 +33,7 @@ class ShownStates:
             if each.started_at is not None and each.group and each.group.waiting
             for node in each.members
         }
-        differing = _when_closed(workflow) if has_ended else _before_planning(workflow)
+        differing = _when_closed(workflow) if is_over else _before_planning(workflow)
         self._differing = differing | dict.fromkeys(self.in_doubt, UNKNOWN)
 
     def of(self, node: Node) -> str:

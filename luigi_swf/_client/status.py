@@ -36,8 +36,8 @@ class Status:
         self.now = now
         self.nodes = record.workflow.graph.nodes
         self._has_ended, self._advice = record.has_ended, advice
-        self.states = ShownStates(record.workflow, self._has_ended)
-        self.waits = Waits(record.workflow, self.states, self._has_ended, self._lacks_decider())
+        self.states = ShownStates(record.workflow)
+        self.waits = Waits(record.workflow, self.states, self._lacks_decider())
 
     def whole(self) -> Json:
         tasks = [self.details(node) for node in self.nodes]
@@ -46,7 +46,7 @@ class Status:
 
     @cached_property
     def days(self) -> Days:
-        return Days(self.record.workflow, self._has_ended)
+        return Days(self.record.workflow)
 
     @cached_property
     def timings(self) -> Timings:

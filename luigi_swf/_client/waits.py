@@ -14,6 +14,7 @@ from luigi_swf._state.execution.graph.node import Gate, Node, awaited_thing
 from luigi_swf._state.execution.graph.task_states import AWAITING, BAD, SETTLED, State
 from luigi_swf._state.execution.parts.activity import Activity
 from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import has_ended
 
 
 class Wait(NamedTuple):
@@ -25,10 +26,10 @@ class Wait(NamedTuple):
 
 class Waits:
     def __init__(
-        self, workflow: Workflow, states: ShownStates, has_ended: bool, lacks_decider: bool = False
+        self, workflow: Workflow, states: ShownStates, lacks_decider: bool = False
     ) -> None:
         self._workflow, self._in_doubt = workflow, states.in_doubt
-        self._has_ended, self._lacks_decider = has_ended, lacks_decider
+        self._has_ended, self._lacks_decider = has_ended(workflow), lacks_decider
         jobs = workflow.activities.outside_jobs
         self._holders = {name: node.id for node in jobs for name, _ in node.options.holds}
         self._untaken: dict[Node, Activity] = {}

@@ -65,7 +65,7 @@ def test_a_day_that_yields_the_day_before_gives_up_its_place(at_once):
 def test_failed_days_stop_no_others_and_are_retried_a_few_at_a_time():
     days = [each for n in range(12) for each in day(n, script=["fail"] * (n < 6))]
     world = backfill([*days, task("12.day", seconds=500)], 2).run(100)
-    counts = Days(world.state(), has_ended=False).counts
+    counts = Days(world.state()).counts
     assert counts == {"done": 6, "running": 1, "failed": 6}
     world.signal("retry", "\n".join(f"{n}.a" for n in range(6)))
     assert (world.run().status, most_at_once(world, since=50)) == ("Completed", 1)

@@ -108,7 +108,7 @@ def _configured() -> dict[str, int]:
 def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:
     """Return each use of a resource: its key and name, "holders", "waiters" or "", and by whom."""
     uses: list[Any] = []
-    waits = Waits(workflow, ShownStates(workflow, has_ended=False), has_ended=False)
+    waits = Waits(workflow, ShownStates(workflow))
     held = {each.nodes[0]: each.holds for each in workflow.activities.open.values() if each.holds}
     held |= {node: dict(node.options.holds) for node in workflow.activities.outside_jobs}
     for node in workflow.graph.nodes:

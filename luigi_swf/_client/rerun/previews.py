@@ -10,6 +10,7 @@ from luigi_swf._client.execution import Execution
 from luigi_swf._protocol.rerun import Preview
 from luigi_swf._state.execution.parts.run import Ending
 from luigi_swf._state.execution.workflow import Workflow
+from luigi_swf._state.follower import has_ended
 from luigi_swf.errors import LuigiSwfError, ServiceError
 
 _LONGEST_SECONDS = 6 * 3600
@@ -58,7 +59,7 @@ class Previews:
     def _wait_for(self, execution: Execution) -> Workflow:
         slow_at, awaited = time.monotonic() + _SLOW_SECONDS, "a decider"
         for workflow in execution.watch(deadline=self._began + self.seconds):
-            if workflow.run.ending not in (None, Ending.CONTINUED):
+            if has_ended(workflow):
                 return workflow
             lists = sorted({each.task_list for each in workflow.activities.open.values()})
             awaited = f"a worker on the task list {', '.join(lists)}" if lists else "a decider"
