@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from luigi_swf._cli import options
-from luigi_swf._text import one_line
+from luigi_swf._text import one_line, plural
 
 if TYPE_CHECKING:
     from luigi_swf._doctor.findings import Findings
@@ -57,4 +57,4 @@ def _lines(findings: "Findings") -> Iterator[str]:
     if findings.cost:
         yield "\nThis cost {units} billable units and {runs} runs.".format(**findings.cost)
     problems = sum(each["result"] == "problem" for each in findings.checks)
-    yield f"{problems} problem{'s' * (problems > 1)} found." if problems else "All is well."
+    yield f"{plural(problems, 'problem')} found." if problems else "All is well."

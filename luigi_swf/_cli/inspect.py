@@ -5,7 +5,8 @@ import json
 import math
 import sys
 
-from luigi_swf._cli import options, selecting
+from luigi_swf._cli import options, selecting, story_text
+from luigi_swf._cli.layout import clock
 from luigi_swf._text import as_last_drawn, one_line, printable
 from luigi_swf.errors import LuigiSwfError
 
@@ -87,7 +88,6 @@ def _status(args: argparse.Namespace) -> int:
 
 
 def _events(args: argparse.Namespace) -> int:
-    from luigi_swf._cli import story_text
     from luigi_swf._client.control import resources
     from luigi_swf._client.reading import story
 
@@ -102,7 +102,6 @@ def _events(args: argparse.Namespace) -> int:
 
 
 def _logs(args: argparse.Namespace) -> int:
-    from luigi_swf._cli.status_text import clock
     from luigi_swf._client.reading.attempt_logs import read_log
     from luigi_swf._client.reading.task_names import find_tasks
     from luigi_swf._client.status import Status

@@ -6,9 +6,10 @@ import json
 import time
 
 from luigi_swf._cli import options, selecting
+from luigi_swf._cli.layout import first_few, table
 from luigi_swf._text import duration, one_line
 
-_WORKERS_SHOWN = 3
+_WORKERS = 3
 
 
 def add_commands(commands: options.Commands) -> None:
@@ -20,7 +21,6 @@ def add_commands(commands: options.Commands) -> None:
 
 
 def _show(args: argparse.Namespace) -> int:
-    from luigi_swf._cli.status_text import table
     from luigi_swf._client import pauses, queues
     from luigi_swf._client.control import resources, schedules
 
@@ -36,8 +36,7 @@ def _show(args: argparse.Namespace) -> int:
     rows = [("TASK LIST", "STATE", *map(str.upper, counted), "OLDEST WAIT", "WORKERS LAST SEEN")]
     for each in found:
         latest = sorted(each.workers.items(), key=lambda item: -item[1])
-        seen = [f"{name} ({duration(now - when)} ago)" for name, when in latest[:_WORKERS_SHOWN]]
-        seen += [f"and {len(latest) - _WORKERS_SHOWN} more"] * (len(latest) > _WORKERS_SHOWN)
+        seen = first_few([f"{name} ({duration(now - at)} ago)" for name, at in latest], _WORKERS)
         wait = "-" if each.oldest_wait is None else duration(each.oldest_wait)
         counts = (f"{getattr(each, name):,}" for name in counted)
         rows.append((each.task_list, each.state, *counts, wait, ", ".join(seen) or "none"))

@@ -4,6 +4,7 @@ import argparse
 import json
 
 from luigi_swf._cli import options, selecting
+from luigi_swf._cli.layout import first_few, table
 from luigi_swf._text import one_line
 
 _WORKFLOWS_SHOWN = 3
@@ -18,8 +19,6 @@ def add_commands(commands: options.Commands) -> None:
 
 
 def _show(args: argparse.Namespace) -> int:
-    from luigi_swf._cli.status_text import table
-
     with selecting.visit(args) as backend:
         workflows = backend.open_workflows.read()
     users: dict[tuple[str, str], list[str]] = {}
@@ -35,8 +34,7 @@ def _show(args: argparse.Namespace) -> int:
         return 0
     rows = [("RELEASE", "FOLDER", "OPEN WORKFLOWS")]
     for (folder, label), names in found:
-        more = [f"and {len(names) - _WORKFLOWS_SHOWN:,} more"] * (len(names) > _WORKFLOWS_SHOWN)
-        rows.append((label, folder or "-", ", ".join([*names[:_WORKFLOWS_SHOWN], *more])))
+        rows.append((label, folder or "-", ", ".join(first_few(names, _WORKFLOWS_SHOWN))))
     print(
         table(rows) if found else f"No open workflow in {one_line(backend.domain)} has a release."
     )

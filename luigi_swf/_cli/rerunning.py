@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING
 
-from luigi_swf._text import one_line
+from luigi_swf._text import one_line, plural
 from luigi_swf.errors import LuigiSwfError
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def listed_plan(
     if plan.refusal and not args.dry_run:
         raise LuigiSwfError(f"refused, and nothing was changed: {plan.refusal}")
     count, shown = len(plan.tasks), plan.tasks if args.dry_run else plan.tasks[:_LISTED]
-    print(f"{count:,} task{'s' * (count > 1)} {'would' if args.dry_run else 'will'} run again:")
+    print(f"{plural(count, 'task')} {'would' if args.dry_run else 'will'} run again:")
     print("\n".join(f"  {one_line(node.id)}" for node in shown))
     if len(shown) < count:
         print(f"  and {count - len(shown):,} more; --dry-run lists them all")

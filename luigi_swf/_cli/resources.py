@@ -4,7 +4,7 @@ import argparse
 import json
 from collections.abc import Iterator
 
-from luigi_swf._cli import options, selecting
+from luigi_swf._cli import options, selecting, story_text
 from luigi_swf._protocol.payload import Json
 from luigi_swf._text import one_line
 from luigi_swf.errors import LuigiSwfError
@@ -40,7 +40,6 @@ def add_commands(commands: options.Commands) -> None:
 
 
 def _show(args: argparse.Namespace) -> int:
-    from luigi_swf._cli import story_text
     from luigi_swf._client.control.resources import changes, overview
 
     with selecting.visit(args) as backend:
@@ -57,8 +56,6 @@ def _show(args: argparse.Namespace) -> int:
 
 
 def _lines(resource: Json) -> Iterator[str]:
-    from luigi_swf._cli import story_text
-
     share = f"{resource['in_use']:g} of {resource['limit']:g} in use"
     yield f"{one_line(resource['name'])}: {share} ({_SOURCES[resource['source']]})"
     if resource["change"]:

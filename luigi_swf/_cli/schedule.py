@@ -6,7 +6,7 @@ import sys
 import time
 from itertools import islice
 
-from luigi_swf._cli import options, selecting
+from luigi_swf._cli import options, selecting, story_text
 from luigi_swf._protocol import names
 from luigi_swf._protocol.schedule import ALLOW, PLACEHOLDERS, QUEUE, SKIP, Definition
 from luigi_swf._text import one_line
@@ -142,7 +142,6 @@ def _add(args: argparse.Namespace) -> int:
 
 def _show(args: argparse.Namespace) -> int:
     from luigi_swf._cli import schedule_text as text
-    from luigi_swf._cli import story_text
     from luigi_swf._client.backend import NotFound
     from luigi_swf._client.control import schedules
 

@@ -10,7 +10,7 @@ from typing import Any
 from cronsim import CronSim, CronSimError
 
 from luigi_swf._cli import story_text
-from luigi_swf._cli.status_text import table
+from luigi_swf._cli.layout import table
 from luigi_swf._client.reading.listing import shown_status
 from luigi_swf._protocol.payload import Json
 from luigi_swf._protocol.schedule import PLACEHOLDERS, Definition

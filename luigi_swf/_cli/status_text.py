@@ -2,14 +2,15 @@
 
 import shlex
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from luigi_swf._cli.day_text import failed_days
+from luigi_swf._cli.layout import clock, table
 from luigi_swf._client.control import steering
 from luigi_swf._client.reading import successors
 from luigi_swf._client.reading.attempt_logs import read_progress
 from luigi_swf._client.reading.listing import Listed, shown_status
-from luigi_swf._client.shown_states import INTERRUPTED, UNKNOWN
+from luigi_swf._client.shown_states import INTERRUPTED, UNKNOWN, WORDS
 from luigi_swf._client.status import Status
 from luigi_swf._client.waits import Wait
 from luigi_swf._state.execution.graph.node import Node
@@ -21,14 +22,6 @@ _TRACEBACKS = 5
 _TRACEBACK_CHARS = 6_000
 _LINE_CHARS = 400
 _ROOT_CHARS = 160
-_WORDS = {
-    "complete": "already complete",
-    "marked": "marked done",
-    "backoff": "in backoff",
-    "not-run": "not run",
-    "awaiting-data": "awaiting data",
-    "awaiting-job": "awaiting a job",
-}
 # The waits that someone may have to act on come first.
 _WAIT_ORDER = (
     "data",
@@ -45,10 +38,6 @@ _WAIT_ORDER = (
 )
 
 
-def clock(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(moment))
-
-
 def listing(executions: list[Listed]) -> str:
     rows = [("WORKFLOW", "STATUS", "STARTED", "DURATION", "RUN ID", "ROOT")]
     for each in executions:
@@ -57,12 +46,6 @@ def listing(executions: list[Listed]) -> str:
         facts = (each.workflow_id, shown_status(each.status), clock(each.started_at), took)
         rows.append((*facts, each.run_id, cut(root, _ROOT_CHARS)))
     return table(rows)
-
-
-def table(cells: Sequence[Sequence[str]]) -> str:
-    rows = [list(map(one_line, row)) for row in cells]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def report(status: Status) -> str:
@@ -84,7 +67,7 @@ def _joined(status: Status, *parts: Callable[[Status], Iterator[str]]) -> str:
 def heading(status: Status) -> Iterator[str]:
     summary, workflow = status.summary(), status.record.workflow
     took = duration((summary["ended_at"] or status.now) - summary["started_at"])
-    counts = (f"{n:,} {_WORDS.get(state, state)}" for state, n in summary["counts"].items())
+    counts = (f"{n:,} {WORDS.get(state, state)}" for state, n in summary["counts"].items())
     yield f"Workflow  {_short(summary['workflow_id'])}"
     yield f"Root      {_short(workflow.graph.root.label)}"
     yield f"Run id    {summary['run_id']}"

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from luigi_swf._cli import options, selecting
+from luigi_swf._cli.layout import first_few
 from luigi_swf._cli.local_signals import local_signals
 from luigi_swf._text import one_line
 from luigi_swf.errors import FormatError, LuigiSwfError
@@ -186,7 +187,5 @@ def _open_execution(args: argparse.Namespace) -> Iterator[tuple["Backend", "Exec
 
 
 def _tell(lines: list[str]) -> None:
-    for line in lines[:_LISTED]:
+    for line in first_few(lines, _LISTED):
         print(one_line(line))
-    if len(lines) > _LISTED:
-        print(f"and {len(lines) - _LISTED:,} more")

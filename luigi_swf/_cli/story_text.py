@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from luigi_swf._cli.status_text import clock
+from luigi_swf._cli.layout import clock
 from luigi_swf._protocol.payload import Json
 from luigi_swf._text import one_line
 

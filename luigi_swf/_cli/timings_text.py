@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from luigi_swf._cli.status_text import heading, table
+from luigi_swf._cli.layout import table
+from luigi_swf._cli.status_text import heading
 from luigi_swf._client.status import Status
 from luigi_swf._client.timings.critical_path import KINDS, Step, longest, shares
-from luigi_swf._text import cut, duration, printable
+from luigi_swf._text import cut, duration, plural, printable
 
 _STEPS = 25
 _TASKS = 10
@@ -43,7 +44,7 @@ def _path(status: Status, path: list[Step]) -> Iterator[tuple[str, ...]]:
         yield at, duration(step.seconds), _label(status, step.task), step.text
     if left := len(path) - len(shown):
         seconds = sum(step.seconds for step in path) - sum(step.seconds for step in shown)
-        yield "", duration(seconds), "", f"in {left:,} shorter step{'s' * (left > 1)}"
+        yield "", duration(seconds), "", f"in {plural(left, 'shorter step')}"
 
 
 def _slowest(status: Status) -> Iterator[tuple[str, ...]]:

@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from luigi_swf._client.shown_states import INTERRUPTED, NOT_RUN, UNKNOWN, ShownStates
+from luigi_swf._client.shown_states import INTERRUPTED, NOT_RUN, UNKNOWN, WORDS, ShownStates
 from luigi_swf._protocol.payload import Json
 from luigi_swf._state.execution.graph.graph import reach
 from luigi_swf._state.execution.graph.node import Node
@@ -15,26 +15,11 @@ from luigi_swf._text import plural
 
 # A day takes the first of these states that one of its tasks has.
 _TELLING = (State.FAILED, State.RUNNING, State.AWAITING_JOB, State.BACKOFF, State.AWAITING_DATA)
-_WORDS = {
-    "done": "done",
-    "complete": "already complete",
-    "marked": "marked done",
-    "running": "running",
-    "awaiting-job": "awaiting a job",
-    "awaiting-data": "awaiting data",
-    "backoff": "in backoff",
-    "failed": "failed",
-    "blocked": "blocked",
-    "interrupted": "interrupted",
-    "unknown": "unknown",
-    "waiting": "waiting",
-    "not-run": "not run",
-}
 
 
 class Day(NamedTuple):
     value: str  # of the parameter
-    state: str  # a key of `_WORDS`
+    state: str  # a key of `WORDS`
     node: Node
     cause: Node  # the task that gives it its state
 
@@ -64,11 +49,11 @@ class Days:
     @property
     def counts(self) -> dict[str, int]:
         counts = Counter(day.state for day in self.all)
-        return {state: counts[state] for state in _WORDS if counts[state]}
+        return {state: counts[state] for state in WORDS if counts[state]}
 
     @property
     def tally(self) -> str:
-        return ", ".join(f"{count:,} {_WORDS[state]}" for state, count in self.counts.items())
+        return ", ".join(f"{count:,} {WORDS[state]}" for state, count in self.counts.items())
 
     def __str__(self) -> str:
         return f"{plural(len(self.all), self.unit)}: {self.tally}"

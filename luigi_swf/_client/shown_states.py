@@ -15,6 +15,22 @@ from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf._state.follower import has_ended
 
 INTERRUPTED, NOT_RUN, UNKNOWN = "interrupted", "not-run", "unknown"
+# The states that a backfill's day can have, in the order of its tally. Others go by their names.
+WORDS = {
+    "done": "done",
+    "complete": "already complete",
+    "marked": "marked done",
+    "running": "running",
+    "awaiting-job": "awaiting a job",
+    "awaiting-data": "awaiting data",
+    "backoff": "in backoff",
+    "failed": "failed",
+    "blocked": "blocked",
+    "interrupted": "interrupted",
+    "unknown": "unknown",
+    "waiting": "waiting",
+    "not-run": "not run",
+}
 _UNDER_WAY = (State.RUNNING, State.BACKOFF, State.AWAITING_JOB)
 _IDLE = (*NOT_PLANNED, State.WAITING, State.READY, State.QUEUED, State.AWAITING_DATA)
 

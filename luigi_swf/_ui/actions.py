@@ -18,6 +18,7 @@ from luigi_swf._protocol.authors import Author
 from luigi_swf._protocol.payload import Json
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import State
+from luigi_swf._text import plural
 from luigi_swf._ui import task_views
 from luigi_swf._ui.query import Call, Query
 from luigi_swf._ui.reading import Reader
@@ -159,7 +160,7 @@ def _retry(record: Record, query: Query) -> Json:
     if not nodes:
         return {"message": "That failure has been retried already."}
     steering.send(record, names.RETRY_SIGNAL, nodes, _by(query))
-    return {"message": f"Retrying {len(nodes):,} task{'s' * (len(nodes) > 1)}."}
+    return {"message": f"Retrying {plural(len(nodes), 'task')}."}
 
 
 def _had_failed(record: Record, node: Node, by: float) -> bool:
