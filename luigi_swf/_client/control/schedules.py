@@ -1,7 +1,7 @@
 """Add, read and steer schedules."""
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 from luigi_swf._client.backend import Backend, NotFound
@@ -90,22 +90,19 @@ def removal(backend: Backend, name: str) -> Json | None:
     workflow_id = ID_PREFIX + name
     request = {"startTimeFilter": {"oldestDate": 0}, "executionFilter": {"workflowId": workflow_id}}
     paginator = backend.swf.get_paginator("list_closed_workflow_executions")
-    for run_id in paginator.paginate(domain=backend.domain, **request).search(
-        "executionInfos[].execution.runId"
-    ):
-        where = (backend.swf, backend.domain, workflow_id, run_id)
-        last = Event.from_swf(next(history.read(*where, **history.LAST)))
-        if last.type != "WorkflowExecutionTerminated":
-            break
-        by = authors.split(last.attributes.get("details", ""))[0]
-        return story.shown(authors.change(last.time, "remove", "Removed", by))
-    return None
+    pages = paginator.paginate(domain=backend.domain, **request)
+    if not (run_id := next(pages.search("executionInfos[].execution.runId"), None)):
+        return None
+    where = (backend.swf, backend.domain, workflow_id, run_id)
+    last = Event.from_swf(next(history.read(*where, **history.LAST)))
+    if last.type != "WorkflowExecutionTerminated":
+        return None
+    by = authors.split(last.attributes.get("details", ""))[0]
+    return story.shown(authors.change(last.time, "remove", "Removed", by))
 
 
 def read_all(backend: Backend) -> list[ScheduleRun]:
-    runs = (
-        history.patiently(partial(_read, backend, *ids)) for ids in dict(_listed(backend)).items()
-    )
+    runs = (history.patiently(partial(_read, backend, *ids)) for ids in _listed(backend).items())
     return sorted(filter(None, runs), key=lambda run: run.schedule.definition.name)
 
 
@@ -194,25 +191,28 @@ def _signal(backend: Backend, name: str, message: Json) -> bool:
 
 
 def _unknown(backend: Backend, name: str) -> LuigiSwfError:
-    known = sorted({each.removeprefix(ID_PREFIX) for each, _ in _listed(backend)} - {name})
+    known = sorted({each.removeprefix(ID_PREFIX) for each in _listed(backend)} - {name})
     hint = f"; it has {', '.join(known[:10])}" if known else ""
     return NotFound(f"the domain {backend.domain} has no schedule named {name!r}{hint}")
 
 
 def _find(backend: Backend, name: str) -> ScheduleRun:
-    run_id = dict(_listed(backend)).get(ID_PREFIX + name)
+    run_id = _listed(backend).get(ID_PREFIX + name)
     if run := run_id and _read(backend, ID_PREFIX + name, run_id):
         return run
     raise history.HistoryLags(f"SWF does not list the schedule {name} yet: try again")
 
 
-def _listed(backend: Backend) -> Iterator[tuple[str, str]]:
+def _listed(backend: Backend) -> dict[str, str]:
+    """Return the run id of each schedule, by its workflow id."""
     paginator = backend.swf.get_paginator("list_open_workflow_executions")
     request = {"startTimeFilter": {"oldestDate": 0}, "tagFilter": {"tag": names.SCHEDULE}}
-    for page in paginator.paginate(domain=backend.domain, **request):
-        for info in page["executionInfos"]:
-            if info["workflowType"]["name"] == names.SCHEDULE:
-                yield info["execution"]["workflowId"], info["execution"]["runId"]
+    return {
+        info["execution"]["workflowId"]: info["execution"]["runId"]
+        for page in paginator.paginate(domain=backend.domain, **request)
+        for info in page["executionInfos"]
+        if info["workflowType"]["name"] == names.SCHEDULE
+    }
 
 
 def _read(backend: Backend, workflow_id: str, run_id: str | None) -> ScheduleRun | None:

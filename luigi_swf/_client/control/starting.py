@@ -1,7 +1,6 @@
 """Start an execution, registering what is missing."""
 
 import dataclasses
-import datetime
 import logging
 import secrets
 import time
@@ -47,12 +46,10 @@ def start(
         stamp = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{launch.nonce[:4]}"
         execution = begin(names.overlapping_id(launch.root.id, stamp))
     run = {"domain": domain, "workflowId": execution.workflowId, "runId": execution.runId}
+    send = partial(swf.signal_workflow_execution, signalName=names.PIECE_SIGNAL, **run)
     with aws.explained():
         for piece in pieces:
-            send = partial(
-                swf.signal_workflow_execution, signalName=names.PIECE_SIGNAL, input=piece
-            )
-            retry(partial(send, **run), history.may_read_later, _PIECE_SECONDS, logger.debug)
+            retry(partial(send, input=piece), history.may_read_later, _PIECE_SECONDS, logger.debug)
     return execution
 
 
@@ -115,7 +112,7 @@ def register(swf: Any, domain: str, type_name: str, version: str) -> None:
 def _open_execution(swf: Any, domain: str, workflow_id: str) -> Execution | None:
     listed = swf.list_open_workflow_executions(
         domain=domain,
-        startTimeFilter={"oldestDate": datetime.datetime.fromtimestamp(0, datetime.timezone.utc)},
+        startTimeFilter={"oldestDate": 0},
         executionFilter={"workflowId": workflow_id},
     )
     for info in listed["executionInfos"]:

@@ -5,10 +5,9 @@ import heapq
 import logging
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
 
 from luigi_swf._client.backend import Backend, NotFound
-from luigi_swf._client.reading.listing import Listed, closed_runs, open_runs
+from luigi_swf._client.reading.listing import Listed, closed_runs, open_runs, runs_of
 from luigi_swf._client.reading.record import beginning
 from luigi_swf._protocol import names, tags
 from luigi_swf._protocol.calls import CALL, has_arguments
@@ -64,12 +63,8 @@ def ended(backend: Backend, root_id: str, family: str) -> list[Listed]:
 
 
 def _by_id(backend: Backend, name: str, run_id: str | None) -> Listed | None:
-    workflow_id = names.swf_name(name)
-    exact: Any = {"executionFilter": {"workflowId": workflow_id}}
-    runs = chain(open_runs(backend, **exact), closed_runs(backend, **exact))
-    return next(
-        (r for r in runs if r.workflow_id == workflow_id and run_id in (None, r.run_id)), None
-    )
+    runs = runs_of(backend, names.swf_name(name))
+    return next((run for run in runs if run_id in (None, run.run_id)), None)
 
 
 def _by_name(backend: Backend, name: str, run_id: str | None, takes_latest: bool) -> Listed:
@@ -93,8 +88,8 @@ def _by_name(backend: Backend, name: str, run_id: str | None, takes_latest: bool
 
 def _of_family(backend: Backend, family: str, arguments: str) -> Iterator[Listed]:
     """Yield its runs that have these parameter values, the latest start first."""
-    of_type: Any = {"typeFilter": {"name": names.swf_name(family)}}
-    both = open_runs(backend, **of_type), closed_runs(backend, **of_type)
+    of_type = {"name": names.swf_name(family)}
+    both = open_runs(backend, typeFilter=of_type), closed_runs(backend, typeFilter=of_type)
     # Whether SWF refuses to filter by a type that it does not know is unconfirmed.
     with aws.ignoring("UnknownResourceFault"):
         for run in heapq.merge(*both, key=lambda run: -run.started_at):

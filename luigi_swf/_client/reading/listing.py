@@ -191,6 +191,13 @@ def closed_runs(backend: Backend, since: float = 0, **filters: Any) -> Iterator[
     return runs(backend, "list_closed_workflow_executions", request)
 
 
+def runs_of(backend: Backend, workflow_id: str, since: float = 0) -> Iterator[Listed]:
+    """Yield the runs that have exactly this id, the latest first."""
+    for listed in (open_runs, closed_runs):
+        found = listed(backend, since, executionFilter={"workflowId": workflow_id})
+        yield from (run for run in found if run.workflow_id == workflow_id)
+
+
 def runs(backend: Backend, operation: str, request: Json) -> Iterator[Listed]:
     """Yield runs, the latest first."""
     for page in backend.swf.get_paginator(operation).paginate(domain=backend.domain, **request):

@@ -1,10 +1,8 @@
 """Find the executions that have come after a closed one."""
 
 from collections.abc import Iterator
-from itertools import chain
-from typing import Any
 
-from luigi_swf._client.reading.listing import Listed, closed_runs, open_runs
+from luigi_swf._client.reading.listing import Listed, runs_of
 from luigi_swf._client.reading.record import Record
 from luigi_swf._protocol import names, tags
 from luigi_swf._state.execution.parts.run import Ending
@@ -22,13 +20,12 @@ def restart_of(record: Record) -> Listed | None:
 
 
 def _later(record: Record) -> Iterator[Listed]:
-    end, backend = record.workflow.run.end, record.backend
+    end = record.workflow.run.end
     if not (record.has_ended and end):
         return
     workflow_id = names.swf_name(record.workflow.graph.root.id)
-    exact: Any = {"executionFilter": {"workflowId": workflow_id}}
     since = int(end.time)  # boto3 may send whole seconds.
-    for run in chain(open_runs(backend, since, **exact), closed_runs(backend, since, **exact)):
+    for run in runs_of(record.backend, workflow_id, since):
         is_other = run.run_id != record.run_id and run.status != Ending.CONTINUED
-        if is_other and run.workflow_id == workflow_id and run.started_at >= end.time:
+        if is_other and run.started_at >= end.time:
             yield run
