@@ -136,7 +136,7 @@ class _Progress:
         batch = f" and {len(activity.nodes) - 1} more" if len(activity.nodes) > 1 else ""
         is_timed = activity.is_start_known and activity.is_end_known and activity.result != "lost"
         took = f"{seconds:.1f} s" if is_timed else "time unknown"
-        line = f"{activity.result:<9} {_label(activity.nodes[0])}{batch} ({took}{attempt})"
+        line = f"{activity.result:<9} {_short(activity.nodes[0].label)}{batch} ({took}{attempt})"
         if activity.result == "skipped" and activity.nodes[0].output.ran_in:
             line += f": run by {_short(activity.nodes[0].output.ran_in)}"
         if failure and not self._is_local and activity.host not in failure.summary:
@@ -154,12 +154,8 @@ class _Progress:
             awaiting = [n for n in workflow.graph.in_state(*AWAITING) if n.wait and n.wait.text]
             remarks += [one_line(f"{n.id} {waiting_text(n)}") for n in awaiting[:_LISTED]]
         ours = workflow.membership
-        holders = (
-            node.output.running_in
-            for node in (*ours.claims, *ours.watched)
-            if node.output.running_in
-        )
-        remarks += [f"Waiting for the workflow {_short(name)}." for name in set(holders)]
+        holders = {node.output.running_in for node in (*ours.claims, *ours.watched)}
+        remarks += [f"Waiting for the workflow {_short(name)}." for name in holders if name]
         if ours.unanswered and ours.ping_seconds > 2 * FIRST_PING_SECONDS:
             remarks.append(
                 "Another open workflow does not answer: is its decider or `run --local` stopped?"
@@ -213,12 +209,8 @@ class _Progress:
 def _listing(title: str, nodes: list[Node]) -> Iterator[str]:
     yield title
     for node in nodes[:_LISTED]:
-        is_failed = node.state is State.FAILED and node.tries.failure
-        why = (
-            _short(node.tries.failure.summary, 600)
-            if is_failed and node.tries.failure
-            else node.state.value
-        )
+        failure = node.tries.failure if node.state is State.FAILED else None
+        why = _short(failure.summary, 600) if failure else node.state.value
         yield f"  {one_line(node.id)}: {why}"
     if len(nodes) > _LISTED:
         yield f"  and {len(nodes) - _LISTED} more"
@@ -233,10 +225,6 @@ def _counts(workflow: Workflow) -> str:
 def _planning(workflow: Workflow) -> list[str]:
     planned = sum(each.planned for each in workflow.activities.open.values())
     return [f"Planning: {planned:,} tasks so far."] if planned else []
-
-
-def _label(node: Node) -> str:
-    return _short(node.label)
 
 
 def _short(text: str, limit: int = 200) -> str:
@@ -257,13 +245,10 @@ def _live_view() -> Iterator[Callable[[Workflow, str], None] | None]:
     def show(workflow: Workflow, days: str) -> None:
         graph = workflow.graph
         settled = sum(graph.counts[state] for state in SETTLED)
-        started = (
-            each for each in workflow.activities.open.values() if each.started_at is not None
-        )
         running = [
-            f"  {_label(each.nodes[0])}  {max(0, time.time() - (each.started_at or 0)):.0f} s"
-            for each in started
-            if each.kind is JobKind.RUN
+            f"  {_short(each.nodes[0].label)}  {max(0, time.time() - each.started_at):.0f} s"
+            for each in workflow.activities.open.values()
+            if each.kind is JobKind.RUN and each.started_at is not None
         ]
         lines = [f"{settled} of {len(graph.nodes)}: {_counts(workflow)}", *_planning(workflow)]
         lines = [days, *lines] if days else lines

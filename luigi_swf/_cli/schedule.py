@@ -36,7 +36,7 @@ def add_commands(commands: options.Commands) -> None:
             action.add_argument("name", metavar="NAME")
         if name in ("list", "show"):
             options.add_json(action)
-            action.set_defaults(handler=_show)
+            action.set_defaults(handler=_list if name == "list" else _show)
         else:
             options.add_reason(action)
     add = actions.choices["add"]
@@ -146,20 +146,24 @@ def _show(args: argparse.Namespace) -> int:
     from luigi_swf._client.control import schedules
 
     with selecting.visit(args) as backend:
-        if args.action == "show":
-            try:
-                run = schedules.read(backend, name := text.name(args.name))
-            except NotFound:
-                if removal := schedules.removal(backend, name):
-                    print(*story_text.lines([removal]), sep="\n", file=sys.stderr)
-                raise
-            found = schedules.described(backend, run, time.time(), _OUTCOMES_SHOWN)
-            print(json.dumps(found, indent=2) if args.json else "\n".join(text.details(found)))
-            return 0
-        listed = [
-            schedules.described(backend, each, time.time(), 1)
-            for each in schedules.read_all(backend)
-        ]
+        try:
+            run = schedules.read(backend, name := text.name(args.name))
+        except NotFound:
+            if removal := schedules.removal(backend, name):
+                print(*story_text.lines([removal]), sep="\n", file=sys.stderr)
+            raise
+        found = schedules.described(backend, run, time.time(), _OUTCOMES_SHOWN)
+    print(json.dumps(found, indent=2) if args.json else "\n".join(text.details(found)))
+    return 0
+
+
+def _list(args: argparse.Namespace) -> int:
+    from luigi_swf._cli import schedule_text as text
+    from luigi_swf._client.control import schedules
+
+    with selecting.visit(args) as backend:
+        runs = schedules.read_all(backend)
+        listed = [schedules.described(backend, run, time.time(), 1) for run in runs]
     if args.json:
         print(json.dumps(listed, indent=2))
     else:

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from luigi_swf._cli.day_text import failed_days
 from luigi_swf._cli.layout import clock, table
@@ -100,13 +100,13 @@ def _running(status: Status) -> Iterator[str]:
                 yield _short(f"{kind.replace('_', ' ')}: {text}")
 
     if status.record.has_ended:
-        return _section("Interrupted", _shown_as(status, INTERRUPTED), lambda node: iter(()))
+        return _section("Interrupted", _shown_as(status, INTERRUPTED))
     return _section("Running", _shown_as(status, State.RUNNING), describe)
 
 
 def _unknown(status: Status) -> Iterator[str]:
     title = "May have run, in a group whose worker did not report"
-    return _section(title, _shown_as(status, UNKNOWN), lambda node: iter(()))
+    return _section(title, _shown_as(status, UNKNOWN))
 
 
 def _shown_as(status: Status, state: str) -> list[Node]:
@@ -115,9 +115,7 @@ def _shown_as(status: Status, state: str) -> list[Node]:
 
 def _elsewhere(status: Status) -> Iterator[str]:
     nodes = [node for node in status.nodes if node.output.ran_in and node.state in GOOD]
-    return _section(
-        "Run by another workflow", nodes, lambda node: iter([_short(node.output.ran_in)])
-    )
+    return _section("Run by another workflow", nodes, lambda node: [_short(node.output.ran_in)])
 
 
 def _lost(status: Status) -> Iterator[str]:
@@ -198,7 +196,7 @@ def _advice(status: Status) -> Iterator[str]:
 
 
 def _section(
-    title: str, nodes: list[Node], describe: Callable[[Node], Iterator[str]]
+    title: str, nodes: list[Node], describe: Callable[[Node], Iterable[str]] = lambda _: ()
 ) -> Iterator[str]:
     if nodes:
         yield f"\n{title} ({len(nodes):,})"

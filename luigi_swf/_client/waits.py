@@ -67,23 +67,7 @@ class Waits:
         if self._workflow.is_paused and is_held:
             return Wait("paused", "waits for the pause to end")
         if node.state is State.READY:
-            if (days := self._workflow.launch.backfill) and self._workflow.open_days.holds_back(
-                node
-            ):
-                return Wait(
-                    "scheduling", f"waits for its {days.unit}'s turn, {days.at_once} at once"
-                )
-            if text := self._workflow.membership.reruns.waiting.get(node):
-                return Wait("execution", text)
-            if node.output.running_in:
-                return Wait("execution", f"waits for the workflow {node.output.running_in}")
-            if (
-                node.holds
-                and (name := self._workflow.graph.list_of(node))
-                in self._workflow.task_lists.stalled
-            ):
-                return Wait("task-list", f"waits for a worker on the task list {name}")
-            return self._for_holds(node) or self._for_turn(node)
+            return self._before_holds(node) or self._for_holds(node) or self._for_turn(node)
         if untaken := self._untaken.get(node):
             return self._for_worker(untaken.task_list, to_plan=untaken.kind is JobKind.PLAN)
         if lost := self._in_doubt.get(node):
@@ -99,12 +83,23 @@ class Waits:
             return self._behind_others(node) or Wait("planning", "waits for planning")
         return None
 
+    def _before_holds(self, node: Node) -> Wait | None:
+        """Return what keeps a ready task from even asking for its mutex and resources."""
+        workflow = self._workflow
+        if (days := workflow.launch.backfill) and workflow.open_days.holds_back(node):
+            return Wait("scheduling", f"waits for its {days.unit}'s turn, {days.at_once} at once")
+        if text := workflow.membership.reruns.waiting.get(node):
+            return Wait("execution", text)
+        if node.output.running_in:
+            return Wait("execution", f"waits for the workflow {node.output.running_in}")
+        if node.holds and (name := workflow.graph.list_of(node)) in workflow.task_lists.stalled:
+            return Wait("task-list", f"waits for a worker on the task list {name}")
+        return None
+
     def _for_holds(self, node: Node) -> Wait | None:
         for name, amount in node.holds:
-            used, capacity = (
-                self._workflow.activities.held.get(name, 0),
-                self._workflow.capacity(name),
-            )
+            used = self._workflow.activities.held.get(name, 0)
+            capacity = self._workflow.capacity(name)
             is_set = name in self._workflow.membership.overrides
             if not (used or is_set) or used + amount <= capacity:
                 continue
@@ -118,11 +113,8 @@ class Waits:
     def _for_turn(self, node: Node) -> Wait:
         workflow = self._workflow
         shared = [name for name, _ in node.holds if workflow.membership.modes.get(name) == SHARED]
-        if (
-            node.gate in (Gate.CLAIMABLE, Gate.CLOSED)
-            and shared
-            and workflow.membership.has_company
-        ):
+        needs_a_claim = node.gate in (Gate.CLAIMABLE, Gate.CLOSED)
+        if needs_a_claim and shared and workflow.membership.has_company:
             name = node.options.name_of_hold(shared[0])
             return Wait("resource", f"waits for the resource {name}, which other workflows use too")
         if workflow.tasks_under_way >= (workflow.launch.max_running or math.inf):

@@ -1,8 +1,8 @@
 """Read and set the limits of a domain's resources, and see who holds and waits for them."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from luigi_swf._client.backend import Backend, lacks_domain
 from luigi_swf._client.reading import story
@@ -48,7 +48,7 @@ def overview(backend: Backend) -> list[Json]:
         for key, name, role, user in _uses(workflow) if not workflow.launch.is_solitary else ():
             if role:
                 entry(key, name)[role].append({"workflow_id": workflow_id, **user})
-            elif (limit := workflow.settings.resources.get(key.removeprefix(RESOURCE))) is not None:
+            if (limit := workflow.settings.resources.get(key.removeprefix(RESOURCE))) is not None:
                 limits.setdefault(key, []).append(limit)
     for claim in broker.claims.values():
         for key, amount in claim.needs.items() if claim.expires_at else ():
@@ -105,9 +105,8 @@ def _configured() -> dict[str, int]:
         raise ConfigError(f"[resources] takes whole numbers: {error}") from None
 
 
-def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:
-    """Return each use of a resource: its key and name, "holders", "waiters" or "", and by whom."""
-    uses: list[Any] = []
+def _uses(workflow: Workflow) -> Iterator[tuple[str, str, str, Json]]:
+    """Yield each use of a resource: its key and name, "holders", "waiters" or "", and by whom."""
     waits = Waits(workflow, ShownStates(workflow))
     held = {each.nodes[0]: each.holds for each in workflow.activities.open.values() if each.holds}
     held |= {node: dict(node.options.holds) for node in workflow.activities.outside_jobs}
@@ -123,5 +122,4 @@ def _uses(workflow: Workflow) -> list[tuple[str, str, str, Json]]:
             user = {"task": node.id, "amount": amount, "state": node.state.value}
             if role == "waiters" and (wait := waits.of(node)):
                 user["wait"] = wait._asdict()
-            uses += [(key, name, each, user) for each in {role, ""}]
-    return uses
+            yield key, name, role, user

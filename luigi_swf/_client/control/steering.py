@@ -110,10 +110,10 @@ def for_rerun(record: Record) -> Restart:
     if not record.has_ended:
         raise LuigiSwfError(f"{record.workflow_id} is running: wait for it, or cancel it")
     again = launch_again(record)
+    context = again.launch.context
     if successors.latest(record):
-        again.launch.context.unfinished = {}  # A later execution knows better.
-    # They were made from the old data.
-    again.launch.context.unfinished = without_jobs(again.launch.context.unfinished)
+        context.unfinished = {}  # A later execution knows better.
+    context.unfinished = without_jobs(context.unfinished)  # They were made from the old data.
     return again
 
 
@@ -209,13 +209,10 @@ def restart(record: Record, marked: Sequence[str] = (), retried: Sequence[Node] 
         )
     again = launch_again(record, marked)
     stale_tasks.go_on(record, again.launch.context)
+    left = again.launch.context.unfinished
     for node in retried:
-        if (
-            node.tries.failure
-            and node.tries.failure.asks_a_person
-            and node.id in again.launch.context.unfinished
-        ):
-            again.launch.context.unfinished[node.id]["must_run"] = True
+        if node.tries.failure and node.tries.failure.asks_a_person and node.id in left:
+            left[node.id]["must_run"] = True
     return again
 
 
@@ -246,11 +243,8 @@ def launch_again(record: Record, marked: Sequence[str] = ()) -> Restart:
         code={},
         is_solitary=False,
     )
-    version, task_list = (
-        workflow.run.start["workflowType"]["version"],
-        workflow.run.start["taskList"],
-    )
-    return Restart(launch, version, task_list["name"])
+    started = workflow.run.start
+    return Restart(launch, started["workflowType"]["version"], started["taskList"]["name"])
 
 
 def _left_work_in_reach(workflow: Workflow) -> bool:
