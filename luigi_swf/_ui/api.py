@@ -34,10 +34,9 @@ _LOG_BYTES = 200_000
 class Api:
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
-        grids = Grids(reader)
         self.reads: dict[str, Call] = {
             "executions": lambda query: list_view.executions(reader.catalogue(), query),
-            "pipeline": grids.of,
+            "pipeline": Grids(reader).of,
             "latest": self._latest,
             "execution": self._execution,
             "task": self._task,

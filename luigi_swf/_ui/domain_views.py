@@ -4,13 +4,14 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
 from luigi_swf._client import pauses, queues
 from luigi_swf._client.control import resources, schedules
 from luigi_swf._client.reading.listing import shown_status
 from luigi_swf._protocol.payload import Json
 from luigi_swf._ui import task_views
-from luigi_swf._ui.query import Call
+from luigi_swf._ui.query import Query
 from luigi_swf._ui.reading import Reader
 
 _OUTCOMES = 5  # whose workflows are read
@@ -24,19 +25,15 @@ class DomainViews:
         self._backend = dataclasses.replace(reader.backend)
         self._lock = threading.Lock()
         views = {"schedules": self._schedules, "queues": self._queues, "resources": self._resources}
-        self.reads = {name: self._shared(name, view) for name, view in views.items()}
+        self.reads = {name: partial(self._shared, name, view) for name, view in views.items()}
 
-    def _shared(self, name: str, view: Callable[[], Json]) -> Call:
+    def _shared(self, name: str, view: Callable[[], Json], _: Query) -> Json:
         def fetch() -> Json:
             with self._lock:
                 return {**view(), "read_at": time.time()}
 
-        def pause() -> float:
-            return (
-                0 if self._backend.is_local else self._backend.open_workflows.seconds_between_reads
-            )
-
-        return lambda _: self._reader.answer((name,), fetch, pause())
+        pause = 0 if self._backend.is_local else self._backend.open_workflows.seconds_between_reads
+        return self._reader.answer((name,), fetch, pause)
 
     def _schedules(self) -> Json:
         backend, now = self._backend, time.time()

@@ -8,7 +8,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from luigi_swf._client.backend import Backend
 from luigi_swf._client.reading.record import Record, earliest_run
@@ -53,8 +53,7 @@ class _Shared(Generic[Value]):
                 self._fetched_at = reader.clock()
             if self._problem:
                 raise copy.copy(self._problem)  # Its traceback would grow with each raise.
-            assert self.value is not None
-            yield self.value
+            yield cast(Value, self.value)
 
 
 class Reader:
@@ -78,15 +77,14 @@ class Reader:
         """Share any other read that takes listings, or many histories, for at least `seconds`."""
         with self._lock:
             if key not in self._answers:
-                self._answers[key] = _Shared(self, lambda _: [fetch()], self._slow_seconds)
+                self._answers[key] = _Shared(self, lambda _: fetch(), self._slow_seconds)
             self._answers.move_to_end(key)
             shared = self._answers[key]
             shared.seconds = max(seconds, self._slow_seconds)
             if len(self._answers) > _CACHED_ANSWERS:
                 self._answers.popitem(last=False)
-        with shared.held() as (found,):
-            value: Value = found
-            return value
+        with shared.held() as found:
+            return cast(Value, found)
 
     @contextmanager
     def record(self, workflow_id: str, run_id: str, to_steer: bool = False) -> Iterator[Record]:

@@ -11,7 +11,7 @@ export async function session(signal) {
 }
 
 export const address = (name, fields) => `api/${name}?${encoded(fields)}`;
-export const read = (name, fields = {}, signal = undefined) => request(`${name}?${encoded(fields)}`, { signal });
+export const read = (name, fields, signal) => request(`${name}?${encoded(fields)}`, { signal });
 
 export async function act(name, fields, patience = ACTION_MS) {
   const signal = AbortSignal.timeout(patience);

@@ -6,11 +6,10 @@ import { clockIn, duration, number, waitText } from "./format.js";
 import { link, runLink } from "./route.js";
 import { badge, dot, word } from "./states.js";
 import { changeNote } from "./story.js";
-import { empty, facts, table } from "./widgets.js";
+import { empty, facts, more, noteList, table } from "./widgets.js";
 
 const NAMED = 3;
 const SOURCES = { set: "set by hand", config: "from [resources]", default: "Luigi's default" };
-const more = (count) => count > 0 && html("span", { class: "detail" }, `and ${number(count)} more`);
 const nothing = (...text) => html("section", { class: "card" }, empty(text));
 
 export function schedulesPage({ schedules }) {
@@ -59,8 +58,7 @@ export function queuesPage({ queues, meanings, is_paused, pause, pause_note, pau
 
 function pauseNotes(note, { labels, total }) {
   const named = labels.slice(0, NAMED).map((id) => [html("span", { class: "mono" }, id), " "]);
-  const lines = [note, total > 0 && ["Paused by themselves, whatever the domain does: ", named, more(total - NAMED)]].filter(Boolean);
-  return lines.length > 0 && html("ul", { id: "notes", class: "alert warning" }, lines.map((line) => html("li", {}, line)));
+  return noteList([note, total > 0 && ["Paused by themselves, whatever the domain does: ", named, more(total - NAMED)]].filter(Boolean));
 }
 
 function queue({ task_list, state, ready, queued, unplanned, running, oldest_wait, workers, workflows }, now) {

@@ -10,7 +10,7 @@ import { badge, countBar, dot, inOrder, word } from "./states.js";
 import { storyView } from "./story.js";
 import { tableTools, tableView } from "./table.js";
 import { timelineView } from "./timeline.js";
-import { choices, facts } from "./widgets.js";
+import { choices, facts, noteList } from "./widgets.js";
 
 const VIEWS = {
   graph: { label: "Graph", draw: graphView, tools: graphTools },
@@ -80,8 +80,7 @@ function notes({ notes, reason, retry_until }) {
   const waiting = retry_until && `Nothing more can run. Retry or mark a task done before ${clock(retry_until)}, or the workflow fails.`;
   // The failed tasks are listed anyway.
   const cause = !reason.startsWith("Task(s) failed:") && reason;
-  const lines = [cause, waiting, ...notes].filter(Boolean);
-  return lines.length > 0 && html("ul", { id: "notes", class: "alert warning" }, lines.map((line) => html("li", {}, line)));
+  return noteList([cause, waiting, ...notes].filter(Boolean));
 }
 
 function failures({ failures, counts }) {

@@ -37,7 +37,7 @@ export const clock = dated({ ...DAY, ...TIME, second: "2-digit" });
 export const day = dated(DAY);
 export const timeOfDay = formatter(TIME);
 
-export const OWN_ZONE = new Intl.DateTimeFormat().resolvedOptions().timeZone;
+const OWN_ZONE = new Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 /** Return the zone if this browser knows it, and otherwise its own. */
 export function knownZone(timeZone) {

@@ -5,7 +5,7 @@ import { clock, cutMiddle, day, duration, elapsed, number, plural, timeOfDay } f
 import { filters } from "./list.js";
 import { changed, route, runLink } from "./route.js";
 import { listedWord, mostUrgent, sign, summary, tone, word } from "./states.js";
-import { empty } from "./widgets.js";
+import { empty, filterChip, pageTurn } from "./widgets.js";
 
 const LEAST_PERCENT = 4;
 const LABEL_CHARS = 24;
@@ -15,13 +15,11 @@ export function gridPage({ pipeline, runs, total, offset, page, families, hidden
   const longest = Math.max(...runs.map(seconds));
   const percent = (run) => Math.max(LEAST_PERCENT, (100 * seconds(run)) / longest);
   const { state } = route();
-  const turn = (label, to) => to >= 0 && to < total && html("a", { href: changed({ offset: to }) }, label);
   return [
     html("header", { class: "heading" }, html("h1", {}, pipeline),
       html("a", { class: "link", href: changed({ pipeline: null, family: pipeline, offset: null }) }, `List all ${plural(total, "run")}`)),
     html("section", { class: "card" },
-      html("div", { class: "toolbar" }, filters(),
-        state && html("a", { class: "filter", href: changed({ state: null, offset: null }), title: "Remove this filter" }, listedWord(state), " ✕")),
+      html("div", { class: "toolbar" }, filters(), state && filterChip("state", listedWord(state))),
       runs.length
         ? html("div", { id: "grid", class: "scroller" }, html("table", {},
             html("thead", {}, html("tr", {}, html("td"), runs.map((run) => heading(run, percent(run), now)))),
@@ -30,7 +28,7 @@ export function gridPage({ pipeline, runs, total, offset, page, families, hidden
         : empty("SWF has no run of this pipeline that matches."),
       runs.length > 0 && [legend(runs), html("div", { class: "footnote pager" },
         html("span", {}, `${number(offset + 1)}–${number(offset + runs.length)} of ${number(total)}, from the latest`),
-        turn("Older", offset + page), turn("Newer", offset - page))],
+        pageTurn("Older", offset + page, total), pageTurn("Newer", offset - page, total))],
       html("p", { class: "footnote" }, "The latest run is on the right, and a bar is a run's duration. A cell has the family's most urgent state, and the time of all its attempts.",
         hidden_families > 0 && ` ${number(hidden_families)} more families are not shown.`)),
   ];

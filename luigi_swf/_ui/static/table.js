@@ -4,14 +4,12 @@ import { html } from "./dom.js";
 import { duration, parameters, waitText } from "./format.js";
 import { changed, route, taskLink } from "./route.js";
 import { badge, word } from "./states.js";
-import { empty, pager, searchBox, table } from "./widgets.js";
+import { empty, filterChip, pager, searchBox, table } from "./widgets.js";
 
 export function tableTools() {
   const { state, family } = route();
-  const filter = (name, label) =>
-    html("a", { class: "filter", href: changed({ [name]: null, offset: null }), title: "Remove this filter" }, label, " ✕");
   return html("div", { class: "buttons" },
-    html("span", { class: "buttons" }, family && filter("family", family), state && filter("state", word(state))),
+    html("span", { class: "buttons" }, family && filterChip("family", family), state && filterChip("state", word(state))),
     searchBox("Search names, values, errors"));
 }
 

@@ -4,11 +4,11 @@ import { actionButton } from "./actions.js";
 import { read } from "./api.js";
 import { html } from "./dom.js";
 import { subjectOf, successorNote } from "./execution.js";
-import { clock, duration, label, number, parameters, waitText } from "./format.js";
+import { clock, duration, label, parameters, waitText } from "./format.js";
 import { loadLog, logView } from "./log.js";
 import { taskLink } from "./route.js";
 import { badge, dot, word } from "./states.js";
-import { facts } from "./widgets.js";
+import { facts, more } from "./widgets.js";
 
 const FINISHED = ["done", "complete", "marked"];
 const UNKNOWN = "It was in a group whose worker did not report how far it got, so it may have run.";
@@ -110,5 +110,5 @@ function neighbours({ total, tasks }) {
   return total > 0 && html("div", { class: "items" },
     tasks.map((each) => html("a", { href: taskLink(each.id) },
       dot(each.state), html("b", {}, each.family), html("span", { class: "detail mono" }, parameters(each.params)))),
-    total > tasks.length && html("span", { class: "detail" }, `and ${number(total - tasks.length)} more`));
+    more(total - tasks.length));
 }

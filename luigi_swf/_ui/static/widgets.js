@@ -14,13 +14,23 @@ export const table = (id, headings, rows) =>
     html("thead", {}, html("tr", {}, headings.map((heading) => html("th", {}, heading)))),
     html("tbody", {}, rows)));
 
+export const pageTurn = (label, offset, total) => offset >= 0 && offset < total && html("a", { href: changed({ offset }) }, label);
+
 export function pager({ rows, total, offset, page }) {
-  const turn = (label, to) => to >= 0 && to < total && html("a", { href: changed({ offset: to }) }, label);
   return html("div", { class: "footnote pager" },
     html("span", {}, `${number(offset + 1)}–${number(offset + rows.length)} of ${number(total)}`),
-    turn("Previous", offset - page),
-    turn("Next", offset + page));
+    pageTurn("Previous", offset - page, total),
+    pageTurn("Next", offset + page, total));
 }
+
+/** A filter that is in force, as a link that removes it. */
+export const filterChip = (name, label) =>
+  html("a", { class: "filter", href: changed({ [name]: null, offset: null }), title: "Remove this filter" }, label, " ✕");
+
+export const more = (count) => count > 0 && html("span", { class: "detail" }, `and ${number(count)} more`);
+
+export const noteList = (lines) =>
+  lines.length > 0 && html("ul", { id: "notes", class: "alert warning" }, lines.map((line) => html("li", {}, line)));
 
 /** Links of which one is current: `[label, href, isCurrent]` each. */
 export const choices = (kind, options) =>
