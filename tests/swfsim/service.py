@@ -48,15 +48,18 @@ class Client:
 class _Tapped(Store):
     def __init__(self, listener):
         super().__init__()
-        self._listener, self._ids = listener, {}
+        self._listener, self._ids, self._events = listener, {}, {}
 
     def add_run(self, ids):
         super().add_run(ids)
-        self._ids[ids.number] = ids
+        self._ids[ids.number], self._events[ids.number] = ids, []
 
     def add_event(self, number, event):
-        super().add_event(number, event)
+        self._events[number].append(event)  # SQLite would cost a quarter of a simulation's time.
         self._listener(self._ids[number], event)
+
+    def closed_events(self, number, first_id, last_id):
+        return self._events[number][first_id - 1 : last_id]
 
 
 def new_engine(clock, quotas, listener=lambda ids, event: None, quirks=None):
