@@ -38,7 +38,7 @@ elif SPEC["process"] == "connection":
 # State in modules and classes
 
 RATES, _loaded = collections.defaultdict(int), False
-SETTINGS, REGISTERED, LAST = {}, [], None
+SETTINGS, REGISTERED, ORDER, LAST = {}, [], {}, None
 
 
 def rates():
@@ -105,6 +105,15 @@ VALUES = {
 
 
 # Targets
+
+
+def slow_exists(path, exists=os.path.exists):
+    time.sleep(0.003 * str(path).startswith("out-"))
+    return exists(path)
+
+
+if SPEC["is_slow"]:
+    os.path.exists = slow_exists
 
 
 class Own(luigi.Target):
@@ -184,6 +193,8 @@ class Job(Node, luigi.Task):
             rates(), columns(self.n)
         if self.has("last"):
             LAST = self.n
+        if self.has("last") or self.has("registers"):
+            ORDER.setdefault(self.n)
         if self.has("registers") and not self.is_registered:
             self.is_registered = True
             REGISTERED.append(self.n)
@@ -210,6 +221,7 @@ class Job(Node, luigi.Task):
             "parameters": [repr(self.value), len(self.pages)],
             "wired": sorted(name for name in vars(self) if name.startswith("_from_")),
             "state": [rates()["EUR"], columns(self.n), self.notes, sorted(REGISTERED), LAST],
+            "order": list(ORDER),
             "settings": [sorted(SETTINGS.get(self.n, ())), Job.owners.get(self.n)],
             "inputs": list(map(digest, [*self.requires(), *yielded])),
         }

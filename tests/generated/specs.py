@@ -41,6 +41,7 @@ class _Generator:
             "context": self.chance(0.3),
             "cache": self.is_cached,
             "daemons": rng.choice([0, 0, 2, 3]),
+            "is_slow": self.chance(0.4),
         }
 
     def add(self, kind, **fields):

@@ -1,12 +1,13 @@
 """Discover the graph as Luigi does: each task once, and nothing below a complete task.
 
 The order is Luigi's too, since it shows in what `requires()` leaves behind. A task is asked whether
-it is complete the moment that it is found, and the one found last is expanded first. Tasks on slow
-storage are instead put aside until nothing else is left, and are then asked together.
+it is complete the moment that it is found, and the one found last is expanded first.
+
+On slow storage, those that one `requires()` has returned are asked together. A task that has no
+`requires()` can leave nothing behind, so it is put aside to be asked with the others of that kind.
 """
 
 import json
-from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -76,7 +77,8 @@ class Planner:
     found: dict[str, Found] = field(default_factory=dict)
     _shared: dict[Options, Options] = field(default_factory=dict)
     _stack: list[Found] = field(default_factory=list)
-    _put_aside: deque[Found] = field(default_factory=deque)
+    _unasked: list[Found] = field(default_factory=list)  # they are on the stack too
+    _put_aside: list[Found] = field(default_factory=list)
     _asked: int = 0
 
     def __post_init__(self) -> None:
@@ -114,7 +116,11 @@ class Planner:
         """Visit everything below the starting points. Raises TooManyTasks past the limit."""
         while self._stack or self._put_aside:
             if not self._stack:
-                self._ask_together()
+                self._unasked, self._put_aside = self._put_aside, []
+                self._stack = self._unasked[::-1]
+            while self._unasked:
+                self._ask_together(self._unasked[: parallel.BATCH])
+                del self._unasked[: parallel.BATCH]
             self._visit(self._stack.pop())
         self._note_records()
         return [found.entry for found in self.found.values()]
@@ -173,24 +179,27 @@ class Planner:
                 found.targets = targets = to_ask(found.task)
                 if outputs.kind(targets) is not outputs.Kind.UNKNOWN:
                     found.places = outputs.places(targets)
-                if self._asks_in_forks or self._storage.is_slow(targets):
+                is_slow = self._storage.is_slow(targets)
+                # Luigi's parallel_scheduling goes level by level.
+                if self._asks_in_forks or (is_slow and self._is_visit_unseen(found)):
                     self._put_aside.append(found)
                     return
-                self._ask(found)
+                if is_slow:
+                    self._unasked.append(found)
+                else:
+                    self._ask(found)
         self._stack.append(found)
+
+    def _is_visit_unseen(self, found: Found) -> bool:
+        is_leaf = references.is_external(found.task) or luigi_internals.requires_nothing(found.task)
+        return is_leaf and not self._is_heard(*_PLANNING_EVENTS, luigi.Event.DEPENDENCY_MISSING)
 
     def _ask(self, found: Found) -> None:
         targets, found.targets = list(found.targets), ()
         found.is_complete = self._storage.has(targets) if targets else is_complete(found.task)
         self._count(1)
 
-    def _ask_together(self) -> None:
-        """Ask a batch of the tasks that were put aside.
-
-        Any that gets no answer here is asked when its turn comes.
-        """
-        count = min(len(self._put_aside), parallel.BATCH)
-        batch = [self._put_aside.popleft() for _ in range(count)]
+    def _ask_together(self, batch: list[Found]) -> None:
         answers = self._storage.has_each([list(each.targets) for each in batch])
         rest = [each for each, answer in zip(batch, answers, strict=True) if answer is None]
         for found, answer in zip(batch, answers, strict=True):
@@ -202,7 +211,10 @@ class Planner:
                 found.is_complete = answer
                 found.note_own(wired)
         self._count(sum(each.is_complete is not None for each in batch))
-        self._stack += reversed(batch)
+        for found in rest:
+            if found.is_complete is None:
+                with self._calling(found, luigi.Event.DEPENDENCY_MISSING):
+                    self._ask(found)
 
     def _count(self, answers: int) -> None:
         self._asked += answers
@@ -314,11 +326,13 @@ class Planner:
     def _is_on_our_list(self, task: luigi.Task) -> bool:
         return self.task_list in (None, options.own_list(task))
 
+    def _is_heard(self, *events: str) -> bool:
+        handlers = luigi_internals.event_handlers().values()
+        return self.fire_events and any(each.get(event) for each in handlers for event in events)
+
     def _is_heard_to_be_complete(self, wrapper: Found) -> bool:
         """Ask a wrapper as Luigi does, if a handler could tell. The walk goes below it anyway."""
-        handlers = luigi_internals.event_handlers().values()
-        is_heard = any(each.get(event) for each in handlers for event in _PLANNING_EVENTS)
-        if wrapper.is_silent or not (self.fire_events and is_heard):
+        if wrapper.is_silent or not self._is_heard(*_PLANNING_EVENTS):
             return False
         with suppress(Exception):  # The task that raises will do so again, in its own name.
             real = list(options.real_tasks([wrapper.task]))
