@@ -188,12 +188,15 @@ class Project:
         self.swf = boto3.Session().client("swf", endpoint_url=url)
 
     def moto(self):
+        self.connect(self.moto_server())
+
+    def moto_server(self):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         process = self.start("moto_server", "-H", "127.0.0.1", "-p", str(port))
         eventually(lambda: "Running on" in process.output())
-        self.connect(f"http://127.0.0.1:{port}")
+        return f"http://127.0.0.1:{port}"
 
     def decider(self, **env):
         if LIKE_AWS and not any("decider" in each.args for each in self.processes):

@@ -4,11 +4,13 @@ Its output may be half written, and its work may be done. Only the output's clas
 """
 
 import os
+from collections.abc import Iterator
+from typing import Any
 
 import luigi
 
 from luigi_swf._pipeline.settings import attributes, options
-from luigi_swf._pipeline.storage import outputs, overwriting
+from luigi_swf._pipeline.storage import outputs, overwriting, s3_clients
 from luigi_swf._pipeline.storage.completeness import is_quietly_complete
 from luigi_swf._pipeline.transport import instances
 from luigi_swf._protocol.job import RunJob
@@ -18,7 +20,7 @@ from luigi_swf.errors import PipelineError
 WAYS_ON = "`luigi-swf retry` runs it again, and `luigi-swf mark-done` goes on without that"
 
 
-Leftover = tuple[str, int | None]  # a file's path, and when it was written if that can be told
+Leftover = tuple[str, Any]  # a file's path, and when it was written if that can be told
 
 
 class Undecidable(PipelineError):
@@ -39,12 +41,12 @@ def are_done(batch: list[luigi.Task], job: RunJob) -> bool:
 def in_folders(batch: list[luigi.Task], job: RunJob) -> set[Leftover]:
     """List what is in the output folders, unless it is to stay there."""
     return {
-        (path, os.lstat(path).st_mtime_ns if isinstance(target, luigi.LocalTarget) else None)
+        file
         for task in batch
         if not (job.yields or attributes.rerun_on_loss(task))
         for target in outputs.deciding(task)
         if outputs.kind([target]) is outputs.Kind.FILES and overwriting.is_folder(target)
-        for path in target.fs.listdir(target.path)
+        for file in _files(target)
     }
 
 
@@ -58,6 +60,15 @@ def demand_replaced(leftovers: set[Leftover], batch: list[luigi.Task], job: RunJ
             f"It ran again, but {min(left)[0]} may be left from the lost attempt: remove the "
             "folder and use `luigi-swf retry`, or accept it with `luigi-swf mark-done`"
         )
+
+
+def _files(folder: Any) -> Iterator[Leftover]:
+    if s3_clients.is_s3(folder.fs):
+        for each in folder.fs.listdir(folder.path, return_key=True):
+            yield f"s3://{each.bucket_name}/{each.key}", (each.last_modified, each.e_tag)
+        return
+    for path in folder.fs.listdir(folder.path):
+        yield path, os.lstat(path).st_mtime_ns if isinstance(folder, luigi.LocalTarget) else None
 
 
 def _is_done(task: luigi.Task, job: RunJob) -> bool:

@@ -47,6 +47,18 @@ def are_ready(targets: list[Any]) -> bool:
     return all(unused_s3_options(getattr(each, "fs", None)) is None for each in targets)
 
 
+def is_s3(client: object) -> bool:
+    return isinstance(client, getattr(sys.modules.get("luigi.contrib.s3"), "S3Client", ()))
+
+
+def chosen_for_the_session() -> dict[str, object]:
+    """Return what code has chosen for boto3's default session: its profile, region and key."""
+    if not (session := getattr(sys.modules.get("boto3"), "DEFAULT_SESSION", None)):
+        return {}
+    chosen, keys = dict(session._session.instance_variables()), session._session._credentials
+    return chosen | {"key": keys.access_key} if keys and keys.method == "explicit" else chosen
+
+
 def _like(client: object) -> Any:
     """Return a shared client that is as this unused one would become now, or None."""
     if (options := unused_s3_options(client)) is None:
