@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from urllib.request import urlopen
 
+import boto3
 import pytest
 from harness import events, eventually
 
@@ -197,3 +198,67 @@ def test_each_call_has_the_keys_and_hooks_that_it_has_under_luigi(project, s3):
         results.append(sorted(project.lines("calls")))
         (project.path / "calls.log").unlink()
     assert results[0] == results[1] and len(results[0]) > 125
+
+
+ASTRAY = """
+class Task(Part):
+    how, when = luigi.Parameter(), luigi.Parameter()
+    def output(self): return S3Target(f"s3://bucket/{os.environ['NIGHT']}-{self.name}")
+    def stray(self):
+        def rename(params, **_): params["Key"] += "-elsewhere"
+        if self.how == "variable": os.environ["AWS_ENDPOINT_URL_S3"] += "/elsewhere"
+        if self.how == "session":
+            boto3.setup_default_session()
+            for call in ("PutObject", "HeadObject"):
+                boto3.DEFAULT_SESSION.events.register(f"before-parameter-build.s3.{call}", rename)
+    def run(self):
+        if self.when == "before": self.stray()
+        self.save()
+        if self.when == "after": self.stray()
+class Above(luigi.WrapperTask):
+    how, when = luigi.Parameter(), luigi.Parameter()
+    def requires(self): return Task(0, self.how, self.when)
+    def run(self): note(os.environ["NIGHT"], f"{self.how} {self.when}")
+CASES = [(how, when) for how in ("variable", "session") for when in ("before", "after")]
+Root.requires = lambda _: [Above(*case) for case in CASES]
+"""
+
+
+def test_an_output_is_looked_for_where_a_dependant_would_look(project, s3):
+    project.pipeline(PARTS + ASTRAY)
+    for command in (["luigi", "--local-scheduler"], ["luigi-swf", "run", "--local"]):
+        argv = (*command, "--workers=2", "--module", "flow", "Root")
+        project.call(*argv, PYTHONPATH=".", NIGHT=command[0])
+        assert sorted(project.lines(command[0])) == ["session after", "variable after"]
+
+
+def test_a_lost_attempts_folder_is_accepted_once_every_file_is_replaced(project):
+    project.pipeline(
+        """
+        from luigi.contrib.s3 import S3Client, S3FlagTarget
+        class Parts(luigi.Task):
+            names = luigi.Parameter()
+            def output(self): return S3FlagTarget(f"s3://bucket/{self.names}/")
+            def run(self):
+                note(self.names)
+                folder, attempt = self.output().path, count(self.names)
+                S3Client().put_string("rows", f"{folder}{attempt * (self.names == 'new')}")
+                if attempt == 1:
+                    note("hanging")
+                    wait_for("never")
+                S3Client().put_string("", f"{folder}_SUCCESS")
+        class Root(luigi.WrapperTask):
+            def requires(self): return [Parts("same"), Parts("new")]
+        """
+    )
+    project.write("luigi.cfg", "[swfscheduler]\nworker-lost-timeout = 4\n")
+    url = project.env["AWS_ENDPOINT_URL_S3"] = project.moto_server()
+    boto3.Session().client("s3", "us-east-1", endpoint_url=url).create_bucket(Bucket="bucket")
+    (worker,) = project.cluster(slots=2)
+    execution = project.launch("Root")
+    eventually(lambda: len(project.lines("hanging")) == 2)
+    worker.kill()
+    project.worker()
+    outcome = execution.wait(90)
+    (error,) = outcome.errors.values()
+    assert "s3://bucket/new/1 may be left" in error and outcome.counts["done"] == 1

@@ -1,6 +1,5 @@
 """One attempt of a task: what comes before and after Luigi's `TaskProcess`, and its yields."""
 
-import os
 from collections.abc import Generator
 from contextlib import suppress
 from typing import Any
@@ -14,6 +13,7 @@ from luigi_swf._pipeline.plan import whole_graph
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.run import after_loss, inputs, outside_job
+from luigi_swf._pipeline.run.surroundings import Surroundings
 from luigi_swf._pipeline.run.task_process import Process
 from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.storage import outputs, overwriting, parallel
@@ -74,7 +74,7 @@ class Attempt:
             return Failure(DISABLED, final=True)
         if is_external(task) and not self._config.retry_external_tasks:
             return Report() if is_complete(task) else self._missing_data()
-        cwd, process = os.getcwd(), self._process
+        before, process = Surroundings(), self._process
         if not is_external(task):
             process.check_complete = self._demand_complete
         process.cancel_requested = reporter.cancel_requested
@@ -94,7 +94,7 @@ class Attempt:
         if not process.has_succeeded:
             swallowed = Failure("The task_process_context has swallowed an interruption")
             return self._missing_data() if is_external(task) else swallowed
-        return self._check_output(cwd)
+        return self._check_output(before)
 
     def _missing_data(self) -> Failure:
         return Failure(f"Missing external data: {missing(self._task)}", missing_data=True)
@@ -177,16 +177,15 @@ class Attempt:
             after_loss.demand_replaced(self._leftovers, self._members, self._job)
         return self._result is not None
 
-    def _check_output(self, cwd: str) -> Report:
+    def _check_output(self, before: Surroundings) -> Report:
         """Do the check that Luigi leaves to a dependant, which may be on another list here.
 
         It comes last, since `on_success()` or a handler may write the output.
         """
         config = self._config
         if config.check_unfulfilled_deps and not (self._is_top or config.cache_task_completion):
-            # In a reused process a dependant would find the folder as this task has left it.
-            with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
-                os.chdir(os.curdir if self._job.runs_in_host else cwd)
+            if not self._job.runs_in_host:  # There a dependant would find what this task has left.
+                before.restore()
             if self._job.may_let_next_begin and outputs.is_on_remote_storage(self._task):
                 self._reporter.has_run()
             self._demand_complete(self._task)
