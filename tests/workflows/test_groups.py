@@ -98,7 +98,8 @@ class Part(Step):
     def requires(self): return [Part(self.n - 1)] if KIND == "chain" and self.n else []
     def output(self):
         own = (Own if KIND == "own" else luigi.LocalTarget)(f"{self.name}.out")
-        return [luigi.LocalTarget("all.log")] * (KIND == "shared") + [own]
+        folder = [luigi.LocalTarget(f"{self.name}/")] * (KIND == "folder")
+        return [luigi.LocalTarget("all.log")] * (KIND == "shared") + folder + [own]
     def die(self, when):
         if (self.n, count(self.name), when) == (120, 1, os.environ["WHEN"]):
             if KIND in ("own", "shared"):  # It must not vouch for this one.
@@ -110,6 +111,7 @@ class Part(Step):
         note("all")
         print("printed by", self.n)
         self.die("before")
+        if KIND == "folder": os.mkdir(self.name)
         with open(self.output()[-1].path, "w") as out:
             self.die("writing")
             out.write("whole")
@@ -122,6 +124,7 @@ class Part(Step):
         ("local", "writing", {120}),
         ("chain", "writing", {120}),
         ("local", "before", {119, 120}),  # 119 has the last output, and may have been writing it.
+        ("folder", "before", {120}),
         ("own", "before", {120}),
         ("own", "writing", {120}),
         ("shared", "writing", {120}),

@@ -177,7 +177,7 @@ class Planner:
         if not options.is_wrapper(found.task):
             with self._calling(found, luigi.Event.DEPENDENCY_MISSING):
                 found.targets = targets = to_ask(found.task)
-                if outputs.kind(targets) is not outputs.Kind.UNKNOWN:
+                if outputs.may_be_a_record(targets):
                     found.places = outputs.places(targets)
                 is_slow = self._storage.is_slow(targets)
                 # Luigi's parallel_scheduling goes level by level.
