@@ -1,5 +1,7 @@
 """Launching from a script: `build()`, `run()`, attributes on the root, and event handlers."""
 
+import re
+
 import pytest
 
 TASKS = """
@@ -200,6 +202,7 @@ def launch_etl(project, change, where="local=True"):
         ("setattr(etl.Site, 'dry', True)", "etl.Site.dry"),
         ("etl.delete = lambda: None", "etl.delete"),
         ("etl.NEW = 1", "etl.NEW"),
+        ("import boto3; boto3.setup_default_session(region_name='x')", "boto3's default session"),
         ("del etl.DRY_RUN", "etl.DRY_RUN"),
         ("etl.backend = os", "etl.backend"),
         ("etl.POLICY = etl.policy('dry')", "etl.POLICY"),
@@ -222,6 +225,7 @@ def test_what_a_script_does_beside_the_pipeline_is_no_change(project):
         """logging.basicConfig(level="INFO"); etl.log.info("hello"); etl.DB.execute("select 1")
         unrelated.STATE.append(1); etl.DRY_RUN = False; os.environ["MODE"] = "dry"
         while int(time.time()) == etl.SECOND: time.sleep(0.05)
+        import boto3; boto3.client("s3", region_name="eu-west-1")
         etl.Mode.A | etl.Mode.B; etl.log.propagate = False
         etl.Purge().requires()""",
     )
@@ -239,11 +243,22 @@ def test_a_remote_launch_refuses_them_too(project, change, refused):
     assert f"script has set {refused}," in launch_etl(project, change, "domain='test'")
 
 
-def test_a_launch_is_refused_if_nothing_can_be_compared(project):
-    project.pipeline(f"{ETL}    URL = os.environ['DB']\n", "etl")
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("os.environ['DB']", r"KeyError: 'DB' in \S*etl.py, line \d+\. So"),
+        ("assert os.getenv('DB'), 'Set DB.\\nThanks'", r"AssertionError: Set DB.*Thanks in "),
+        (
+            "os.getenv('DB') or print('Set DB') or exit(2)",
+            r"SystemExit\(2\) in .*printing 'Set DB'",
+        ),
+    ],
+)
+def test_a_launch_is_refused_if_nothing_can_be_compared(project, line, cause):
+    project.pipeline(f"{ETL}    {line}\n", "etl")
     top = "import os\nos.environ['DB'] = 'staging'\nimport etl"
     body = "etl.OPTIONS['sizes'].append(2)\nluigi_swf.build([etl.Purge()], domain='test')"
-    assert "no telling what that has set: KeyError: 'DB'." in script(project, body, top)
+    assert re.search(f"without the script, has failed: {cause}", script(project, body, top))
 
 
 def test_a_global_of_the_script_that_holds_the_tasks(project):

@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache
@@ -21,6 +22,7 @@ from typing import Any, NamedTuple
 
 import luigi
 
+from luigi_swf._pipeline import failures
 from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading, script_source
 from luigi_swf._pipeline.launch import snapshot
@@ -28,6 +30,7 @@ from luigi_swf._pipeline.transport import building, imports, origins, private
 from luigi_swf._pipeline.transport.imports import SCRIPT
 from luigi_swf._protocol.launch import Launch, RunContext
 from luigi_swf._protocol.payload import Json, compact
+from luigi_swf._text import one_line
 
 _TRIAL = """\
 import sys
@@ -41,8 +44,8 @@ _CHANGED = (
     "use a parameter or a config file, or set it in a module of the pipeline"
 )
 _NO_TRIAL = (
-    "the pipeline cannot be imported without the launching script, so there is no telling what "
-    "that has set: {}. Mend that, or launch with `luigi-swf run`"
+    "importing the pipeline in a second process, without the script, has failed: {}. So there is "
+    "no telling what the script has set. Mend that, or launch with `luigi-swf run`"
 )
 # A script may set these for its own launch.
 _LAUNCHERS_VARIABLES = ("AWS_", "LUIGI_")
@@ -70,6 +73,8 @@ class Comparison:
         self._made, self._ours = snapshot.made_tasks(), snapshot.take(self._modules)
         # A local run's workers inherit the environment.
         self._variables = [] if is_local else _variables_set_by_script()
+        if not is_local:  # Remote workers have their own, so the script's is for its own calls.
+            self._ours.pop(snapshot.SESSION, None)
 
     def lost(self, launch: Launch, roots: list[luigi.Task], handed: dict[str, str]) -> Lost:
         request: Json = {
@@ -117,7 +122,7 @@ class Comparison:
         def is_seen(key: str) -> bool:
             module, _, name = key.partition(":")
             if not module:
-                return key in self._ours and (key in below or name.startswith("the setting"))
+                return key in self._ours and (key in below or not name.startswith("the attribute"))
             is_used = module != SCRIPT or re.split("[./]", name)[0] in used
             return module in fresh["modules"] and is_used
 
@@ -176,10 +181,12 @@ def _trial(request: str) -> Json:
         result, environment = Path(folder, "result"), json.loads(request)["environment"]
         command = [sys.executable, "-c", _TRIAL, str(result), *sys.path]
         ran = subprocess.run(command, input=request.encode(), env=environment, capture_output=True)
-        if result.exists():
-            return dict(json.loads(result.read_text()))
-    said = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return {"error": said or f"its process ended with status {ran.returncode}"}
+        ended = {"error": f"it ended with status {ran.returncode}", "has_exited": True}
+        found: Json = json.loads(result.read_text()) if result.exists() else ended
+    said = (ran.stderr or ran.stdout).decode(errors="replace").strip().rpartition("\n")[2]
+    if said and found.get("has_exited"):
+        found["error"] += f", after printing {said!r}"
+    return found
 
 
 _first_trial = cache(_trial)
@@ -188,7 +195,12 @@ _first_trial = cache(_trial)
 def _try_here(result: str) -> None:
     request = json.load(sys.stdin)
     sys.argv[:] = request.get("program", sys.argv)
-    problems = loading.import_pipeline(RunContext(**request["context"]))
+    try:
+        problems = loading.import_pipeline(RunContext(**request["context"]))
+    except (Exception, SystemExit) as error:
+        failed = {"error": _with_place(error), "has_exited": isinstance(error, SystemExit)}
+        Path(result).write_text(json.dumps(failed))
+        return
     modules = _pipeline_modules(request["modules"])
     stages = [snapshot.take(modules)]
     with suppress(Exception):  # A first trial has no root.
@@ -202,6 +214,12 @@ def _try_here(result: str) -> None:
     found = {"problems": problems, "modules": list(modules), "stages": stages}
     variables = {name: os.environ.get(name) for name in request["variables"]}
     Path(result).write_text(json.dumps({**found, "variables": variables}))
+
+
+def _with_place(error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    imported = [f" in {f.filename}, line {f.lineno}" for f in frames if f.name == "<module>"]
+    return one_line(failures.describe(error).summary) + "".join(imported[-1:])
 
 
 def _pipeline_modules(launchers: list[str]) -> dict[str, ModuleType]:

@@ -30,10 +30,12 @@ import luigi
 from luigi_swf import config
 from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.code.module_files import is_installed
+from luigi_swf._pipeline.storage import s3_clients
 from luigi_swf._pipeline.transport import imports, instances, values
 
 # These may start a description: the value holds more than could be seen, or it may be a time.
 VAGUE, TIMELY = "?", "@"
+SESSION = ":boto3's default session"
 _COLLECTIONS: tuple[Any, ...] = (list, tuple, set, frozenset, deque)
 # These change only when someone sets something. Other objects of libraries change with mere use.
 _HOLDERS = (Namespace, SimpleNamespace, ConfigParser)
@@ -182,6 +184,8 @@ def _attributes(prefix: str, owner: Any) -> Iterator[tuple[str, object]]:
 
 
 def _settings() -> Iterator[tuple[str, object]]:
+    if chosen := s3_clients.chosen_for_the_session():
+        yield SESSION, chosen
     for name, table in luigi_internals.config_tables().items():
         if name != config.SECTION:  # Our own settings are the launcher's business.
             yield from ((f":the setting [{name}] {key}", str(v)) for key, v in table.items())
