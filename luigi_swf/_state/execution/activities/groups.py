@@ -35,7 +35,7 @@ def advance(workflow: Workflow, activity: Activity, told: Json, host: str) -> Ac
         activity.log = progress.logs[group.position] if progress.logs else None
         activity.host, activity.ended_at, activity.group = host, ended, None
         if progress.unconfirmed is None or group.position + 1 < progress.finished:
-            attempts.succeed_all(workflow, activity)
+            attempts.succeed_all(workflow, activity, next_began=began)
         else:
             _take_back(workflow, activity, progress.unconfirmed)
         activity.ended_at = ended or activity.started_at

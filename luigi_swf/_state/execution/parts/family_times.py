@@ -39,13 +39,15 @@ class FamilyTimes:
     def watch(self, family: str) -> None:
         self._families.setdefault(family, _Family())
 
-    def note_success(self, activity: Activity) -> None:
+    def note_success(self, activity: Activity, next_began: float | None) -> None:
+        """Note how long it kept its group's next task waiting, which may begin during its check."""
         known = self._families.get(activity.nodes[0].options.family)
         if known is None or activity.only_asks or activity.attempt > 1:
             return
         known.trust = min(known.trust + activity.is_trial, _LARGEST_GROUP)
         if activity.started_at is not None and activity.ended_at is not None:
-            known.seconds.append(round(activity.ended_at - activity.started_at, 4))
+            freed = min(activity.ended_at, next_began or activity.ended_at)
+            known.seconds.append(round(freed - activity.started_at, 4))
             del known.seconds[:-_SAMPLES]
 
     def note_cut_short(self, family: str) -> None:

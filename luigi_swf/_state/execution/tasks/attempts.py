@@ -21,10 +21,15 @@ def begin(workflow: Workflow, activity: Activity) -> None:
         workflow.journal.append(activity)
 
 
-def succeed_all(workflow: Workflow, activity: Activity, was_skipped: bool = False) -> None:
+def succeed_all(
+    workflow: Workflow,
+    activity: Activity,
+    was_skipped: bool = False,
+    next_began: float | None = None,
+) -> None:
     activity.result, activity.failure = "skipped" if was_skipped else "succeeded", None
     evidence.after_attempt(workflow, activity, AttemptEnd.SUCCEEDED)
-    workflow.family_times.note_success(activity)
+    workflow.family_times.note_success(activity, next_began)
     for node in activity.nodes:
         _succeed(workflow, node, activity, was_skipped)
 
