@@ -18,7 +18,7 @@ from luigi_swf._pipeline.storage.completeness import is_complete, is_quietly_com
 
 BATCH = 2_048
 _FORKS = 32
-_SAMPLES = 3
+_SAMPLES = 2
 _SLOW_SECONDS = 0.002
 _WORTH_SECONDS = 0.2
 
