@@ -66,14 +66,6 @@ def event_handlers(task: Any = luigi.Task) -> Mapping[type, Mapping[str, Collect
     return handlers
 
 
-def requires_nothing(task: luigi.Task) -> bool:
-    """Tell whether `deps()` would run only the code of `luigi.Task`."""
-    return all(
-        getattr(getattr(task, name), "__func__", None) is getattr(luigi.Task, name)
-        for name in ("deps", "_requires", "requires")
-    )
-
-
 def with_whole_window(task: luigi.Task) -> luigi.Task:
     """Copy a Range task so that it requires its whole window, and asks no storage."""
     whole: Any = copy.copy(task)

@@ -49,7 +49,7 @@ def test_planning_and_a_dependants_check_ask_in_many_processes(project):
     assert paths.count("./Part-50.out") == 2
 
 
-def test_parents_with_one_slow_dependency_each_are_asked_together_too(project):
+def test_parallel_scheduling_asks_a_fan_out_of_chains_level_by_level(project):
     source = """
     class Day(Part):
         def output(self): return luigi.LocalTarget(f"Part-{self.n}-day.out")
@@ -61,10 +61,25 @@ def test_parents_with_one_slow_dependency_each_are_asked_together_too(project):
             return [Day(n) for n in range(40)]
     """
     prepare(project, source, range(40))
-    assert project.run_local("Root", "--workers", "2", module="top").returncode == 0
+    assert project.run_local("Root", "--parallel-scheduling", module="top").returncode == 0
     assert (
         sum(line.split()[0] == project.lines("planner")[0] for line in project.lines("asked")) < 9
     )
+
+
+def test_a_task_is_asked_before_a_later_requires_writes_its_output(project):
+    source = """
+    class Filler(Step):
+        def requires(self):
+            for n in range(20): open(f"Part-{n}.out", "w").write("placeholder")
+    class Report(Step):
+        def requires(self): return [Part(n) for n in range(20)]
+    class Root(luigi.WrapperTask):
+        def requires(self): return [Filler(), Report()]
+    """
+    prepare(project, source, ())
+    assert project.run_local("Root", module="top").returncode == 0
+    assert {project.read(f"Part-{n}.out") for n in range(20)} == {"None"}
 
 
 def test_the_pipelines_own_targets_are_asked_in_turn(project):

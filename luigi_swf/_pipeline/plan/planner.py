@@ -3,8 +3,8 @@
 The order is Luigi's too, since it shows in what `requires()` leaves behind. A task is asked whether
 it is complete the moment that it is found, and the one found last is expanded first.
 
-On slow storage, those that one `requires()` has returned are asked together. A task that has no
-`requires()` can leave nothing behind, so it is put aside to be asked with the others of that kind.
+On slow storage, those that one `requires()` has returned are asked together. No question waits for
+longer, since the next `requires()` may change the storage.
 """
 
 import json
@@ -179,20 +179,14 @@ class Planner:
                 found.targets = targets = to_ask(found.task)
                 if outputs.may_be_a_record(targets):
                     found.places = outputs.places(targets)
-                is_slow = self._storage.is_slow(targets)
-                # Luigi's parallel_scheduling goes level by level.
-                if self._asks_in_forks or (is_slow and self._is_visit_unseen(found)):
+                if self._asks_in_forks:  # Luigi's parallel_scheduling goes level by level.
                     self._put_aside.append(found)
                     return
-                if is_slow:
+                if self._storage.is_slow(targets):
                     self._unasked.append(found)
                 else:
                     self._ask(found)
         self._stack.append(found)
-
-    def _is_visit_unseen(self, found: Found) -> bool:
-        is_leaf = references.is_external(found.task) or luigi_internals.requires_nothing(found.task)
-        return is_leaf and not self._is_heard(*_PLANNING_EVENTS, luigi.Event.DEPENDENCY_MISSING)
 
     def _ask(self, found: Found) -> None:
         targets, found.targets = list(found.targets), ()
@@ -326,13 +320,11 @@ class Planner:
     def _is_on_our_list(self, task: luigi.Task) -> bool:
         return self.task_list in (None, options.own_list(task))
 
-    def _is_heard(self, *events: str) -> bool:
-        handlers = luigi_internals.event_handlers().values()
-        return self.fire_events and any(each.get(event) for each in handlers for event in events)
-
     def _is_heard_to_be_complete(self, wrapper: Found) -> bool:
         """Ask a wrapper as Luigi does, if a handler could tell. The walk goes below it anyway."""
-        if wrapper.is_silent or not self._is_heard(*_PLANNING_EVENTS):
+        handlers = luigi_internals.event_handlers().values()
+        is_heard = any(each.get(event) for each in handlers for event in _PLANNING_EVENTS)
+        if wrapper.is_silent or not (self.fire_events and is_heard):
             return False
         with suppress(Exception):  # The task that raises will do so again, in its own name.
             real = list(options.real_tasks([wrapper.task]))
