@@ -174,6 +174,11 @@ ETL = """
         global STARTED
         STARTED -= datetime.timedelta(1)
     def delete(): pass
+    def log_in(): DB.row_factory = sqlite3.Row
+    def trace(): DB.set_trace_callback(print)
+    def ping():
+        DB = sqlite3.connect(":memory:")
+        DB.row_factory = None
     class Purge(Step):
         n = luigi.IntParameter(default=0)
         def requires(self): _cache[self.n] = "listed"
@@ -202,6 +207,8 @@ def launch_etl(project, change, where="local=True"):
         ("setattr(etl.Site, 'dry', True)", "etl.Site.dry"),
         ("etl.delete = lambda: None", "etl.delete"),
         ("etl.NEW = 1", "etl.NEW"),
+        ("etl.log_in()", "etl.DB"),
+        ("etl.trace()", "etl.DB"),
         ("import boto3; boto3.setup_default_session(region_name='x')", "boto3's default session"),
         ("del etl.DRY_RUN", "etl.DRY_RUN"),
         ("etl.backend = os", "etl.backend"),
@@ -226,7 +233,7 @@ def test_what_a_script_does_beside_the_pipeline_is_no_change(project):
         unrelated.STATE.append(1); etl.DRY_RUN = False; os.environ["MODE"] = "dry"
         while int(time.time()) == etl.SECOND: time.sleep(0.05)
         import boto3; boto3.client("s3", region_name="eu-west-1")
-        etl.Mode.A | etl.Mode.B; etl.log.propagate = False
+        etl.ping(); etl.Mode.A | etl.Mode.B; etl.log.propagate = False
         etl.Purge().requires()""",
     )
     assert project.read("Purge-0.out") == "dry" and not project.has("touched.log"), said

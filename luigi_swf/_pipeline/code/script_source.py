@@ -48,11 +48,8 @@ def used_by_tasks() -> set[str]:
     found = set(stack)
     while stack:
         nodes = list(ast.walk(tops[stack.pop()]))
-        names = [each for each in nodes if isinstance(each, ast.Name)]
-        local = {each.arg for each in nodes if isinstance(each, ast.arg)}
-        local |= {each.id for each in names if isinstance(each.ctx, ast.Store)}
-        local -= {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
-        fresh = {each.id for each in names} - local - found
+        names = {each.id for each in nodes if isinstance(each, ast.Name)}
+        fresh = names - _local_names(nodes) - found
         found |= fresh
         stack += fresh & tops.keys()
     return found
@@ -73,13 +70,9 @@ def guarded_nodes() -> set[ast.AST]:
 def assigned_by(module: str, own: list[str]) -> Iterator[str]:
     """Name in full what it assigns in other modules, itself or by calling a function of theirs."""
     imported, guarded = imported_by(module), guarded_nodes()
-    for node in _nodes(module):
-        is_call = isinstance(node, ast.Call)
-        if not (is_call or isinstance(getattr(node, "ctx", None), ast.Store)):
-            continue
-        path = re.split(r"[(\[]", ast.unparse(node))[0]
-        if isinstance(node, ast.Call) and re.search(r"\b(setattr|patch(\.object)?)$", path):
-            path, is_call = ".".join(ast.unparse(arg).strip("'") for arg in node.args[:2]), False
+    classes = (node for node in _nodes(module) if isinstance(node, ast.ClassDef))
+    in_classes = {node for each in classes for node in ast.walk(each)}
+    for node, path, is_call in _stores_and_calls(_nodes(module)):
         first, dot, rest = path.partition(".")
         if first in imported and not isinstance(node, ast.Name):
             name = imported[first] + dot + rest
@@ -89,17 +82,38 @@ def assigned_by(module: str, own: list[str]) -> Iterator[str]:
             name = f"{SCRIPT}.{path}"
         else:
             continue
-        yield from _globals_set_by(name, own) if is_call else ()
+        yield from _globals_set_by(name, own) if is_call and node not in in_classes else ()
         if not is_call or _SETTER.search(name):
             yield name
+
+
+def _stores_and_calls(nodes: list[ast.AST]) -> Iterator[tuple[ast.AST, str, bool]]:
+    """Yield each with the dotted name that it assigns or calls, and whether it calls."""
+    for node in nodes:
+        is_call = isinstance(node, ast.Call)
+        if is_call or isinstance(getattr(node, "ctx", None), ast.Store):
+            path = re.split(r"[(\[]", ast.unparse(node))[0]
+            if isinstance(node, ast.Call) and re.search(r"\b(setattr|patch(\.object)?)$", path):
+                path = ".".join(ast.unparse(arg).strip("'") for arg in node.args[:2])
+                is_call = False
+            yield node, path, is_call
 
 
 def _globals_set_by(function: str, own: list[str]) -> Iterator[str]:
     module, _, name = function.rpartition(".")
     for node in _nodes(module) if module in own else ():
         if isinstance(node, ast.FunctionDef) and node.name == name:
-            declared = (each for each in ast.walk(node) if isinstance(each, ast.Global))
-            yield from (f"{module}.{each}" for statement in declared for each in statement.names)
+            local = _local_names(body := list(ast.walk(node)))
+            for _node, path, is_call in _stores_and_calls(body):
+                if path.partition(".")[0] not in local and (not is_call or _SETTER.search(path)):
+                    yield f"{module}.{path}"
+
+
+def _local_names(nodes: list[ast.AST]) -> set[str]:
+    names = (each for each in nodes if isinstance(each, ast.Name))
+    local = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+    local |= {each.arg for each in nodes if isinstance(each, ast.arg)}
+    return local - {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
 
 
 @cache
