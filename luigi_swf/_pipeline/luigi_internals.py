@@ -250,6 +250,11 @@ def unused_s3_options(client: Any) -> dict[str, Any] | None:
     return client._options if type(client) is cls and client._s3 is None else None
 
 
+def s3_object_size(client: Any, path: str) -> int:
+    """Make the call with which `S3Client.exists()` begins, and keep more of its answer."""
+    return int(client.s3.Object(*client._path_to_bucket_and_key(path)).content_length)
+
+
 # Running a task
 
 # The worker tells of each start and end. TaskProcess's own lines would give every attempt a log.

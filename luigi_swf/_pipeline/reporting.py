@@ -21,6 +21,8 @@ class Reporter(Protocol):
 
     def has_run(self) -> None: ...
 
+    def left_no_record(self) -> None: ...
+
     def heartbeat(self) -> bool:
         """Show that the task is alive, and tell whether it has been asked to stop."""
 

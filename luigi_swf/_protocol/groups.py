@@ -10,7 +10,8 @@ and the progress says what became of the other.
 
 After a lost worker, a record must tell how far it had got. Where they can be, the tasks' outputs
 are that record, and a survey reads them. Otherwise a task begins only once a heartbeat has told SWF
-that the one before has finished.
+that the one before has finished. Only a finished task shows that its output is a folder or a mere
+flag, so a group may go over to heartbeats on its way.
 """
 
 from dataclasses import dataclass, field

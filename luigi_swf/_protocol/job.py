@@ -190,6 +190,7 @@ class RunJob(WorkflowJob):
     is_chain: bool = False  # each task needs the one before
     # For one of its tasks
     just_checked: str = ""  # the dependency that has run just before it
+    skips_heartbeat: bool = False  # its outputs are to show that it has finished
     may_let_next_begin: bool = False  # while its own output is checked
 
     def member(self, position: int) -> "RunJob":
@@ -198,6 +199,7 @@ class RunJob(WorkflowJob):
         job.tasks, job.group = [self.tasks[position]], []
         job.requires, job.trust_deps = own["requires"], own["trust_deps"]
         job.just_checked = self.tasks[position - 1] if position and self.is_chain else ""
+        job.skips_heartbeat = not self.beats_each
         job.may_let_next_begin = not (self.is_chain or self.beats_each or self.runs_in_host)
         return job
 

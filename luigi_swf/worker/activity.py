@@ -81,10 +81,13 @@ class ActivityRun:
                     self._report(ending)
                     return ending
                 with self._moving_on:
+                    is_unrecorded = self._early and group.beats_each
                     turn, self._early = self._early or self._turn(group.position + 1), None
                     group.go_on(ending, ended_at, self._log, turn.began)
                     self._make_current(turn)
                     self._let_next_begin(group)
+                if is_unrecorded:
+                    lease.beat_for_good()
 
     def _turn(self, position: int) -> Turn:
         job, name, order, ahead = self._job, self._id, Order(self._input, self._info), None
@@ -104,7 +107,7 @@ class ActivityRun:
         return turn
 
     def _let_next_begin(self, group: GroupRun) -> None:
-        is_free = self._has_run == group.position and not self._early
+        is_free = self._has_run == group.position and not (self._early or group.beats_each)
         if is_free and group.may_go_on and self._is_wanted():
             self._early = self._turn(group.position + 1)
             self._early.begin_early()
@@ -134,6 +137,8 @@ class ActivityRun:
                 with self._moving_on:
                     self._has_run = position
                     self._let_next_begin(group)
+            case channel.LeftNoRecord() if group:
+                group.beats_each = True
             case None if group:
                 with self._moving_on:
                     if not self._early and group.should_split():

@@ -24,6 +24,7 @@ class GroupRun:
     def __init__(self, job: RunJob) -> None:
         self._job, self._progress = job, GroupProgress()
         self._began = self._current_began = time.monotonic()
+        self.beats_each = job.beats_each  # also from the first task that leaves no record
         self._is_split = False
         self._passed_yields: Json = {}
 
@@ -34,10 +35,6 @@ class GroupRun:
     def member(self, position: int) -> tuple[RunJob, str]:
         """Return a task's job, and the name of its log."""
         return self._job.member(position), self._job.group[position]["name"]
-
-    @property
-    def beats_each(self) -> bool:
-        return self._job.beats_each
 
     @property
     def progress(self) -> Json:

@@ -13,6 +13,7 @@ from proxy import Drop, Proxy, Refuse
 from luigi_swf import cw
 from luigi_swf._pipeline.run import survey
 from luigi_swf._pipeline.settings import options
+from luigi_swf._pipeline.storage import overwriting
 from luigi_swf._protocol import payload
 from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.results import Report
@@ -98,7 +99,7 @@ class Part(Step):
     def requires(self): return [Part(self.n - 1)] if KIND == "chain" and self.n else []
     def output(self):
         own = (Own if KIND == "own" else luigi.LocalTarget)(f"{self.name}.out")
-        folder = [luigi.LocalTarget(f"{self.name}/")] * (KIND == "folder")
+        folder = [luigi.LocalTarget(self.name)] * (KIND == "folder" and self.n > 100)
         return [luigi.LocalTarget("all.log")] * (KIND == "shared") + folder + [own]
     def die(self, when):
         if (self.n, count(self.name), when) == (120, 1, os.environ["WHEN"]):
@@ -257,6 +258,17 @@ def test_no_fork_is_made_ahead_once_the_code_has_changed(project):
     project.launch("Root")
     eventually(lambda: "another version of the module late" in worker.output())
     assert project.lines("versions").count("newer") <= MOST_AHEAD + 2  # those made before
+
+
+@pytest.mark.parametrize(
+    ("names", "is_record"),
+    [("rows", True), ("rows empty", False), ("_SUCCESS", False), (".", False), ("gone", False)],
+)
+def test_only_files_with_content_are_a_record(tmp_path, names, is_record):
+    for name, text in {"rows": "x", "empty": "", "_SUCCESS": "{}"}.items():
+        (tmp_path / name).write_text(text)
+    targets = [luigi.LocalTarget(tmp_path / name) for name in names.split()]
+    assert overwriting.are_a_record(targets) == is_record
 
 
 def test_outputs_that_tasks_share_show_nothing(tmp_path):

@@ -97,6 +97,25 @@ class Task(Part):
     assert {20, 21} <= {n for n in range(40) if runs(project).count(n) > 1} <= {19, 20, 21}
 
 
+def test_a_finished_task_that_left_a_flag_is_not_repeated_after_a_loss(project, s3):
+    worker, execution = launch(
+        project,
+        """
+class Task(Part):
+    def save(self):
+        if self.n == 21 and count("runs") == 22:
+            time.sleep(1)  # for the check of the task before, and its heartbeat
+            os.kill(int(open("worker").read()), signal.SIGKILL)
+            wait_for("never")
+        super().save("" if self.n == 20 else "rows")
+""",
+    )
+    project.write("worker", str(worker.pid))
+    worker.wait(60)
+    project.worker()
+    assert execution.wait(90) and runs(project) == sorted([*range(40), 21])
+
+
 def test_a_chain_stops_at_a_task_without_output(project, s3):
     _, execution = launch(
         project,

@@ -177,7 +177,7 @@ class Planner:
         if not options.is_wrapper(found.task):
             with self._calling(found, luigi.Event.DEPENDENCY_MISSING):
                 found.targets = targets = to_ask(found.task)
-                if outputs.may_be_a_record(targets):
+                if outputs.kind(targets) is not outputs.Kind.UNKNOWN:
                     found.places = outputs.places(targets)
                 if self._asks_in_forks:  # Luigi's parallel_scheduling goes level by level.
                     self._put_aside.append(found)

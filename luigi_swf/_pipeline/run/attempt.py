@@ -22,6 +22,7 @@ from luigi_swf._pipeline.storage.completeness import (
     is_complete_soon,
     is_quietly_complete,
     missing,
+    to_ask,
 )
 from luigi_swf._pipeline.transport import defaults, instances, naming, parameters, references
 from luigi_swf._pipeline.transport.references import is_external
@@ -182,12 +183,20 @@ class Attempt:
 
         It comes last, since `on_success()` or a handler may write the output.
         """
-        config = self._config
-        if config.check_unfulfilled_deps and not (self._is_top or config.cache_task_completion):
-            if not self._job.runs_in_host:  # There a dependant would find what this task has left.
-                before.restore()
-            if self._job.may_let_next_begin and outputs.is_on_remote_storage(self._task):
-                self._reporter.has_run()
+        config, job = self._config, self._job
+        is_trusted = self._is_top or config.cache_task_completion
+        is_due = config.check_unfulfilled_deps and not is_trusted
+        # In a reused process a dependant would find what this task has left.
+        if (is_due or job.skips_heartbeat) and not job.runs_in_host:
+            before.restore()
+        if is_due and job.may_let_next_begin and outputs.is_on_remote_storage(self._task):
+            self._reporter.has_run()
+        if job.skips_heartbeat:
+            if not overwriting.are_a_record(targets := to_ask(self._task)):
+                self._reporter.left_no_record()
+            elif outputs.are_luigis_files(targets):
+                is_due = False  # That has shown that they exist.
+        if is_due:
             self._demand_complete(self._task)
         recorded = self._job.tasks if self._may_yield else ()
         return Report(passed_yields=dict.fromkeys(recorded, self._passed_yields))

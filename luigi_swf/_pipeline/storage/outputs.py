@@ -48,15 +48,6 @@ def are_luigis_files(targets: list[Any]) -> bool:
     )
 
 
-def may_be_a_record(targets: list[Any]) -> bool:
-    """Tell whether a group can do without heartbeats for a task. See `survey.py`.
-
-    The task may then run again after it had finished, which could add to a folder.
-    """
-    paths = (str(each.path) for each in targets if isinstance(each, FileSystemTarget))
-    return kind(targets) is not Kind.UNKNOWN and not any(path.endswith("/") for path in paths)
-
-
 def is_on_remote_storage(task: luigi.Task) -> bool:
     """Tell whether asking a task waits for another machine, and runs only Luigi's code."""
     targets = deciding(task)

@@ -1,6 +1,7 @@
 """Run a task again over its old output, and tell whether that is safe."""
 
 import os
+import stat
 from contextlib import suppress
 from typing import Any
 
@@ -10,8 +11,10 @@ from luigi.task import flatten
 
 from luigi_swf._pipeline import luigi_internals
 from luigi_swf._pipeline.settings import options
+from luigi_swf._pipeline.storage import outputs, s3_clients
 from luigi_swf._pipeline.transport.references import is_external
 
+_FLAG = "_SUCCESS"
 _HEADER_BYTES = 512  # A compressed file has a size even if it is empty.
 
 
@@ -31,7 +34,7 @@ def _holds_the_data(target: Any) -> bool:
     """
     if not isinstance(target, FileSystemTarget) or is_folder(target):
         return False
-    if os.path.basename(target.path) == "_SUCCESS":
+    if os.path.basename(target.path) == _FLAG:
         return False
     try:
         if isinstance(target, luigi.LocalTarget) and os.path.getsize(target.path) > _HEADER_BYTES:
@@ -40,6 +43,27 @@ def _holds_the_data(target: Any) -> bool:
             return bool(file.read(1))
     except Exception as error:
         return isinstance(error, UnicodeDecodeError)
+
+
+def are_a_record(targets: list[Any]) -> bool:
+    """Tell whether a finished task's outputs can stand in for a heartbeat. See `survey.py`.
+
+    A task with files may then run again. That could add to a folder, or repeat what a flag is for.
+    """
+    if outputs.kind(targets) is not outputs.Kind.FILES:
+        return outputs.kind(targets) is outputs.Kind.MARKERS
+    return all(os.path.basename(each.path) != _FLAG and _file_size(each) for each in targets)
+
+
+def _file_size(target: Any) -> int:
+    """Return 0 unless one call shows a file with content."""
+    with suppress(Exception):
+        if isinstance(target, luigi.LocalTarget):
+            found = os.stat(target.path)
+            return found.st_size if stat.S_ISREG(found.st_mode) else 0
+        if s3_clients.is_s3(target.fs) and not target.path.endswith("/"):
+            return luigi_internals.s3_object_size(target.fs, target.path)
+    return 0
 
 
 def is_folder(target: Any) -> bool:

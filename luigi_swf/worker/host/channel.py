@@ -124,6 +124,11 @@ class HasRun:
 
 
 @dataclass
+class LeftNoRecord:
+    """After a loss, the outputs of this task of a group would not do to show that it is done."""
+
+
+@dataclass
 class Heartbeat:
     """The task has called `heartbeat()`."""
 
@@ -188,6 +193,7 @@ Message = (
     | PrivateValues
     | Running
     | HasRun
+    | LeftNoRecord
     | Heartbeat
     | StatusUpdate
     | ResourcesKept

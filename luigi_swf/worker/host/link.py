@@ -69,6 +69,9 @@ class Link:
             fork_hygiene.flush_files()
             self.send(channel.HasRun())
 
+    def left_no_record(self) -> None:
+        self.send(channel.LeftNoRecord())
+
     def heartbeat(self) -> bool:
         was_sent = self._send_seldom("heartbeat", Heartbeat())
         return self.cancel_requested() if was_sent else self._cancel_seen
