@@ -8,6 +8,10 @@ from urllib.request import urlopen
 import boto3
 import pytest
 from harness import events, eventually
+from proxy import Proxy
+
+from luigi_swf._protocol import payload
+from luigi_swf._protocol.results import Report
 
 PARTS = """
 from luigi.contrib.s3 import S3Target
@@ -97,23 +101,23 @@ class Task(Part):
     assert {20, 21} <= {n for n in range(40) if runs(project).count(n) > 1} <= {19, 20, 21}
 
 
-def test_a_finished_task_that_left_a_flag_is_not_repeated_after_a_loss(project, s3):
-    worker, execution = launch(
-        project,
-        """
-class Task(Part):
-    def save(self):
-        if self.n == 21 and count("runs") == 22:
-            time.sleep(1)  # for the check of the task before, and its heartbeat
-            os.kill(int(open("worker").read()), signal.SIGKILL)
-            wait_for("never")
-        super().save("" if self.n == 20 else "rows")
-""",
-    )
-    project.write("worker", str(worker.pid))
-    worker.wait(60)
-    project.worker()
-    assert execution.wait(90) and runs(project) == sorted([*range(40), 21])
+def test_each_task_that_leaves_a_flag_is_put_on_record(project, s3):
+    told, ran = set(), set()
+
+    def before(operation, request):
+        if operation.endswith("Heartbeat"):
+            group = payload.decode(request["details"]).get("group", {})
+            told.add((request["taskToken"], group.get("finished")))
+        if operation == "RespondActivityTaskCompleted":
+            count = Report.decode(request["result"]).group.get("finished", 0)
+            ran.update((request["taskToken"], n + 1) for n in range(count))
+
+    project.pipeline(f"{PARTS}class Task(Part):\n    def save(self): super().save('')")
+    project.server()
+    project.decider()
+    project.worker(**Proxy(project, before).env)
+    assert project.launch_with("Root", group_from=10).wait(90)
+    assert ran and ran <= told
 
 
 def test_a_chain_stops_at_a_task_without_output(project, s3):
