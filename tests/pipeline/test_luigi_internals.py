@@ -56,13 +56,10 @@ def process(run_task, may_run=lambda: True):
 @checks("_path_to_bucket_and_key")
 def _():
     from luigi.contrib.s3 import S3Client
-    from moto import mock_aws
 
-    with mock_aws():
-        client = S3Client(region_name="us-east-1")
-        client.s3.create_bucket(Bucket="bucket")
-        client.put_string("rows", "s3://bucket/a/b")
-        assert internals.s3_object_size(client, "s3://bucket/a/b") == 4
+    client, objects = S3Client(), {("bucket", "a/b"): SimpleNamespace(content_length=4)}
+    client.s3 = SimpleNamespace(Object=lambda *place: objects[place])
+    assert internals.s3_object_size(client, "s3://bucket/a/b") == 4
 
 
 @checks("_options", "_s3")
