@@ -10,16 +10,21 @@ class Surroundings:
     """The working folder, the environment and boto3's default session, as they are now."""
 
     def __init__(self) -> None:
-        self._folder, self._variables = os.getcwd(), os.environb.copy()
+        self._folder, self._variables = os.getcwd(), _variables()
         self._session = getattr(sys.modules.get("boto3"), "DEFAULT_SESSION", None)
 
     def restore(self) -> None:
         with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
             os.chdir(self._folder)
-        now = os.environb.copy()
-        for name in now.keys() - self._variables.keys():
-            del os.environb[name]
-        os.environb.update(self._variables.items() - now.items())
+        if (now := _variables()) != self._variables:
+            for name in now.keys() - self._variables.keys():
+                del os.environb[name]
+            os.environb.update(self._variables)
         boto3: Any = sys.modules.get("boto3")
         if boto3:
             boto3.DEFAULT_SESSION = self._session
+
+
+def _variables() -> dict[bytes, bytes]:
+    # In a fork, the public copy() touches a hundred more pages.
+    return dict(vars(os.environb)["_data"])
