@@ -45,7 +45,7 @@ def seconds(task, size, is_ours):
             command = [BIN / "luigi-swf", "run", "--domain", DOMAIN]
             spawn("decider", "run", "--domain", DOMAIN)
             spawn("worker", "run", "--domain", DOMAIN, "--workers", "2")
-            launch(task, "first", {"FanOut": 120, "Chain": 100, "Summary": 1}[task])
+            launch(task, "first", {"FanOut": 120, "Pairs": 200, "Chain": 100, "Summary": 1}[task])
         return launch(task, "timed", size)
 
 

@@ -12,6 +12,7 @@ import whole_runs
 MEASURES = {
     "s3-fan-out": on_s3.race("fan-out of 300", "FanOut", 300, target=4, rounds=3),
     "s3-large": on_s3.race("fan-out of 3,000", "FanOut", 3000, target=4),
+    "s3-pairs": on_s3.race("fan-out of 150 chains of two", "Pairs", 300, target=1),
     "s3-chain": on_s3.race("chain of 150", "Chain", 150, target=1),
     "s3-finished": on_s3.race("600 finished tasks", "Summary", 601, target=8, rounds=3),
     "reuse": whole_runs.reused_process,

@@ -24,6 +24,16 @@ class FanOut(luigi.WrapperTask):
         return [Small(self.night, n) for n in range(self.n)]
 
 
+class Second(Small):
+    def requires(self):
+        return Small(self.night, self.n)
+
+
+class Pairs(FanOut):
+    def requires(self):
+        return [Second(self.night, n) for n in range(self.n // 2)]
+
+
 class Chain(Small):
     def requires(self):
         return [Chain(self.night, self.n - 1)] if self.n > 1 else []
