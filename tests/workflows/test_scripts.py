@@ -175,6 +175,9 @@ ETL = """
         STARTED -= datetime.timedelta(1)
     def delete(): pass
     def log_in(): DB.row_factory = sqlite3.Row
+    def hang_up():
+        global DB
+        DB.close()
     def trace(): DB.set_trace_callback(print)
     def ping():
         DB = sqlite3.connect(":memory:")
@@ -209,6 +212,8 @@ def launch_etl(project, change, where="local=True"):
         ("etl.NEW = 1", "etl.NEW"),
         ("etl.log_in()", "etl.DB"),
         ("etl.trace()", "etl.DB"),
+        ("etl.hang_up()", "etl.DB"),
+        ("class Steps: first = lambda: etl.backdate()\nSteps.first()", "etl.STARTED"),
         ("import boto3; boto3.setup_default_session(region_name='x')", "boto3's default session"),
         ("del etl.DRY_RUN", "etl.DRY_RUN"),
         ("etl.backend = os", "etl.backend"),

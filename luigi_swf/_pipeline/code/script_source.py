@@ -82,7 +82,8 @@ def assigned_by(module: str, own: list[str]) -> Iterator[str]:
             name = f"{SCRIPT}.{path}"
         else:
             continue
-        yield from _globals_set_by(name, own) if is_call and node not in in_classes else ()
+        # A class may be a task, whose calls are made on the workers too.
+        yield from _globals_set_by(name, own, node not in in_classes) if is_call else ()
         if not is_call or _SETTER.search(name):
             yield name
 
@@ -99,21 +100,26 @@ def _stores_and_calls(nodes: list[ast.AST]) -> Iterator[tuple[ast.AST, str, bool
             yield node, path, is_call
 
 
-def _globals_set_by(function: str, own: list[str]) -> Iterator[str]:
+def _globals_set_by(function: str, own: list[str], with_setters: bool) -> Iterator[str]:
     module, _, name = function.rpartition(".")
     for node in _nodes(module) if module in own else ():
         if isinstance(node, ast.FunctionDef) and node.name == name:
             local = _local_names(body := list(ast.walk(node)))
-            for _node, path, is_call in _stores_and_calls(body):
+            yield from (f"{module}.{each}" for each in _declared_global(body))
+            for _node, path, is_call in _stores_and_calls(body) if with_setters else ():
                 if path.partition(".")[0] not in local and (not is_call or _SETTER.search(path)):
                     yield f"{module}.{path}"
+
+
+def _declared_global(nodes: list[ast.AST]) -> set[str]:
+    return {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
 
 
 def _local_names(nodes: list[ast.AST]) -> set[str]:
     names = (each for each in nodes if isinstance(each, ast.Name))
     local = {each.id for each in names if isinstance(each.ctx, ast.Store)}
     local |= {each.arg for each in nodes if isinstance(each, ast.arg)}
-    return local - {name for each in nodes if isinstance(each, ast.Global) for name in each.names}
+    return local - _declared_global(nodes)
 
 
 @cache
