@@ -243,8 +243,7 @@ def launch_again(record: Record, marked: Sequence[str] = ()) -> Restart:
         code={},
         is_solitary=False,
     )
-    started = workflow.run.start
-    return Restart(launch, started["workflowType"]["version"], started["taskList"]["name"])
+    return Restart(launch, workflow.run.version, workflow.run.start["taskList"]["name"])
 
 
 def _left_work_in_reach(workflow: Workflow) -> bool:

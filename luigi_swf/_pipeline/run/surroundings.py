@@ -5,13 +5,15 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from luigi_swf._pipeline.storage import s3_clients
+
 
 class Surroundings:
     """The working folder, the environment and boto3's default session, as they are now."""
 
     def __init__(self) -> None:
         self._folder, self._variables = os.getcwd(), _variables()
-        self._session = getattr(sys.modules.get("boto3"), "DEFAULT_SESSION", None)
+        self._session = s3_clients.default_session()
 
     def restore(self) -> None:
         with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.

@@ -51,9 +51,14 @@ def is_s3(client: object) -> bool:
     return isinstance(client, getattr(sys.modules.get("luigi.contrib.s3"), "S3Client", ()))
 
 
+def default_session() -> Any:
+    """Return boto3's, or None. This neither imports boto3 nor makes one."""
+    return getattr(sys.modules.get("boto3"), "DEFAULT_SESSION", None)
+
+
 def chosen_for_the_session() -> dict[str, object]:
     """Return what code has chosen for boto3's default session: its profile, region and key."""
-    if not (session := getattr(sys.modules.get("boto3"), "DEFAULT_SESSION", None)):
+    if not (session := default_session()):
         return {}
     chosen, keys = dict(session._session.instance_variables()), session._session._credentials
     return chosen | {"key": keys.access_key} if keys and keys.method == "explicit" else chosen
@@ -64,7 +69,7 @@ def _like(client: object) -> Any:
     if (options := unused_s3_options(client)) is None:
         return None
     with suppress(Exception):  # There may be no session yet. Other errors the client meets itself.
-        session = sys.modules["boto3"].DEFAULT_SESSION
+        session = default_session()
         hooks = session.events._emitter._lookup_cache  # a new object after each change
         period = "aws_role_arn" in options and time.monotonic() // _ROLE_SECONDS
         variables = frozenset(v for v in os.environ.items() if not v[0].startswith("LUIGI_"))
