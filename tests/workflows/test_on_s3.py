@@ -11,6 +11,7 @@ from harness import events, eventually
 from proxy import Proxy
 
 from luigi_swf._protocol import payload
+from luigi_swf._protocol.job import Job
 from luigi_swf._protocol.results import Report
 
 PARTS = """
@@ -60,45 +61,83 @@ def states(project, execution):
     return {int(each["params"]["n"]): each for each in tasks if each["params"]}
 
 
-def test_a_task_without_output_fails_alone_though_the_next_has_begun(project, s3):
-    _, execution = launch(
+# The check of the task that calls hold_check() lasts until a file appears.
+HELD_CHECK = """
+from botocore import handlers
+awaited = []
+hold_check = awaited.append
+def before_a_call(**_):
+    if awaited: wait_for(awaited[0])
+handlers.BUILTIN_HANDLERS.append(("before-send.s3", before_a_call))
+def place(task):
+    group = open("group").read().split() if os.path.exists("group") else []
+    return group.index(str(task.n)) if str(task.n) in group else None
+"""
+
+
+def launch_and_find_a_group(project, source):
+    """Groups vary with the machine's speed, so tell the tasks which are in the first of three."""
+    group = []
+
+    def after(operation, _, reply):
+        if operation == "PollForActivityTask" and reply.get("taskToken") and not group:
+            names = Job.decode(reply["input"]).tasks
+            if len(names) >= 3:
+                group.extend(int(name.split("_")[1]) for name in names)
+                project.write("group", " ".join(map(str, group)))
+
+    project.pipeline(PARTS + HELD_CHECK + source)
+    project.server()
+    project.decider()
+    worker = project.worker(**Proxy(project, after=after).env)
+    execution = project.launch_with("Root", group_from=10)
+    eventually(lambda: group)
+    return worker, execution, group
+
+
+@pytest.mark.parametrize("empty", [(1,), (1, 2)], ids=["alone", "with the next"])
+def test_a_task_without_output_fails_though_the_next_has_begun(project, s3, empty):
+    _, execution, group = launch_and_find_a_group(
         project,
-        """
+        f"""
 class Task(Part):
     def save(self):
-        if self.n not in (20, 30, 31): super().save()
-        if self.n == 21: note("seen", os.path.exists(f"/proc/{open('pid').read()}"))
-        if self.n == 20: open("pid", "w").write(str(os.getpid()))
+        if place(self) == 1: hold_check("begun.log")
+        if place(self) == 2: note("begun")
+        if place(self) not in {empty}: super().save()
 """,
     )
     assert not execution.wait(90)
     tasks = states(project, execution)
     failed = {n: each["error"] for n, each in tasks.items() if each["state"] != "done"}
     error = "run() finished, but the task is not complete: s3://bucket/{} not found"
-    assert failed == {n: error.format(n) for n in (20, 30, 31)}
-    assert (runs(project), s3(), project.lines("seen")) == ([*range(40)], 37, ["True"])
+    assert failed == {group[place]: error.format(group[place]) for place in empty}
+    assert (runs(project), s3()) == ([*range(40)], 40 - len(empty))
     assert {each["attempts"] for each in tasks.values()} == {1}
 
 
 def test_a_worker_that_is_lost_during_such_a_check_has_confirmed_nothing(project, s3):
-    worker, execution = launch(
+    worker, execution, group = launch_and_find_a_group(
         project,
         """
 class Task(Part):
     def save(self):
-        if self.n == 21 and count("runs") == 22: wait_for("never")
-        if self.n != 20 or count("runs") > 22: super().save()
-    def output(self):  # The stub takes each key only once, and a repeat must be able to write.
-        if self.n == 19 and count("runs") > 22 and not count("again"):
-            self.save = lambda: note("again")
-        return super().output()
+        if count("hanging"):
+            if place(self) != 0: super().save()  # The stub takes each key only once.
+            return
+        if place(self) == 1: return hold_check("never")
+        if place(self) == 2:
+            note("hanging")
+            wait_for("never")
+        super().save()
 """,
     )
-    eventually(lambda: 21 in runs(project))
+    eventually(lambda: project.lines("hanging"))
     worker.kill()
     project.worker()
     assert execution.wait(90) and s3() == 40
-    assert {20, 21} <= {n for n in range(40) if runs(project).count(n) > 1} <= {19, 20, 21}
+    repeated = {n for n in range(40) if runs(project).count(n) > 1}
+    assert set(group[1:3]) <= repeated <= set(group[:3])
 
 
 def test_each_task_that_leaves_a_flag_is_put_on_record(project, s3):
