@@ -234,7 +234,7 @@ def test_a_global_that_a_script_sets_is_refused_by_name(project, change, refused
 def test_what_a_script_does_beside_the_pipeline_is_no_change(project):
     said = launch_etl(
         project,
-        """logging.basicConfig(level="INFO"); etl.log.info("hello"); etl.DB.execute("select 1")
+        """logging.basicConfig(level="INFO"); etl.log.info("hello"); _ = etl.DB.execute("select 1")
         unrelated.STATE.append(1); etl.DRY_RUN = False; os.environ["MODE"] = "dry"
         while int(time.time()) == etl.SECOND: time.sleep(0.05)
         import boto3; boto3.client("s3", region_name="eu-west-1")
@@ -300,3 +300,81 @@ def test_run_takes_a_rerun_and_leaves_a_task_its_own_flags(project):
     project.call("python", "launch.py", "Report")
     said = project.call("python", "launch.py", "--rerun", "Report", "Report", "--force").stdout
     assert (project.lines("Report"), project.read("Report.out")) == (["ran"] * 2, "True"), said
+
+
+LIBRARY = """
+options = type("Options", (), {"wide": False})()
+def tune(*_): pass
+def load(): return options
+class Logger:
+    def info(self, text): pass
+logger = Logger()
+"""
+HELPERS = """
+    import csv, decimal, random, tempfile
+    import numpy as np
+    def prepare(): _deeper()
+    def _deeper(): np.random.seed(0)
+    class Setup:
+        def apply(self): prepare()
+    class Draw(Step):
+        def __init__(self):
+            super().__init__()
+            prepare()
+        def work(self):
+            import frames
+        def parse_args(self): prepare()
+"""
+
+
+def launch_with_libraries(project, body, where="local=True"):
+    project.pipeline(HELPERS, "etl")
+    for name in ("frames", "plots"):
+        project.write(f"site-packages/{name}.py", LIBRARY)
+    project.env["PYTHONPATH"] = "site-packages"
+    top = "import csv, decimal, etl, frames, locale, numpy, plots, random, socket, tempfile\n"
+    top += "from numpy.random import seed\ndef report(): frames.tune()\n"
+    top += f"def launch(): luigi_swf.build([etl.Draw()], {where})"
+    return script(project, body if "launch()" in body else f"{body}\nlaunch()", top)
+
+
+@pytest.mark.parametrize(
+    ("change", "refused"),
+    [
+        ("numpy.random.seed(1)", "numpy.random.seed"),
+        ("seed(1)", "numpy.random.seed"),
+        ("etl.Setup().apply()", "numpy.random.seed"),
+        ("for _ in [1]: launch(); seed(1)", "numpy.random.seed"),
+        ("random.seed(1)", "random.seed"),
+        ("report()", "frames.tune"),
+        ("short = frames.options; short.wide = True", "frames.options.wide"),
+        ("with numpy.errstate(all='raise'): launch()", "numpy.errstate"),
+        ("tempfile.tempdir = '.'", "tempfile.tempdir"),
+        ("context = decimal.getcontext(); context.prec = 4", "the decimal context"),
+        ("before = csv.field_size_limit(10**9)", "csv.field_size_limit"),
+        ("csv.register_dialect('excel', delimiter=';')", "the csv dialect 'excel'"),
+        ("locale.setlocale(locale.LC_TIME, 'C.UTF-8')", "the locale"),
+    ],
+)
+def test_what_a_script_sets_in_a_library_is_refused_by_name(project, change, refused):
+    assert f"script has set {refused}," in launch_with_libraries(project, change)
+    assert not project.has("Draw.log")
+
+
+def test_a_remote_launch_refuses_a_call_and_names_the_way_on(project):
+    said = launch_with_libraries(project, "seed(1)", "domain='test'")
+    assert "as in `_ = numpy.random.seed(...)`" in said
+
+
+def test_a_script_may_use_libraries(project):
+    said = launch_with_libraries(
+        project,
+        """plots.tune(); frames.logger.info("start"); rows = frames.load(); _ = frames.tune()
+        os.makedirs("out"); random.shuffle([1]); numpy.zeros(3).tofile("out/zeros")
+        import argparse; parser = argparse.ArgumentParser(); parser.parse_args()
+        decimal.Decimal(1) / 3; sys.path.append("out"); sys.argv[1:] = []
+        with numpy.errstate(all="raise"): etl.Draw().complete()
+        launch()
+        report(); seed(1)""",
+    )
+    assert project.lines("Draw") == ["ran"], said

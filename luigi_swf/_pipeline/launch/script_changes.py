@@ -1,8 +1,8 @@
 """Find what a launching script has set in its own process, which no worker would see.
 
 The launcher compares itself with a trial process, which imports the pipeline as a worker does.
-Some values cannot be compared, such as the time of the import or a library's client. Those count
-as set if the script's source assigns them.
+Some things cannot be compared, such as the time of the import, a client, or the inside of a
+library. For those, the script's source must show no effect on them.
 """
 
 import importlib
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import traceback
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -24,7 +25,8 @@ import luigi
 
 from luigi_swf._pipeline import failures
 from luigi_swf._pipeline.build_wrapper import Build
-from luigi_swf._pipeline.code import loading, script_source
+from luigi_swf._pipeline.code import loading, script_effects, script_source
+from luigi_swf._pipeline.code.script_effects import TASK_METHODS, Effect
 from luigi_swf._pipeline.launch import snapshot
 from luigi_swf._pipeline.transport import building, imports, origins, private
 from luigi_swf._pipeline.transport.imports import SCRIPT
@@ -49,8 +51,15 @@ _NO_TRIAL = (
 )
 # A script may set these for its own launch.
 _LAUNCHERS_VARIABLES = ("AWS_", "LUIGI_")
-# The script may call these of a task, and they may fill caches and set attributes.
-_METHODS = ("requires", "deps", "input", "output", "complete")
+_IF_HARMLESS = ". If tasks need nothing of that call, keep its result, as in `_ = {}(...)`"
+# What these set is compared or travels by itself, or they set nothing.
+_KNOWN_LIBRARIES = {"luigi", "luigi_swf", "boto3", "dotenv", "requests"}
+# The standard library is known too. These are its settings that cannot be read and compared.
+_STANDARD_SETTERS = re.compile(
+    r"random\.se(ed|tstate)|mimetypes\.add_type|sqlite3\.register|urllib\.request\.install_opener"
+    r"|codecs\.register|copyreg\.pickle"
+)
+_EACH_PROCESSES_OWN = ("os.environ", "sys.", "logging.")
 # What is made from a set may by chance come out alike in a few trials, and otherwise here.
 _TRIALS_FOR_SETS = 12
 # What our own calls of the pipeline's code have left here, at earlier launches.
@@ -91,7 +100,9 @@ class Comparison:
         unclear = [key for key, value in ours.items() if value.startswith(snapshot.VAGUE)]
         request |= {"root": [launch.root.id, launch.root.ref, launch.values], "handed": handed}
         request |= {"tasks": [task.task_id for task in self._made], "program": sys.argv[:1]}
-        request["methods"] = [each for each in _METHODS if each in script_source.called_methods()]
+        request["methods"] = [
+            each for each in TASK_METHODS if each in script_source.called_methods()
+        ]
         for number in range(_TRIALS_FOR_SETS):
             if not any(not number or _has_set(key) for key in keys):
                 break
@@ -101,10 +112,13 @@ class Comparison:
                 k for k in keys if known.get(k) != stages[0].get(k) or _is_timely(k, ours[k])
             }
             keys, unclear = [key for key in keys if key not in varying], [*unclear, *varying]
-        changes = self._changes(keys + self._assigned_among(unclear, fresh), fresh)
-        for key, value in () if changes else snapshot.take(self._modules).items():
+        refusals = [
+            *map(_CHANGED.format, self._changes(keys, fresh)),
+            *self._unseen(unclear, fresh),
+        ]
+        for key, value in () if refusals else snapshot.take(self._modules).items():
             _left_by_us[key].add(value)
-        return Lost(fresh["problems"], _CHANGED.format(changes[0]) if changes else "")
+        return Lost(fresh["problems"], "".join(refusals[:1]))
 
     def _changes(self, keys: list[str], fresh: Json) -> list[str]:
         mentioned = set().union(*map(script_source.mentioned_by, fresh["modules"]))
@@ -128,13 +142,14 @@ class Comparison:
 
         return list(filter(is_seen, self._ours | known))
 
-    def _assigned_among(self, keys: list[str], fresh: Json) -> list[str]:
-        own = list(self._modules)
-        launchers = {SCRIPT, *own}.difference(set(fresh["modules"]) - {SCRIPT}) if keys else ()
-        assigned = {
-            f"{name}." for each in launchers for name in script_source.assigned_by(each, own)
-        }
-        return [key for key in keys if any(each.startswith(f"{_name(key)}.") for each in assigned)]
+    def _unseen(self, unclear: list[str], fresh: Json) -> Iterator[str]:
+        """Yield a refusal for each effect on what could not be compared."""
+        values = set(map(_name, unclear))
+        for effect in sorted(script_effects.find(list(self._modules), fresh["modules"])):
+            owners = [name for name in values if f"{effect.name}.".startswith(f"{name}.")]
+            if owners or _may_set_a_library(effect, fresh["libraries"]):
+                advice = _IF_HARMLESS.format(effect.name) * effect.is_call
+                yield _CHANGED.format(min(owners, default=effect.name)) + advice
 
     def _made_below(self, roots: list[luigi.Task]) -> list[luigi.Task]:
         """Return the tasks below the roots that the script has had in its hands."""
@@ -147,6 +162,15 @@ class Comparison:
                 found += deps
                 stack += deps
         return found
+
+
+def _may_set_a_library(effect: Effect, used: list[str]) -> bool:
+    library = effect.name.partition(".")[0]
+    if library not in used or effect.name.startswith(_EACH_PROCESSES_OWN):
+        return False
+    if effect.is_call and library in sys.stdlib_module_names:
+        return bool(_STANDARD_SETTERS.match(effect.name))
+    return not (effect.is_call and library in _KNOWN_LIBRARIES)
 
 
 def _name(key: str) -> str:
@@ -195,6 +219,7 @@ _first_trial = cache(_trial)
 def _try_here(result: str) -> None:
     request = json.load(sys.stdin)
     sys.argv[:] = request.get("program", sys.argv)
+    ours = set(sys.modules)
     try:
         problems = loading.import_pipeline(RunContext(**request["context"]))
     except (Exception, SystemExit) as error:
@@ -202,7 +227,7 @@ def _try_here(result: str) -> None:
         Path(result).write_text(json.dumps(failed))
         return
     modules = _pipeline_modules(request["modules"])
-    stages = [snapshot.take(modules)]
+    imported, stages = sys.modules.keys() - ours, [snapshot.take(modules)]
     with suppress(Exception):  # A first trial has no root.
         private.hand_over(request["handed"])
         root = building.by_value(*request["root"])
@@ -212,8 +237,18 @@ def _try_here(result: str) -> None:
             _call_on_each(method, roots, set(request["tasks"]))
             stages.append(snapshot.take(modules))
     found = {"problems": problems, "modules": list(modules), "stages": stages}
+    named = (
+        name
+        for each in modules.values()
+        for name in script_source.imported_by(each.__name__).values()
+    )
+    found["libraries"] = sorted(_packages([*imported, *named]) - _packages(request["modules"]))
     variables = {name: os.environ.get(name) for name in request["variables"]}
     Path(result).write_text(json.dumps({**found, "variables": variables}))
+
+
+def _packages(modules: list[str]) -> set[str]:
+    return {name.partition(".")[0] for name in modules}
 
 
 def _with_place(error: BaseException) -> str:

@@ -3,9 +3,14 @@
 Nothing is copied, and no attribute is looked up on an object, since that may be a lazy proxy.
 """
 
+import calendar
+import csv
+import decimal
 import hashlib
+import locale
 import logging
 import re
+import socket
 import sys
 from argparse import Namespace
 from collections import deque
@@ -46,7 +51,7 @@ _FIELDS, _FIELD_DEPTH = 200, 3
 
 
 def take(modules: Mapping[str, ModuleType]) -> dict[str, str]:
-    """Describe Luigi's config, these modules' globals and classes, and the tasks' attributes.
+    """Describe the settings, these modules' globals and classes, and the tasks' attributes.
 
     A key is `module:name`, or a phrase after a bare colon. The fields of a small dict or object
     have keys of their own, `module:name/field`, since one of them may hold the time.
@@ -186,6 +191,25 @@ def _attributes(prefix: str, owner: Any) -> Iterator[tuple[str, object]]:
 def _settings() -> Iterator[tuple[str, object]]:
     if chosen := s3_clients.chosen_for_the_session():
         yield SESSION, chosen
+    yield from _standard_settings()
     for name, table in luigi_internals.config_tables().items():
         if name != config.SECTION:  # Our own settings are the launcher's business.
             yield from ((f":the setting [{name}] {key}", str(v)) for key, v in table.items())
+
+
+def _standard_settings() -> Iterator[tuple[str, object]]:
+    context = decimal.getcontext().copy()
+    context.clear_flags()
+    yield ":the decimal context", repr(context)
+    yield ":csv.field_size_limit", csv.field_size_limit()
+    for name in csv.list_dialects():
+        dialect = csv.get_dialect(name)
+        yield (
+            f":the csv dialect {name!r}",
+            [getattr(dialect, n) for n in dir(dialect) if n[0] != "_"],
+        )
+    # Python itself takes LC_CTYPE from the environment.
+    kinds = (locale.LC_COLLATE, locale.LC_MONETARY, locale.LC_NUMERIC, locale.LC_TIME)
+    yield ":the locale", [*map(locale.setlocale, kinds)]
+    yield ":calendar.firstweekday", calendar.firstweekday()
+    yield ":the sockets' default timeout", socket.getdefaulttimeout()
