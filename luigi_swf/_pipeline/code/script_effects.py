@@ -35,7 +35,8 @@ def find(own: list[str], imported_by_workers: list[str]) -> set[Effect]:
     modules = list(dict.fromkeys([SCRIPT, *own]))
     lines = _lines_reached(modules)
     pending = [*lines, *((each, top) for each in modules for top in script_source.nodes(each)[:1])]
-    seen, found = set(), set()
+    seen = set()
+    found: set[Effect] = set()
     while pending:
         module, scope = place = pending.pop()
         if place not in seen:
@@ -119,9 +120,9 @@ def _effects(nodes: list[ast.AST], names: _Names, line: int | None) -> Iterator[
             case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
                 yield Effect(names.in_full(node), False)
             case ast.Call(function, [owner, *more]) if _patches(function):
-                name = owner.value if isinstance(owner, ast.Constant) else names.in_full(owner)
+                whose = owner.value if isinstance(owner, ast.Constant) else names.in_full(owner)
                 attribute = [each.value for each in more[:1] if isinstance(each, ast.Constant)]
-                yield Effect(".".join(map(str, [name, *attribute])), False)
+                yield Effect(".".join(map(str, [whose, *attribute])), False)
             case ast.Expr(value):
                 dropped = [value]
             case ast.With(items) if line and line <= (node.end_lineno or 0):
