@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
 
@@ -37,6 +38,7 @@ class ActivityRun:
         """`polled_at` is when the poll was sent."""
         self._context, self._job, self._worker = context, job, worker
         self._id: str = task["activityId"]
+        self.leaves_slot = Future[None]()  # done once only our check and our report are left
         self._lease = Lease(context, task, job, polled_at)
         self._group = GroupRun(job) if isinstance(job, RunJob) and job.group else None
         execution = task["workflowExecution"]
@@ -78,6 +80,8 @@ class ActivityRun:
                 self._log = supervisor.finish(ending)
                 self._log_ending(ending)
                 if not ((group := self._group) and (self._early or self._goes_on(group, ending))):
+                    if is_plain_success(ending):
+                        self._leave_slot()
                     self._report(ending)
                     return ending
                 with self._moving_on:
@@ -111,6 +115,12 @@ class ActivityRun:
         if is_free and group.may_go_on and self._is_wanted():
             self._early = self._turn(group.position + 1)
             self._early.begin_early()
+        elif is_free and not group.has_more:
+            self._leave_slot()
+
+    def _leave_slot(self) -> None:
+        if not self.leaves_slot.done():
+            self.leaves_slot.set_result(None)
 
     def _goes_on(self, group: GroupRun, ending: JobEnd) -> bool:
         """Put on record that the current task has finished, and tell whether the next may begin."""

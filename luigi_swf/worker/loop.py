@@ -5,6 +5,10 @@ import math
 import os
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from luigi_swf import config
@@ -18,6 +22,7 @@ from luigi_swf._task_logs import LogStore
 from luigi_swf.errors import ConfigError, FormatError, ServiceError
 from luigi_swf.worker.activity import ActivityRun
 from luigi_swf.worker.answers import Answers
+from luigi_swf.worker.background import in_background
 from luigi_swf.worker.context import WorkerContext
 from luigi_swf.worker.endings import JobEnd, Unable, outcome
 from luigi_swf.worker.host_pool import HostPool
@@ -57,6 +62,7 @@ class LuigiSwfWorker:
         self.drain_timeout: float | None = None
         self.metrics: Metrics | None = None
         self.slots = Slots()
+        self._reporting: dict[int, Future[JobEnd]] = {}  # what each slot has left to finish
         self.version = version  # A task list serves every version.
         self.swf = client or aws.client("swf", aws_access_key_id, aws_secret_access_key)
         grace = config.number("cancel-grace-sec", 30)
@@ -113,6 +119,7 @@ class LuigiSwfWorker:
         threading.Thread(target=self._do_chores, args=(stop, slots), daemon=True).start()
         for thread in threads:
             thread.join()
+        wait(self._reporting.values())
         self.context.hosts.close(self.context.drain_is_over)
         if errors:
             raise errors[0]
@@ -165,7 +172,9 @@ class LuigiSwfWorker:
                 answers.hand_back("it is stopping")
                 return
             activity = ActivityRun(context, task, job, worker, polled_at)
-            ending = self._measured(activity, task, job, task_list == self.task_list)
+            metrics = self.metrics if task_list == self.task_list else None
+            with metrics.busy.track_inprogress() if metrics else nullcontext():
+                ending = self._run(activity, partial(_count, metrics, task, job), number)
         if isinstance(ending, Unable):
             pause = context.backoff.next_pause(ending.is_routine)
             log = logger.warning if task_list == self.task_list else logger.info
@@ -174,15 +183,26 @@ class LuigiSwfWorker:
         else:
             context.backoff.reset()
 
-    def _measured(self, activity: ActivityRun, task: Any, job: Job, takes_a_slot: bool) -> JobEnd:
-        if not ((metrics := self.metrics) and takes_a_slot):
-            return activity.run(lambda *_: None)
+    def _run(
+        self, activity: ActivityRun, ended: Callable[[JobEnd, float], None], number: int | None
+    ) -> JobEnd | None:
+        """Return its ending, or None if the slot may poll while a success is being reported."""
+        if number is None:
+            return activity.run(ended)
+        running, before = in_background(activity.run, ended), self._reporting.pop(number, None)
+        either: list[Future[Any]] = [running, activity.leaves_slot]
+        wait(either, return_when=FIRST_COMPLETED)
+        if before and isinstance(error := before.exception(), Exception):
+            polling.log(error)
+        if running.done():
+            return running.result()
+        self._reporting[number] = running
+        return None
 
-        def count(ending: JobEnd, seconds: float) -> None:
-            result = outcome(ending, is_attempt=isinstance(job, RunJob))
-            waited = time.time() - seconds - job.queued_at if job.queued_at else None
-            family = job.family if isinstance(job, RunJob) else ""
-            metrics.attempted(family or task["activityType"]["name"], result, seconds, waited)
 
-        with metrics.busy.track_inprogress():
-            return activity.run(count)
+def _count(metrics: "Metrics | None", task: Any, job: Job, ending: JobEnd, seconds: float) -> None:
+    if metrics:
+        result = outcome(ending, is_attempt=isinstance(job, RunJob))
+        waited = time.time() - seconds - job.queued_at if job.queued_at else None
+        family = job.family if isinstance(job, RunJob) else ""
+        metrics.attempted(family or task["activityType"]["name"], result, seconds, waited)

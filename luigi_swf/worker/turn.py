@@ -1,10 +1,10 @@
 """The turn of one job, or of one task of a group, in a slot."""
 
-import threading
 import time
 from concurrent.futures import Future
 
 from luigi_swf._protocol.job import Job
+from luigi_swf.worker.background import in_background
 from luigi_swf.worker.endings import JobEnd
 from luigi_swf.worker.supervisor import Supervisor
 
@@ -17,15 +17,7 @@ class Turn:
 
     def begin_early(self) -> None:
         """Run it in a thread, since the slot's own still watches the task before it."""
-        self._ending = ending = Future[JobEnd]()
-
-        def run() -> None:
-            try:
-                ending.set_result(self.supervisor.run())
-            except BaseException as error:
-                ending.set_exception(error)
-
-        threading.Thread(target=run, daemon=True).start()
+        self._ending = in_background(self.supervisor.run)
 
     def run(self) -> JobEnd:
         return self._ending.result() if self._ending else self.supervisor.run()

@@ -1,5 +1,6 @@
 """Do the same work on many items in short-lived forks, and collect the results."""
 
+import gc
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from typing import Any
 
 from luigi_swf.worker.host import fork_hygiene
 
-_CHUNKS_PER_FORK = 4
+_CHUNKS_PER_FORK = 16
 # The forks inherit it, so that only positions have to be sent to them.
 _work: list[Callable[[], Any]] = []
 
@@ -43,6 +44,7 @@ def in_forks(
 
 
 def _set_up() -> None:
+    gc.freeze()  # Else the collector would touch, and so copy, the parent's pages.
     signal.set_wakeup_fd(-1)
     fork_hygiene.disown()
 
