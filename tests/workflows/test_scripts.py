@@ -147,7 +147,7 @@ def test_what_else_a_script_sets_is_refused(project, change, refused):
 
 
 ETL = """
-    import argparse, dataclasses, enum, json, logging, sqlite3, types, uuid
+    import argparse, dataclasses, enum, functools, json, logging, sqlite3, types, uuid
     COLUMNS, PARSER, backend = list({"a", "b"}), argparse.ArgumentParser(), json
     PROGRAM = sys.argv[0]
     @dataclasses.dataclass(slots=True)
@@ -174,6 +174,8 @@ ETL = """
         global STARTED
         STARTED -= datetime.timedelta(1)
     def delete(): pass
+    @functools.cache
+    def settings(): return {"dry": False}
     def log_in(): DB.row_factory = sqlite3.Row
     def hang_up():
         global DB
@@ -213,6 +215,8 @@ def launch_etl(project, change, where="local=True"):
         ("etl.log_in()", "etl.DB"),
         ("etl.trace()", "etl.DB"),
         ("etl.hang_up()", "etl.DB"),
+        ("chosen = etl.settings(); chosen['dry'] = True", "etl.settings"),
+        ("for name in ['BATCH']: setattr(etl, name, etl.uuid.uuid4())", "etl.BATCH"),
         ("class Steps: first = lambda: etl.backdate()\nSteps.first()", "etl.STARTED"),
         ("import boto3; boto3.setup_default_session(region_name='x')", "boto3's default session"),
         ("del etl.DRY_RUN", "etl.DRY_RUN"),
@@ -234,11 +238,11 @@ def test_a_global_that_a_script_sets_is_refused_by_name(project, change, refused
 def test_what_a_script_does_beside_the_pipeline_is_no_change(project):
     said = launch_etl(
         project,
-        """logging.basicConfig(level="INFO"); etl.log.info("hello"); _ = etl.DB.execute("select 1")
+        """logging.basicConfig(level="INFO"); etl.log.info("hello"); etl.DB.execute("select 1")
         unrelated.STATE.append(1); etl.DRY_RUN = False; os.environ["MODE"] = "dry"
         while int(time.time()) == etl.SECOND: time.sleep(0.05)
         import boto3; boto3.client("s3", region_name="eu-west-1")
-        etl.ping(); etl.Mode.A | etl.Mode.B; etl.log.propagate = False
+        etl.settings()["dry"]; etl.ping(); etl.Mode.A | etl.Mode.B; etl.log.propagate = False
         etl.Purge().requires()""",
     )
     assert project.read("Purge-0.out") == "dry" and not project.has("touched.log"), said
@@ -304,7 +308,7 @@ def test_run_takes_a_rerun_and_leaves_a_task_its_own_flags(project):
 
 LIBRARY = """
 options = type("Options", (), {"wide": False})()
-def tune(*_): pass
+def set_option(*_): pass
 def load(): return options
 class Logger:
     def info(self, text): pass
@@ -333,7 +337,7 @@ def launch_with_libraries(project, body, where="local=True"):
         project.write(f"site-packages/{name}.py", LIBRARY)
     project.env["PYTHONPATH"] = "site-packages"
     top = "import csv, decimal, etl, frames, locale, numpy, plots, random, socket, tempfile\n"
-    top += "from numpy.random import seed\ndef report(): frames.tune()\n"
+    top += "from numpy.random import seed\ndef report(): frames.set_option()\n"
     top += f"def launch(): luigi_swf.build([etl.Draw()], {where})"
     return script(project, body if "launch()" in body else f"{body}\nlaunch()", top)
 
@@ -346,7 +350,7 @@ def launch_with_libraries(project, body, where="local=True"):
         ("etl.Setup().apply()", "numpy.random.seed"),
         ("for _ in [1]: launch(); seed(1)", "numpy.random.seed"),
         ("random.seed(1)", "random.seed"),
-        ("report()", "frames.tune"),
+        ("report()", "frames.set_option"),
         ("short = frames.options; short.wide = True", "frames.options.wide"),
         ("with numpy.errstate(all='raise'): launch()", "numpy.errstate"),
         ("tempfile.tempdir = '.'", "tempfile.tempdir"),
@@ -363,14 +367,17 @@ def test_what_a_script_sets_in_a_library_is_refused_by_name(project, change, ref
 
 def test_a_remote_launch_refuses_a_call_and_names_the_way_on(project):
     said = launch_with_libraries(project, "seed(1)", "domain='test'")
-    assert "as in `_ = numpy.random.seed(...)`" in said
+    assert re.search(
+        r"numpy.random.seed, .* See \S*launch.py, line 8\. If tasks need nothing", said
+    )
 
 
 def test_a_script_may_use_libraries(project):
     said = launch_with_libraries(
         project,
-        """plots.tune(); frames.logger.info("start"); rows = frames.load(); _ = frames.tune()
-        os.makedirs("out"); random.shuffle([1]); numpy.zeros(3).tofile("out/zeros")
+        """plots.set_option(); frames.logger.info("start"); rows = frames.load()
+        _ = frames.set_option()
+        os.makedirs("out"); random.shuffle([1]); numpy.save("out/zeros", numpy.zeros(3))
         import argparse; parser = argparse.ArgumentParser(); parser.parse_args()
         decimal.Decimal(1) / 3; sys.path.append("out"); sys.argv[1:] = []
         with numpy.errstate(all="raise"): etl.Draw().complete()
@@ -378,3 +385,23 @@ def test_a_script_may_use_libraries(project):
         report(); seed(1)""",
     )
     assert project.lines("Draw") == ["ran"], said
+
+
+def test_what_a_fixture_has_set_counts_for_the_tests_that_use_it(project):
+    project.pipeline(HELPERS, "etl")
+    project.write(
+        "test_etl.py",
+        """
+        import etl, luigi_swf, pytest
+        from unittest import mock
+        @pytest.fixture
+        def fixed():
+            with mock.patch("random.random"): yield
+        def test_with(fixed):
+            with pytest.raises(Exception, match="has set random.random,"):
+                luigi_swf.build([etl.Draw()], local=True)
+        def test_without(): assert luigi_swf.build([etl.Draw()], local=True)
+        """,
+    )
+    project.write("frames.py", "")
+    assert "2 passed" in (said := project.call("pytest", "test_etl.py").stdout), said

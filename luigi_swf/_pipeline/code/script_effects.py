@@ -1,7 +1,7 @@
-"""Read from source what a launching script has assigned or called on its way to the launch.
+"""Read from source what a launching script has assigned or set on its way to the launch.
 
-What a call does inside a library cannot be seen. But one whose result is dropped was made for its
-effect, so it counts as a change.
+What a call does inside a library cannot be seen. It counts if it is named like a setter and its
+result is dropped. Counting every such call would refuse `numpy.save()` too.
 """
 
 import ast
@@ -19,85 +19,114 @@ from luigi_swf._pipeline.code import script_source
 from luigi_swf._pipeline.transport.imports import SCRIPT
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Scope = tuple[str, ast.AST]  # a module's name, and its top or one of its functions
 # Workers call these of a task too.
 TASK_METHODS = ("requires", "deps", "input", "output", "complete")
 _ENTRY_METHODS = ("__new__", "__init__", "__post_init__", "__enter__", "__call__")
-_PRINTS = re.compile(r"\.(debug|info|success|warning|error|exception|critical|log|s?echo|print)$")
+_SETTER = re.compile(
+    r"\.((set|register|install)\w*|\w*(seed|errstate|_context)"
+    r"|(configure|update|init|bind|mount|fill|use|enable|disable|freeze|append|extend)(_\w+)?)$"
+)
 
 
 class Effect(NamedTuple):
     name: str  # in full, such as `numpy.random.seed`
     is_call: bool
+    place: str
 
 
-def find(own: list[str], imported_by_workers: list[str]) -> set[Effect]:
+def find(own: list[str], imported_by_workers: list[str]) -> list[Effect]:
     """Follow the script into every function of the `own` modules that it may have called."""
     modules = list(dict.fromkeys([SCRIPT, *own]))
     lines = _lines_reached(modules)
     pending = [*lines, *((each, top) for each in modules for top in script_source.nodes(each)[:1])]
+    pending += _fixtures(lines, modules)
     seen = set()
-    found: set[Effect] = set()
+    found: list[Effect] = []
     while pending:
-        module, scope = place = pending.pop()
-        if place not in seen:
-            seen.add(place)
-            nodes = _run_so_far(scope, lines.get(place))
-            if isinstance(scope, ast.Module) and module in imported_by_workers:
-                guarded = script_source.guarded_nodes() if module == SCRIPT else ()
-                nodes = [node for node in nodes if node in guarded]
-            names = _Names(module, scope, nodes)
-            found.update(_effects(nodes, names, lines.get(place)))
-            pending += _functions_used(nodes, names, modules)
-    return {each for each in found if each.name}
+        module, code = scope = pending.pop()
+        if scope in seen:
+            continue
+        seen.add(scope)
+        nodes = _run_so_far(code, lines.get(scope))
+        if isinstance(code, ast.Module) and module in imported_by_workers:
+            guarded = script_source.guarded_nodes() if module == SCRIPT else ()
+            nodes = [node for node in nodes if node in guarded]
+        names = _Names(scope, nodes, modules)
+        for node in nodes:
+            for name, is_call in _effects(node, names, lines.get(scope)):
+                place = f"{sys.modules[module].__file__}, line {vars(node)['lineno']}"
+                found.append(Effect(name, is_call, place))
+        pending += _functions_used(nodes, names, modules)
+    return sorted(each for each in found if each.name)
 
 
 class _Names:
-    """What the names in one function, or at the top of a module, stand for."""
+    """What the names in one scope stand for."""
 
-    def __init__(self, module: str, scope: ast.AST, nodes: list[ast.AST]) -> None:
-        self.module, self._known = module, dict(script_source.imported_by(module))
-        self._local = set() if isinstance(scope, ast.Module) else script_source.local_names(nodes)
-        self._makers: dict[str, str] = {}
+    def __init__(self, scope: _Scope, nodes: list[ast.AST], modules: list[str]) -> None:
+        self.module, self._own = scope[0], tuple(f"{each}." for each in modules)
+        self._known = dict(script_source.imported_by(self.module))
+        self.local = set() if isinstance(scope[1], ast.Module) else script_source.local_names(nodes)
+        self._made_by_libraries = set()
         for node in nodes:
             match node:
-                case ast.Assign([ast.Name(variable)], ast.Call() as call):
-                    self._makers[variable] = self.in_full(call)
-                case ast.Assign([ast.Name(alias)], ast.Name() | ast.Attribute() as value):
-                    if name := self.in_full(value):
-                        self._known[alias] = name
-                        self._local.discard(alias)
-
-    def origin(self, node: ast.AST) -> str:
-        """Name it in full, or for a variable what has made its value."""
-        return self._makers.get(ast.unparse(node)) or self.in_full(node)
+                case ast.Assign([ast.Name(name)], ast.Name() | ast.Attribute() | ast.Call()):
+                    origin = self.in_full(node.value)
+                    # What one of our own functions returns may be what it keeps in a cache.
+                    if isinstance(node.value, ast.Call) and not origin.startswith(self._own):
+                        self._made_by_libraries.add(name)
+                    elif origin:
+                        self._known[name] = origin
 
     def in_full(self, node: ast.AST) -> str:
         """Return the dotted name with which an expression begins, or "" for a local variable."""
         first, dot, rest = re.split(r"[(\[]", ast.unparse(node))[0].partition(".")
-        if first in self._local:
-            return ""
         if first in self._known:
             return self._known[first] + dot + rest
+        if first in self.local:
+            return ""
         is_package = any(name.startswith(f"{first}.") for name in self._known)
         return f"{self.module}." * (not is_package) + first + dot + rest
 
+    def may_be_own(self, node: ast.AST) -> bool:
+        name = self.in_full(node)
+        is_a_librarys = ast.unparse(node) in self._made_by_libraries
+        return not is_a_librarys and (not name or name.startswith(self._own))
 
-def _lines_reached(modules: list[str]) -> dict[tuple[str, ast.AST], int]:
-    """Return the current line of each of their functions that the launch is inside of."""
+
+def _lines_reached(modules: list[str]) -> dict[_Scope, int]:
+    """Return the current line of each of their scopes that the launch is inside of."""
     found = {}
     for frame, line in traceback.walk_stack(None):
-        module, code = frame.f_globals.get("__name__", ""), frame.f_code
-        if module in modules and (nodes := script_source.nodes(module)):
-            named = _functions(module)[code.co_name] + _methods(module)[code.co_name]
-            for node in nodes[:1] if code.co_name == "<module>" else named:
+        module, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        if module in modules:
+            named = _functions(module)[name] + _methods(module)[name]
+            for node in script_source.nodes(module)[:1] if name == "<module>" else named:
                 found[module, node] = line
     return found
 
 
-def _run_so_far(scope: ast.AST, line: int | None) -> list[ast.AST]:
+def _fixtures(reached: dict[_Scope, int], modules: list[str]) -> Iterator[_Scope]:
+    """Yield those that pytest has run for a test, though nothing in the test calls them."""
+    asked = {each.arg for _, code in reached for each in _arguments(code)}
+    for module in modules if "pytest" in sys.modules else ():
+        is_near = module.endswith("conftest") or any(module == each for each, _ in reached)
+        for node in script_source.nodes(module) if is_near else ():
+            if isinstance(node, _Function):
+                marks = " ".join(map(ast.unparse, node.decorator_list))
+                if "autouse=True" in marks or ("fixture" in marks and node.name in asked):
+                    yield module, node
+
+
+def _arguments(code: ast.AST) -> list[ast.arg]:
+    return code.args.args if isinstance(code, _Function) else []
+
+
+def _run_so_far(code: ast.AST, line: int | None) -> list[ast.AST]:
     """List the nodes up to a line, without the bodies of functions. A loop may have gone round."""
     found: list[ast.AST] = []
-    stack = [*ast.iter_child_nodes(scope)][::-1]
+    stack = [*ast.iter_child_nodes(code)][::-1]
     while stack:
         node = stack.pop()
         if line and isinstance(node, ast.stmt):
@@ -111,50 +140,47 @@ def _run_so_far(scope: ast.AST, line: int | None) -> list[ast.AST]:
     return found
 
 
-def _effects(nodes: list[ast.AST], names: _Names, line: int | None) -> Iterator[Effect]:
-    for node in nodes:
-        dropped: list[ast.expr] = []
-        match node:
-            case ast.Name(name, ast.Store()) if names.in_full(node):
-                yield Effect(f"{names.module}.{name}", False)
-            case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
-                yield Effect(names.in_full(node), False)
-            case ast.Call(function, [owner, *more]) if _patches(function):
-                whose = owner.value if isinstance(owner, ast.Constant) else names.in_full(owner)
-                attribute = [each.value for each in more[:1] if isinstance(each, ast.Constant)]
-                yield Effect(".".join(map(str, [whose, *attribute])), False)
-            case ast.Expr(value):
-                dropped = [value]
-            case ast.With(items) if line and line <= (node.end_lineno or 0):
-                dropped = [each.context_expr for each in items if not each.optional_vars]
-        for call in dropped:
-            # In `Frame(rows).save()`, the effect is on an object that nobody keeps.
-            is_kept = isinstance(call, ast.Call) and "(" not in ast.unparse(call.func)
-            if is_kept and not _PRINTS.search(name := names.in_full(call)):
-                yield Effect(name, True)
+def _effects(node: ast.AST, names: _Names, line: int | None) -> Iterator[tuple[str, bool]]:
+    """Yield the name of what it sets, and whether it does so by a call."""
+    dropped: list[ast.expr] = []
+    match node:
+        case ast.Name(name, ast.Store()) if name not in names.local:
+            yield f"{names.module}.{name}", False
+        case ast.Global(declared):
+            yield from ((f"{names.module}.{each}", False) for each in declared)
+        case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+            yield names.in_full(node), False
+        case ast.Call(function, [owner, *more]) if _patches(function):
+            whose = owner.value if isinstance(owner, ast.Constant) else names.in_full(owner)
+            attribute = [each.value for each in more[:1] if isinstance(each, ast.Constant)]
+            yield ".".join(map(str, [whose, *attribute])), False
+        case ast.Expr(value):
+            dropped = [value]
+        case ast.With(items) if line and line <= (node.end_lineno or 0):
+            dropped = [each.context_expr for each in items if not each.optional_vars]
+    for call in dropped:
+        if isinstance(call, ast.Call) and _SETTER.search(name := names.in_full(call)):
+            yield name, True
 
 
 def _patches(function: ast.expr) -> bool:
     return bool(re.search(r"\b(setattr|patch(\.object|\.dict)?)$", ast.unparse(function)))
 
 
-def _functions_used(
-    nodes: list[ast.AST], names: _Names, modules: list[str]
-) -> Iterator[tuple[str, ast.AST]]:
+def _functions_used(nodes: list[ast.AST], names: _Names, modules: list[str]) -> Iterator[_Scope]:
     """Yield the functions that are named, and every method that has the name of a called one."""
     methods = set()
     for node in nodes:
-        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-            yield from _defined_as(names.in_full(node), modules)
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            owner = names.origin(node.func.value)
-            if not owner or any(f"{owner}.".startswith(f"{each}.") for each in modules):
-                methods.add(node.func.attr)
+        match node:
+            case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()):
+                yield from _defined_as(names.in_full(node), modules)
+            case ast.Call(ast.Attribute(owner, method)) if names.may_be_own(owner):
+                methods.add(method)
     for name in methods.difference(TASK_METHODS, _ENTRY_METHODS):
         yield from ((module, each) for module in modules for each in _methods(module)[name])
 
 
-def _defined_as(name: str, modules: list[str]) -> Iterator[tuple[str, ast.AST]]:
+def _defined_as(name: str, modules: list[str]) -> Iterator[_Scope]:
     module, _, short = name.rpartition(".")
     if module in modules:
         yield from ((module, each) for each in _functions(module)[short])

@@ -2,7 +2,7 @@
 
 The launcher compares itself with a trial process, which imports the pipeline as a worker does.
 Some things cannot be compared, such as the time of the import, a client, or the inside of a
-library. For those, the script's source must show no effect on them.
+library. For those, the script's source must not show that it sets them.
 """
 
 import importlib
@@ -51,13 +51,15 @@ _NO_TRIAL = (
 )
 # A script may set these for its own launch.
 _LAUNCHERS_VARIABLES = ("AWS_", "LUIGI_")
-_IF_HARMLESS = ". If tasks need nothing of that call, keep its result, as in `_ = {}(...)`"
-# What these set is compared or travels by itself, or they set nothing.
-_KNOWN_LIBRARIES = {"luigi", "luigi_swf", "boto3", "dotenv", "requests"}
+_IF_HARMLESS = (
+    ". If tasks need nothing of that call, keep its result: `_ = ...`, or `with ... as _`"
+)
+# What these set is compared, or travels by itself.
+_KNOWN_LIBRARIES = {"luigi", "luigi_swf", "boto3"}
 # The standard library is known too. These are its settings that cannot be read and compared.
 _STANDARD_SETTERS = re.compile(
-    r"random\.se(ed|tstate)|mimetypes\.add_type|sqlite3\.register|urllib\.request\.install_opener"
-    r"|codecs\.register|copyreg\.pickle"
+    r"random\.se(ed|tstate)|sqlite3\.register|codecs\.register"
+    r"|urllib\.request\.install_opener"
 )
 _EACH_PROCESSES_OWN = ("os.environ", "sys.", "logging.")
 # What is made from a set may by chance come out alike in a few trials, and otherwise here.
@@ -145,11 +147,12 @@ class Comparison:
     def _unseen(self, unclear: list[str], fresh: Json) -> Iterator[str]:
         """Yield a refusal for each effect on what could not be compared."""
         values = set(map(_name, unclear))
-        for effect in sorted(script_effects.find(list(self._modules), fresh["modules"])):
-            owners = [name for name in values if f"{effect.name}.".startswith(f"{name}.")]
-            if owners or _may_set_a_library(effect, fresh["libraries"]):
-                advice = _IF_HARMLESS.format(effect.name) * effect.is_call
-                yield _CHANGED.format(min(owners, default=effect.name)) + advice
+        for effect in script_effects.find(list(self._modules), fresh["modules"]):
+            path = f"{effect.name}."
+            hit = [name for name in values if path.startswith(f"{name}.") or name.startswith(path)]
+            if hit or _may_set_a_library(effect, fresh["libraries"]):
+                refusal = _CHANGED.format(min(hit, default=effect.name))
+                yield f"{refusal}. See {effect.place}" + _IF_HARMLESS * effect.is_call
 
     def _made_below(self, roots: list[luigi.Task]) -> list[luigi.Task]:
         """Return the tasks below the roots that the script has had in its hands."""
