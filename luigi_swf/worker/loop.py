@@ -192,11 +192,11 @@ class LuigiSwfWorker:
         running, before = in_background(activity.run, ended), self._reporting.pop(number, None)
         either: list[Future[Any]] = [running, activity.leaves_slot]
         wait(either, return_when=FIRST_COMPLETED)
-        if before and isinstance(error := before.exception(), Exception):
-            polling.log(error)
+        wait([before] if before else [])
         if running.done():
             return running.result()
         self._reporting[number] = running
+        running.add_done_callback(_log_any_error)
         return None
 
 
@@ -206,3 +206,8 @@ def _count(metrics: "Metrics | None", task: Any, job: Job, ending: JobEnd, secon
         waited = time.time() - seconds - job.queued_at if job.queued_at else None
         family = job.family if isinstance(job, RunJob) else ""
         metrics.attempted(family or task["activityType"]["name"], result, seconds, waited)
+
+
+def _log_any_error(activity: Future[JobEnd]) -> None:
+    if isinstance(error := activity.exception(), Exception):
+        polling.log(error)

@@ -62,6 +62,7 @@ def test_ways_to_name_a_task(text, retried):
         ("restart", "Load_a", "the signals are retry, pause"),
         (names.PIECE_SIGNAL, "no piece", "malformed"),
         (names.RELEASE_SIGNAL, '{"v":1,"activity":[]}', "malformed"),
+        (names.RELEASE_SIGNAL, '{"v":99}', "written in format 99"),
         (names.RELEASE_SIGNAL, "[" * 30_000, "malformed"),
     ],
     ids=lambda value: repr(value)[:30],

@@ -201,3 +201,32 @@ def test_one_workflow_that_is_slow_to_decide_for_holds_up_no_other(project):
     eventually(lambda: project.lines("Gate"))
     slow = project.launch("Slow")
     assert quick.wait(60) and slow.wait(60) and len(tries) == 1
+
+
+def test_a_slot_goes_on_during_one_slow_report_and_a_drain_waits_for_it(project):
+    may_report = threading.Event()
+
+    def before(operation, _):
+        if operation == "RespondActivityTaskCompleted" and project.lines("order"):
+            may_report.wait(60)
+
+    project.pipeline(
+        """
+        class Part(Step):
+            n = luigi.IntParameter()
+            def work(self): note("order", self.n)
+        class Root(luigi.WrapperTask):
+            def requires(self): return [Part(n) for n in range(4)]
+        """
+    )
+    worker = cluster(project, 60, before=before)
+    execution = project.launch("Root")
+    eventually(lambda: worker.output().count("Finished Part") == 2)
+    worker.terminate()
+    eventually(lambda: "rain" in worker.output())
+    assert len(project.lines("order")) == 2 and worker.poll() is None
+    may_report.set()
+    assert worker.wait(60) == 0
+    eventually(lambda: len(events(execution, "ActivityTaskCompleted")) == 3)
+    project.worker()
+    assert execution.wait(60) and sorted(project.lines("order")) == [*"0123"]

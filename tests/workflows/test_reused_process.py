@@ -134,3 +134,17 @@ class Last(Step):
     )
     done = project.run_local("Root")
     assert done.returncode == 0 and project.has("Last.out"), done.stdout
+
+
+def test_a_task_that_leaves_its_output_behind_is_told_so(project):
+    project.pipeline(
+        ROOT
+        + """
+class Last(Step):
+    def run(self):
+        super().run()
+        os.chdir("/")
+"""
+    )
+    project.write("luigi.cfg", "[swfscheduler]\nlate-output-sec = 0.1\n")
+    assert "Last.out not found. It has changed the working" in project.run_local("Root").stdout

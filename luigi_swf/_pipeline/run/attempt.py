@@ -75,7 +75,7 @@ class Attempt:
             return Failure(DISABLED, final=True)
         if is_external(task) and not self._config.retry_external_tasks:
             return Report() if is_complete(task) else self._missing_data()
-        before, process = Surroundings(), self._process
+        self._before, process = Surroundings(), self._process
         if not is_external(task):
             process.check_complete = self._demand_complete
         process.cancel_requested = reporter.cancel_requested
@@ -95,7 +95,7 @@ class Attempt:
         if not process.has_succeeded:
             swallowed = Failure("The task_process_context has swallowed an interruption")
             return self._missing_data() if is_external(task) else swallowed
-        return self._check_output(before)
+        return self._check_output()
 
     def _missing_data(self) -> Failure:
         return Failure(f"Missing external data: {missing(self._task)}", missing_data=True)
@@ -178,7 +178,7 @@ class Attempt:
             after_loss.demand_replaced(self._leftovers, self._members, self._job)
         return self._result is not None
 
-    def _check_output(self, before: Surroundings) -> Report:
+    def _check_output(self) -> Report:
         """Do the check that Luigi leaves to a dependant, which may be on another list here.
 
         It comes last, since `on_success()` or a handler may write the output.
@@ -188,7 +188,7 @@ class Attempt:
         is_due = config.check_unfulfilled_deps and not is_trusted
         # In a reused process a dependant would find what this task has left.
         if (is_due or job.skips_heartbeat) and not job.runs_in_host:
-            before.restore()
+            self._before.restore()
         if is_due and job.may_let_next_begin and outputs.is_on_remote_storage(self._task):
             self._reporter.has_run()
         if job.skips_heartbeat:
@@ -204,9 +204,9 @@ class Attempt:
     def _demand_complete(self, _: luigi.Task) -> bool:
         for member in self._members:
             if not self._has_output(member):
-                raise PipelineError(
-                    f"run() finished, but the task is not complete: {missing(member)}"
-                )
+                lack = f"run() finished, but the task is not complete: {missing(member)}"
+                moved = ". It has changed the working folder" * self._before.has_left_the_folder()
+                raise PipelineError(lack + moved)
         return True
 
     def _has_output(self, task: luigi.Task) -> bool:

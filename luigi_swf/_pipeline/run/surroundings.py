@@ -15,6 +15,11 @@ class Surroundings:
         self._folder, self._variables = os.getcwd(), _variables()
         self._session = s3_clients.default_session()
 
+    def has_left_the_folder(self) -> bool:
+        with suppress(FileNotFoundError):
+            return os.getcwd() != self._folder
+        return os.path.exists(self._folder)
+
     def restore(self) -> None:
         with suppress(FileNotFoundError):  # An old release may be pruned meanwhile.
             os.chdir(self._folder)

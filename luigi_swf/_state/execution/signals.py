@@ -44,6 +44,8 @@ def apply(workflow: Workflow, event: Event) -> None:
         elif name != names.CANCELLER_SIGNAL:  # That one is only for readers.
             more = ", pause, resume" * (workflow.launch.format >= 2)
             workflow.notes.ignore(given, f"the signals are retry{more} and mark-done")
+    except payload.NewerFormat as error:
+        workflow.notes.ignore(given, f"its input was {error}")
     except payload.MALFORMED:
         workflow.notes.ignore(given, "its input is malformed")
 

@@ -14,7 +14,7 @@ from luigi_swf._state.execution.workflow import Workflow
 from luigi_swf.decider.execution import fairness
 from luigi_swf.decider.execution.reply import Reply
 
-_SHORTEST_PART = 4  # of a whole group
+_SHORTEST_PART = 8  # of a whole group
 # The fewest activities to queue, and how many for each that runs. Slow tasks soon fill a fleet.
 _QUEUED_SINGLY, _QUEUED_IN_GROUPS = (SAMPLES_TO_JUDGE, 4), (4, 1)
 
