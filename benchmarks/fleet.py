@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from harness import DOMAIN, Project
+from harness import DOMAIN, Project, use_dummy_settings
 from proxy import Proxy
 
 READ, OPEN, CLOSED = (
@@ -99,8 +99,7 @@ def quotas():
 
 
 def _counted():
-    import conftest  # noqa: F401  It replaces the AWS settings with dummies.
-
+    use_dummy_settings()
     calls, throttled, stop = Counter(), Counter(), threading.Event()
 
     def after(operation, request, reply):

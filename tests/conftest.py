@@ -1,11 +1,10 @@
 import json
-import os
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from harness import Project
+from harness import Project, use_dummy_settings
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,19 +13,7 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would every process that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# No test may find real credentials, a real endpoint or the user's Luigi config.
-for name in list(os.environ):
-    if name.startswith(("AWS_", "LUIGI_")):
-        del os.environ[name]
-os.environ.update(
-    AWS_ACCESS_KEY_ID="testing",
-    AWS_SECRET_ACCESS_KEY="testing",
-    AWS_DEFAULT_REGION="us-east-1",
-    AWS_EC2_METADATA_DISABLED="true",
-    AWS_CONFIG_FILE=os.devnull,
-    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-    NO_PROXY="127.0.0.1,localhost",
-)
+use_dummy_settings()
 
 
 @pytest.fixture

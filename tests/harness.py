@@ -75,6 +75,22 @@ print(execution.workflowId, execution.runId)
 """
 
 
+def use_dummy_settings():
+    """No test may find real credentials, a real endpoint or the user's Luigi config."""
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "LUIGI_")):
+            del os.environ[name]
+    os.environ.update(
+        AWS_ACCESS_KEY_ID="testing",
+        AWS_SECRET_ACCESS_KEY="testing",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_CONFIG_FILE=os.devnull,
+        AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        NO_PROXY="127.0.0.1,localhost",
+    )
+
+
 def eventually(condition, seconds=60):
     """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
