@@ -240,11 +240,8 @@ def _try_here(result: str) -> None:
             _call_on_each(method, roots, set(request["tasks"]))
             stages.append(snapshot.take(modules))
     found = {"problems": problems, "modules": list(modules), "stages": stages}
-    named = (
-        name
-        for each in modules.values()
-        for name in script_source.imported_by(each.__name__).values()
-    )
+    sources = sys.modules.keys() & {*modules, *imports.script_names}
+    named = (name for each in sources for name in script_source.imported_by(each).values())
     found["libraries"] = sorted(_packages([*imported, *named]) - _packages(request["modules"]))
     variables = {name: os.environ.get(name) for name in request["variables"]}
     Path(result).write_text(json.dumps({**found, "variables": variables}))
