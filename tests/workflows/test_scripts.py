@@ -228,6 +228,7 @@ def launch_etl(project, change, where="local=True"):
         ("etl.backdate()", "etl.STARTED"),
         ("setattr(etl, 'STARTED', None)", "etl.STARTED"),
         ("etl.DB.set_authorizer(print)", "etl.DB"),
+        ("kept = etl.DB.set_authorizer(print)", "etl.DB"),
     ],
 )
 def test_a_global_that_a_script_sets_is_refused_by_name(project, change, refused):

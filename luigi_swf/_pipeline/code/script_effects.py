@@ -27,6 +27,8 @@ _SETTER = re.compile(
     r"\.((set|register|install)\w*|\w*(seed|errstate|_context)"
     r"|(configure|update|init|bind|mount|fill|use|enable|disable|freeze|append|extend)(_\w+)?)$"
 )
+# On one of the pipeline's own objects, these count even if the result is kept.
+_PLAIN_SETTER = re.compile(r"\.(configure|set|update|init|bind|register|mount|fill)(_\w+)?$")
 
 
 class Effect(NamedTuple):
@@ -65,7 +67,7 @@ class _Names:
     """What the names in one scope stand for."""
 
     def __init__(self, scope: _Scope, nodes: list[ast.AST], modules: list[str]) -> None:
-        self.module, self._own = scope[0], tuple(f"{each}." for each in modules)
+        self.module, self.own = scope[0], tuple(f"{each}." for each in modules)
         self._known = dict(script_source.imported_by(self.module))
         self.local = set() if isinstance(scope[1], ast.Module) else script_source.local_names(nodes)
         self._made_by_libraries = set()
@@ -74,7 +76,7 @@ class _Names:
                 case ast.Assign([ast.Name(name)], ast.Name() | ast.Attribute() | ast.Call()):
                     origin = self.in_full(node.value)
                     # What one of our own functions returns may be what it keeps in a cache.
-                    if isinstance(node.value, ast.Call) and not origin.startswith(self._own):
+                    if isinstance(node.value, ast.Call) and not origin.startswith(self.own):
                         self._made_by_libraries.add(name)
                     elif origin:
                         self._known[name] = origin
@@ -92,7 +94,7 @@ class _Names:
     def may_be_own(self, node: ast.AST) -> bool:
         name = self.in_full(node)
         is_a_librarys = ast.unparse(node) in self._made_by_libraries
-        return not is_a_librarys and (not name or name.startswith(self._own))
+        return not is_a_librarys and (not name or name.startswith(self.own))
 
 
 def _lines_reached(modules: list[str]) -> dict[_Scope, int]:
@@ -154,6 +156,9 @@ def _effects(node: ast.AST, names: _Names, line: int | None) -> Iterator[tuple[s
             whose = owner.value if isinstance(owner, ast.Constant) else names.in_full(owner)
             attribute = [each.value for each in more[:1] if isinstance(each, ast.Constant)]
             yield ".".join(map(str, [whose, *attribute])), False
+        case ast.Call() if _PLAIN_SETTER.search(name := names.in_full(node)):
+            if name.startswith(names.own):
+                yield name, False
         case ast.Expr(value):
             dropped = [value]
         case ast.With(items) if line and line <= (node.end_lineno or 0):
