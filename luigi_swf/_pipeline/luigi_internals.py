@@ -250,9 +250,16 @@ def unused_s3_options(client: Any) -> dict[str, Any] | None:
     return client._options if type(client) is cls and client._s3 is None else None
 
 
-def s3_object_size(client: Any, path: str) -> int:
-    """Make the call with which `S3Client.exists()` begins, and keep more of its answer."""
-    return int(client.s3.Object(*client._path_to_bucket_and_key(path)).content_length)
+def s3_object(client: Any, path: str) -> Any:
+    """Make the call with which `S3Client.exists()` begins. Return all of its answer, or None."""
+    found = client.s3.Object(*client._path_to_bucket_and_key(path))
+    try:
+        found.load()
+    except client.s3.meta.client.exceptions.ClientError as error:
+        if error.response["Error"]["Code"] in ("NoSuchKey", "404"):
+            return None
+        raise
+    return found
 
 
 def s3_isdir(client: Any, path: str) -> bool:

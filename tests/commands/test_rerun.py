@@ -75,6 +75,18 @@ PIPELINE = """
     class Empty(Folder):
         def output(self): return luigi.LocalTarget("loaded")
         def run(self): Step.save(self, "")
+    class Appends(Extract):
+        def run(self):
+            with open(self.output().path, "a") as file: file.write(self.work())
+    class Skips(Extract):
+        def run(self):
+            yield Apart()
+            if not self.output().exists(): self.save(self.work())
+    class Passes(Left):
+        def output(self): return self.input()
+        def run(self): note("Passes")
+    class Ways(luigi.WrapperTask):
+        def requires(self): return Appends(), Skips(), Passes()
 """
 
 
@@ -146,6 +158,19 @@ def test_an_output_that_stands_for_other_work_is_refused(project, task):
     assert refused.returncode == 2 and f"changed: {task}__" in refused.stdout
     assert project.cli("rerun", "--local", task, "Extract", "Renamed").returncode == 0
     assert project.read("renamed") == "good"
+
+
+def test_a_task_that_keeps_its_old_data_fails_until_that_is_removed(project):
+    first_run(project, "Ways")
+    failed = project.cli("rerun", "--local", "Ways", "Input", "--downstream")
+    assert failed.returncode == 1 and len(project.lines("Passes")) == 2
+    said = " ".join(failed.stdout.split())
+    assert re.search(r"added to [^:]+: \S+Appends.out", said)
+    assert re.search(r"not written [^:]+: \S+Skips.out", said)
+    for name in ("Appends", "Skips"):
+        (project.path / f"{name}.out").unlink()
+    assert project.cli("retry", "--local", "Ways").returncode == 0
+    assert project.read("Appends.out") == project.read("Skips.out") == "good"
 
 
 def test_rows_are_not_loaded_twice_and_a_refusal_changes_nothing(project):

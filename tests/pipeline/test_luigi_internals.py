@@ -57,9 +57,9 @@ def process(run_task, may_run=lambda: True):
 def _():
     from luigi.contrib.s3 import S3Client
 
-    client, objects = S3Client(), {("bucket", "a/b"): SimpleNamespace(content_length=4)}
+    client, objects = S3Client(), {("bucket", "a/b"): SimpleNamespace(load=lambda: None)}
     client.s3 = SimpleNamespace(Object=lambda *place: objects[place])
-    assert internals.s3_object_size(client, "s3://bucket/a/b") == 4
+    assert internals.s3_object(client, "s3://bucket/a/b") is objects["bucket", "a/b"]
 
 
 @checks("_is_root", "_add_path_delimiter")

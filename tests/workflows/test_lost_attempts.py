@@ -43,6 +43,8 @@ SOURCE = """
             elif self.has("parts"):
                 os.makedirs(self.kind, exist_ok=True)
                 pathlib.Path(self.kind, str(runs * self.has("new"))).write_text("rows")
+            elif self.has("appends"):
+                with open(self.kind, "a") as file: file.write("rows")
             elif self.has("skips") and self.output().exists():
                 pass
             elif runs > 1 or not self.has("early"):
@@ -64,6 +66,7 @@ SOURCE = """
 EXPECTED = {
     "file": (2, "done"),
     "file+skips": (2, "failed"),
+    "file+appends": (2, "failed"),
     "folder": (2, "done"),
     "parts": (2, "done"),
     "parts+new": (2, "failed"),
@@ -86,7 +89,7 @@ def begin(project, kinds, *flags, more="", root="Root"):
     project.call("python", "-c", "import flow; flow.Load('marker').complete()")  # makes the table
     project.server()
     project.decider()
-    worker = project.spawn("worker", "run", "--domain", DOMAIN, "--workers", "14", *flags)
+    worker = project.spawn("worker", "run", "--domain", DOMAIN, "--workers", "15", *flags)
     execution = project.launch(root)
     eventually(lambda: len(project.lines("hanging")) == len(kinds))
     return worker, execution
@@ -110,11 +113,11 @@ def test_each_kind_of_output_after_a_lost_worker(project):
     project.worker(slots=4)
     errors = execution.wait(90).errors.values()
     assert results(project) == EXPECTED
-    assert len(errors) == 7 and every("retry" in each and "mark-done" in each for each in errors)
+    assert len(errors) == 8 and every("retry" in each and "mark-done" in each for each in errors)
     assert project.lines("cleared") == ["target+clear"]
     assert {project.read(kind) for kind in ("file", "target+clear", "target+always")} == {"whole"}
     said = steer(project, "status")
-    assert "Lost attempts (14)" in said and said.count("it was repeated on") == 8
+    assert "Lost attempts (15)" in said and said.count("it was repeated on") == 9
     assert (said.count("it had finished"), said.count("it has not run again")) == (1, 5)
     assert {
         each["lost_attempts"] for each in json.loads(steer(project, "status", "--json"))["tasks"]

@@ -324,4 +324,4 @@ def test_a_lost_attempts_folder_is_accepted_once_every_file_is_replaced(project)
     project.worker()
     outcome = execution.wait(90)
     (error,) = outcome.errors.values()
-    assert "s3://bucket/new/1 may be left" in error and outcome.counts["done"] == 1
+    assert error.endswith("s3://bucket/new/1") and outcome.counts["done"] == 1

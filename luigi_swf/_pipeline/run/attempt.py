@@ -13,6 +13,7 @@ from luigi_swf._pipeline.plan import whole_graph
 from luigi_swf._pipeline.plan.live_tasks import LiveTasks
 from luigi_swf._pipeline.plan.stale import Stale
 from luigi_swf._pipeline.run import after_loss, inputs, outside_job
+from luigi_swf._pipeline.run.old_files import OldFiles
 from luigi_swf._pipeline.run.surroundings import Surroundings
 from luigi_swf._pipeline.run.task_process import Process
 from luigi_swf._pipeline.settings import attributes, options
@@ -55,7 +56,8 @@ class Attempt:
         self._process = Process(self._task, not job.runs_in_host)
         self._step = OutsideStep(**job.outside) if job.outside else None
         self._has_begun = False
-        self._leftovers: set[after_loss.Leftover] = set()
+        self._old_files: OldFiles | None = None
+        self._yielded: list[luigi.Task] = []
         self._may_yield = whole_graph.may_yield(self._task)
         self._passed_yields: dict[str, Reference] = {}
         self._result: Result | None = None  # if it ends neither in success nor in an exception
@@ -81,9 +83,7 @@ class Attempt:
         process.cancel_requested = reporter.cancel_requested
         process.run_with(self._may_run, self._run_task)
         if failure := process.failure:
-            failure.final = isinstance(
-                process.error, (after_loss.Undecidable, *attributes.no_retry_on(task))
-            )
+            failure.final = isinstance(process.error, attributes.no_retry_on(task))
             if self._step:
                 outside_job.annotate(failure, process.error, self._step)
             failure.never_began = not self._has_begun
@@ -134,10 +134,11 @@ class Attempt:
         if job.evidence in LOST and not self._step:
             if result := self._after_loss():
                 return result
-            self._leftovers = after_loss.left_behind(self._members, job)
         elif is_stale:
             # Going on after a yield is no new attempt, unless one has failed.
             overwriting.prepare_to_run_again(task, may_clear=bool(job.evidence or not job.yields))
+        if (is_stale or job.evidence in LOST) and not self._step:
+            self._old_files = OldFiles(self._members, job)
         return None
 
     def _reason_not_to_finish(self, step: OutsideStep) -> Result | None:
@@ -174,11 +175,9 @@ class Attempt:
         is_acknowledged = getattr(self._task, "cancel_acked", False) and not self._result
         if is_acknowledged and self._reporter.cancel_requested():
             raise reporting.Cancelled
-        if self._leftovers and not self._result:
-            after_loss.demand_replaced(self._leftovers, self._members, self._job)
         return self._result is not None
 
-    def _check_output(self) -> Report:
+    def _check_output(self) -> Report | Failure:
         """Do the check that Luigi leaves to a dependant, which may be on another list here.
 
         It comes last, since `on_success()` or a handler may write the output.
@@ -187,8 +186,10 @@ class Attempt:
         is_trusted = self._is_top or config.cache_task_completion
         is_due = config.check_unfulfilled_deps and not is_trusted
         # In a reused process a dependant would find what this task has left.
-        if (is_due or job.skips_heartbeat) and not job.runs_in_host:
+        if (is_due or job.skips_heartbeat or self._old_files) and not job.runs_in_host:
             self._before.restore()
+        if self._old_files and (problem := self._old_files.problem(self._yielded)):
+            return Failure(problem, final=True)
         if is_due and job.may_let_next_begin and outputs.is_on_remote_storage(self._task):
             self._reporter.has_run()
         if job.skips_heartbeat:
@@ -261,6 +262,7 @@ class Attempt:
             elif gone := self._gone_from_yield(deps):
                 generator.close()
                 return Failure(str(gone), gone=gone.task_ids)
+            self._yielded += deps.values()
             paths = asked.paths
 
     def _may_be_stale(self, deps: dict[str, luigi.Task]) -> bool:

@@ -51,6 +51,10 @@ def is_wrapper(task: luigi.Task) -> bool:
     return complete is luigi.WrapperTask.complete and not is_external(task)
 
 
+def has_no_run(task: luigi.Task) -> bool:
+    return getattr(task.run, "__func__", None) is luigi.Task.run
+
+
 def has_hooks(task: luigi.Task) -> bool:
     """Tell whether running the task would run any of the pipeline's code."""
     cls = type(task)

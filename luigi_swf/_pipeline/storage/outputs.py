@@ -68,7 +68,7 @@ def shared(by_task: Mapping[Key, tuple[str, ...]]) -> set[Key]:
     users = Counter(place for own in by_task.values() for place in set(own))
     clashing = {place for place, count in users.items() if count > 1}
     for place in users:
-        if outer := users.keys() & _folders(place):
+        if outer := users.keys() & folders(place):
             clashing |= {place, *outer}
     return {key for key, own in by_task.items() if not clashing.isdisjoint(own)}
 
@@ -98,6 +98,6 @@ def _path(target: Any) -> str:
     return os.path.abspath(path) if isinstance(target, luigi.LocalTarget) else path.rstrip("/")
 
 
-def _folders(place: str) -> Iterator[str]:
+def folders(place: str) -> Iterator[str]:
     while place := place.rpartition("/")[0]:
         yield place

@@ -20,8 +20,8 @@ _HEADER_BYTES = 512  # A compressed file has a size even if it is empty.
 
 def could_load_twice(task: luigi.Task) -> bool:
     """Tell whether running a complete task again could add to its output, and not replace it."""
-    does_nothing = getattr(task.run, "__func__", None) is luigi.Task.run
-    if does_nothing or is_external(task) or options.is_wrapper(task) or hasattr(task, "swf_clear"):
+    does_nothing = options.has_no_run(task) or is_external(task) or options.is_wrapper(task)
+    if does_nothing or hasattr(task, "swf_clear"):
         return False
     targets = flatten(task.output())
     return not (targets and all(map(_holds_the_data, targets)))
@@ -62,7 +62,7 @@ def _file_size(target: Any) -> int:
             found = os.stat(target.path)
             return found.st_size if stat.S_ISREG(found.st_mode) else 0
         if s3_clients.is_s3(target.fs) and not target.path.endswith("/"):
-            return luigi_internals.s3_object_size(target.fs, target.path)
+            return int(luigi_internals.s3_object(target.fs, target.path).content_length)
     return 0
 
 
