@@ -322,6 +322,11 @@ def load(): return options
 class Logger:
     def info(self, text): pass
 logger = Logger()
+import threading
+MODE, HOSTS, _lock = "real", {"db": "live"}, None
+def pretend(): globals().update(MODE="dry")
+def point_at(host): HOSTS["db"] = host
+def save(): globals().update(_lock=threading.Lock())
 """
 HELPERS = """
     import csv, decimal, random, tempfile
@@ -359,6 +364,8 @@ def launch_with_libraries(project, body, where="local=True"):
         ("etl.Setup().apply()", "numpy.random.seed"),
         ("for _ in [1]: launch(); seed(1)", "numpy.random.seed"),
         ("random.seed(1)", "random.seed"),
+        ("frames.pretend()", "frames.MODE"),
+        ("from frames import point_at as go; go('test')", "frames.HOSTS"),
         ("report()", "frames.set_option"),
         ("frames.set_option(filter(None, 'ab'))", "frames.set_option"),
         ("short = frames.options; short.wide = True", "frames.options.wide"),
@@ -390,6 +397,7 @@ def test_a_script_may_use_libraries(project):
     said = launch_with_libraries(
         project,
         """plots.set_option(); frames.logger.info("start"); rows = frames.load()
+        plots.pretend(); frames.save(); frames.point_at("live")
         _ = frames.set_option(); import warnings; warnings.filterwarnings("ignore")
         import sqlite3; sqlite3.connect("own.db").execute("create table t (n)")
         os.makedirs("out"); random.shuffle([1]); numpy.save("out/zeros", numpy.zeros(3))

@@ -1,7 +1,7 @@
 """Read from source what a launching script has assigned or set on its way to the launch.
 
-What a call does inside a library cannot be seen. It counts if it is named like a setter and its
-result is dropped. Counting every such call would refuse `numpy.save()` too.
+A call whose result is dropped is made for an effect. That may be inside a library, or outside the
+process, as with `numpy.save()`. Compiled code cannot be compared, so a setter's name counts too.
 """
 
 import ast
@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator
+from enum import IntEnum
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -41,9 +42,15 @@ _QUERY = re.compile(r"(?i)\S*['\"](\s|\\n)*select\b")
 _PLAIN_SETTER = re.compile(r"\.(configure|set|update|init|bind|register|mount|fill)(_\w+)?$")
 
 
+class Way(IntEnum):
+    ASSIGNS = 1
+    CALLS_A_SETTER = 2
+    CALLS = 3
+
+
 class Effect(NamedTuple):
     name: str  # in full, such as `numpy.random.seed`
-    is_call: bool
+    way: Way
     place: str
 
 
@@ -68,9 +75,9 @@ def find(own: list[str], imported_by_workers: list[str]) -> list[Effect]:
             nodes = [node for node in nodes if node in guarded]
         names = _Names(scope, nodes, modules, given)
         for node in nodes:
-            for name, is_call in _effects(node, names, lines.get(scope)):
+            for name, way in _effects(node, names, lines.get(scope)):
                 place = f"{sys.modules[module].__file__}, line {vars(node)['lineno']}"
-                found += (Effect(n, is_call, place) for n in (name, *_returned(name, modules)))
+                found += (Effect(n, way, place) for n in (name, *_returned(name, modules)))
         pending += _functions_used(nodes, names, modules)
     return sorted(each for each in found if each.name)
 
@@ -170,32 +177,34 @@ def _run_so_far(code: ast.AST, line: int | None) -> list[ast.AST]:
     return found
 
 
-def _effects(node: ast.AST, names: _Names, line: int | None) -> Iterator[tuple[str, bool]]:
-    """Yield the name of what it sets, and whether it does so by a call."""
+def _effects(node: ast.AST, names: _Names, line: int | None) -> Iterator[tuple[str, Way]]:
+    """Yield the name of what it sets or calls, and which of the two."""
     dropped: list[ast.expr] = []
     match node:
         case ast.Name(name, ast.Store()) if name not in names.local:
-            yield f"{names.module}.{name}", False
+            yield f"{names.module}.{name}", Way.ASSIGNS
         case ast.Global(declared):
-            yield from ((f"{names.module}.{each}", False) for each in declared)
+            yield from ((f"{names.module}.{each}", Way.ASSIGNS) for each in declared)
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
-            yield names.in_full(node), False
+            yield names.in_full(node), Way.ASSIGNS
         case ast.Call(function, [owner, *more]) if _patches(function):
             whose = owner.value if isinstance(owner, ast.Constant) else names.in_full(owner)
             attribute = [each.value for each in more[:1] if isinstance(each, ast.Constant)]
-            yield ".".join(map(str, [whose, *attribute])), False
+            yield ".".join(map(str, [whose, *attribute])), Way.ASSIGNS
         case ast.Call() if _PLAIN_SETTER.search(name := names.in_full(node)):
             if name.startswith(names.own):
-                yield name, False
+                yield name, Way.ASSIGNS
         case ast.Expr(ast.Call(ast.Attribute(attr="enter_context"), [value])) | ast.Expr(value):
             dropped = [value]
         case ast.With(items) if line and line <= (node.end_lineno or 0):
             dropped = [n.context_expr for n in items if getattr(n.optional_vars, "id", "") != "_"]
         case ast.FunctionDef() if line and node is names.code:
             dropped = node.decorator_list
-    for call in dropped:
-        if isinstance(call, ast.Call) and _is_setter(call, names):
-            yield names.in_full(call), True
+    for call in (each for each in dropped if isinstance(each, ast.Call)):
+        if _is_setter(call, names):
+            yield names.in_full(call), Way.CALLS_A_SETTER
+        elif "(" not in ast.unparse(call.func):  # Else it is a method of a passing result.
+            yield names.in_full(call), Way.CALLS
 
 
 def _is_setter(call: ast.Call, names: _Names) -> bool:

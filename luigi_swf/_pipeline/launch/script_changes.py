@@ -26,7 +26,7 @@ import luigi
 from luigi_swf._pipeline import failures
 from luigi_swf._pipeline.build_wrapper import Build
 from luigi_swf._pipeline.code import loading, script_effects, script_source
-from luigi_swf._pipeline.code.script_effects import TASK_METHODS, Effect
+from luigi_swf._pipeline.code.script_effects import TASK_METHODS, Effect, Way
 from luigi_swf._pipeline.launch import snapshot
 from luigi_swf._pipeline.transport import building, imports, origins, private
 from luigi_swf._pipeline.transport.imports import SCRIPT
@@ -80,16 +80,24 @@ class Comparison:
 
     def __init__(self, is_local: bool) -> None:
         self._modules = {name: sys.modules[name] for name in snapshot.own_modules()}
-        self._made, self._ours = snapshot.made_tasks(), snapshot.take(self._modules)
+        self._called = snapshot.modules_of(_called_libraries(list(self._modules)))
+        self._made, self._ours = snapshot.made_tasks(), self._take()
         # A local run's workers inherit the environment.
         self._variables = [] if is_local else _variables_set_by_script()
         if not is_local:  # Remote workers have their own, so the script's is for its own calls.
             self._ours.pop(snapshot.SESSION, None)
 
+    def _take(self) -> dict[str, str]:
+        return snapshot.take(self._modules | self._called)
+
+    def _is_called(self, key: str) -> bool:
+        return key.partition(":")[0] in self._called
+
     def lost(self, launch: Launch, roots: list[luigi.Task], handed: dict[str, str]) -> Lost:
         request: Json = {
             "context": {**vars(launch.context), "defaults": {}, "flags": {}},
             "modules": list(self._modules),
+            "called": list(self._called),
             "variables": self._variables,
             "environment": {k: v for k, v in os.environ.items() if k not in self._variables},
         }
@@ -99,6 +107,8 @@ class Comparison:
         ours = {key: self._ours.get(key, "") for key in self._seen_by_tasks(fresh, roots, known)}
         keys = [k for k, v in ours.items() if v != known.get(k, "") and v not in _left_by_us[k]]
         unclear = [key for key, value in ours.items() if value.startswith(snapshot.VAGUE)]
+        # A library makes locks and their like at its first use.
+        keys = [k for k in keys if not (self._is_called(k) and ours[k].startswith(snapshot.VAGUE))]
         request |= {"root": [launch.root.id, launch.root.ref, launch.values], "handed": handed}
         request |= {"tasks": [task.task_id for task in self._made], "program": sys.argv[:1]}
         request["methods"] = [
@@ -113,12 +123,13 @@ class Comparison:
                 k for k in keys if known.get(k) != stages[0].get(k) or _is_timely(k, ours[k])
             }
             keys, unclear = [key for key in keys if key not in varying], [*unclear, *varying]
-        changes = self._changes(keys, fresh)
+        inside = list(filter(self._is_called, keys))
+        changes = self._changes([key for key in keys if key not in inside], fresh)
         refusals = [
             *(_CHANGED.format(n) + _IF_MOVED * n.startswith("the setting") for n in changes),
-            *self._unseen(unclear, fresh),
+            *self._unseen(unclear, inside, fresh),
         ]
-        for key, value in () if refusals else snapshot.take(self._modules).items():
+        for key, value in () if refusals else self._take().items():
             _left_by_us[key].add(value)
         return Lost(fresh["problems"], "".join(refusals[:1]))
 
@@ -140,19 +151,21 @@ class Comparison:
             if not module:
                 return key in self._ours and (key in below or not name.startswith("the attribute"))
             is_used = module != SCRIPT or re.split("[./]", name)[0] in used
-            return module in fresh["modules"] and is_used
+            return module in fresh["compared"] and is_used
 
         return list(filter(is_seen, self._ours | known))
 
-    def _unseen(self, unclear: list[str], fresh: Json) -> Iterator[str]:
-        """Yield a refusal for each effect on what could not be compared."""
-        values = set(map(_name, unclear))
+    def _unseen(self, unclear: list[str], inside: list[str], fresh: Json) -> Iterator[str]:
+        """Yield a refusal for each effect on what could not be compared, or inside a library."""
+        values = {_name(key) for key in unclear if not self._is_called(key)}
         for effect in script_effects.find(list(self._modules), fresh["modules"]):
-            path = f"{effect.name}."
+            path, library = f"{effect.name}.", effect.name.partition(".")[0]
             hit = [name for name in values if path.startswith(f"{name}.") or name.startswith(path)]
+            if effect.way is Way.CALLS:
+                hit = [name for name in map(_name, inside) if name.startswith(f"{library}.")]
             if hit or _may_set_a_library(effect, fresh["libraries"]):
-                refusal = _CHANGED.format(min(hit, default=effect.name))
-                yield f"{refusal}. See {effect.place}" + _IF_HARMLESS * effect.is_call
+                refusal = f"{_CHANGED.format(min(hit, default=effect.name))}. See {effect.place}"
+                yield refusal + _IF_HARMLESS * (effect.way is not Way.ASSIGNS)
 
     def _made_below(self, roots: list[luigi.Task]) -> list[luigi.Task]:
         """Return the tasks below the roots that the script has had in its hands."""
@@ -167,11 +180,17 @@ class Comparison:
         return found
 
 
+def _called_libraries(own: list[str]) -> set[str]:
+    calls = [each.name for each in script_effects.find(own, []) if each.way is Way.CALLS]
+    return _packages(calls) - _packages(own) - _KNOWN_LIBRARIES - sys.stdlib_module_names
+
+
 def _may_set_a_library(effect: Effect, used: list[str]) -> bool:
     library = effect.name.partition(".")[0]
-    if effect.is_call:
-        return library in (*used, "sys", "warnings") and library not in _KNOWN_LIBRARIES
-    return library in used and not effect.name.startswith(_EACH_PROCESSES_OWN)
+    if effect.way is Way.ASSIGNS:
+        return library in used and not effect.name.startswith(_EACH_PROCESSES_OWN)
+    is_known = library in _KNOWN_LIBRARIES or effect.way is Way.CALLS
+    return library in (*used, "sys", "warnings") and not is_known
 
 
 def _name(key: str) -> str:
@@ -228,19 +247,25 @@ def _try_here(result: str) -> None:
         Path(result).write_text(json.dumps(failed))
         return
     modules = _pipeline_modules(request["modules"])
-    imported, stages = sys.modules.keys() - ours, [snapshot.take(modules)]
+    sources = sys.modules.keys() & {*modules, *imports.script_names}
+    named = (name for each in sources for name in script_source.imported_by(each).values())
+    libraries = _packages([*sys.modules.keys() - ours, *named]) - _packages(request["modules"])
+    compared = dict(modules)
+    for name in request["called"]:
+        with suppress(Exception):
+            if name.partition(".")[0] in libraries:
+                compared[name] = importlib.import_module(name)
+    stages = [snapshot.take(compared)]
     with suppress(Exception):  # A first trial has no root.
         private.hand_over(request["handed"])
         root = building.by_value(*request["root"])
         roots = root.members if isinstance(root, Build) else [root]
-        stages.append(snapshot.take(modules))
+        stages.append(snapshot.take(compared))
         for method in request["methods"]:
             _call_on_each(method, roots, set(request["tasks"]))
-            stages.append(snapshot.take(modules))
+            stages.append(snapshot.take(compared))
     found = {"problems": problems, "modules": list(modules), "stages": stages}
-    sources = sys.modules.keys() & {*modules, *imports.script_names}
-    named = (name for each in sources for name in script_source.imported_by(each).values())
-    found["libraries"] = sorted(_packages([*imported, *named]) - _packages(request["modules"]))
+    found |= {"libraries": sorted(libraries), "compared": list(compared)}
     variables = {name: os.environ.get(name) for name in request["variables"]}
     Path(result).write_text(json.dumps({**found, "variables": variables}))
 

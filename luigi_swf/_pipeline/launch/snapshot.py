@@ -14,7 +14,7 @@ import socket
 import sys
 from argparse import Namespace
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from configparser import ConfigParser
 from contextlib import suppress
 from enum import Enum
@@ -91,6 +91,13 @@ def own_modules() -> list[str]:
         and (path := vars(module).get("__file__"))
         and (name in with_tasks or not is_installed(path))
     ]
+
+
+def modules_of(libraries: Collection[str]) -> dict[str, ModuleType]:
+    imported = (
+        (name, each) for name, each in list(sys.modules.items()) if type(each) is ModuleType
+    )
+    return {name: each for name, each in imported if name.partition(".")[0] in libraries}
 
 
 class _Description:
