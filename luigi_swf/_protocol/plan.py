@@ -100,6 +100,7 @@ class Evidence(str, Enum):
 
     NONE = ""  # nothing has happened since planning, so it runs
     SPOILED = "spoiled"  # a failed attempt may have left an output, so it runs
+    LEFT_OVER = "left-over"  # likewise, but a lost attempt's files may be there too
     ELSEWHERE = "elsewhere"  # another execution ran it, so it is skipped if `complete()` agrees
     # For these two, `_pipeline/run/after_loss.py` decides.
     VANISHED = "vanished"  # its worker was lost, so it may have finished
@@ -107,6 +108,8 @@ class Evidence(str, Enum):
 
 
 LOST = (Evidence.VANISHED, Evidence.CUT_SHORT)
+# Until it succeeds, each attempt must replace the files that it finds.
+AFTER_A_LOSS = (*LOST, Evidence.LEFT_OVER)
 
 
 @dataclass(slots=True)

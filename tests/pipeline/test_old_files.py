@@ -1,6 +1,7 @@
 """A task that runs over its old file passes just if it has the result of a run without that."""
 
 import gzip
+import itertools
 import os
 import random
 import shutil
@@ -17,6 +18,9 @@ from luigi.contrib.s3 import S3Target
 from moto import mock_aws
 
 from luigi_swf._pipeline.run.old_files import OldFiles
+from luigi_swf._protocol.plan import AFTER_A_LOSS
+from luigi_swf._protocol.sharing import AttemptEnd
+from luigi_swf._state.execution.graph.node_parts import Output
 
 LOST = SimpleNamespace(evidence="vanished", is_stale=False)
 STALE = SimpleNamespace(evidence="", is_stale=True)
@@ -148,3 +152,18 @@ def test_on_s3_a_rerun_must_put_its_object_even_if_that_is_the_same():
         assert not lost.problem([]) and "s3://bucket/out" in stale.problem([])
         bucket.put_object(Key="out", Body=b"rows")
         assert not stale.problem([])
+
+
+def test_a_loss_is_remembered_until_a_success_also_by_a_workflow_that_joins_late():
+    losses = {AttemptEnd.VANISHED, AttemptEnd.CUT_SHORT}
+    for ends in itertools.product([*losses, AttemptEnd.FAILED, AttemptEnd.SUSPENDED], repeat=4):
+        ours, theirs = Output(), Output()
+        for end in ends:
+            ours.learn(end, "", False, 0)
+            ours.note_own(end, 0, False)
+        assert (ours.evidence in AFTER_A_LOSS) == bool(losses & set(ends))
+        theirs.learn(AttemptEnd(ours.outcome), "", False, 0)
+        if ends[-1] is not AttemptEnd.SUSPENDED:
+            assert (theirs.evidence in AFTER_A_LOSS) == bool(losses & set(ends))
+        ours.learn(AttemptEnd.SUCCEEDED, "", False, 0)
+        assert ours.evidence not in AFTER_A_LOSS

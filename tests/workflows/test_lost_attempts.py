@@ -19,7 +19,7 @@ SOURCE = """
         # Its first attempt makes it complete, unless it is early, and then hangs.
         kind = luigi.Parameter()
         has = lambda self, word: word in self.kind.split("+")
-        swf_retries = property(lambda self: int(self.has("failed")))
+        swf_retries = property(lambda self: int(self.has("failed") or self.has("flaky")))
         swf_rerun_on_loss = property(
             lambda self: True if self.has("always") else False if self.has("never") else None
         )
@@ -31,21 +31,27 @@ SOURCE = """
             if self.has("marker"):
                 marker = sqla.SQLAlchemyTarget("sqlite:///markers.db", "rows", self.kind)
                 return [marker, luigi.LocalTarget("receipt")] if self.has("two") else marker
+            if self.has("two"):
+                return [luigi.LocalTarget(self.kind), luigi.LocalTarget("second")]
             return (Own if self.has("target") else luigi.LocalTarget)(self.kind)
         def run(self):
             note(self.kind)
             runs = count(self.kind) - self.has("failed")
+            assert not (self.has("flaky") and runs == 2)
             if self.has("marker"):
                 luigi.task.flatten(self.output())[0].touch()
             elif self.has("folder"):
                 with self.output().temporary_path() as path:
                     os.mkdir(path)
+            elif self.has("draft"):
+                with luigi.LocalTarget(f"{self.kind}/part").open("w"):
+                    runs == 1 and (note("hanging"), wait_for("never"))
             elif self.has("parts"):
                 os.makedirs(self.kind, exist_ok=True)
                 pathlib.Path(self.kind, str(runs * self.has("new"))).write_text("rows")
             elif self.has("appends"):
                 with open(self.kind, "a") as file: file.write("rows")
-            elif self.has("skips") and self.output().exists():
+            elif self.has("skips") and os.path.exists(self.kind):
                 pass
             elif runs > 1 or not self.has("early"):
                 pathlib.Path(self.kind).write_text("whole" if runs > 1 else "half")
@@ -53,6 +59,8 @@ SOURCE = """
             if runs == 1:
                 note("hanging")
                 wait_for("never")
+            if self.has("two"):
+                pathlib.Path("second").touch()
 
     class Checked(Load):
         def complete(self): return os.path.exists(self.kind)
@@ -67,6 +75,9 @@ EXPECTED = {
     "file": (2, "done"),
     "file+skips": (2, "failed"),
     "file+appends": (2, "failed"),
+    "file+skips+flaky": (3, "failed"),
+    "file+skips+two+clear": (2, "done"),
+    "parts+draft": (2, "done"),
     "folder": (2, "done"),
     "parts": (2, "done"),
     "parts+new": (2, "failed"),
@@ -89,7 +100,7 @@ def begin(project, kinds, *flags, more="", root="Root"):
     project.call("python", "-c", "import flow; flow.Load('marker').complete()")  # makes the table
     project.server()
     project.decider()
-    worker = project.spawn("worker", "run", "--domain", DOMAIN, "--workers", "15", *flags)
+    worker = project.spawn("worker", "run", "--domain", DOMAIN, "--workers", "18", *flags)
     execution = project.launch(root)
     eventually(lambda: len(project.lines("hanging")) == len(kinds))
     return worker, execution
@@ -113,11 +124,12 @@ def test_each_kind_of_output_after_a_lost_worker(project):
     project.worker(slots=4)
     errors = execution.wait(90).errors.values()
     assert results(project) == EXPECTED
-    assert len(errors) == 8 and every("retry" in each and "mark-done" in each for each in errors)
-    assert project.lines("cleared") == ["target+clear"]
+    assert len(errors) == 9 and every("retry" in each and "mark-done" in each for each in errors)
+    assert sorted(project.lines("cleared")) == ["file+skips+two+clear", "target+clear"]
+    assert [each.name for each in (project.path / "parts+draft").iterdir()] == ["part"]
     assert {project.read(kind) for kind in ("file", "target+clear", "target+always")} == {"whole"}
     said = steer(project, "status")
-    assert "Lost attempts (15)" in said and said.count("it was repeated on") == 9
+    assert "Lost attempts (18)" in said and said.count("it was repeated on") == 12
     assert (said.count("it had finished"), said.count("it has not run again")) == (1, 5)
     assert {
         each["lost_attempts"] for each in json.loads(steer(project, "status", "--json"))["tasks"]
@@ -156,12 +168,17 @@ def test_only_a_retry_of_the_task_itself_runs_it_again(project):
 
 
 def test_a_retry_in_the_open_workflow_runs_it_again(project):
-    worker, execution = begin(project, ["target"], more="    Root.swf_wf_retry_window = 600")
+    worker, execution = begin(
+        project, ["target", "file+skips"], more="    Root.swf_wf_retry_window = 600"
+    )
     worker.kill()
     project.worker()
-    eventually(lambda: "Failed (1)" in steer(project, "status"))
+    eventually(lambda: "Failed (2)" in steer(project, "status"))
     steer(project, "retry")
-    assert execution.wait(60) and project.read("target") == "whole"
+    eventually(lambda: project.lines("file+skips")[2:] and "Failed (1)" in steer(project, "status"))
+    (project.path / "file+skips").unlink()
+    steer(project, "retry")
+    assert execution.wait(60) and project.read("target") == project.read("file+skips") == "whole"
 
 
 @pytest.mark.parametrize("ending", ["terminate", "cancel"])
@@ -178,13 +195,13 @@ def test_a_closed_workflow_that_is_started_again(project, ending):
 
 def test_another_workflow_does_not_repeat_it_either(project):
     more = "    class Other(Root): pass"
-    worker, execution = begin(project, ["target", "file+never"], more=more)
+    worker, execution = begin(project, ["target", "file+never", "file+appends"], more=more)
     other = project.launch("Other")
     status = ("status", "--domain", DOMAIN, "Other")
-    eventually(lambda: project.cli(*status).stdout.count("waits for the workflow") == 2)
+    eventually(lambda: project.cli(*status).stdout.count("waits for the workflow") == 3)
     worker.kill()
     project.worker()
-    assert len(execution.wait(90).errors) == len(other.wait(90).errors) == 2
+    assert len(execution.wait(90).errors) == len(other.wait(90).errors) == 3
     assert project.lines("target") == project.lines("file+never") == ["ran"]
 
 

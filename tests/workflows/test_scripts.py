@@ -366,6 +366,7 @@ def launch_with_libraries(project, body, where="local=True"):
         ("random.seed(1)", "random.seed"),
         ("frames.pretend()", "frames.MODE"),
         ("from frames import point_at as go; go('test')", "frames.HOSTS"),
+        ("etl.np.seterr(all='raise')", "numpy.seterr"),
         ("report()", "frames.set_option"),
         ("frames.set_option(filter(None, 'ab'))", "frames.set_option"),
         ("short = frames.options; short.wide = True", "frames.options.wide"),

@@ -102,6 +102,15 @@ class _Names:
 
     def in_full(self, node: ast.AST) -> str:
         """Return the dotted name with which an expression begins, or "" for a local variable."""
+        name = self._as_imported_here(node)
+        for module in (each[:-1] for each in self.own if name.startswith(each)):
+            first, dot, rest = name[len(module) + 1 :].partition(".")
+            source = script_source.imported_by(module).get(first)
+            if source and not f"{source}.".startswith(self.own):  # as in `etl.numpy.seterr`
+                return source + dot + rest
+        return name
+
+    def _as_imported_here(self, node: ast.AST) -> str:
         first, dot, rest = re.split(r"[(\[]", ast.unparse(node))[0].partition(".")
         if first in self._known:
             return self._known[first] + dot + rest

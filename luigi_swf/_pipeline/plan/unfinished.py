@@ -14,7 +14,7 @@ from luigi_swf._pipeline.storage import outputs
 from luigi_swf._pipeline.storage.completeness import is_quietly_complete
 from luigi_swf._pipeline.transport import building
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import Evidence
+from luigi_swf._protocol.plan import AFTER_A_LOSS, LOST, Evidence
 
 
 class Unfinished:
@@ -53,12 +53,12 @@ class Unfinished:
         if (left := self._begun.get(task_id)) is None:
             # It never began, but someone else may have run it since.
             return Evidence.CUT_SHORT if is_complete and flatten(task.output()) else Evidence.NONE
-        if left.get("must_run"):
-            return Evidence.SPOILED
         known: str = left.get("evidence", Evidence.CUT_SHORT)
-        if known == Evidence.SPOILED:
-            return Evidence.CUT_SHORT if is_complete else Evidence.NONE
-        return known
+        if left.get("must_run"):
+            return Evidence.LEFT_OVER if known in AFTER_A_LOSS else Evidence.SPOILED
+        if is_complete and known not in LOST:
+            return Evidence.CUT_SHORT
+        return Evidence.NONE if known == Evidence.SPOILED else known
 
     def below(self, parent_id: str, may_ask: Callable[[luigi.Task], bool]) -> dict[str, luigi.Task]:
         """Return a task's former dependencies that only look complete, or that lead to such.

@@ -41,6 +41,7 @@ def _is_done(task: luigi.Task, job: RunJob) -> bool:
         kind = outputs.kind(targets := outputs.deciding(task))
         looks_complete = not options.is_wrapper(task) and _looks_complete(task, kind)
         markers = [each for each in targets if outputs.kind([each]) is outputs.Kind.MARKERS]
+        is_partial = targets[1:] and kind is outputs.Kind.FILES and any(t.exists() for t in targets)
         if not looks_complete and targets[1:] and any(each.exists() for each in markers):
             kind, looks_complete = outputs.Kind.UNKNOWN, True  # One of its loads has finished.
     # After a yield, clearing could take what the yielded tasks have written. So it could a job's.
@@ -57,7 +58,8 @@ def _is_done(task: luigi.Task, job: RunJob) -> bool:
                 "An attempt did not finish, and its output may be whole or half written: "
                 f"{WAYS_ON}. With {means} it runs again by itself"
             )
-    overwriting.prepare_to_run_again(task, may_clear and (looks_complete or job.is_stale))
+    has_output = bool(looks_complete or is_partial or job.is_stale)
+    overwriting.prepare_to_run_again(task, may_clear and has_output)
     return False
 
 

@@ -30,7 +30,7 @@ from luigi_swf._pipeline.transport.references import is_external
 from luigi_swf._protocol.job import RunJob
 from luigi_swf._protocol.lineage import NewDependencies
 from luigi_swf._protocol.names import digest
-from luigi_swf._protocol.plan import LOST
+from luigi_swf._protocol.plan import AFTER_A_LOSS, LOST
 from luigi_swf._protocol.reference import Reference
 from luigi_swf._protocol.results import DISABLED, Failure, Report
 from luigi_swf._protocol.sharing import DOMAIN_KEY, family_key
@@ -137,7 +137,9 @@ class Attempt:
         elif is_stale:
             # Going on after a yield is no new attempt, unless one has failed.
             overwriting.prepare_to_run_again(task, may_clear=bool(job.evidence or not job.yields))
-        if (is_stale or job.evidence in LOST) and not self._step:
+        elif job.evidence in AFTER_A_LOSS:
+            overwriting.prepare_to_run_again(task, may_clear=False)
+        if (is_stale or job.evidence in AFTER_A_LOSS) and not self._step:
             self._old_files = OldFiles(self._members, job)
         return None
 

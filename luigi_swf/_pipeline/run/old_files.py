@@ -1,11 +1,12 @@
 """Check that a task which runs again, after a loss or in a rerun, writes its old files anew.
 
-Its `run()` may instead skip a file that exists, or add to it. We only look: removing a file
-beforehand could destroy what another task or system has put there.
+Its `run()` may instead skip a file that exists, or add to it. Only Luigi's own drafts are removed
+beforehand: any other file may hold what another task or system has put there.
 """
 
 import mmap
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -21,10 +22,11 @@ from luigi_swf._pipeline.settings import attributes, options
 from luigi_swf._pipeline.storage import outputs, overwriting, s3_clients
 from luigi_swf._pipeline.transport import instances
 from luigi_swf._protocol.job import RunJob
-from luigi_swf._protocol.plan import LOST
+from luigi_swf._protocol.plan import AFTER_A_LOSS
 
 _MOST_MAPPED = 100  # Each keeps a descriptor open while the task runs.
 _MARK_BYTES = 16
+_DRAFT = re.compile(r"-luigi-tmp-\d{9,}$")  # what a killed `LocalTarget.open("w")` leaves
 
 
 class _Version(NamedTuple):
@@ -36,9 +38,11 @@ class OldFiles:
     """Make one just before `run()`."""
 
     def __init__(self, batch: list[luigi.Task], job: RunJob) -> None:
-        self._is_lost, self._is_stale = job.evidence in LOST, job.is_stale
+        self._is_lost, self._is_stale = job.evidence in AFTER_A_LOSS, job.is_stale
         self._batch, self._folder = batch, os.getcwd()
         self._targets = [each for task in batch for each in self._doubted(task)]
+        for target in self._targets if self._is_lost else ():
+            _remove_drafts(target)
         self._before = self._versions()
         newest = sorted(self._before, key=lambda path: -self._before[path].written_at)
         self._marks = {path: mark for path in newest[:_MOST_MAPPED] if (mark := _mark(path))}
@@ -94,6 +98,12 @@ class OldFiles:
             found = luigi_internals.s3_object(target.fs, target.path)
             if found and found.content_length:
                 yield target.path, _on_s3(found)
+
+
+def _remove_drafts(target: Any) -> None:
+    if isinstance(target, luigi.LocalTarget):
+        for path in filter(_DRAFT.search, target.fs.listdir(target.path)):
+            os.remove(path)
 
 
 def _explain(deed: str, path: str) -> str:

@@ -51,7 +51,8 @@ def _carry_over_context(workflow: Workflow) -> None:
     context, nodes = workflow.context, workflow.graph.by_id
     begun = unfinished(workflow)
     for task_id, each in begun.items():
-        if (node := nodes.get(task_id)) and node.output.evidence is Evidence.SPOILED:
+        node = nodes.get(task_id)
+        if node and node.output.evidence in (Evidence.SPOILED, Evidence.LEFT_OVER):
             each["must_run"] = True  # as its next attempt would have
     context.release_defaults()
     rerun = staleness.rest_of_rerun(workflow, staleness.left_undone(workflow))

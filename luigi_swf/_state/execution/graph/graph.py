@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from luigi_swf._protocol import payload
-from luigi_swf._protocol.plan import LOST, Entry, Evidence, Finding, Options
+from luigi_swf._protocol.plan import AFTER_A_LOSS, Entry, Evidence, Finding, Options
 from luigi_swf._state.execution.graph.node import Gate, Node
 from luigi_swf._state.execution.graph.ready import Lane, ReadyQueue
 from luigi_swf._state.execution.graph.task_states import (
@@ -326,7 +326,7 @@ class Graph:
 
     def lane(self, node: Node) -> Lane:
         batch = None if node.only_asks else node.options.batch
-        if batch and node.output.evidence in LOST:  # One job has one kind of evidence.
+        if batch and node.output.evidence in AFTER_A_LOSS:  # One job has one kind of evidence.
             batch += node.output.evidence.value
         family = node.options.family if node.options.may_group and node.gate is Gate.OPEN else None
         return Lane(self.list_of(node), node.holds, batch, family, node.gate is Gate.GRANTED)

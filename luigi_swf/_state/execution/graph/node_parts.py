@@ -9,7 +9,7 @@ from typing import Any
 from luigi_swf._protocol.formats import stored_fields, to_json
 from luigi_swf._protocol.limits import FREE_LOSSES
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import Evidence
+from luigi_swf._protocol.plan import AFTER_A_LOSS, Evidence
 from luigi_swf._protocol.results import Failure
 from luigi_swf._protocol.sharing import AttemptEnd
 from luigi_swf._protocol.waiting import Answer
@@ -17,7 +17,7 @@ from luigi_swf._text import cut_middle
 
 MOST_IN_A_LOOK = 256
 _KEPT_TRACEBACK_CHARS = 1_500
-UNFINISHED = (Evidence.SPOILED, Evidence.CUT_SHORT)
+UNFINISHED = (Evidence.SPOILED, Evidence.LEFT_OVER, Evidence.CUT_SHORT)
 TROUBLED = (*UNFINISHED, Evidence.VANISHED)
 
 
@@ -119,18 +119,21 @@ class Output:
             self.found_complete &= is_marked
         elif outcome is not AttemptEnd.MARKED:
             self.found_complete, self.ran_in = False, ""
+            spoiled = Evidence.LEFT_OVER if self.evidence in AFTER_A_LOSS else Evidence.SPOILED
             if outcome is AttemptEnd.FAILED:
-                self.evidence = Evidence.SPOILED
+                self.evidence = spoiled
             elif outcome is AttemptEnd.SUSPENDED:  # It has run up to a yield, and is to go on.
-                self.evidence = Evidence.SPOILED if self.evidence in TROUBLED else Evidence.NONE
+                self.evidence = spoiled if self.evidence in TROUBLED else Evidence.NONE
             elif outcome is AttemptEnd.CUT_SHORT or self.evidence in UNFINISHED:
                 self.evidence = Evidence.CUT_SHORT
             else:
                 self.evidence = Evidence.VANISHED
 
-    def note_own(self, outcome: AttemptEnd, now: float) -> None:
+    def note_own(self, outcome: AttemptEnd, now: float, has_a_job: bool) -> None:
         """Keep what other executions are to be told. Call `learn` first."""
         is_doubted = outcome is AttemptEnd.VANISHED and self.evidence is Evidence.CUT_SHORT
+        if outcome is AttemptEnd.FAILED and not has_a_job:  # They would take that to be running.
+            is_doubted = self.evidence is Evidence.LEFT_OVER
         self.outcome = (AttemptEnd.CUT_SHORT if is_doubted else outcome).value
         self.outcome_at = now
 

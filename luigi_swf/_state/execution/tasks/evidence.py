@@ -24,7 +24,7 @@ def note(workflow: Workflow, node: Node, outcome: AttemptEnd) -> None:
         node.output.outcome_at = workflow.now
         return
     _learn(workflow, node, outcome, ran_in="")
-    node.output.note_own(outcome, workflow.now)
+    node.output.note_own(outcome, workflow.now, node.options.is_outside_job)
     workflow.membership.to_report[node] = None
 
 

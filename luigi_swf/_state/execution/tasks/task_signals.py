@@ -80,7 +80,7 @@ def _retry(workflow: Workflow, node: Node) -> None:
     workflow.release.note_retry(loads_afresh=has_failed)
     if has_failed:
         if node.tries.failure and node.tries.failure.asks_a_person and node.output.evidence in LOST:
-            node.output.evidence = Evidence.SPOILED
+            node.output.evidence = Evidence.LEFT_OVER
         workflow.context.release_defaults()
         workflow.graph.review(node)
 

@@ -1,7 +1,7 @@
 """List the tasks whose attempts may have left something, for a plan that begins afresh."""
 
 from luigi_swf._protocol.payload import Json
-from luigi_swf._protocol.plan import LOST, Evidence
+from luigi_swf._protocol.plan import AFTER_A_LOSS, LOST, Evidence
 from luigi_swf._state.execution.graph.node import Node
 from luigi_swf._state.execution.graph.task_states import GOOD, State
 from luigi_swf._state.execution.tasks import outside_jobs
@@ -43,7 +43,7 @@ def _evidence(node: Node) -> Evidence:
     if node.state in (State.RUNNING, State.QUEUED) and node.output.evidence not in LOST:
         is_first = node.output.evidence is Evidence.NONE
         return Evidence.VANISHED if is_first else Evidence.CUT_SHORT
-    return node.output.evidence if node.output.evidence in LOST else Evidence.SPOILED
+    return node.output.evidence if node.output.evidence in AFTER_A_LOSS else Evidence.SPOILED
 
 
 def without_jobs(left: Json) -> Json:
