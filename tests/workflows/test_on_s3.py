@@ -199,7 +199,8 @@ class Task(Part):
 
 
 CLIENTS = """
-import botocore.config, functools, random, re
+import functools, random, re
+from botocore.config import Config
 from botocore import handlers
 from luigi.contrib.s3 import S3Client
 def sent(request, **_):
@@ -216,7 +217,14 @@ def change(how, name):
     if how == "keys": boto3.DEFAULT_SESSION._session.set_credentials(name, "x")
     if how == "hook": boto3.DEFAULT_SESSION.events.register("before-call.s3", hook)
     if how == "variable": os.environ["AWS_SDK_UA_APP_ID"] = name
-CHANGES = ["session", "keys", "hook", "variable", ""]
+    core = boto3.DEFAULT_SESSION._session
+    if how == "agent": core.user_agent_extra = f"app/{name}"
+    if how == "config": core.set_default_client_config(Config(user_agent_extra=f"app/{name}"))
+    if how == "setting": core.set_config_variable("user_agent_appid", name)
+    if how == "patch":
+        make, settings = boto3.resource, Config(user_agent_extra=f"app/{name}")
+        boto3.resource = lambda *args, **given: make(*args, **{"config": settings, **given})
+CHANGES = ["session", "keys", "hook", "variable", "", "agent", "config", "setting", "patch"]
 HELD = [S3Client() for _ in range(4)]
 # Luigi's forks would share their connections.
 os.register_at_fork(after_in_child=lambda: [c._s3.meta.client.close() for c in HELD if c._s3])
@@ -230,7 +238,7 @@ class Task(Part):
     @functools.cached_property
     def own(self): return S3Client()
     def output(self):
-        config = botocore.config.Config(user_agent_extra=f"app/c{self.n % 3}")
+        config = Config(user_agent_extra=f"app/c{self.n % 3}")
         keyed = S3Client(f"k{self.n % 5 % 2}", "x", config=config)
         clients = {"held": self.held, "own": self.own, "keyed": keyed}
         path = f"s3://bucket/{os.environ['NIGHT']}-{self.n}"
@@ -251,16 +259,44 @@ class Top(luigi.Task):
 """
 
 
-def test_each_call_has_the_keys_and_hooks_that_it_has_under_luigi(project, s3):
-    project.pipeline(PARTS + CLIENTS)
+def calls_of_both(project, source):
+    project.pipeline(PARTS + source)
     project.write("luigi.cfg", "[worker]\ncheck_unfulfilled_deps = false\n")
-    results = []
-    for command in (["luigi", "--local-scheduler"], ["luigi-swf", "run", "--local"]):
+    for command in (["luigi-swf", "run", "--local"], ["luigi", "--local-scheduler"]):
         argv = (*command, "--workers=2", "--module", "flow", "Top")
         assert project.call(*argv, PYTHONPATH=".", NIGHT=command[0]).returncode == 0
-        results.append(sorted(project.lines("calls")))
+        yield sorted(project.lines("calls"))
         (project.path / "calls.log").unlink()
-    assert results[0] == results[1] and len(results[0]) > 90
+
+
+def test_each_call_has_the_keys_and_hooks_that_it_has_under_luigi(project, s3):
+    ours, luigis = calls_of_both(project, CLIENTS)
+    assert ours == luigis and len(ours) > 90
+
+
+SPARES = (
+    CLIENTS
+    + """
+class Task(Part):
+    def output(self): return S3Target(f"s3://bucket/{os.environ['NIGHT']}-{self.n}")
+    def run(self):
+        made.clear()
+        change(CHANGES[self.n % 9], f"run{self.n}")
+        self.save()
+        assert len({id(each) for each in [S3Client().s3 for _ in range(3)]}) == 3
+        note("made", f"{CHANGES[self.n % 9]} {len(made)}")
+made = []
+handlers.BUILTIN_HANDLERS.append(("creating-client-class.s3", lambda **_: made.append(1)))
+Top.requires = lambda _: map(Task, range(18))
+"""
+)
+
+
+def test_a_fork_has_two_clients_ready_unless_its_task_changes_what_they_are_made_from(project, s3):
+    ours, luigis = calls_of_both(project, SPARES)
+    assert ours == luigis and len(ours) > 50
+    ready = {line for line in project.lines("made") if not line.endswith("4")}
+    assert ready == {" 2"}
 
 
 ASTRAY = """

@@ -1,7 +1,8 @@
-"""Share S3 clients among our own questions, since making one takes half as long as a call.
+"""Make S3 clients seldom and early, since making one takes most of a call's time.
 
-The pipeline's code never gets one of them. Each is made from the same things as the client that it
-stands in for: the options, boto3's default session with its hooks and keys, and the environment.
+Our own questions share a client, which the pipeline's code never gets. A few more are left unused,
+and a fork may take its own copy of each. Every one is made from the same things as the client that
+it stands in for: the options, boto3's default session with its hooks and keys, and the environment.
 """
 
 import copy
@@ -15,12 +16,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from luigi_swf._pipeline.luigi_internals import s3_isdir, unused_s3_options
+from luigi_swf._pipeline.luigi_internals import offer_s3_resources, s3_isdir, unused_s3_options
 from luigi_swf._pipeline.storage import outputs
 
 _MOST = 32
 _ROLE_SECONDS = 600  # Luigi never renews a role's keys, and they last an hour.
+_SPARES = 2  # for an input and an output
 _shared: dict[Hashable, tuple[Any, object]] = {}
+_unserved: list[Any] = []  # an unused client of the newest kind, until that kind has spares
 
 
 def share(targets: list[Any]) -> list[Any]:
@@ -67,23 +70,51 @@ def chosen_for_the_session() -> dict[str, object]:
 
 def _like(client: object) -> Any:
     """Return a shared client that is as this unused one would become now, or None."""
-    if (options := unused_s3_options(client)) is None:
-        return None
-    with suppress(Exception):  # There may be no session yet. Other errors the client meets itself.
-        session = default_session()
-        hooks = session.events._emitter._lookup_cache  # a new object after each change
-        period = "aws_role_arn" in options and time.monotonic() // _ROLE_SECONDS
-        variables = frozenset(v for v in os.environ.items() if not v[0].startswith("LUIGI_"))
-        keys = session._session._credentials
-        settings = json.dumps(vars(client), default=_contents)
-        key = (settings, session, id(hooks), keys, variables, period)
-        if key not in _shared and len(_shared) < _MOST:
+    with suppress(Exception):  # The client meets any error itself.
+        key, compared = _makings(client)
+        if key and key not in _shared and len(_shared) < _MOST:
             fresh: Any = copy.copy(client)
             _ = fresh.s3
             vars(fresh).setdefault("isdir", partial(s3_isdir, fresh))
-            _shared[key] = fresh, hooks
+            _shared[key] = fresh, compared
+            _unserved[:] = [copy.copy(client)]
         return _shared[key][0] if key in _shared else None
     return None
+
+
+def make_spares() -> None:
+    """Call before forking for attempts."""
+    with suppress(Exception):  # There may be nothing new. A client meets any error itself.
+        client = _unserved.pop()
+        if "aws_role_arn" not in (unused_s3_options(client) or ()):  # Each assumes it anew.
+            spares = [copy.copy(client).s3 for _ in range(_SPARES)]
+            offer_s3_resources(partial(_take_spare, spares, _makings(client), os.getpid()))
+
+
+def _take_spare(spares: list[Any], made: tuple[Hashable, object], maker: int, client: Any) -> Any:
+    with suppress(Exception):
+        if os.getpid() != maker and spares and _makings(client)[0] == made[0]:
+            return spares.pop()
+    return None
+
+
+def _makings(client: object) -> tuple[Hashable, object]:
+    """Return all that an unused client would be made from now, or None.
+
+    The second result must be kept with the first, which holds the ids of its parts.
+    """
+    options, session = unused_s3_options(client), default_session()
+    if options is None or session is None:
+        return None, None
+    core, boto3 = session._session, sys.modules["boto3"]
+    hooks = session.events._emitter._lookup_cache  # a new object after each change
+    parts = [hooks, boto3.resource, session, core._credentials, core.get_default_client_config()]
+    period = "aws_role_arn" in options and time.monotonic() // _ROLE_SECONDS
+    variables = frozenset(v for v in os.environ.items() if not v[0].startswith("LUIGI_"))
+    settings = json.dumps(
+        [vars(client), core.instance_variables(), core.user_agent_extra], default=_contents
+    )
+    return (settings, tuple(map(id, parts)), variables, period), parts
 
 
 def _contents(option: object) -> object:
