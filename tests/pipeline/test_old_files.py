@@ -152,6 +152,7 @@ def test_on_s3_a_rerun_must_put_its_object_even_if_that_is_the_same():
         assert not lost.problem([]) and "s3://bucket/out" in stale.problem([])
         bucket.put_object(Key="out", Body=b"rows")
         assert not stale.problem([])
+        assert not OldFiles([Writes("s3://bucket/")], STALE).problem([])
 
 
 def test_a_loss_is_remembered_until_a_success_also_by_a_workflow_that_joins_late():

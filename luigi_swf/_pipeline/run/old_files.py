@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import luigi
@@ -95,7 +96,8 @@ class OldFiles:
                 yield from ((each, _Version()) for each in target.fs.listdir(target.path))
         # A lost attempt leaves an object whole, so only a rerun needs a new one.
         elif self._is_stale and s3_clients.is_s3(getattr(target, "fs", None)):
-            found = luigi_internals.s3_object(target.fs, target.path)
+            is_key = not target.path.endswith("/")
+            found = luigi_internals.s3_object(target.fs, target.path) if is_key else None
             if found and found.content_length:
                 yield target.path, _on_s3(found)
 
@@ -103,7 +105,7 @@ class OldFiles:
 def _remove_drafts(target: Any) -> None:
     if isinstance(target, luigi.LocalTarget):
         for path in filter(_DRAFT.search, target.fs.listdir(target.path)):
-            os.remove(path)
+            Path(path).unlink(missing_ok=True)
 
 
 def _explain(deed: str, path: str) -> str:
