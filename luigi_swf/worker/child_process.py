@@ -103,7 +103,7 @@ class ChildProcess:
                 time.sleep(_PAUSE_SECONDS)
         descendants.send(family, signal.SIGKILL)
 
-    def kill_with_descendants(self) -> None:
+    def kill_with_descendants(self, is_childless: bool = False) -> None:
         """Return once all are dead, also the children that have left the process group."""
         if self.pid is None:
             if self._is_in_host:
@@ -116,7 +116,7 @@ class ChildProcess:
         deadline, family, pause = time.monotonic() + _DYING_SECONDS, None, _PAUSE_SECONDS / 20
         while time.monotonic() < deadline:
             with suppress(OSError):  # We may be out of descriptors for a moment.
-                family = family or descendants.kill(self.host.pid, [self.pid])
+                family = family or descendants.kill(self.host.pid, [self.pid], is_childless)
                 if descendants.are_gone(family):
                     return
             time.sleep(pause := min(1.5 * pause, _PAUSE_SECONDS))

@@ -189,14 +189,12 @@ class Supervisor:
             with suppress(OSError):  # It is killed all the same, and has still timed out.
                 process.terminate(time.monotonic() + CLEANUP_SECONDS)
         is_cut_short = isinstance(ending, Killed | Interrupted)
-        has_failed = process.has_begun and isinstance(ending, Failed | HandedBack)
         # As under Luigi's single worker, a task that only raises leaves a reused process standing.
         stays = process.is_the_host and type(ending) is Failed
-        # One without children exits by itself. But in a drain it may be handed back.
-        is_childless = type(ending) is Failed and ending.is_childless
-        exits = is_childless and not self._context.draining.is_set()
-        if is_cut_short or (has_failed and not (stays or exits)):
-            process.kill_with_descendants()
+        if is_cut_short or (
+            process.has_begun and isinstance(ending, Failed | HandedBack) and not stays
+        ):
+            process.kill_with_descendants(isinstance(ending, Failed) and ending.is_childless)
 
     def _is_evicted(self, ending: JobEnd | NewDependencies) -> bool:
         """Tell whether the end of a drain has interrupted the task.

@@ -157,7 +157,7 @@ class Planned:
 @dataclass
 class Failed:
     failure: Failure
-    is_childless: bool = field(default=False, kw_only=True)  # so there is nothing to kill
+    is_childless: bool = field(default=False, kw_only=True)  # so nothing has to be searched for
 
 
 @dataclass

@@ -151,6 +151,6 @@ def _work(
         if isinstance(outcome, channel.Failed):
             outcome.is_childless = descendants.has_none()
         link.finish(outcome)
-        if isinstance(outcome, channel.Failed) and not outcome.is_childless:
+        if isinstance(outcome, channel.Failed):
             link.wait_for_the_end()  # The worker finds our children by their descent from us.
     os._exit(0)

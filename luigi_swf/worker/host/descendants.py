@@ -32,9 +32,15 @@ def has_none() -> bool:
     return False
 
 
-def find(host: int, attempts: Collection[int]) -> list["psutil.Process"]:
+def find(
+    host: int, attempts: Collection[int], is_childless: bool = False
+) -> list["psutil.Process"]:
     """Return the attempts' processes, and all that they have started."""
     import psutil
+
+    if is_childless:  # Going through all processes takes longer than a short attempt.
+        with suppress(psutil.Error):
+            return [each for each in map(psutil.Process, attempts) if each.ppid() == host]
 
     marks = {f"{host}.{pid}" for pid in attempts}
     found = []
@@ -64,6 +70,8 @@ def are_gone(processes: list["psutil.Process"]) -> bool:
     return True
 
 
-def kill(host: int, attempts: Collection[int]) -> list["psutil.Process"]:
-    send(found := find(host, attempts), signal.SIGKILL)
+def kill(
+    host: int, attempts: Collection[int], is_childless: bool = False
+) -> list["psutil.Process"]:
+    send(found := find(host, attempts, is_childless), signal.SIGKILL)
     return found
