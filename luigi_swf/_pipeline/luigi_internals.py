@@ -250,23 +250,6 @@ def unused_s3_options(client: Any) -> dict[str, Any] | None:
     return client._options if type(client) is cls and client._s3 is None else None
 
 
-def offer_s3_resources(offer: Callable[[Any], Any]) -> None:
-    """Have each `S3Client` ask `offer` for its boto3 resource, before it makes one.
-
-    This takes the place of an earlier offer.
-    """
-    cls = sys.modules["luigi.contrib.s3"].S3Client
-    making = getattr(cls.s3.fget, "making", cls.s3.fget)
-
-    def s3(client: Any) -> Any:
-        client._s3 = client._s3 or offer(client)
-        return making(client)
-
-    vars(s3)["making"] = making
-    if making.__module__ == cls.__module__:  # Else the pipeline has its own way.
-        cls.s3 = cls.s3.getter(s3)
-
-
 def s3_object(client: Any, path: str) -> Any:
     """Make the call with which `S3Client.exists()` begins. Return all of its answer, or None."""
     found = client.s3.Object(*client._path_to_bucket_and_key(path))

@@ -79,10 +79,6 @@ def _():
     used.s3 = object()
     found = list(map(internals.unused_s3_options, (unused, used, object())))
     assert found == [{"region_name": "a"}, None, None]
-    own = used.s3
-    for offered in ("outdated", "offered"):
-        internals.offer_s3_resources(lambda _, offered=offered: offered)
-    assert (unused.s3, used.s3) == ("offered", own)
 
 
 @checks("_reg")

@@ -255,48 +255,20 @@ class Branch(luigi.Task):
         return [Task(self.n * 6 + n) for n in range(6)]
 class Top(luigi.Task):
     def complete(self): return False
-    def requires(self): return [Task(99), *map(Branch, range(5))]
+    def requires(self): return [Task(99), *map(Branch, range(len(CHANGES)))]
 """
-
-
-def calls_of_both(project, source):
-    project.pipeline(PARTS + source)
-    project.write("luigi.cfg", "[worker]\ncheck_unfulfilled_deps = false\n")
-    for command in (["luigi-swf", "run", "--local"], ["luigi", "--local-scheduler"]):
-        argv = (*command, "--workers=2", "--module", "flow", "Top")
-        assert project.call(*argv, PYTHONPATH=".", NIGHT=command[0]).returncode == 0
-        yield sorted(project.lines("calls"))
-        (project.path / "calls.log").unlink()
 
 
 def test_each_call_has_the_keys_and_hooks_that_it_has_under_luigi(project, s3):
-    ours, luigis = calls_of_both(project, CLIENTS)
-    assert ours == luigis and len(ours) > 90
-
-
-SPARES = (
-    CLIENTS
-    + """
-class Task(Part):
-    def output(self): return S3Target(f"s3://bucket/{os.environ['NIGHT']}-{self.n}")
-    def run(self):
-        made.clear()
-        change(CHANGES[self.n % 9], f"run{self.n}")
-        self.save()
-        assert len({id(each) for each in [S3Client().s3 for _ in range(3)]}) == 3
-        note("made", f"{CHANGES[self.n % 9]} {len(made)}")
-made = []
-handlers.BUILTIN_HANDLERS.append(("creating-client-class.s3", lambda **_: made.append(1)))
-Top.requires = lambda _: map(Task, range(18))
-"""
-)
-
-
-def test_a_fork_has_two_clients_ready_unless_its_task_changes_what_they_are_made_from(project, s3):
-    ours, luigis = calls_of_both(project, SPARES)
-    assert ours == luigis and len(ours) > 50
-    ready = {line for line in project.lines("made") if not line.endswith("4")}
-    assert ready == {" 2"}
+    project.pipeline(PARTS + CLIENTS)
+    project.write("luigi.cfg", "[worker]\ncheck_unfulfilled_deps = false\n")
+    results = []
+    for command in (["luigi", "--local-scheduler"], ["luigi-swf", "run", "--local"]):
+        argv = (*command, "--workers=2", "--module", "flow", "Top")
+        assert project.call(*argv, PYTHONPATH=".", NIGHT=command[0]).returncode == 0
+        results.append(sorted(project.lines("calls")))
+        (project.path / "calls.log").unlink()
+    assert results[0] == results[1] and len(results[0]) > 90
 
 
 ASTRAY = """

@@ -1,8 +1,7 @@
-"""Make S3 clients seldom and early, since making one takes most of a call's time.
+"""Share S3 clients among our own questions, since making one takes half as long as a call.
 
-Our own questions share a client, which the pipeline's code never gets. A few more are left unused,
-and a fork may take its own copy of each. Every one is made from the same things as the client that
-it stands in for: the options, boto3's default session with its hooks and keys, and the environment.
+The pipeline's code never gets one of them. Each is made from the same things as the client that it
+stands in for: the options, boto3's default session with its hooks and keys, and the environment.
 """
 
 import copy
@@ -16,14 +15,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from luigi_swf._pipeline.luigi_internals import offer_s3_resources, s3_isdir, unused_s3_options
+from luigi_swf._pipeline.luigi_internals import s3_isdir, unused_s3_options
 from luigi_swf._pipeline.storage import outputs
 
 _MOST = 32
 _ROLE_SECONDS = 600  # Luigi never renews a role's keys, and they last an hour.
-_SPARES = 2  # for an input and an output
 _shared: dict[Hashable, tuple[Any, object]] = {}
-_unserved: list[Any] = []  # an unused client of the newest kind, until that kind has spares
 
 
 def share(targets: list[Any]) -> list[Any]:
@@ -77,24 +74,7 @@ def _like(client: object) -> Any:
             _ = fresh.s3
             vars(fresh).setdefault("isdir", partial(s3_isdir, fresh))
             _shared[key] = fresh, compared
-            _unserved[:] = [copy.copy(client)]
         return _shared[key][0] if key in _shared else None
-    return None
-
-
-def make_spares() -> None:
-    """Call before forking for attempts."""
-    with suppress(Exception):  # There may be nothing new. A client meets any error itself.
-        client = _unserved.pop()
-        if "aws_role_arn" not in (unused_s3_options(client) or ()):  # Each assumes it anew.
-            spares = [copy.copy(client).s3 for _ in range(_SPARES)]
-            offer_s3_resources(partial(_take_spare, spares, _makings(client), os.getpid()))
-
-
-def _take_spare(spares: list[Any], made: tuple[Hashable, object], maker: int, client: Any) -> Any:
-    with suppress(Exception):
-        if os.getpid() != maker and spares and _makings(client)[0] == made[0]:
-            return spares.pop()
     return None
 
 

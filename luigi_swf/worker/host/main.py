@@ -17,7 +17,6 @@ from typing import NoReturn
 
 from luigi_swf._pipeline import failures
 from luigi_swf._pipeline.session import Session
-from luigi_swf._pipeline.storage import s3_clients
 from luigi_swf._pipeline.storage.parallel import Forks
 from luigi_swf._pipeline.transport import private
 from luigi_swf._protocol.job import FireJob, PlanJob, RunJob, WorkflowJob
@@ -264,7 +263,6 @@ class Host:
         assert self._session
         choice = self._session.fork_choice
         ours = self._own_descriptors().union(*(fork.descriptors for fork in forks))
-        s3_clients.make_spares()
         fork_hygiene.flush_files()
         # Keeps the collector in a fork from touching, and so copying, the host's pages.
         gc.freeze()
