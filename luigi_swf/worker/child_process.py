@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from luigi_swf._protocol.lineage import Lineage
 from luigi_swf._text import one_line
@@ -18,6 +19,9 @@ from luigi_swf.worker.host import channel, descendants
 from luigi_swf.worker.host.channel import Message
 from luigi_swf.worker.host_process import ChildPipes, HostProcess
 from luigi_swf.worker.output import Output, printer
+
+if TYPE_CHECKING:
+    import psutil
 
 logger = logging.getLogger("luigi_swf")
 _CHUNK_BYTES = 1 << 16
@@ -116,10 +120,17 @@ class ChildProcess:
         deadline, family, pause = time.monotonic() + _DYING_SECONDS, None, _PAUSE_SECONDS / 20
         while time.monotonic() < deadline:
             with suppress(OSError):  # We may be out of descriptors for a moment.
-                family = family or descendants.kill(self.host.pid, [self.pid], is_childless)
+                family = family or self._kill(self.pid, is_childless)
                 if descendants.are_gone(family):
                     return
             time.sleep(pause := min(1.5 * pause, _PAUSE_SECONDS))
+
+    def _kill(self, pid: int, is_childless: bool) -> list["psutil.Process"]:
+        family = descendants.find(self.host.pid, [pid], is_childless)
+        with suppress(OSError):  # All at once, since its leader's death wakes a stopped group.
+            os.killpg(pid, signal.SIGKILL)
+        descendants.send(family, signal.SIGKILL)
+        return family
 
     def close(self) -> None:
         """End whatever is left of the attempt's process group, and collect its last output."""

@@ -53,6 +53,25 @@ def test_a_timed_out_attempt_dies_with_its_children_before_its_retry(
     assert socket.gethostname() in events(execution, "ActivityTaskTimedOut")[0]["details"]
 
 
+def test_a_child_that_only_its_group_gives_away_never_runs_after_a_failure(project):
+    project.pipeline(
+        """
+        import subprocess
+        LURK = "trap '' HUP; trap 'echo >> woke' CONT; echo > ready; while :; do :; done"
+        class Root(Step):
+            swf_retries = 5
+            def run(self):
+                note("Root")
+                subprocess.run(["sh", "-c", f"({LURK}) &"], env={})
+                wait_for("ready")
+                os.remove("ready")
+                raise ValueError
+        """
+    )
+    project.run_local("Root")
+    assert len(project.lines("Root")) == 6 and not project.has("woke")
+
+
 def test_a_timeout_spends_a_retry(project):
     project.pipeline(hanging("swf_start_to_close_timeout = 2"))
     done = project.run_local("Root")

@@ -70,8 +70,5 @@ def are_gone(processes: list["psutil.Process"]) -> bool:
     return True
 
 
-def kill(
-    host: int, attempts: Collection[int], is_childless: bool = False
-) -> list["psutil.Process"]:
-    send(found := find(host, attempts, is_childless), signal.SIGKILL)
-    return found
+def kill(host: int, attempts: Collection[int]) -> None:
+    send(find(host, attempts), signal.SIGKILL)
