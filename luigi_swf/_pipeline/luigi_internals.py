@@ -11,7 +11,7 @@ import zlib
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -250,16 +250,32 @@ def unused_s3_options(client: Any) -> dict[str, Any] | None:
     return client._options if type(client) is cls and client._s3 is None else None
 
 
-def s3_object(client: Any, path: str) -> Any:
-    """Make the call with which `S3Client.exists()` begins. Return all of its answer, or None."""
-    found = client.s3.Object(*client._path_to_bucket_and_key(path))
+def s3_head(client: Any, path: str) -> dict[str, Any]:
+    """Make the call with which `S3Client.exists()` begins. Return all of its answer, or {}."""
+    return _head(client, *client._path_to_bucket_and_key(path))
+
+
+def quicken_s3(client: Any) -> None:
+    """Have one `S3Client` give the same answers with less work, unless its class is patched."""
+
+    def has_object(bucket: str, key: str) -> bool:
+        luigis = type(client)._exists
+        is_unpatched = getattr(luigis, "__globals__", {}).get("__name__") == "luigi.contrib.s3"
+        return bool(_head(client, bucket, key) if is_unpatched else luigis(client, bucket, key))
+
+    vars(client).setdefault("_exists", has_object)
+    vars(client).setdefault("isdir", partial(s3_isdir, client))
+
+
+def _head(client: Any, bucket: str, key: str) -> dict[str, Any]:
+    # Luigi goes through `s3.Object()`, for which boto3 builds a class each time.
+    s3 = client.s3.meta.client
     try:
-        found.load()
-    except client.s3.meta.client.exceptions.ClientError as error:
+        return dict(s3.head_object(Bucket=bucket, Key=key))
+    except s3.exceptions.ClientError as error:
         if error.response["Error"]["Code"] in ("NoSuchKey", "404"):
-            return None
+            return {}
         raise
-    return found
 
 
 def s3_isdir(client: Any, path: str) -> bool:

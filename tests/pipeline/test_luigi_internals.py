@@ -53,13 +53,17 @@ def process(run_task, may_run=lambda: True):
     return [result[1:3] for result in results]
 
 
-@checks("_path_to_bucket_and_key")
+@checks("_path_to_bucket_and_key", "_exists")
 def _():
     from luigi.contrib.s3 import S3Client
 
-    client, objects = S3Client(), {("bucket", "a/b"): SimpleNamespace(load=lambda: None)}
-    client.s3 = SimpleNamespace(Object=lambda *place: objects[place])
-    assert internals.s3_object(client, "s3://bucket/a/b") is objects["bucket", "a/b"]
+    client = S3Client()
+    client.s3 = SimpleNamespace(meta=SimpleNamespace(client=SimpleNamespace(head_object=dict)))
+    assert internals.s3_head(client, "s3://bucket/a/b") == {"Bucket": "bucket", "Key": "a/b"}
+    internals.quicken_s3(client)
+    assert client.exists("s3://bucket/a/b")
+    S3Client._exists, S3Client.isdir = lambda *_: False, lambda *_: False
+    assert not client.exists("s3://bucket/a/b")
 
 
 @checks("_is_root", "_add_path_delimiter")

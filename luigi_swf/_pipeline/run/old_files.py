@@ -91,15 +91,16 @@ class OldFiles:
         elif self._is_lost and overwriting.is_folder(target):
             if s3_clients.is_s3(target.fs):
                 for key in target.fs.listdir(target.path, return_key=True):
-                    yield f"s3://{key.bucket_name}/{key.key}", _on_s3(key)
+                    version = _Version(key.last_modified.timestamp(), key.e_tag)
+                    yield f"s3://{key.bucket_name}/{key.key}", version
             else:
                 yield from ((each, _Version()) for each in target.fs.listdir(target.path))
         # A lost attempt leaves an object whole, so only a rerun needs a new one.
         elif self._is_stale and s3_clients.is_s3(getattr(target, "fs", None)):
             is_key = not target.path.endswith("/")
-            found = luigi_internals.s3_object(target.fs, target.path) if is_key else None
-            if found and found.content_length:
-                yield target.path, _on_s3(found)
+            head = luigi_internals.s3_head(target.fs, target.path) if is_key else {}
+            if head.get("ContentLength"):
+                yield target.path, _Version(head["LastModified"].timestamp(), head["ETag"])
 
 
 def _remove_drafts(target: Any) -> None:
@@ -118,10 +119,6 @@ def _on_disk(path: str) -> _Version:
     # A link that is made again may lead to the same file.
     linked_at = os.lstat(path).st_mtime_ns if os.path.islink(path) else None
     return _Version(real.st_mtime, (real.st_ino, linked_at))
-
-
-def _on_s3(found: Any) -> _Version:
-    return _Version(found.last_modified.timestamp(), found.e_tag)
 
 
 def _mark(path: str) -> tuple[mmap.mmap, bytes] | None:

@@ -62,7 +62,7 @@ def _file_size(target: Any) -> int:
             found = os.stat(target.path)
             return found.st_size if stat.S_ISREG(found.st_mode) else 0
         if s3_clients.is_s3(target.fs) and not target.path.endswith("/"):
-            return int(luigi_internals.s3_object(target.fs, target.path).content_length)
+            return int(luigi_internals.s3_head(target.fs, target.path)["ContentLength"])
     return 0
 
 

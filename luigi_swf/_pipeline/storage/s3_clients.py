@@ -12,10 +12,9 @@ import time
 import weakref
 from collections.abc import Hashable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from luigi_swf._pipeline.luigi_internals import s3_isdir, unused_s3_options
+from luigi_swf._pipeline.luigi_internals import quicken_s3, unused_s3_options
 from luigi_swf._pipeline.storage import outputs
 
 _MOST = 32
@@ -72,7 +71,7 @@ def _like(client: object) -> Any:
         if key and key not in _shared and len(_shared) < _MOST:
             fresh: Any = copy.copy(client)
             _ = fresh.s3
-            vars(fresh).setdefault("isdir", partial(s3_isdir, fresh))
+            quicken_s3(fresh)
             _shared[key] = fresh, compared
         return _shared[key][0] if key in _shared else None
     return None
