@@ -109,7 +109,7 @@ class Part(Step):
             wait_for("never")
     def run(self):
         note(self.name)
-        note("all")
+        pathlib.Path("all.log").write_text(self.name)
         print("printed by", self.n)
         self.die("before")
         if KIND == "folder": os.mkdir(self.name)
