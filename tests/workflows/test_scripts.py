@@ -387,6 +387,14 @@ def test_what_a_script_sets_in_a_library_is_refused_by_name(project, change, ref
     assert not project.has("Draw.log")
 
 
+def test_a_librarys_object_in_a_global_of_the_pipeline_counts_as_the_pipelines(project):
+    project.write("site-packages/store.py", "import sqlite3\ndb = sqlite3.connect(':memory:')")
+    project.env["PYTHONPATH"] = "site-packages"
+    project.pipeline("from store import db\nclass Load(Step): pass", "etl")
+    body = "etl.db.execute('pragma foreign_keys = on')\nluigi_swf.build([etl.Load()], local=True)"
+    assert "script has set etl.db," in script(project, body, "import etl")
+
+
 def test_a_remote_launch_refuses_a_call_and_names_the_way_on(project):
     said = launch_with_libraries(project, "seed(1)", "domain='test'")
     assert re.search(

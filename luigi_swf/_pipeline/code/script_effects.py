@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from functools import cache
 from itertools import accumulate
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import NamedTuple
 
 from luigi.task_register import Register
@@ -26,6 +27,7 @@ _Given = frozenset[tuple[str, str]]  # the parameters that are given globals, an
 # Workers call these of a task too.
 TASK_METHODS = ("requires", "deps", "input", "output", "complete")
 _ENTRY_METHODS = ("__new__", "__init__", "__post_init__", "__enter__", "__call__")
+_CODE = (ModuleType, FunctionType, BuiltinFunctionType)
 _LONGEST_NAME = 6
 _SETTER = re.compile(
     r"\.((set|register|install)\w*|\w*(seed|errstate|_context)"
@@ -106,7 +108,9 @@ class _Names:
         for module in (each[:-1] for each in self.own if name.startswith(each)):
             first, dot, rest = name[len(module) + 1 :].partition(".")
             source = script_source.imported_by(module).get(first)
-            if source and not f"{source}.".startswith(self.own):  # as in `etl.numpy.seterr`
+            # As in `etl.numpy.seterr`. An imported object is held to the rules for our own.
+            is_code = type(vars(sys.modules[module]).get(first)) in _CODE
+            if source and is_code and not f"{source}.".startswith(self.own):
                 return source + dot + rest
         return name
 
