@@ -252,7 +252,7 @@ def unused_s3_options(client: Any) -> dict[str, Any] | None:
 
 def s3_head(client: Any, path: str) -> dict[str, Any]:
     """Make the call with which `S3Client.exists()` begins. Return all of its answer, or {}."""
-    return _head(client, *client._path_to_bucket_and_key(path))
+    return {} if path.endswith("/") else _head(client, *client._path_to_bucket_and_key(path))
 
 
 def quicken_s3(client: Any) -> None:

@@ -137,7 +137,7 @@ class Attempt:
         elif is_stale:
             # Going on after a yield is no new attempt, unless one has failed.
             overwriting.prepare_to_run_again(task, may_clear=bool(job.evidence or not job.yields))
-        elif job.evidence in AFTER_A_LOSS:
+        elif job.evidence in AFTER_A_LOSS and not self._step:
             overwriting.prepare_to_run_again(task, may_clear=False)
         if (is_stale or job.evidence in AFTER_A_LOSS) and not self._step:
             self._old_files = OldFiles(self._members, job)

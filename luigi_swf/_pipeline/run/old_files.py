@@ -97,8 +97,7 @@ class OldFiles:
                 yield from ((each, _Version()) for each in target.fs.listdir(target.path))
         # A lost attempt leaves an object whole, so only a rerun needs a new one.
         elif self._is_stale and s3_clients.is_s3(getattr(target, "fs", None)):
-            is_key = not target.path.endswith("/")
-            head = luigi_internals.s3_head(target.fs, target.path) if is_key else {}
+            head = luigi_internals.s3_head(target.fs, target.path)
             if head.get("ContentLength"):
                 yield target.path, _Version(head["LastModified"].timestamp(), head["ETag"])
 

@@ -61,8 +61,8 @@ def _file_size(target: Any) -> int:
         if isinstance(target, luigi.LocalTarget):
             found = os.stat(target.path)
             return found.st_size if stat.S_ISREG(found.st_mode) else 0
-        if s3_clients.is_s3(target.fs) and not target.path.endswith("/"):
-            return int(luigi_internals.s3_head(target.fs, target.path)["ContentLength"])
+        if s3_clients.is_s3(target.fs):
+            return int(luigi_internals.s3_head(target.fs, target.path).get("ContentLength", 0))
     return 0
 
 
